@@ -1,0 +1,1 @@
+"""Compiles TFLite, Keras and ONNX models to static C for microcontrollers."""

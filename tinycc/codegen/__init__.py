@@ -1,0 +1,1 @@
+"""From an optimized graph to a folder of C."""

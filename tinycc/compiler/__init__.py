@@ -1,0 +1,1 @@
+"""The IR: types, graph, operators, verifier, text form, interpreter and pass manager."""

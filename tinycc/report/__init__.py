@@ -1,0 +1,1 @@
+"""Descriptions of a compiled model, for people and for scripts."""

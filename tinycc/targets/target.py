@@ -1,0 +1,48 @@
+"""What the rest of tinycc knows about an instruction set and about a chip."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from tinycc.compiler.graph import Node
+from tinycc.targets.kernel import Kernel
+from tinycc.targets.toolchain import Toolchain
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    toolchain: Toolchain
+
+    kernels: Callable[[Node], Iterable[Kernel]] = lambda node: ()
+    """Tuned kernels for a node, each right for every input. They compete with plain C on cost."""
+
+    guard: str = "0"
+    """The preprocessor condition under which the tuned kernels build. Plain C takes over elsewhere."""
+
+    unit: str = "cycles"
+
+    plain_cost: float = 1.0
+    """What one simple operation of compiled C costs, in `unit`: plain kernels count in those."""
+
+    copy_cost: float = 0.4
+    """Of moving one byte between word-aligned places."""
+
+    flash_cost: float = 1.0
+    """Of fetching one byte that is not in the cache."""
+
+    cache_bytes: int = 16 << 10
+    """The weights and code that a fused group can revisit for every band without fetching them again."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A chip or a board. Sizes that are not known are `None`."""
+
+    name: str
+    description: str
+    isa: InstructionSet
+    ram_bytes: int | None = None
+    flash_bytes: int | None = None
+    clock_hz: int | None = None
+    slow_ram_bytes: int | None = None
+    active_milliwatts: float | None = None

@@ -1,0 +1,65 @@
+"""Building and running firmware: what each instruction set provides, and the one way tools are started."""
+
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from tinycc.errors import ToolError
+
+BOARD_HEADERS = Path(__file__).with_name("include")
+"""Holds `board.h`, which every toolchain implements."""
+
+BUILD_SECONDS = 600
+FAULT_STATUS = 99
+
+
+@dataclass(frozen=True)
+class Count:
+    """Emulated instructions, and modelled cycles where there is a pipeline model."""
+
+    instructions: int
+    cycles: int | None = None
+
+
+class Toolchain(Protocol):
+    def missing(self) -> list[str]:
+        """The Debian packages to install before `build` and `run` can work."""
+
+    def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
+        """Link C `sources`, one of which has `main`, with the board's code. `flags` are GCC's `-I`, `-D`, `-O`, `-W`."""
+
+    def run(self, firmware: Path, work: Path, seconds: float) -> None:
+        """Run in `work`, where the board's files are. A status other than 0 raises `ToolError`."""
+
+    def profile(self, firmware: Path, work: Path, seconds: float) -> Mapping[int, Count]:
+        """Run, and total what lies between each `board_mark(id)` and the next by `id`, leaving out negative ones."""
+
+
+def missing_packages(programs: Mapping[str, str]) -> list[str]:
+    """Of programs and the Debian packages that hold them, the packages whose program is not on the PATH."""
+    return sorted({package for program, package in programs.items() if not shutil.which(program)})
+
+
+def require_installed(toolchain: Toolchain) -> None:
+    if packages := toolchain.missing():
+        raise ToolError(f"running on this target needs more tools; on Debian: apt-get install {' '.join(packages)}")
+
+
+def call(command: Sequence[str | Path], work: Path, seconds: float = BUILD_SECONDS, feed: str = "") -> str:
+    """Run a tool to its end with `feed` as its input, and return what it printed."""
+    program = Path(command[0]).name
+    try:
+        result = subprocess.run(
+            command, cwd=work, input=feed, capture_output=True, text=True, errors="replace", timeout=seconds
+        )
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"{program} did not finish in {seconds:.0f} s") from None
+    except OSError as error:
+        raise ToolError(f"cannot start {program}: {error.strerror}; install it or put it on the PATH") from None
+    if result.returncode:
+        cause = " (a CPU fault)" if result.returncode == FAULT_STATUS else ""
+        raise ToolError(f"{program} stopped with status {result.returncode}{cause}\n{result.stderr[-3000:]}".rstrip())
+    return result.stdout
