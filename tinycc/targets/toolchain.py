@@ -29,7 +29,7 @@ class Toolchain(Protocol):
         """The Debian packages to install before `build` and `run` can work."""
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
-        """Link C `sources`, one of which has `main`, with the board's code. `flags` are GCC's `-I`, `-D`, `-O`, `-W`."""
+        """Link C `sources`, one of which has `main`, with the board's code. `flags` are as GCC takes them."""
 
     def run(self, firmware: Path, work: Path, seconds: float) -> None:
         """Run in `work`, where the board's files are. A status other than 0 raises `ToolError`."""

@@ -18,7 +18,7 @@ from tinycc.compiler.operators.base import (
     row_count,
 )
 from tinycc.compiler.operators.elementwise import broadcast_shapes
-from tinycc.compiler.operators.window import Window
+from tinycc.compiler.operators.window import POINTWISE, Window
 from tinycc.compiler.types import DType, TensorType
 
 LONGEST_DENSE_ROW = 64
@@ -89,7 +89,7 @@ class Conv(Weighted):
 
     mnemonic = "conv"
 
-    window: Window = Window()
+    window: Window = POINTWISE
 
     def infer(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         x, weights, _ = expect_operands(inputs, 3)

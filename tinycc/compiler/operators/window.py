@@ -52,3 +52,6 @@ class Window:
         """Output rows of a single image. The back end loops over a batch."""
         rows = RowWindow(signature.input.shape[1], self.strides[0], self.extent(0), self.pads[0][0])
         return Banding(signature.output.shape[1], (rows, *[None] * (len(signature.inputs) - 1)))
+
+
+POINTWISE = Window()

@@ -1,0 +1,1 @@
+"""Other runtimes that tinycc's interpreter is held to."""
