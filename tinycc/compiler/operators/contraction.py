@@ -57,8 +57,9 @@ class Weighted(Operator):
         """What turns each channel's integer sum into output steps."""
         x, weights, _ = signature.inputs
         assert weights.quant
-        scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
-        return Multiplier.of(x.scale * scales / signature.output.scale)
+        if weights.quant.axis is None:
+            return Multiplier.of(np.full(weights.shape[0], _single_scale_factor(x, weights, signature.output)))
+        return Multiplier.of(x.scale * np.array(weights.quant.scales) / signature.output.scale)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         x, weights, bias = operands
@@ -126,12 +127,6 @@ class Dense(Weighted):
         x, weights, _ = expect_operands(inputs, 3)
         require(weights.rank == 2 and x.shape[-1:] == weights.shape[1:], f"{weights} does not fit {x}")
         return (x.with_shape((*x.shape[:-1], weights.shape[0])),)
-
-    def multipliers(self, signature: Signature) -> Multiplier:
-        x, weights, _ = signature.inputs
-        if weights.quant and weights.quant.axis is not None:
-            return super().multipliers(signature)
-        return Multiplier.of(np.full(weights.shape[0], _single_scale_factor(x, weights, signature.output)))
 
     def contract(self, xp: Namespace, x: Tensor, weights: Tensor, signature: Signature) -> Tensor:
         return xp.matmul(x, xp.transpose(weights))

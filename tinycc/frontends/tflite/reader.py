@@ -1,0 +1,246 @@
+"""A .tflite file as plain data. Every index in it has been checked, and its constants are views of the file."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tflite
+
+from tinycc.compiler import limits
+from tinycc.compiler.operators.base import require
+from tinycc.compiler.types import Array, Quantization, Shape
+from tinycc.errors import ModelError
+
+SCHEMA_VERSION = 3
+ABSENT = -1
+"""The index of an optional operand that is left out."""
+TENSORS_PER_OPERATOR = 10
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {code: name for name, code in vars(enumeration).items() if not name.startswith("_")}
+
+
+OPERATOR_NAMES = _names(tflite.BuiltinOperator)
+OPTION_TABLES = _names(tflite.BuiltinOptions)
+ELEMENT_NAMES = _names(tflite.TensorType)
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """Levels in traversal order: a length if dense, else the segments and indices of compressed rows."""
+
+    order: tuple[int, ...]
+    block_axes: tuple[int, ...]
+    levels: tuple[int | tuple[Array, Array], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class FileTensor:
+    """Its name is unique in its subgraph. Dimensions in `signature` are `None` where they are dynamic."""
+
+    name: str
+    shape: Shape
+    signature: tuple[int | None, ...]
+    element: str
+    quant: Quantization | None
+    buffer: int
+    is_variable: bool
+    sparsity: Sparsity | None
+
+
+@dataclass(frozen=True, eq=False)
+class FileOperator:
+    """Options have the schema's names, such as `stride_w`."""
+
+    kind: str
+    inputs: tuple[FileTensor | None, ...]
+    outputs: tuple[FileTensor, ...]
+    intermediates: tuple[FileTensor, ...]
+    options: Mapping[str, Any]
+    custom_options: Array
+
+    @property
+    def name(self) -> str:
+        return self.outputs[0].name if self.outputs else self.kind
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    tensors: list[FileTensor]
+    inputs: tuple[FileTensor, ...]
+    outputs: tuple[FileTensor, ...]
+    operators: list[FileOperator]
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The first subgraph is the model; the others are the bodies of its control flow."""
+
+    subgraphs: list[Subgraph]
+    buffers: list[Array]
+
+
+def read(path: Path) -> ModelFile:
+    content = path.read_bytes()
+    require(content[4:8] == b"TFL3", f"{path} is not a TFLite model; export it with TensorFlow Lite's converter")
+    try:
+        return _Reader(content).model()
+    except (struct.error, IndexError, KeyError, OverflowError, TypeError, ValueError):
+        raise ModelError(f"{path} is truncated or damaged; copy or export it again") from None
+
+
+class _Reader:
+    def __init__(self, content: bytes) -> None:
+        self.bytes = np.frombuffer(content, np.uint8)
+        self.root = tflite.Model.GetRootAs(content)
+        self.tables_read = 0
+        self.bytes_copied = 0
+
+    def model(self) -> ModelFile:
+        root = self.root
+        require(root.Version() == SCHEMA_VERSION, f"the model has schema version {root.Version()}; export it again")
+        metadata = {entry.Name() for entry in self.tables(root, "Metadata")}
+        require(b"COMPRESSION_METADATA" not in metadata, "the model's weights are packed for TFLM; give the original")
+        kinds = [_kind(code) for code in self.tables(root, "OperatorCodes")]
+        buffers = [self.buffer(buffer) for buffer in self.tables(root, "Buffers")]
+        subgraphs = [self.subgraph(subgraph, kinds) for subgraph in self.tables(root, "Subgraphs")]
+        require(subgraphs, "the model is empty; export it again")
+        if any(tensor.buffer >= max(len(buffers), 1) for subgraph in subgraphs for tensor in subgraph.tensors):
+            raise IndexError
+        return ModelFile(subgraphs, buffers or [self.bytes[:0]])
+
+    def tables(self, parent: Any, field: str) -> Iterator[Any]:
+        count = getattr(parent, f"{field}Length")()
+        if 4 * count > self.bytes.size:
+            raise IndexError
+        self.tables_read += count
+        limits.check_limit("the number of entries", self.tables_read, TENSORS_PER_OPERATOR * limits.OPERATORS)
+        return map(getattr(parent, field), range(count))
+
+    def count_copy(self, size: int) -> None:
+        """Tables may share one vector, so a small file can ask for any amount of copying."""
+        self.bytes_copied += size
+        require(self.bytes_copied < 4 * self.bytes.size + (1 << 20), "the model's tables overlap; export it again")
+
+    def numbers(self, parent: Any, field: str) -> tuple[Any, ...]:
+        vector = _vector(parent, field)
+        self.count_copy(vector.nbytes)
+        return tuple(vector.tolist())
+
+    def buffer(self, buffer: Any) -> Array:
+        if buffer.Offset() <= 1:
+            return _vector(buffer, "Data")
+        if buffer.Offset() + buffer.Size() > self.bytes.size:
+            raise IndexError
+        return self.bytes[buffer.Offset() :][: buffer.Size()]
+
+    def subgraph(self, subgraph: Any, kinds: list[str]) -> Subgraph:
+        by_name: dict[str, FileTensor] = {}
+        for index, table in enumerate(self.tables(subgraph, "Tensors")):
+            name = (table.Name() or b"").decode(errors="replace") or f"tensor_{index}"
+            self.count_copy(len(name))
+            while name in by_name:
+                name += f"_{index}"
+            by_name[name] = self.tensor(table, name)
+        tensors = dict(enumerate(by_name.values()))
+
+        def pick(parent: Any, field: str) -> tuple[FileTensor, ...]:
+            return tuple(tensors[index] for index in self.numbers(parent, field))
+
+        operators = [
+            FileOperator(
+                kinds[table.OpcodeIndex()],
+                tuple(None if index == ABSENT else tensors[index] for index in self.numbers(table, "Inputs")),
+                pick(table, "Outputs"),
+                pick(table, "Intermediates"),
+                self.options(table),
+                _vector(table, "CustomOptions"),
+            )
+            for table in self.tables(subgraph, "Operators")
+        ]
+        return Subgraph(list(tensors.values()), pick(subgraph, "Inputs"), pick(subgraph, "Outputs"), operators)
+
+    def tensor(self, table: Any, name: str) -> FileTensor:
+        shape, signature = self.numbers(table, "Shape"), self.numbers(table, "ShapeSignature")
+        if len(signature) != len(shape):
+            signature = shape
+        return FileTensor(
+            name,
+            shape,
+            tuple(None if mark < 0 else length for mark, length in zip(signature, shape, strict=True)),
+            ELEMENT_NAMES.get(table.Type(), f"type {table.Type()}").lower(),
+            self.quantization(table.Quantization(), name, len(shape)),
+            table.Buffer(),
+            table.IsVariable(),
+            self.sparsity(table.Sparsity()),
+        )
+
+    def quantization(self, table: Any, name: str, rank: int) -> Quantization | None:
+        if table is None:
+            return None
+        require(not table.DetailsType(), f"tensor {name!r} has custom or blockwise scales; quantize it per channel")
+        scales, zero_points = self.numbers(table, "Scale"), self.numbers(table, "ZeroPoint") or (0,)
+        if not any(scales):
+            return None
+        if len(scales) == 1:
+            return Quantization(scales, zero_points[:1])
+        # Old converters gave a depthwise layer's bias the axis of its weights.
+        axis = 0 if rank == 1 else table.QuantizedDimension()
+        return Quantization(scales, zero_points * len(scales) if len(zero_points) == 1 else zero_points, axis)
+
+    def sparsity(self, table: Any) -> Sparsity | None:
+        if table is None:
+            return None
+        levels = [
+            level.DenseSize()
+            if level.Format() == tflite.DimensionType.DENSE
+            else (_index_vector(level, "ArraySegments"), _index_vector(level, "ArrayIndices"))
+            for level in self.tables(table, "DimMetadata")
+        ]
+        return Sparsity(self.numbers(table, "TraversalOrder"), self.numbers(table, "BlockMap"), tuple(levels))
+
+    def options(self, operator: Any) -> dict[str, Any]:
+        stored, kind = operator.BuiltinOptions(), OPTION_TABLES.get(operator.BuiltinOptionsType(), "NONE")
+        if stored is None or kind == "NONE":
+            return {}
+        table = getattr(tflite, kind)()
+        table.Init(stored.Bytes, stored.Pos)
+        return {
+            name: self.numbers(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
+            for name, field in _fields(kind).items()
+        }
+
+
+@cache
+def _fields(kind: str) -> dict[str, str]:
+    """A table's fields as the schema spells them, and the generated methods that read them."""
+    helpers = re.compile("_|GetRoot|Init|.*(HasIdentifier|IsNone|Length|AsNumpy)$")
+    methods = [method for method in vars(getattr(tflite, kind)) if not helpers.match(method)]
+    return {re.sub("(?<=.)(?=[A-Z])", "_", method).lower(): method for method in methods}
+
+
+def _kind(code: Any) -> str:
+    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    if number == tflite.BuiltinOperator.CUSTOM:
+        return f"CUSTOM:{(code.CustomCode() or b'')[:100].decode(errors='replace')}"
+    return OPERATOR_NAMES.get(number, f"operator {number}")
+
+
+def _vector(parent: Any, field: str) -> Array:
+    vector = getattr(parent, f"{field}AsNumpy")()
+    return vector if isinstance(vector, np.ndarray) else np.empty(0, np.uint8)
+
+
+def _index_vector(level: Any, field: str) -> Array:
+    stored = getattr(level, field)()
+    if stored is None:
+        raise IndexError
+    table = getattr(tflite, _names(tflite.SparseIndexVector)[getattr(level, f"{field}Type")()], tflite.Int32Vector)()
+    table.Init(stored.Bytes, stored.Pos)
+    return _vector(table, "Values")
