@@ -1,0 +1,26 @@
+"""The ESP32 and ESP32-S3: Xtensa cores with the MAC16 unit and zero-overhead loops."""
+
+from tinycc.targets.target import InstructionSet
+from tinycc.targets.xtensa.toolchain import XtensaToolchain
+
+# Outside ESP-IDF, clang has no macros for a core's options, and its Xtensa back end serves Espressif's chips.
+_HAS_MAC16 = (
+    "defined(CONFIG_IDF_TARGET_ESP32) || defined(CONFIG_IDF_TARGET_ESP32S3)"
+    " || (defined(__clang__) && !defined(ESP_PLATFORM))"
+)
+# The workaround for early chips' PSRAM does not reach assembly. Arduino always sets it, even with PSRAM switched off.
+_SAFE_FROM_PSRAM_ERRATUM = (
+    "!defined(CONFIG_SPIRAM_CACHE_WORKAROUND) || (defined(ARDUINO) && !defined(BOARD_HAS_PSRAM))"
+    " || defined(TINYCC_ARENA_IN_INTERNAL_RAM)"
+)
+
+XTENSA = InstructionSet(
+    name="xtensa",
+    toolchain=XtensaToolchain(),
+    guard=f"defined(__XTENSA__) && !defined(__XTENSA_CALL0_ABI__) && ({_HAS_MAC16}) && ({_SAFE_FROM_PSRAM_ERRATUM})",
+    unit="instructions",
+    plain_cost=1.5,
+    copy_cost=0.7,
+    flash_cost=6.0,
+    cache_bytes=32 << 10,
+)

@@ -1,0 +1,10 @@
+/* L32R reaches 256 KB backwards, so each function's literals stay just before it, in the object's order. */
+ENTRY(_start)
+SECTIONS {
+    . = 0x200000;
+    .vectors : { KEEP(*(.vectors)) }
+    .text : SUBALIGN(4) { *(.literal .text .literal.* .text.*) }
+    .rodata : { *(.rodata .rodata.*) }
+    .data : { *(.data .data.*) }
+    .bss : { *(.bss .bss.* COMMON) }
+}
