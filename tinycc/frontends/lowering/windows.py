@@ -124,8 +124,9 @@ class _SubPixelAxis:
         reach, gap = int(lags[-1]), math.gcd(*lags.tolist()) or 1
         begin, end = crops[0], (length - 1) * stride + (size - 1) * dilation + 1 - crops[1]
         require(begin < end, "it crops away its whole result")
-        pads = reach - begin // stride, (end - 1) // stride - (length - 1)
-        return cls(stride, reach // gap + 1, gap, phases, (reach - lags) // gap, pads, (begin % stride, -end % stride))
+        first, last = min(begin // stride, reach), max((end - 1) // stride, length - 1)
+        pads, excess = (reach - first, last - (length - 1)), (begin - first * stride, (last + 1) * stride - end)
+        return cls(stride, reach // gap + 1, gap, phases, (reach - lags) // gap, pads, excess)
 
 
 def transposed_conv(
@@ -154,10 +155,7 @@ def transposed_conv(
     require(bias.type.shape == (outputs,), f"its bias is a {bias.type}, for {outputs} channels")
 
     weights, channels = _sub_pixel_weights(weights, groups, rows, columns)
-    unread = [(min(before, 0), min(after, 0)) for before, after in (rows.pads, columns.pads)]
-    pads = [(max(before, 0), max(after, 0)) for before, after in (rows.pads, columns.pads)]
-    image = pad_or_crop(builder, image, [(0, 0), *unread, (0, 0)])
-    gaps = rows.dilation, columns.dilation
+    gaps, pads = (rows.dilation, columns.dilation), (rows.pads, columns.pads)
     image = conv(builder, image, weights, Value.constant(bias.array[channels]), None, gaps, pads, clamp, quant)
     image = depth_to_space(builder, image, window.strides, groups)
     excess = [(-before, -after) for before, after in (rows.excess, columns.excess)]
@@ -174,7 +172,7 @@ def _sub_pixel_weights(weights: Value, groups: int, rows: _SubPixelAxis, columns
     channels = np.broadcast_to(np.arange(outputs).reshape(groups, 1, 1, -1), filters).ravel()
     if quant and quant.axis is not None:
         require(quant.axis == 0, "its weights must be scaled per output channel")
-        quant = Quantization(*(tuple(np.take(field, channels)) for field in (quant.scales, quant.zero_points)), 0)
+        quant = Quantization(tuple(np.take(quant.scales, channels)), tuple(np.take(quant.zero_points, channels)), 0)
     data = np.full(shape, quant.broadcast(4)[1] if quant else 0, weights.array.dtype)
     by_tap = weights.array.reshape(groups, -1, *size, depth).transpose(2, 3, 0, 1, 4)
     by_phase = data.reshape(*filters, *shape[1:])
