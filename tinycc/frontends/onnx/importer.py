@@ -1,0 +1,106 @@
+"""An ONNX model as a graph."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import GraphProto, ModelProto, ValueInfoProto, inliner
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.operators import Reshape
+from tinycc.compiler.operators.base import require
+from tinycc.compiler.rewrite import without_dead_nodes
+from tinycc.errors import ModelError
+from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.onnx import (
+    control,
+    elementwise,
+    linear,
+    movement,
+    quantized,
+    recurrent,
+    reductions,
+    resize,
+    shapes,
+    windows,
+)
+from tinycc.frontends.onnx.layer import Lowering, Operand
+from tinycc.frontends.onnx.reading import PORT_TYPES, element_type
+from tinycc.frontends.onnx.scope import DEFAULT_DOMAINS, Scope, Session, Unavailable
+
+LOWERINGS: dict[str, Lowering] = {
+    kind: lowering
+    for family in (control, elementwise, linear, movement, quantized, recurrent, reductions, resize, shapes, windows)
+    for kind, lowering in family.LOWERINGS.items()
+}
+WAY_OUT = (
+    "Replace them with operators listed in docs/operators.md. "
+    "If the model has inputs of no fixed shape or that choose a branch, give --input-shape or --input-value."
+)
+
+
+def import_model(model: ModelProto, options: ImportOptions | None = None) -> Graph:
+    """A tensor that the model computes keeps its name, shape and layout. The graph is not yet verified."""
+    builder, source = Builder(), _inlined(model).graph
+    session = Session(LOWERINGS, _opset(model))
+    inputs = declare_inputs(builder, source, options or ImportOptions())
+    try:
+        with np.errstate(all="ignore"):
+            results = Scope(session, builder).run(source, inputs)
+    except Unavailable:
+        session.unsupported.raise_if_any(WAY_OUT)
+        raise
+    for port, result in zip(source.output, results, strict=True):
+        builder.graph.outputs.append(_output(builder, port, result))
+    return without_dead_nodes(builder.graph)
+
+
+def _inlined(model: ModelProto) -> ModelProto:
+    if not model.functions:
+        return model
+    try:
+        return inliner.inline_local_functions(model)
+    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
+        raise ModelError(f"cannot expand the model's functions ({error}); export it without them") from None
+
+
+def _opset(model: ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS]
+    require(versions or model.ir_version < 3 or model.opset_import, "the model names no opset; export it again")
+    opset, newest = max(versions, default=1), onnx.defs.onnx_opset_version()
+    require(0 < opset <= newest, f"the model's opset is {opset}; export it with one up to {newest}, or upgrade onnx")
+    return opset
+
+
+def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions) -> dict[str, Value]:
+    """Each input by name: a port, or the constant that it is pinned to. Initializers are not inputs."""
+    initialized = {tensor.name for tensor in source.initializer}
+    ports = [port for port in source.input if port.name not in initialized]
+    options.check_names([port.name for port in ports])
+    inputs = {}
+    for index, port in enumerate(ports):
+        name, tensor = str(port.name), port.type.tensor_type
+        declared = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
+        try:
+            dtype = element_type(tensor.elem_type, PORT_TYPES)
+        except ModelError as error:
+            raise ModelError(f"input {name!r}: {error}; export the model with float32 or integer inputs") from None
+        if not tensor.HasField("shape"):
+            given = options.input_shapes.get(name, options.input_shapes.get(str(index)))
+            require(given is not None, f"input {name!r} has no shape; give it one with --input-shape")
+            declared = list(given or ())
+        inputs[port.name] = options.declare_input(builder, index, name, declared, dtype)
+    return inputs
+
+
+def _output(builder: Builder, port: ValueInfoProto, result: Operand) -> Value:
+    builder.layer_name = name = str(port.name)
+    value, declared = result.native(builder), port.type.tensor_type.elem_type
+    is_kept = not declared or PORT_TYPES.get(declared) == value.type.dtype
+    require(is_kept, f"output {name!r} is not declared as the {value.type.dtype} it is; export the model in float32")
+    if value.is_constant:
+        return replace(value, name=name)
+    if value.name == name:
+        return value
+    return builder.add(Node(Reshape(value.type.shape), (value,), (Value(name, value.type),)))[0]
