@@ -72,6 +72,7 @@ FUNCTIONS: dict[str, Function] = {
     "sub": Function(2, lambda xp, a, b: a - b, integers=True),
     "mul": Function(2, lambda xp, a, b: a * b, integers=True),
     "div": Function(2, lambda xp, a, b: a / b),
+    "div_sqrt": Function(2, lambda xp, a, b: a / xp.maximum(xp.sqrt(b), 1e-6)),
     "pow": Function(2, lambda xp, a, b: xp.power(a, b)),
     "floor_div": Function(2, lambda xp, a, b: xp.floor_divide(a, b), integers=True),
     "floor_mod": Function(2, lambda xp, a, b: xp.mod(a, b), integers=True),

@@ -3,17 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from tinycc.compiler.fixed_point import Multiplier, high_multiply, rescale, rounding_shift
-from tinycc.compiler.namespace import Namespace, Tensor
+from tinycc.compiler.namespace import NUMPY, Namespace, Tensor
+from tinycc.compiler.operators import fixed_math
 from tinycc.compiler.operators.base import Banding, Operator, Signature, expect_operands, require, row_count
-from tinycc.compiler.types import Array, DType, TensorType
+from tinycc.compiler.operators.fixed_math import INT32_MAX
+from tinycc.compiler.types import Array, DType, Quantization, TensorType
 
 DIFFERENCE_FRACTION_BITS = 26
 SUM_INTEGER_BITS = 12
-INT32_MAX = (1 << 31) - 1
+LOG_FRACTION_BITS = 4
+INT16_REACH = 10.0
+"""An int16 softmax takes every distance past this as this."""
+
+_RESULTS = {
+    (DType.INT8, DType.INT8, False): Quantization.per_tensor(2**-8, -128),
+    (DType.INT8, DType.INT16, False): Quantization.per_tensor(2**-16, -32768),
+    (DType.INT16, DType.INT16, False): Quantization.per_tensor(2**-15, 0),
+    (DType.INT8, DType.INT8, True): Quantization.per_tensor(2**-LOG_FRACTION_BITS, 127),
+}
+"""By the input's type, the result's, and `log`."""
 
 
 @dataclass(frozen=True)
@@ -27,26 +40,58 @@ class Softmax(Operator):
 
     def infer(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         (x,) = expect_operands(inputs, 1)
-        require(x.rank > 0 and self.beta > 0, "it needs an axis and a positive beta")
+        require(x.rank > 0 and 0 < self.beta < math.inf, "it needs an axis and a positive beta")
         return (x,)
+
+    def result_quantization(self, input: DType, output: DType) -> Quantization | None:
+        """The only one that the integer arithmetic yields, or `None` if there is none for those types."""
+        return _RESULTS.get((input, output, self.log))
 
     def check(self, signature: Signature) -> None:
         x, output = signature.input, signature.output
         if x.dtype == DType.FLOAT32:
             super().check(signature)
-        else:
-            supported = x.dtype == DType.INT8 and x.quant and not self.log
-            require(supported and output.dtype in (DType.INT8, DType.INT16), f"it cannot compute {signature}")
-            least, greatest = output.dtype.bounds
-            spans_unit = math.isclose(output.scale * (greatest - least + 1), 1, rel_tol=1e-3)
-            require(spans_unit and output.zero_point == least, "its result must be quantized over [0, 1)")
+            return
+        quant = self.result_quantization(x.dtype, output.dtype)
+        require(x.quant and quant, f"it cannot compute {signature}")
+        assert quant
+        (scale,), (zero_point,) = quant.scales, quant.zero_points
+        fits = math.isclose(output.scale, scale, rel_tol=1e-3) and output.zero_point == zero_point
+        require(fits, f"its result must have the scale {scale} and the zero point {zero_point}")
 
-    def exponentials(self, x: TensorType) -> Array:
-        """For an 8-bit input: the exponential, with 31 binary places, of each distance below the row's maximum."""
+    def differences(self, x: TensorType) -> tuple[Array, Array]:
+        """For an 8-bit input: each distance below the row's maximum, negated and scaled, and whether it counts."""
         multiplier = Multiplier.of(min(self.beta * x.scale * (1 << DIFFERENCE_FRACTION_BITS), INT32_MAX))
         distances = np.arange(256)
         counted = distances <= math.floor(31 * 2.0 ** (DIFFERENCE_FRACTION_BITS - multiplier.shift))
-        return np.where(counted, _exp_of_negative(rescale(-distances * counted, multiplier)), 0)
+        return rescale(-distances * counted, multiplier), counted
+
+    def exponentials(self, x: TensorType) -> Array:
+        """For an 8-bit input: the exponential, with 31 binary places, of each distance below the row's maximum."""
+        differences, counted = self.differences(x)
+        return np.where(counted, fixed_math.exp_of_negative(differences, DIFFERENCE_FRACTION_BITS), 0)
+
+    def log_share(self, xp: Namespace, distance: Tensor, log_total: Tensor, x: TensorType) -> Tensor:
+        """An 8-bit log-softmax's result. `log_total` is the `logarithm` of the same sum that softmax divides by."""
+        differences, counted = self.differences(x)
+        least = -(16 << DIFFERENCE_FRACTION_BITS)
+        table = np.where(counted, np.maximum(differences, least), least).astype(np.int32)
+        steps = xp.rounding_shift(xp.take(table, distance) - log_total, DIFFERENCE_FRACTION_BITS - LOG_FRACTION_BITS)
+        return xp.clip(steps + 127, -128, 127)
+
+    def int16_power(self, xp: Namespace, distance: Tensor, x: TensorType) -> Tensor:
+        """The exponential, with 15 binary places, of a distance below the row's maximum."""
+        multiplier = Multiplier.of(x.scale * self.beta / (INT16_REACH / 65535))
+        # Held where it has long saturated, so that a coarse scale cannot overflow.
+        held = xp.minimum(distance, max(1, (1 << 30) >> max(multiplier.shift, 0)))
+        return fixed_math.read_curve(xp, _int16_curves()[0], xp.rescale(-held, multiplier) + 32767)
+
+    @staticmethod
+    def int16_divisor(xp: Namespace, total: Tensor) -> tuple[Tensor, Tensor]:
+        """From the sum of a row's powers, `factor` and `bits`: a result is `rounding_shift(power * factor, bits)`."""
+        scaled, shift = fixed_math.normalize(xp, total)
+        excess = (((scaled >> 13) + 1) >> 1) - (3 << 15)
+        return fixed_math.read_curve(xp, _int16_curves()[1], excess), 30 - shift
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         (x,), output = operands, signature.output
@@ -54,43 +99,36 @@ class Softmax(Operator):
             shifted = (x - xp.max(x, axis=-1, keepdims=True)) * self.beta
             total = xp.sum(xp.exp(shifted), axis=-1, keepdims=True)
             return shifted - xp.log(total) if self.log else xp.exp(shifted) / total
-        powers = self.exponentials(signature.input)[x.max(axis=-1, keepdims=True).astype(np.int64) - x]
-        total = np.minimum(rounding_shift(powers, SUM_INTEGER_BITS).sum(axis=-1, keepdims=True), INT32_MAX)
-        headroom = 32 - np.frexp(total)[1].astype(np.int64)
-        reciprocal = _reciprocal_of_one_plus((total << headroom) - (1 << 31))
-        bits = SUM_INTEGER_BITS - headroom + 31 - 8 * output.dtype.itemsize
-        return np.clip(
-            rounding_shift(high_multiply(reciprocal, powers), bits) + output.zero_point, *output.dtype.bounds
-        )
+        distances = x.max(axis=-1, keepdims=True).astype(np.int64) - x
+        integer = self._of_int16 if signature.input.dtype == DType.INT16 else self._of_int8
+        return np.clip(integer(distances, signature), *output.dtype.bounds)
+
+    def _of_int8(self, distances: Array, signature: Signature) -> Tensor:
+        powers = self.exponentials(signature.input)[distances]
+        total = _row_sums(rounding_shift(powers, SUM_INTEGER_BITS))
+        if self.log:
+            return self.log_share(NUMPY, distances, fixed_math.logarithm(NUMPY, total), signature.input)
+        mantissa, exponent = fixed_math.reciprocal(NUMPY, total)
+        bits = exponent + SUM_INTEGER_BITS - 8 * signature.output.dtype.itemsize
+        return rounding_shift(high_multiply(mantissa, powers), bits) + signature.output.zero_point
+
+    def _of_int16(self, distances: Array, signature: Signature) -> Tensor:
+        powers = self.int16_power(NUMPY, distances, signature.input)
+        factor, bits = self.int16_divisor(NUMPY, _row_sums(powers))
+        return rounding_shift(powers * factor, bits)
 
     def banding(self, signature: Signature) -> Banding:
         return Banding.row_by_row(row_count(signature.input.shape), signature)
 
 
-def _fixed(real: float, fraction_bits: int = 31) -> int:
-    return round(real * (1 << fraction_bits))
+def _row_sums(x: Array) -> Array:
+    return np.asarray(np.minimum(x.sum(axis=-1, keepdims=True), INT32_MAX))
 
 
-def _exp_of_negative(x: Array) -> Array:
-    """A Taylor series around -1/8 for the part of `x` within a quarter, and a factor for each higher bit."""
-    quarter = 1 << (DIFFERENCE_FRACTION_BITS - 2)
-    fraction = (x & (quarter - 1)) - quarter
-    offset = (fraction << (31 - DIFFERENCE_FRACTION_BITS)) + _fixed(1 / 8)
-    square = high_multiply(offset, offset)
-    cube, fourth = high_multiply(square, offset), high_multiply(square, square)
-    higher_terms = rounding_shift(high_multiply(rounding_shift(fourth, 2) + cube, _fixed(1 / 3)) + square, 1)
-    centre = _fixed(math.exp(-1 / 8))
-    result = centre + high_multiply(centre, offset + higher_terms)
-    for exponent in range(-2, 5):
-        has_bit = (fraction - x) & (1 << (DIFFERENCE_FRACTION_BITS + exponent))
-        result = np.where(has_bit, high_multiply(result, _fixed(math.exp(-(2.0**exponent)))), result)
-    return np.where(x == 0, INT32_MAX, result)
-
-
-def _reciprocal_of_one_plus(x: Array) -> Array:
-    """Three Newton-Raphson steps, for `x` in [0, 1)."""
-    half_denominator = (x + INT32_MAX + 1) >> 1
-    estimate = _fixed(48 / 17, 29) + high_multiply(half_denominator, _fixed(-32 / 17, 29))
-    for _ in range(3):
-        estimate += 4 * high_multiply(estimate, _fixed(1, 29) - high_multiply(half_denominator, estimate))
-    return np.asarray(np.minimum(2 * estimate, INT32_MAX))
+@cache
+def _int16_curves() -> tuple[Array, Array]:
+    """`exp(x)` over [-INT16_REACH, 0], and `1 / (1 + x)` over [0, 1]."""
+    return (
+        fixed_math.sample_curve(lambda x: np.exp(x.astype(np.float64)), INT16_REACH / 65535, 32767),
+        fixed_math.sample_curve(lambda x: 1 / (1 + x), 1 / 65535, -32768),
+    )
