@@ -73,6 +73,8 @@ class Graph:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     states: list[State] = field(default_factory=list)
+    simulates_quantization: bool = False
+    """Whether float operators between a dequantize and a quantize stand for integer ones. In TFLite they do not."""
 
     @property
     def sources(self) -> list[Value]:

@@ -36,6 +36,7 @@ def load(source: object, options: ImportOptions | None = None) -> Graph:
         graph = source
     elif not isinstance(source, str | os.PathLike):
         graph = import_module("tinycc.frontends.keras").load_live(source, options)
+        graph.simulates_quantization = True
     else:
         path = Path(source)
         try:
@@ -45,6 +46,7 @@ def load(source: object, options: ImportOptions | None = None) -> Graph:
                 graph = import_module("tinycc.compiler.text").read(path)
             else:
                 graph = import_module(f"tinycc.frontends.{format}").load(path, options)
+                graph.simulates_quantization = format != "tflite"
         except OSError as error:
             raise ModelError(f"cannot read {path}: {error.strerror or error}") from None
     verify(graph)

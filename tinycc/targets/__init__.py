@@ -1,0 +1,1 @@
+"""Instruction sets, and the chips and boards that have them."""

@@ -21,6 +21,9 @@ class InstructionSet:
 
     unit: str = "cycles"
 
+    peak_macs: float = 1.0
+    """The 8-bit MACs in one `unit` when nothing but the chip's widest multiply-accumulate runs."""
+
     plain_cost: float = 1.0
     """What one simple operation of compiled C costs, in `unit`: plain kernels count in those."""
 
@@ -46,3 +49,5 @@ class Target:
     clock_hz: int | None = None
     slow_ram_bytes: int | None = None
     active_milliwatts: float | None = None
+    is_board: bool = False
+    """A board's sizes are budgets. A chip's are those of a typical part, shown for comparison."""

@@ -1,1 +1,26 @@
 """Other runtimes that tinycc's interpreter is held to."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.types import Array
+from tinycc.frontends import format_of
+from tinycc.frontends.importing import ImportOptions
+from tinycc.validation.comparison import Check
+
+
+def check_references(
+    source: object, options: ImportOptions, graph: Graph, samples: Sequence[Sequence[Array]]
+) -> list[Check]:
+    """`graph` is `source` as imported."""
+    from tinycc.validation.references.onnx import check_onnxruntime, reference_model
+    from tinycc.validation.references.tflite import check_tflite
+
+    inputs = [list(sample) for sample in samples]
+    if not isinstance(source, str | os.PathLike):
+        return [check_onnxruntime(graph, inputs)]
+    path = Path(source)
+    checks = [check_tflite(path, graph, inputs)] if format_of(path) == "tflite" else []
+    return [*checks, check_onnxruntime(graph, inputs, *reference_model(path, options))]

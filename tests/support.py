@@ -1,0 +1,80 @@
+"""Builds generated code and holds it to the interpreter."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+import tinycc
+from tinycc.codegen.candidates import candidates
+from tinycc.codegen.groups import Group
+from tinycc.codegen.layers import lower
+from tinycc.codegen.options import CodegenOptions
+from tinycc.codegen.program import Program
+from tinycc.codegen.sources import Sources
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.verifier import verify
+from tinycc.targets.registry import find_target
+from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.samples import random_samples
+from tinycc.validation.verify import check_generated_code, check_passes
+
+WARNINGS = ("-Wall", "-Wextra", "-Werror")
+SANITIZERS = ("-O1", "-pedantic", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+
+
+def flags_for(target):
+    return (*WARNINGS, *(SANITIZERS if target in ("host", "portable") else ("-O2",)))
+
+
+def assert_matches(graph, target="host", *, samples=2, flags=None, **options):
+    """Compile a graph, run it, and compare every layer. On the host that is under sanitizers."""
+    net = tinycc.compile(graph, target, name="net", **options)
+    data = random_samples(net.graph.inputs, samples)
+    firmware = Firmware(net.sources, Mode.TRACE, flags or flags_for(target))
+    for check in (check_generated_code(firmware, data), check_passes(graph, net.graph, data)):
+        assert check.passed, str(check)
+    return net
+
+
+def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=None, extremes=True):
+    """Run every kernel for every node of `graphs`, whole and in uneven bands, in one firmware, with no passes.
+
+    The kernels are the tuned ones on a chip and the plain ones on the host, or those that `keep(kernel, is_tuned)`
+    accepts. With `extremes`, one more sample holds only the least and greatest integers. Returns their encodings.
+    """
+    chip, bands = find_target(target), itertools.cycle([1, 2, 3, 5])
+    keep = keep or (lambda kernel, is_tuned: is_tuned or target in ("host", "portable"))
+    merged, ways, plans = Graph(), {}, {}
+    for node in (node for graph in graphs for node in graph.nodes):
+        found = candidates(node, chip.isa, None)
+        inputs = tuple(x if x.is_constant else Value(x.name, x.type) for x in node.inputs)
+        merged.inputs += [x for x in inputs if not x.is_constant]
+        for kernel, is_tuned in [(x, False) for x in found.plain] + [(x, True) for x in found.tuned]:
+            splits = found.banding.rows > 1 and (kernel.accumulator_bytes or not found.banding.accumulates)
+            for band in [found.banding.rows, *([next(bands)] if splits else [])] if keep(kernel, is_tuned) else []:
+                name = f"{kernel.encoding} in bands of {band}: {node.op} {node.signature}"
+                copy = Node(node.op, inputs, tuple(Value(name, x.type) for x in node.outputs))
+                merged.nodes.append(copy)
+                ways[copy], plans[copy] = replace(found, tuned=()), (kernel, band)
+    if not merged.nodes:
+        return set()
+    merged.outputs = [merged.nodes[-1].output]
+    verify(merged)
+    network = lower(merged, ways.get)
+    chosen = [(layer, *plans[layer.node]) for layer in network.layers]
+    groups = [Group([layer], [(kernel, kernel)], [band], None, 0, 0) for layer, kernel, band in chosen]
+    sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())
+    data = random_samples(merged.inputs, samples)
+    if extremes:
+        data.append([_saturated(array) for array in data[0]])
+    check = check_generated_code(Firmware(sources, Mode.TRACE, flags or flags_for(target)), data)
+    assert check.passed, str(check)
+    return {kernel.encoding for _, kernel, _ in chosen}
+
+
+def _saturated(array):
+    if array.dtype.kind not in "iu" or array.dtype.itemsize > 2:
+        return array
+    limits = np.iinfo(array.dtype)
+    return np.where(array % 2, limits.min, limits.max).astype(array.dtype)

@@ -1,0 +1,3 @@
+from tinycc.cli import main
+
+main()

@@ -1,0 +1,206 @@
+"""The Python API. The command line is a thin layer over it, with the same verbs and option names."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tinycc import frontends, passes
+from tinycc.codegen import c_text
+from tinycc.codegen.folder import write_file, write_folder
+from tinycc.codegen.options import CodegenOptions, Objective, parse_size
+from tinycc.codegen.sources import Port, Sources, generate
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.text import to_text
+from tinycc.compiler.types import Array
+from tinycc.frontends.importing import ImportOptions
+from tinycc.report.facts import facts
+from tinycc.report.text import summary
+from tinycc.targets.registry import all_targets, find_target
+from tinycc.targets.target import Target
+from tinycc.validation.bench import Benchmark, benchmark
+from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.references import check_references
+from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples
+from tinycc.validation.verify import Verification, check_generated_code, check_passes
+
+Model = object
+"""The path of a model, or a live `keras.Model`."""
+PathLike = str | os.PathLike[str]
+Size = int | str | None
+"""Bytes, or text such as "64K"."""
+
+
+class CompiledModel:
+    def __init__(self, source: Model, importing: ImportOptions, imported: Graph, sources: Sources) -> None:
+        self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
+
+    @property
+    def name(self) -> str:
+        return self.sources.name
+
+    @property
+    def target(self) -> Target:
+        return self.sources.target
+
+    @property
+    def graph(self) -> Graph:
+        """The IR after every pass."""
+        return self.sources.program.network.graph
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self.sources.inputs
+
+    @property
+    def outputs(self) -> list[Port]:
+        return self.sources.outputs
+
+    @property
+    def ram_bytes(self) -> int:
+        """The arena: ports, state and scratch."""
+        return self.sources.program.arena_bytes
+
+    @property
+    def flash_bytes(self) -> int:
+        """The weights exactly, and an estimate of the code."""
+        return self.sources.flash_bytes
+
+    @property
+    def macs(self) -> int:
+        return self.graph.macs
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What report.json holds."""
+        return facts(self.sources, self._imported.macs)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The output folder, by file name."""
+        return self.sources.files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
+
+    def write(self, folder: PathLike) -> Path:
+        """Write the output folder, whole or not at all."""
+        write_folder(Path(folder), self.files)
+        return Path(folder)
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write the optimized graph as an ONNX file."""
+        from tinycc.frontends.onnx import export
+
+        write_file(Path(path), export(self.graph).SerializeToString())
+
+    def run(self, *inputs: ArrayLike) -> Array | list[Array]:
+        """Build the code and run it, natively or in QEMU. Returns the output, or a list if there are several.
+
+        Each input holds one sample, or a first axis of samples that are fed in sequence from the initial state;
+        the outputs then have that axis, in place of a batch of 1. Floats given to a quantized port are quantized.
+        Outputs have their port's type.
+        """
+        results = self._firmware.run(fit_samples(self.graph.inputs, inputs))
+        if all(map(holds_one_sample, self.graph.inputs, inputs)):
+            results = [result[0] for result in results]
+        else:
+            results = [result[:, 0] if result.shape[1:2] == (1,) else result for result in results]
+        return results[0] if len(results) == 1 else results
+
+    def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
+        """Compare every layer on the inputs given, or on seeded random ones."""
+        ports = self.graph.inputs
+        data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
+        checks = [
+            check_generated_code(Firmware(self.sources, Mode.TRACE), data),
+            check_passes(self._imported, self.graph, data),
+        ]
+        if references:
+            checks += check_references(self._source, self._importing, self._imported, data)
+        return Verification(tuple(checks))
+
+    def bench(self) -> Benchmark:
+        """Count what each layer costs in QEMU."""
+        return benchmark(self.sources)
+
+    @cached_property
+    def _firmware(self) -> Firmware:
+        return Firmware(self.sources)
+
+    def __str__(self) -> str:
+        return summary(self.report, self.sources.usage)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} for {self.target.name}: {self.ram_bytes:,} B of RAM, {self.flash_bytes:,} B of flash>"
+
+
+def compile(
+    model: Model,
+    target: str = "host",
+    *,
+    name: str | None = None,
+    optimize: str = "speed",
+    ram: Size = None,
+    flash: Size = None,
+    slow_ram: Size = None,
+    stream_input: bool = False,
+    keep_input: bool = False,
+    yielding: bool = False,
+    weights_section: str | None = None,
+    weights_blob: bool = False,
+    input_shape: Mapping[str | int, Sequence[int]] | None = None,
+    input_value: Mapping[str | int, ArrayLike] | None = None,
+    trust_model: bool = False,
+    skip_pass: Collection[str] = (),
+    dump_ir: PathLike | None = None,
+) -> CompiledModel:
+    """Compile a model in memory. docs/cli.md describes the options."""
+    chip = find_target(target)
+    stem = Path(model).stem if isinstance(model, str | os.PathLike) else str(getattr(model, "name", ""))
+    name = c_text.default_name(stem) if name is None else c_text.check_name(name)
+    options = CodegenOptions(
+        Objective.named(optimize),
+        parse_size("--ram", ram),
+        parse_size("--flash", flash),
+        parse_size("--slow-ram", slow_ram),
+        stream_input,
+        keep_input,
+        yielding,
+        weights_section,
+        weights_blob,
+    )
+    shapes = {str(key): tuple(shape) for key, shape in (input_shape or {}).items()}
+    importing = ImportOptions(shapes, {str(key): value for key, value in (input_value or {}).items()}, trust_model)
+    stages: dict[str, bytes] = {}
+
+    def dump(stage: str, graph: Graph) -> None:
+        stages[f"{len(stages):02}-{stage}.txt"] = to_text(graph, weights=False).encode()
+
+    imported = frontends.load(model, importing)
+    graph = passes.optimize(imported, dump if dump_ir else None, skip_pass)
+    if dump_ir:
+        write_folder(Path(dump_ir), stages)
+    return CompiledModel(model, importing, imported, generate(graph, name, chip, options))
+
+
+def inspect(model: Model, target: str = "host", **options: Any) -> dict[str, Any]:
+    """The ports, layers, shapes and estimated costs: the contents of report.json."""
+    return compile(model, target, **options).report
+
+
+def run(model: Model, *inputs: ArrayLike, target: str = "host", **options: Any) -> Array | list[Array]:
+    return compile(model, target, **options).run(*inputs)
+
+
+def verify(model: Model, target: str = "host", *, samples: int = 4, seed: int = 0, **options: Any) -> Verification:
+    return compile(model, target, **options).verify(samples=samples, seed=seed)
+
+
+def bench(model: Model, target: str, **options: Any) -> Benchmark:
+    return compile(model, target, **options).bench()
+
+
+def list_targets() -> list[Target]:
+    return all_targets()

@@ -1,0 +1,163 @@
+"""The verbs."""
+
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option, Typer, echo
+
+from tinycc.cli.model_options import takes_model
+from tinycc.cli.tables import print_table, shortened
+
+if TYPE_CHECKING:
+    from tinycc.api import CompiledModel
+
+app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+InputFiles = Annotated[
+    list[Path] | None,
+    Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
+]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        echo(f"tinycc {version('tinycc-mcu')}")
+        raise Exit
+
+
+@app.callback()
+def _tinycc(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Compile TFLite, Keras and ONNX models to static C for microcontrollers."""
+
+
+@app.command("compile")
+@takes_model
+def compile_command(
+    net: "CompiledModel",
+    output: Annotated[Path | None, Option("--output", "-o", help="The output folder. By default, NAME.")] = None,
+    export_onnx: Annotated[Path | None, Option(metavar="FILE", help="Also write the optimized graph as ONNX.")] = None,
+) -> None:
+    """Write a model as a folder of C."""
+    if export_onnx:
+        net.export_onnx(export_onnx)
+    folder = net.write(output or net.name)
+    echo(net)
+    echo(f"Wrote {folder}: {' '.join(net.files)}")
+
+
+@app.command("inspect")
+@takes_model
+def inspect_command(net: "CompiledModel", as_json: AsJson = False) -> None:
+    """List a model's layers, shapes and estimated costs."""
+    from tinycc.report.text import summary
+
+    if as_json:
+        return echo(json.dumps(net.report, indent=1))
+    keys = ["operator", "output", "macs", "weight_bytes", "estimated_cost", "group", "kernel"]
+    print_table(
+        ["#", "layer", "operator", "result", "MACs", "weights", f"est. {net.report['cost_unit']}", "group", "kernel"],
+        ([layer["index"], shortened(layer["name"]), *map(layer.get, keys)] for layer in net.report["layers"]),
+    )
+    return echo(summary(net.report, usage=()))
+
+
+@app.command("run")
+@takes_model
+def run_command(
+    net: "CompiledModel",
+    inputs: InputFiles = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the outputs as .npy or .npz.")] = None,
+) -> None:
+    """Build a model and run it: natively for host, in QEMU for a chip."""
+    import numpy as np
+
+    from tinycc.codegen.folder import write_file
+    from tinycc.validation.input_files import read_inputs
+    from tinycc.validation.samples import random_samples
+
+    ports = net.graph.inputs
+    result = net.run(*(read_inputs(inputs, ports) if inputs else random_samples(ports, 1)[0]))
+    arrays = {
+        port.role: x for port, x in zip(net.outputs, result if isinstance(result, list) else [result], strict=True)
+    }
+    if not inputs:
+        echo("No --input was given, so the inputs are random.")
+    for port in net.outputs:
+        echo(f"{port.role} {port.name!r}: {port.type}\n{arrays[port.role]}")
+    if output:
+        saved = io.BytesIO()
+        if output.suffix.lower() == ".npy" and len(arrays) == 1:
+            np.save(saved, result)
+        else:
+            np.savez(saved, allow_pickle=False, **arrays)
+        write_file(output, saved.getvalue())
+
+
+@app.command("verify")
+@takes_model
+def verify_command(
+    net: "CompiledModel",
+    inputs: InputFiles = None,
+    samples: Annotated[int, Option(min=1, help="How many random inputs to try.")] = 4,
+    seed: Annotated[int, Option(min=0, help="Of the random inputs.")] = 0,
+) -> None:
+    """Check every layer of the built code against the interpreter, TFLM and onnxruntime."""
+    from tinycc.validation.input_files import read_inputs
+
+    result = net.verify(*(read_inputs(inputs, net.graph.inputs) if inputs else ()), samples=samples, seed=seed)
+    echo(result)
+    echo("PASS" if result.passed else "FAIL")
+    raise Exit(not result.passed)
+
+
+@app.command("bench")
+@takes_model
+def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
+    """Count each layer's instructions and modelled cycles in QEMU."""
+    from tinycc.validation.bench import LEFT_OUT
+
+    result = net.bench()
+    if as_json:
+        return echo(json.dumps(result.as_dict(), indent=1))
+    print_table(
+        ["#", "operator", "result", "MACs", "instructions", "cycles", "per MAC or element", "x limit", "kernel"],
+        (
+            [
+                *(x.index, x.operator, "x".join(map(str, x.shape)), x.macs, x.instructions, x.cycles),
+                *(x.cost / (x.macs or x.elements), x.cost / x.limit, x.kernel),
+            ]
+            for x in result.layers
+        ),
+    )
+    cycles = f", {result.cycles:,} modelled cycles" if result.cycles else ""
+    echo(f"{net.macs:,} MACs, {result.instructions:,} instructions{cycles}")
+    if clock := net.target.clock_hz:
+        echo(f"An estimated {result.milliseconds:.3g} ms at {clock / 1e6:g} MHz")
+    return echo(LEFT_OUT)
+
+
+@app.command("targets")
+def targets_command() -> None:
+    """List the chips and boards."""
+    from tinycc.targets.registry import all_targets
+
+    def scaled(amount: int | None, unit: int) -> int | None:
+        return amount and amount // unit
+
+    print_table(
+        ["target", "RAM KB", "slow RAM KB", "flash KB", "MHz", "description"],
+        (
+            [
+                x.name,
+                *(scaled(size, 1024) for size in (x.ram_bytes, x.slow_ram_bytes, x.flash_bytes)),
+                *(scaled(x.clock_hz, 10**6), x.description),
+            ]
+            for x in all_targets()
+        ),
+    )

@@ -1,0 +1,185 @@
+"""Turns a program's stages into C: shared kernel functions, a named call for each layer, and the table of steps.
+
+All text here still has the `tinycc_` prefix, and none of it comes from the user.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from textwrap import indent
+
+from tinycc.codegen.candidates import result_name
+from tinycc.codegen.memory import Place
+from tinycc.codegen.program import Band, Move, Program, Stage
+from tinycc.codegen.weights import Build, ConstantPool
+from tinycc.compiler.types import Array
+from tinycc.targets.kernel import Kernel, Routine, c_type
+
+LAYER_CODE_BYTES = 72
+"""Estimated, for a layer's call and its case in the switch."""
+
+
+@dataclass
+class Definition:
+    source: str
+    build: Build
+
+
+@dataclass(frozen=True)
+class LayerFunction:
+    name: str
+    stage: Stage
+    calls: Mapping[Build, str]
+    words: int
+    """Of the step table, after the action."""
+    traces: list[str]
+    """For each result, the arguments that say which of its bytes were just written."""
+
+    @property
+    def parameters(self) -> list[tuple[str, str]]:
+        """`at` is the memory that the procedure's offsets count from; `arena` is the model's, with its bindings."""
+        every = [("uint8_t *", "at"), ("uint8_t *", "arena"), ("const $word *", "step"), ("const void *", "pushed")]
+        used = _identifiers(" ".join([*self.calls.values(), *self.traces]))
+        return [(type, name) for type, name in every if name in used]
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """The model, or the body of one of its loops."""
+
+    prefix: str
+    program: Program
+    offsets: dict[str, int]
+    layers: list[LayerFunction]
+    steps: list[list[int]]
+
+    @property
+    def word_type(self) -> str:
+        return "uint16_t" if max((max(step) for step in self.steps), default=0) < 1 << 16 else "uint32_t"
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(map(len, self.steps)) * (2 if self.word_type == "uint16_t" else 4)
+
+
+@dataclass
+class Module:
+    """Everything that a program needs at file scope. Loop bodies come before the procedures that run them."""
+
+    weights_in_blob: bool = False
+    constants: ConstantPool = field(default_factory=ConstantPool)
+    routines: dict[str, Definition] = field(default_factory=dict)
+    headers: dict[str, None] = field(default_factory=lambda: {"tinycc_memory.h": None})
+    procedures: list[Procedure] = field(default_factory=list)
+    code_bytes: int = 0
+    """Estimated, on the target."""
+
+    def add_program(self, program: Program, prefix: str = "tinycc") -> None:
+        offsets: dict[str, int] = {}
+        layers = [self._layer(stage, prefix, offsets) for stage in program.stages]
+        procedure = Procedure(prefix, program, offsets, layers, [_record(x, len(layers)) for x in program.steps])
+        self.procedures.append(procedure)
+        self.code_bytes += procedure.table_bytes + LAYER_CODE_BYTES * len(layers)
+
+    def _layer(self, stage: Stage, prefix: str, offsets: dict[str, int]) -> LayerFunction:
+        layer, stem = stage.layer, f"{prefix}_layer{stage.index}"
+        if layer.candidates.body:
+            self.add_program(layer.candidates.body, stem)
+        varying = stage.varying_fields
+        # A layer whose rows nobody asks for is never called.
+        first = stage.bands[0].fields if stage.bands else (0, 1, *[0] * (len(layer.operands) + 1))
+        row, rows, *inside = (f"step[{varying.index(i)}]" if i in varying else str(x) for i, x in enumerate(first))
+
+        def address(role: str, place: Place, offset: str = "0") -> str:
+            name = f"{stem}_{role}".upper()
+            offsets[name] = place.offset
+            return f"{'tinycc_slow(arena)' if place.slow else 'at'} + {name}" + (f" + {offset}" * (offset != "0"))
+
+        def arguments(build: Build, used: set[str], constants: Mapping[str, Array]) -> Iterator[tuple[str, str, str]]:
+            """The type, name and value of each parameter that the kernel's body uses."""
+            for number, (operand, place) in enumerate(zip(layer.operands, stage.operands, strict=True)):
+                if (name := f"x{number}") in used:
+                    if place:
+                        pointer = address(name, place, inside[number])
+                    else:
+                        pointer = self._constant(stem, name, operand.value.array, build)
+                        pointer = f"(const uint8_t *){pointer} + {inside[number]}" if inside[number] != "0" else pointer
+                    yield f"const {c_type(operand.value.type.dtype)} *", name, pointer
+            for number, (value, place) in enumerate(zip(layer.node.outputs, stage.results, strict=True)):
+                if (name := result_name(number)) in used:
+                    yield f"{c_type(value.type.dtype)} *", name, address(name, place, inside[-1])
+            for name, data in constants.items():
+                if name in used:
+                    yield f"const {c_type(data.dtype)} *", name, self._constant(stem, name, data, build)
+            for name, working in (("scratch", stage.scratch), ("sums", stage.sums)):
+                if name in used:
+                    yield "void *", name, address(name, working) if working else "at"
+            others = [("int ", "row", row), ("int ", "rows", rows)]
+            if layer.receives_input:
+                others.append(("const void *", "pushed", "pushed"))
+            if layer.candidates.body:
+                others.append(("uint8_t *", "arena", "arena"))
+            yield from (other for other in others if other[1] in used)
+
+        def call(kernel: Kernel, build: Build) -> str:
+            code = kernel.generate()
+            body = code.body.replace("$body", f"{stem}_run")
+            parameters = list(arguments(build, _identifiers(body), code.constants))
+            signature = ", ".join(type + name for type, name, _ in parameters) or "void"
+            source = f"static void $self({signature}) {{\n{indent(body.strip(), '    ')}\n}}"
+            if layer.candidates.body:
+                source = f"static void {stem}_run(uint8_t *at, uint8_t *arena);\n{source}"
+            routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
+            self.headers |= dict.fromkeys(code.headers)
+            self._define(routine, build, kernel.code_bytes)
+            values = [value if type == "int " else f"({type})({value})" for type, _, value in parameters]
+            return f"{routine.name}({', '.join(values)});"
+
+        tuned = stage.kernel is not stage.fallback
+        sides = {Build.TUNED: stage.kernel, Build.PLAIN: stage.fallback} if tuned else {Build.BOTH: stage.kernel}
+        calls = {build: call(kernel, build) for build, kernel in sides.items()}
+        traces = []
+        for number, (tensor, place) in enumerate(zip(layer.results, stage.results, strict=True)):
+            span = f"{row} * {layer.row_bytes}, {rows} * {tensor.nbytes // layer.rows}"
+            if layer.accumulates:
+                span = f"0, {row} + {rows} == {layer.rows} ? {tensor.nbytes} : 0"
+            traces.append(f"{stage.index}, {number}, {address(result_name(number), place, inside[-1])}, {span}")
+        return LayerFunction(f"{stem}_{describe(stage)}", stage, calls, len(varying), traces)
+
+    def _constant(self, stem: str, role: str, data: Array, build: Build) -> str:
+        name = self.constants.add(f"{stem}_{'plain_' * (build == Build.PLAIN)}{role}", data, build).name
+        return f"tinycc_weights(arena) + {name.upper()}_AT" if self.weights_in_blob else name
+
+    def _define(self, routine: Routine, build: Build, code_bytes: int) -> None:
+        """Add a kernel and what it calls. Its size is charged in proportion to the text that is new."""
+        new = total = 0
+        for part in _callees_first(routine):
+            known = self.routines.setdefault(part.name, Definition(part.source, Build(0)))
+            assert known.source == part.source, f"two routines are named {part.name}"
+            total += len(part.source)
+            new += len(part.source) * (Build.TUNED in build & ~known.build)
+            known.build |= build
+        self.code_bytes += code_bytes * new // total
+
+
+def describe(stage: Stage) -> str:
+    """What a layer does, as part of a C name."""
+    op = stage.layer.node.op
+    if stage.layer.receives_input:
+        return "input"
+    return str(getattr(op, "function", None) or "_".join([*([op.kind] if hasattr(op, "kind") else []), op.mnemonic]))
+
+
+def _callees_first(routine: Routine) -> list[Routine]:
+    return [*(part for callee in routine.calls for part in _callees_first(callee)), routine]
+
+
+def _identifiers(body: str) -> set[str]:
+    return set(re.findall(r"(?<![.\w])(?<!->)[A-Za-z_]\w*", re.sub(r"/\*.*?\*/|//[^\n]*", "", body, flags=re.S)))
+
+
+def _record(step: Band | Move, layers: int) -> list[int]:
+    """An action and its words. Actions past the layers are moves in the arena and in the slow memory."""
+    if isinstance(step, Move):
+        return [layers + step.to.slow, step.to.offset, step.source.offset, step.size]
+    return [step.stage.index, *(step.fields[index] for index in step.stage.varying_fields)]

@@ -1,0 +1,255 @@
+"""Every way to run consecutive layers as one fused group, with the RAM and the cost of each."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.codegen.layers import Layer, Network, Tensor, round_up
+from tinycc.codegen.streaming import Stream
+from tinycc.compiler.types import Array
+from tinycc.targets.kernel import Kernel
+from tinycc.targets.target import InstructionSet
+
+LONGEST_GROUP = 24
+BAND_PIXELS = (1, 12, 48, 192)
+SCRATCH_LIMITS = np.array([0, *(round(64 * 2 ** (half / 2)) for half in range(21)), 1 << 30])
+
+MOST_BANDS = 128
+"""Of one layer: each is an entry of a table in flash."""
+SMALLEST_BAND_BYTES = 64
+YIELD_COST = 1_000_000
+"""What one step of a yielding model should stay under: a few milliseconds."""
+
+CALL_OPERATIONS, CALL_BYTES = 40, 10
+SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
+
+BandSizes = tuple[tuple[int, int], ...]
+"""How many calls a layer gets for each number of rows."""
+
+
+class Overlap(NamedTuple):
+    """The group's result overwrites `tensor`, which starts `lead` bytes above it."""
+
+    tensor: Tensor
+    lead: int
+
+    @property
+    def moves(self) -> bool:
+        """A computed tensor is moved up first. Placing it there would make each overlap in a chain sink further."""
+        return self.lead > 0 and self.tensor.first >= 0
+
+
+@dataclass(frozen=True)
+class Group:
+    layers: Sequence[Layer]
+    kernels: Sequence[tuple[Kernel, Kernel]]
+    bands: Sequence[int]
+    overlap: Overlap | None
+    ram_bytes: int
+    reread_bytes: int
+    """Flash that is fetched again because the group outgrows the cache."""
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """What a search may use and what it charges for."""
+
+    byte_price: float
+    """Added to the cost for each byte of flash."""
+    may_outgrow_cache: bool
+    slow_from: float = math.inf
+    """Whole tensors of this size or more lie in the slow memory."""
+
+    def is_slow(self, tensor: Tensor) -> bool:
+        return tensor.root.nbytes >= self.slow_from and not tensor.root.is_state
+
+
+@dataclass(frozen=True)
+class Run:
+    """One play of the layers that can fuse with a last one. Lists run backwards from that layer."""
+
+    layers: list[Layer]
+    bands: list[int]
+    sizes: list[BandSizes]
+    stream: Stream
+    slides: list[int]
+    slid_bytes: list[int]
+
+
+@dataclass(frozen=True)
+class Offers:
+    """A run's groups. Arrays are indexed by [overlapped or not, layers - 1, scratch limit]."""
+
+    run: Run
+    ram: Array
+    cost: Array
+    kernel_indices: Array
+    reread: Array
+    overlaps: list[Overlap | None]
+
+    def group(self, overlapped: int, back: int, limit: int) -> Group:
+        layers = self.run.layers[back::-1]
+        kernels = [x.kernels[i] for x, i in zip(layers, self.kernel_indices[back::-1, limit], strict=True)]
+        overlap = self.overlaps[back] if overlapped else None
+        ram, reread = int(self.ram[overlapped, back, limit]), int(self.reread[back, limit])
+        return Group(layers, kernels, self.run.bands[back::-1], overlap, ram, reread)
+
+
+class GroupFinder:
+    def __init__(self, network: Network, isa: InstructionSet, yielding: bool) -> None:
+        self.network, self.isa, self.yielding = network, isa, yielding
+        self._best_kernels = cache(self._best_kernels_uncached)
+        self.runs = [list(self._play(last)) for last in range(len(network.layers))]
+
+    def offers(self, pricing: Pricing) -> list[list[Offers]]:
+        """For each layer, the groups that end with it."""
+        changes = np.zeros(len(self.runs) + 2, np.int64)
+        for tensor in self.network.roots:
+            if not pricing.is_slow(tensor):
+                changes[tensor.first + 1] += tensor.footprint
+                changes[tensor.last + 1] -= tensor.footprint
+        held_before = np.cumsum(changes)
+        return [[self._price(run, last, held_before, pricing) for run in runs] for last, runs in enumerate(self.runs)]
+
+    def _play(self, last: int) -> Iterator[Run]:
+        layers = self._fusable(last)
+        sink, tried = layers[0], []
+        whole = [self._longest_band(sink)]
+        for members, bands in [([sink], whole), *((layers, self._bands(layers, pixels)) for pixels in BAND_PIXELS)]:
+            if bands in tried:
+                continue
+            tried.append(bands)
+            stream = Stream(members[::-1], bands[::-1])
+            sizes: dict[Layer, Counter[int]] = defaultdict(Counter)
+            slides, slid = Counter[Layer](), Counter[Layer]()
+            for layer, row, rows, needed_from in stream.calls:
+                sizes[layer][rows] += 1
+                if layer is not sink and 0 < needed_from < row * layer.row_bytes:
+                    slides[layer] += 1
+                    slid[layer] += row * layer.row_bytes - needed_from
+            counts = [tuple(sorted(sizes[layer].items())) for layer in members]
+            yield Run(members, bands, counts, stream, [slides[x] for x in members], [slid[x] for x in members])
+
+    def _fusable(self, last: int) -> list[Layer]:
+        """The layer, then those before it whose results can stream towards it and are needed nowhere later."""
+        layers = self.network.layers
+        sink = layers[last]
+        read = [operand.tensor.nbytes for operand in sink.operands if operand.tensor]
+        if sink.rows == 1 or sum(read) <= sink.results[0].nbytes:  # The cut before it is no larger.
+            return [sink]
+        run = [sink]
+        for index in range(last - 1, max(last - LONGEST_GROUP, -1), -1):
+            layer, tensor = layers[index], layers[index].results[0]
+            if layer.rows == 1 or layer.accumulates or not tensor.stands_alone or not index < tensor.last <= last:
+                break
+            run.append(layer)
+        return run
+
+    def _bands(self, layers: Sequence[Layer], pixels: int) -> list[int]:
+        bands = []
+        for layer in layers:
+            value = layer.operands[0].value if layer.accumulates else layer.node.output
+            row_bytes = value.type.nbytes // layer.rows
+            row_pixels = math.prod(value.type.shape[:-1]) / layer.rows
+            wanted = max(pixels / row_pixels, layer.rows / MOST_BANDS, SMALLEST_BAND_BYTES / row_bytes)
+            bands.append(min(math.ceil(wanted), self._longest_band(layer)))
+        if len(layers) > 1 and layers[0].accumulates:  # It takes what the layer before it makes at a time.
+            bands[0] = math.ceil(bands[1] * layers[1].row_bytes / layers[0].operands[0].row_bytes)
+        return bands
+
+    def _longest_band(self, layer: Layer) -> int:
+        if layer.receives_input:
+            return 1
+        if not self.yielding or layer.accumulates:
+            return layer.rows
+        cost = min(kernel.cost(layer.rows) for kernel, _ in layer.kernels)
+        return min(max(int(layer.rows * YIELD_COST / (cost + 1)), 1), layer.rows)
+
+    def _best_kernels_uncached(self, layer: Layer, sizes: BandSizes, byte_price: float) -> Array:
+        """For each scratch limit: the best kernel's index, cost, scratch, accumulators, flash and `in_place`."""
+        calls, table = sum(count for _, count in sizes), []
+        for index, pair in enumerate(layer.kernels):
+            kernel, flash = pair[0], pair[0].weight_bytes + pair[0].code_bytes
+            cost = sum(kernel.cost(rows) * count for rows, count in sizes)
+            cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * byte_price)
+            cost += flash * (self.isa.flash_cost + byte_price)
+            if layer.accumulates and calls > 1 and not kernel.accumulator_bytes:
+                cost = math.inf
+            table.append((index, cost, scratch_bytes(pair), accumulator_bytes(pair), flash, in_place(pair)))
+        rows = np.array(table, np.float64)
+        needs = np.where(np.isfinite(rows[:, 1]), rows[:, 2] + rows[:, 3], math.inf)
+        fits = needs <= np.maximum(SCRATCH_LIMITS, needs.min())[:, None]
+        return np.asarray(rows[np.where(fits, rows[:, 1], math.inf).argmin(axis=1)].T)
+
+    def _price(self, run: Run, last: int, held_before: Array, pricing: Pricing) -> Offers:
+        isa, sink, count = self.isa, run.layers[0], len(run.layers)
+        best = [
+            self._best_kernels(x, sizes, pricing.byte_price) for x, sizes in zip(run.layers, run.sizes, strict=True)
+        ]
+        indices, costs, scratch, accumulators, flash, works_in_place = np.stack(best, axis=1)
+        calls = np.array([sum(count for _, count in sizes) for sizes in run.sizes])[:, None]
+
+        per_slide = SLIDE_OPERATIONS * isa.plain_cost + SLIDE_BYTES * pricing.byte_price
+        sliding = np.array(run.slides) * per_slide + np.array(run.slid_bytes) * isa.copy_cost
+        revisited = flash * (calls > 1)
+        if sink.accumulates:  # Each band has weights of its own.
+            revisited[0] = 0
+        outgrown = np.cumsum(revisited, axis=0) > isa.cache_bytes
+        reread = np.cumsum(revisited * (calls - 1), axis=0) * outgrown
+        cost = np.cumsum(costs + sliding[:, None], axis=0) + reread * isa.flash_cost
+        # A slow tensor is written once and read once, each at about the price of flash.
+        cost += 2 * isa.flash_cost * sum(tensor.nbytes for tensor in sink.results if pricing.is_slow(tensor))
+        if not (pricing.may_outgrow_cache or self.yielding):
+            cost[outgrown] = math.inf
+
+        lines = np.cumsum([0, *(run.stream.capacity.get(layer.results[0], 0) for layer in run.layers[1:])])
+        fresh = {x.root for x in sink.results if x.root.first == last and not (x.is_state or pricing.is_slow(x))}
+        held = held_before[last - np.arange(count)] + sum(tensor.footprint for tensor in fresh) + lines
+        ram = held[:, None] + np.maximum.accumulate(scratch, axis=0) + accumulators[0]
+
+        overlaps = _overlaps(run, last, pricing, bool(works_in_place[0].all()))
+        saved = np.array([_saving(overlap, sink.results[0]) if overlap else 0 for overlap in overlaps])
+        saved *= not pricing.is_slow(sink.results[0])
+        moved = np.array([x.tensor.nbytes * isa.copy_cost * x.moves if x else math.inf for x in overlaps])
+        # The small charge settles a tie against an overlap that nothing needs.
+        rams, prices = np.stack([ram, ram - saved[:, None]]), np.stack([cost, cost + moved[:, None] + 1])
+        return Offers(run, rams, prices, indices.astype(np.int64), reread, overlaps)
+
+
+def _overlaps(run: Run, last: int, pricing: Pricing, works_in_place: bool) -> list[Overlap | None]:
+    """For each length of group, the operand that is best overwritten by its result."""
+    result, *others = run.layers[0].results
+    if others or not result.stands_alone:
+        return [None] * len(run.layers)
+    spent: dict[Tensor, Overlap] = {}
+    best: list[Overlap | None] = []
+    for layer in run.layers:
+        spent.pop(layer.results[0], None)
+        for tensor in (operand.tensor for operand in layer.operands if operand.tensor):
+            if tensor.stands_alone and tensor.last <= last and pricing.is_slow(tensor) == pricing.is_slow(result):
+                lead = 0 if works_in_place and tensor in run.stream.read_in_step else run.stream.leads[tensor]
+                spent[tensor] = Overlap(tensor, round_up(lead, max(tensor.alignment, result.alignment)))
+        choice = max(spent.values(), key=lambda overlap: _saving(overlap, result), default=None)
+        best.append(choice if choice and _saving(choice, result) > 0 else None)
+    return best
+
+
+def _saving(overlap: Overlap, result: Tensor) -> int:
+    return min(result.footprint - overlap.lead, overlap.tensor.footprint)
+
+
+def scratch_bytes(kernels: Sequence[Kernel]) -> int:
+    return round_up(max(kernel.scratch_bytes for kernel in kernels), 4)
+
+
+def accumulator_bytes(kernels: Sequence[Kernel]) -> int:
+    return round_up(max(kernel.accumulator_bytes for kernel in kernels), 4)
+
+
+def in_place(kernels: Sequence[Kernel]) -> bool:
+    return all(kernel.in_place for kernel in kernels)

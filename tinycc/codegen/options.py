@@ -1,0 +1,53 @@
+"""The choices that shape generated code without changing its numbers."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tinycc.errors import TinyccError
+
+
+class Objective(StrEnum):
+    SPEED = "speed"
+    RAM = "ram"
+    FLASH = "flash"
+
+    @classmethod
+    def named(cls, name: str) -> "Objective":
+        if name.lower() not in list(cls):
+            raise TinyccError(f"--optimize takes {', '.join(cls)}, not {name!r}")
+        return cls(name.lower())
+
+
+@dataclass(frozen=True)
+class CodegenOptions:
+    optimize: Objective = Objective.SPEED
+    ram: int | None = None
+    flash: int | None = None
+    slow_ram: int | None = None
+    stream_input: bool = False
+    keep_input: bool = False
+    yielding: bool = False
+    weights_section: str | None = None
+    weights_blob: bool = False
+
+    def __post_init__(self) -> None:
+        if self.stream_input and (self.keep_input or self.yielding):
+            other = "--keep-input" if self.keep_input else "--yielding"
+            raise TinyccError(f"--stream-input holds no image and returns after each row; leave out {other}")
+        if self.weights_section is not None:
+            if self.weights_blob:
+                raise TinyccError("--weights-blob takes the weights out of the firmware; leave out --weights-section")
+            if not re.fullmatch(r"[A-Za-z0-9_.]+", self.weights_section):
+                raise TinyccError(f"{self.weights_section!r} is not a section name; use letters, digits, _ and .")
+
+
+def parse_size(option: str, size: int | str | None) -> int | None:
+    """Bytes from a number, or from text such as "64K" or "1.5 MB", where K is 1,024."""
+    if size is None:
+        return None
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([km]?)(?:i?b)?", str(size).strip().lower())
+    count = int(float(match[1]) * {"": 1, "k": 1 << 10, "m": 1 << 20}[match[2]]) if match else 0
+    if count <= 0:
+        raise TinyccError(f"{option} takes a size such as 20000, 64K or 1.5M, not {size!r}")
+    return count

@@ -1,0 +1,99 @@
+"""Gives buffers their offsets. It knows sizes, lifetimes and ties, and nothing of operators."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+PLACEMENTS_TRIED = 20_000
+"""Of single buffers, over all attempts, so that the search takes the same time for any model."""
+MOST_ATTEMPTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """Live from time `first` to `last`, inclusive. One with a `tie` starts that many bytes above another buffer.
+
+    Ties are how data changes hands in place: the buffers on both sides are never live together.
+    """
+
+    size: int
+    first: int
+    last: int
+    alignment: int = 4
+    tie: "tuple[Buffer, int] | None" = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    offsets: Mapping[Buffer, int]
+    size: int
+    lower_bound: int
+    """The most bytes that are live at once."""
+
+
+def plan(buffers: Sequence[Buffer]) -> Plan:
+    """First fit, largest first. While that misses the lower bound, the block that ends highest goes earlier."""
+    bound, neighbours = lower_bound(buffers), _live_together(buffers)
+    blocks = sorted(_blocks(buffers), key=lambda block: -max(offset + x.size for x, offset in block.items()))
+    best = None
+    for attempt in range(min(MOST_ATTEMPTS, 1 + PLACEMENTS_TRIED // (len(buffers) + 1))):
+        offsets = _first_fit(blocks, neighbours)
+        ends = [max(offsets[buffer] + buffer.size for buffer in block) for block in blocks]
+        if best is None or max(ends) < best.size:
+            best = Plan(offsets, max(ends, default=0), bound)
+        if best.size <= bound:
+            break
+        highest = ends.index(max(ends))
+        blocks.insert(highest * (attempt % 3) // 3, blocks.pop(highest))
+    assert best
+    return best
+
+
+def lower_bound(buffers: Sequence[Buffer]) -> int:
+    changes = sorted([(x.first, x.size) for x in buffers] + [(x.last + 1, -x.size) for x in buffers])
+    return max(accumulate(change for _, change in changes), default=0)
+
+
+def _blocks(buffers: Sequence[Buffer]) -> list[dict[Buffer, int]]:
+    """The sets of tied buffers, each with its offset in the set. A buffer comes after the one it is tied to."""
+    blocks, block_of = [], {}
+    for buffer in buffers:
+        if buffer.tie:
+            other, distance = buffer.tie
+            block = block_of[buffer] = block_of[other]
+            block[buffer] = block[other] + distance
+        else:
+            block_of[buffer] = {buffer: 0}
+            blocks.append(block_of[buffer])
+    lowest = [min(block.values()) for block in blocks]
+    return [{x: offset - low for x, offset in block.items()} for block, low in zip(blocks, lowest, strict=True)]
+
+
+def _live_together(buffers: Sequence[Buffer]) -> Mapping[Buffer, list[Buffer]]:
+    neighbours = defaultdict(list)
+    live: list[Buffer] = []
+    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
+        live = [other for other in live if other.last >= buffer.first]
+        for other in live:
+            neighbours[buffer].append(other)
+            neighbours[other].append(buffer)
+        live.append(buffer)
+    return neighbours
+
+
+def _first_fit(blocks: Sequence[Mapping[Buffer, int]], neighbours: Mapping[Buffer, list[Buffer]]) -> dict[Buffer, int]:
+    offsets: dict[Buffer, int] = {}
+    for block in blocks:
+        barred = sorted(
+            (offsets[other] - inside - buffer.size, offsets[other] - inside + other.size)
+            for buffer, inside in block.items()
+            for other in neighbours[buffer]
+            if other in offsets
+        )
+        start, alignment = 0, max(buffer.alignment for buffer in block)
+        for low, high in barred:
+            if low < start < high:
+                start = high + -high % alignment
+        offsets |= {buffer: start + inside for buffer, inside in block.items()}
+    return offsets

@@ -1,0 +1,47 @@
+/* Copying by words, which a C library built for size does not do. */
+#ifndef TINYCC_MEMORY_H
+#define TINYCC_MEMORY_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __GNUC__
+typedef uint32_t __attribute__((may_alias)) tinycc_alias_word;
+#else
+typedef uint32_t tinycc_alias_word;
+#endif
+
+/* Every load comes before the stores, so the four words may overlap their destination. */
+#define TINYCC_MOVE_FOUR_WORDS(to, from)                                       \
+    do {                                                                       \
+        uint32_t a = (from)[0], b = (from)[1], c = (from)[2], d = (from)[3];   \
+        (to)[0] = a, (to)[1] = b, (to)[2] = c, (to)[3] = d;                    \
+    } while (0)
+
+/* Like memmove. */
+static inline void tinycc_move(void *to, const void *from, size_t bytes) {
+    if (((uintptr_t)to | (uintptr_t)from | bytes) & 3) {
+        memmove(to, from, bytes);
+        return;
+    }
+    tinycc_alias_word *out = (tinycc_alias_word *)to, *end = out + bytes / 4;
+    const tinycc_alias_word *in = (const tinycc_alias_word *)from;
+    if ((uintptr_t)to - (uintptr_t)from >= bytes) {
+        for (tinycc_alias_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {
+            TINYCC_MOVE_FOUR_WORDS(out, in);
+            TINYCC_MOVE_FOUR_WORDS(out + 4, in + 4);
+        }
+        while (out != end) *out++ = *in++;
+    } else {
+        in += bytes / 4;
+        for (tinycc_alias_word *stop = end - bytes / 32 * 8; end != stop;) {
+            end -= 8, in -= 8;
+            TINYCC_MOVE_FOUR_WORDS(end + 4, in + 4);
+            TINYCC_MOVE_FOUR_WORDS(end, in);
+        }
+        while (end != out) *--end = *--in;
+    }
+}
+
+#endif

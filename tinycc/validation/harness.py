@@ -1,0 +1,110 @@
+"""Builds generated code into a test program and runs it, natively or in an emulator."""
+
+import struct
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.codegen.sources import Sources
+from tinycc.compiler.graph import Value
+from tinycc.compiler.types import Array
+from tinycc.errors import ToolError
+from tinycc.targets.toolchain import Count, Toolchain, require_installed
+
+Sample = Sequence[Array]
+"""One array for each input."""
+
+TRACE_HEADER = struct.Struct("<4I")
+SLOWEST_EMULATION = 100_000
+"""Units of cost a second, far below what a busy machine manages. It sets the time limit."""
+
+
+class Mode(Enum):
+    RUN = "RUN"
+    TRACE = "TRACE"
+    PROFILE = "PROFILE"
+
+
+class Trace(NamedTuple):
+    """One run. Rows that no later layer needs are not computed, and are masked."""
+
+    layers: dict[Value, np.ma.MaskedArray[tuple[int, ...], np.dtype[np.generic]]]
+    outputs: list[Array]
+
+
+class Firmware:
+    """Each call starts from the initial state and feeds its samples in sequence."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        mode: Mode = Mode.RUN,
+        flags: Sequence[str] = ("-O2",),
+        toolchain: Toolchain | None = None,
+    ) -> None:
+        self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
+        require_installed(self.toolchain)
+        self._folder = tempfile.TemporaryDirectory(prefix="tinycc-")
+        self._work = Path(self._folder.name)
+        files = {f"model/{name}": data for name, data in sources.files.items()}
+        files["harness.c"] = sources.render("harness.c").encode()
+        (self._work / "model").mkdir()
+        for name, data in files.items():
+            (self._work / name).write_bytes(data)
+        c_files = [self._work / name for name in files if name.endswith(".c")]
+        self.path = self.toolchain.build(c_files, [*flags, f"-D{sources.name.upper()}_{mode.value}"], self._work)
+
+    def run(self, samples: Iterable[Sample]) -> list[Array]:
+        """Each output, with a first axis over the samples."""
+        count, seconds = self._feed(samples)
+        self.toolchain.run(self.path, self._work, seconds)
+        ports = self.sources.outputs
+        record = np.dtype([(port.role, port.type.dtype.numpy, (port.type.size,)) for port in ports])
+        records = np.fromfile(self._work / "output.bin", record) if count else np.empty(0, record)
+        if len(records) != count:
+            raise ToolError(f"the firmware stopped after {len(records)} of {count} samples")
+        return [records[port.role].reshape(count, *port.type.shape).copy() for port in ports]
+
+    def trace(self, samples: Iterable[Sample]) -> Iterator[Trace]:
+        count, seconds = self._feed(samples)
+        self.toolchain.run(self.path, self._work, seconds)
+        stages, ports = self.sources.program.stages, self.sources.outputs
+        with (self._work / "output.bin").open("rb") as file:
+            for _ in range(count):
+                trace = Trace({}, [])
+                while len(trace.outputs) < len(ports):
+                    if not (header := file.read(TRACE_HEADER.size)):
+                        raise ToolError("the firmware stopped in the middle of a sample")
+                    layer, result, offset, size = TRACE_HEADER.unpack(header)
+                    if layer == len(stages):
+                        type = ports[result].type
+                        trace.outputs.append(np.frombuffer(file.read(size), type.dtype.numpy).reshape(type.shape))
+                        continue
+                    value = stages[layer].layer.node.outputs[result]
+                    dtype = value.type.dtype.numpy
+                    if value not in trace.layers:
+                        trace.layers[value] = np.ma.masked_all(value.type.size, dtype)
+                    band = slice(offset // dtype.itemsize, (offset + size) // dtype.itemsize)
+                    trace.layers[value][band] = np.frombuffer(file.read(size), dtype)
+                yield trace
+
+    def profile(self, sample: Sample) -> Mapping[int, Count]:
+        """By layer."""
+        return self.toolchain.profile(self.path, self._work, self._feed([sample])[1])
+
+    def _feed(self, samples: Iterable[Sample]) -> tuple[int, float]:
+        """Write input.bin. Returns the number of samples and the time that they may take."""
+        sources, count = self.sources, 0
+        (self._work / "output.bin").unlink(missing_ok=True)
+        with (self._work / "input.bin").open("wb") as file:
+            if blobs := [data for name, data in sources.files.items() if name.endswith(".bin")]:
+                file.write(blobs[0 if self.toolchain is sources.target.isa.toolchain else -1])
+            for sample in samples:
+                arrays = [*sample[1:], sample[0]] if sources.options.stream_input else sample
+                file.writelines([b"\1", *(array.tobytes() for array in arrays)])
+                count += 1
+        return count, 60 + count * sources.program.cost / SLOWEST_EMULATION

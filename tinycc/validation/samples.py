@@ -1,0 +1,74 @@
+"""Inputs for a model: seeded random ones, or the user's arrays made to fit its ports."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinycc.compiler.fixed_point import quantize
+from tinycc.compiler.graph import Value
+from tinycc.compiler.types import Array, DType, Shape
+from tinycc.errors import TinyccError
+
+LARGEST_INDEX = 9
+"""Wide integers with no scale are usually tokens or indices, which must stay small."""
+
+
+def random_samples(inputs: Sequence[Value], count: int, seed: int = 0) -> list[list[Array]]:
+    """Their amplitude falls from one to the next, so that not all of them saturate the model."""
+    random = np.random.default_rng(seed)
+
+    def draw(value: Value, amplitude: float) -> Array:
+        type = value.type
+        spread = random.uniform(-amplitude, amplitude, type.shape)
+        if type.dtype == DType.BOOL:
+            return np.asarray(spread > 0)
+        if not type.dtype.is_float:
+            least, greatest = type.dtype.bounds if type.quant or type.dtype.itemsize <= 2 else (0, LARGEST_INDEX)
+            spread = np.floor(least + (spread + 1) / 2 * (greatest - least + 1))
+        return np.asarray(spread).astype(type.dtype.numpy)
+
+    return [[draw(value, 0.5 ** (index % 4)) for value in inputs] for index in range(count)]
+
+
+def fit_samples(inputs: Sequence[Value], arrays: Sequence[ArrayLike]) -> list[tuple[Array, ...]]:
+    """One array for each input, holding one sample or a first axis of them, as a list of samples."""
+    if len(arrays) != len(inputs):
+        names = ", ".join(repr(value.name) for value in inputs)
+        raise TinyccError(f"the model takes {len(inputs)} inputs ({names}), and {len(arrays)} were given")
+    columns = [_fit(value, np.asarray(array)) for value, array in zip(inputs, arrays, strict=True)]
+    if len({len(column) for column in columns}) > 1:
+        raise TinyccError(f"the inputs hold {[len(column) for column in columns]} samples; give as many for each")
+    return list(zip(*columns, strict=True)) if columns else [()]
+
+
+def holds_one_sample(value: Value, array: ArrayLike) -> bool:
+    return _fits(np.shape(array), value.type.shape)
+
+
+def _fit(value: Value, array: Array) -> Array:
+    """Floats are real values, which a quantized port takes quantized. Integers are stored values."""
+    type = value.type
+    if not (_fits(array.shape, type.shape) or _fits(array.shape[1:], type.shape)):
+        raise TinyccError(
+            f"input {value.name!r} is a {type}, which an array of shape {list(array.shape)} does not fit; "
+            "give that shape, or a first axis of such samples"
+        )
+    if array.dtype.kind not in "biuf":
+        raise TinyccError(f"input {value.name!r} takes numbers, not {array.dtype}")
+    if type.quant and array.dtype.kind == "f":
+        if np.isnan(array).any():
+            raise TinyccError(f"input {value.name!r} is quantized and cannot take NaN; fill in the missing values")
+        return quantize(array, type).reshape(-1, *type.shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        stored = array.astype(type.dtype.numpy, copy=False)
+    if not type.dtype.is_float and not np.array_equal(stored, array):
+        way_out = "give floats to have them quantized" if type.quant else "convert them first"
+        raise TinyccError(f"input {value.name!r} is a {type}, which cannot hold these {array.dtype} values; {way_out}")
+    return stored.reshape(-1, *type.shape)
+
+
+def _fits(given: Shape, port: Shape) -> bool:
+    """Axes of length 1 may be left out, and a sample may be flat, but another layout is never guessed."""
+    lengths, wanted = ([length for length in shape if length != 1] for shape in (given, port))
+    return lengths in (wanted, [np.prod(port)])
