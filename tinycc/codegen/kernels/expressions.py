@@ -1,0 +1,230 @@
+"""Scalar C expressions that behave like NumPy's elements.
+
+An integer expression knows its range. That keeps arithmetic in 32 bits where they are enough, and makes it wrap as
+NumPy's does, without undefined behaviour, only where it can overflow.
+"""
+
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from tinycc.codegen.kernels.source import literal
+from tinycc.compiler.types import DType
+from tinycc.targets.kernel import c_type
+
+LONGEST_INLINE_TEXT = 48
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def _method(function: Callable[..., "Expr"], symbol: str, reflected: bool = False) -> Callable[[Any, Any], "Expr"]:
+    return lambda a, b: function(symbol, b, a) if reflected else function(symbol, a, b)
+
+
+def arithmetic(symbol: str, a: Any, b: Any) -> "Expr":
+    dtype, a, b = promote(a, b)
+    neutral = int(symbol == "*")
+    if b.constant == neutral:
+        return a.like(dtype)
+    if symbol != "*" and b.constant is not None and -(1 << 31) < b.constant < 0:
+        return arithmetic("+" if symbol == "-" else "-", a.like(dtype), -b.constant)
+    if dtype.is_float:
+        return Expr(f"{{0}} {symbol} {{1}}", (a, b), dtype)
+    corners = [_ARITHMETIC[symbol](*pair) for pair in product((a.low, a.high), (b.low, b.high))]
+    result = Expr(f"{{0}} {symbol} {{1}}", (a, b), dtype, min(corners), max(corners))
+    if dtype == DType.BOOL:
+        return compare("!=", result, 0)
+    if result.fits(dtype):
+        return result.in_own_width()
+    unsigned = "uint64_t" if dtype == DType.INT64 else "uint32_t"
+    return Expr.of(dtype, f"({c_type(dtype)})(({unsigned}){{0}} {symbol} ({unsigned}){{1}})", a, b)
+
+
+def compare(symbol: str, a: Any, b: Any) -> "Expr":
+    dtype, a, b = promote(a, b)
+    if not dtype.is_float:  # Compilers warn of a comparison that the types decide.
+        test = _COMPARISONS.get(symbol)
+        if test and test(a.low, b.high) == test(a.high, b.low):
+            return Expr.number(test(a.low, b.high), DType.BOOL)
+        if a.high < b.low or b.high < a.low:
+            return Expr.number(symbol == "!=", DType.BOOL)
+    return Expr.of(DType.BOOL, f"{{0}} {symbol} {{1}}", a, b)
+
+
+def bitwise(symbol: str, a: Any, b: Any) -> "Expr":
+    dtype, a, b = promote(a, b)
+    reach = 1 << int(max(a.high, b.high, ~int(a.low), ~int(b.low))).bit_length()
+    masks = [x.high for x in (a, b) if x.low >= 0]
+    low = 0 if len(masks) == 2 or (masks and symbol == "&") else -reach
+    high = min(masks) if masks and symbol == "&" else reach - 1
+    return Expr(f"{{0}} {symbol} {{1}}", (a, b), dtype, low, high).in_own_width()
+
+
+def shift(symbol: str, a: Any, b: Any) -> "Expr":
+    """A count that is not a constant must be below 31."""
+    dtype, a, b = promote(a, b)
+    least, most = (int(min(max(count, 0), 30)) for count in (b.low, b.high))
+    if b.constant is not None:
+        least = most = min(int(b.constant), 62 if symbol == "<<" else 8 * a.storage.itemsize - 1)
+        b = Expr.number(least, dtype)
+    if symbol == "<<":
+        return a * (1 << least if least == most else Expr("1 << {0}", (b,), dtype, 1 << least, 1 << most))
+    corners = [int(x) >> count for x in (a.low, a.high) for count in (least, most)]
+    return Expr("{0} >> {1}", (a, b), dtype, min(corners), max(corners)).in_own_width() if most else a
+
+
+@dataclass(frozen=True, eq=False)
+class Expr:
+    """`template` with its operands put in. `dtype` is NumPy's; C holds it as `storage`. A float may also be NaN."""
+
+    template: str
+    operands: tuple["Expr", ...]
+    dtype: DType
+    low: float = -math.inf
+    high: float = math.inf
+    cost: float = 1
+
+    __array_ufunc__ = None  # NumPy's scalars then leave their operators to ours.
+
+    @classmethod
+    def of(cls, dtype: DType, template: str, *operands: "Expr", cost: float = 1) -> "Expr":
+        """One that may have any value of its type."""
+        bounds = (-math.inf, math.inf) if dtype.is_float else (0, 1) if dtype == DType.BOOL else dtype.bounds
+        return cls(template, operands, dtype, *bounds, cost)
+
+    @classmethod
+    def number(cls, value: Any, dtype: DType) -> "Expr":
+        value = float(value) if dtype.is_float else int(value)
+        return cls(literal(value), (), dtype, value, value, 0)
+
+    @property
+    def constant(self) -> float | None:
+        return self.low if self.low == self.high and not self.operands else None
+
+    @property
+    def storage(self) -> DType:
+        return DType.FLOAT32 if self.dtype.is_float else DType.INT32 if self.fits(DType.INT32) else DType.INT64
+
+    def fits(self, dtype: DType) -> bool:
+        low, high = (0, 1) if dtype == DType.BOOL else dtype.bounds
+        return low <= self.low and self.high <= high
+
+    def like(self, dtype: DType) -> "Expr":
+        """The same number, under a type that holds it."""
+        if dtype == self.dtype:
+            return self
+        if self.constant is not None:
+            return Expr.number(self.constant, dtype)
+        if dtype.is_float == self.dtype.is_float:
+            return Expr("{0}", (self,), dtype, self.low, self.high, 0)
+        template = "(float){0}" if self.storage == DType.INT32 else "tinycc_from_int64({0})"
+        return Expr(template, (self,), dtype, self.low, self.high)
+
+    def in_own_width(self) -> "Expr":
+        """With the cast that makes C's result as wide as `storage`."""
+        wide = any(operand.storage == DType.INT64 for operand in self.operands)
+        if wide == (self.storage == DType.INT64):
+            return self
+        template = f"(int32_t)({self.template})" if wide else f"(int64_t){self.template}"
+        return Expr(template, self.operands, self.dtype, self.low, self.high, 2 * self.cost)
+
+    __add__, __radd__ = _method(arithmetic, "+"), _method(arithmetic, "+")
+    __sub__, __rsub__ = _method(arithmetic, "-"), _method(arithmetic, "-", reflected=True)
+    __mul__, __rmul__ = _method(arithmetic, "*"), _method(arithmetic, "*")
+    __and__, __rand__ = _method(bitwise, "&"), _method(bitwise, "&")
+    __or__, __ror__ = _method(bitwise, "|"), _method(bitwise, "|")
+    __lshift__, __rlshift__ = _method(shift, "<<"), _method(shift, "<<", reflected=True)
+    __rshift__, __rrshift__ = _method(shift, ">>"), _method(shift, ">>", reflected=True)
+    __lt__, __le__, __gt__, __ge__ = (_method(compare, symbol) for symbol in _COMPARISONS)
+
+    def __neg__(self) -> "Expr":
+        return Expr("-{0}", (self,), self.dtype) if self.dtype.is_float else 0 - self
+
+    def __truediv__(self, other: Any) -> "Expr":
+        a, b = (lift(x, DType.FLOAT32) for x in (self, other))
+        return a if b.constant == 1 else Expr.of(DType.FLOAT32, "{0} / {1}", a, b, cost=14)
+
+    def __rtruediv__(self, other: Any) -> "Expr":
+        return lift(other, DType.FLOAT32) / self
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced function cannot branch on a value")
+
+
+def lift(x: Any, dtype: DType | None = None) -> Expr:
+    """A number or an expression, as an expression of a type that holds it."""
+    if isinstance(x, Expr):
+        return x.like(dtype or x.dtype)
+    return Expr.number(x, dtype or _known(np.asarray(x).dtype))
+
+
+def promote(a: Any, b: Any) -> tuple[DType, Expr, Expr]:
+    """NumPy's type for a result of the two, and both as operands for it."""
+    dtype = _known(np.result_type(*(x.dtype.numpy if isinstance(x, Expr) else x for x in (a, b))))
+    return dtype, lift(a, dtype), lift(b, dtype)
+
+
+def _known(dtype: np.dtype[Any]) -> DType:
+    return DType.FLOAT32 if dtype.kind == "f" else DType(dtype.name)
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """The declarations that an expression needs, then its text."""
+
+    statements: list[str]
+    text: str
+    cost: float
+    names: set[str]
+    """The text of each expression that has no operands."""
+
+
+def render(root: Expr, letter: str = "t") -> Rendering:
+    """What is used twice, or is long, becomes a variable named by `letter`."""
+    uses: Counter[Expr] = Counter()
+    statements: list[str] = []
+    texts: dict[Expr, str] = {}
+
+    def count(expr: Expr, times: int) -> None:
+        if expr.template == "{0}":
+            count(expr.operands[0], times)
+            return
+        if expr not in uses:
+            for index, operand in enumerate(expr.operands):
+                count(operand, expr.template.count(f"{{{index}}}"))
+        uses[expr] += times
+
+    def visit(expr: Expr) -> str:
+        if expr.template == "{0}":
+            return visit(expr.operands[0])
+        if expr not in texts:
+            operands = list(map(visit, expr.operands))
+            if not expr.template.startswith("tinycc_"):
+                operands = [text if _is_primary(text) else f"({text})" for text in operands]
+            texts[expr] = expr.template.format(*operands)
+            if expr.operands and expr is not root and (uses[expr] > 1 or len(texts[expr]) > LONGEST_INLINE_TEXT):
+                statements.append(f"const {c_type(expr.storage)} {letter}{len(statements)} = {texts[expr]};")
+                texts[expr] = f"{letter}{len(statements) - 1}"
+        return texts[expr]
+
+    count(root, 1)
+    text = visit(root)
+    names = {expr.template for expr in uses if not expr.operands}
+    return Rendering(statements, text, sum(expr.cost for expr in uses), names)
+
+
+def _is_primary(text: str) -> bool:
+    """Whether it has no operator outside brackets, but for a cast."""
+    depth = 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == " " and not depth:
+            return False
+    return not text.startswith("-")

@@ -1,0 +1,100 @@
+/* Integer arithmetic with TensorFlow Lite Micro's rounding. Nothing here needs a compiler's support library. */
+#ifndef tinycc_FIXED_POINT_H
+#define tinycc_FIXED_POINT_H
+
+#include <stdint.h>
+
+static inline int32_t tinycc_min(int32_t a, int32_t b) { return a < b ? a : b; }
+
+static inline int32_t tinycc_max(int32_t a, int32_t b) { return a > b ? a : b; }
+
+static inline int32_t tinycc_clamp(int32_t x, int32_t low, int32_t high) {
+    return tinycc_min(tinycc_max(x, low), high);
+}
+
+/* a * b / 2^31, rounded half up. One of the two must be above INT32_MIN. */
+static inline int32_t tinycc_high_multiply(int32_t a, int32_t b) {
+    return (int32_t)(((int64_t)a * b + (1 << 30)) >> 31);
+}
+
+/* x / 2^bits for bits in [0, 31], rounded half away from zero. */
+static inline int32_t tinycc_rounding_shift(int32_t x, int bits) {
+    const uint32_t mask = ((uint32_t)1 << bits) - 1;
+    return (x >> bits) + (((uint32_t)x & mask) > (mask >> 1) + (x < 0));
+}
+
+/* x * mantissa * 2^(shift - 31), rounded twice. */
+static inline int32_t tinycc_rescale(int32_t x, int32_t mantissa, int shift) {
+    if (shift <= 0) return tinycc_rounding_shift(tinycc_high_multiply(x, mantissa), -shift);
+    return shift > 31 ? 0 : tinycc_high_multiply((int32_t)((uint32_t)x << shift), mantissa);
+}
+
+/* The same for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
+static inline int32_t tinycc_rescale_down(int32_t x, int32_t mantissa, int bits) {
+    const int64_t product = (int64_t)(2 * x) * mantissa;
+    const int32_t high = (int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31);
+    return (((high + (high >> 31)) >> bits) + 1) >> 1;
+}
+
+/* The same again, when negative results are clamped and so may be rounded any way. */
+static inline int32_t tinycc_rescale_positive(int32_t x, int32_t mantissa, int bits) {
+    const int64_t product = (int64_t)(2 * x) * mantissa;
+    return ((((int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31)) >> bits) + 1) >> 1;
+}
+
+/* The low word of x * mantissa / 2^bits for bits in [1, 63], rounded half up. */
+static inline int32_t tinycc_rescale_wide(int64_t x, int32_t mantissa, int bits) {
+    uint64_t product = (uint64_t)x * (uint32_t)mantissa;
+    if (bits > 32) return (int32_t)(((int64_t)((int32_t)(product >> 32) >> (bits - 33)) + 1) >> 1);
+    product += (uint32_t)1 << (bits - 1);
+    return (int32_t)((uint32_t)(product >> 32) << (32 - bits) | (uint32_t)product >> 1 >> (bits - 1));
+}
+
+static inline int tinycc_leading_zeros(uint32_t x) {
+    int count = x == 0;
+    for (int step = 16; step; step >>= 1) {
+        if (x >> (32 - step) == 0) {
+            x <<= step;
+            count += step;
+        }
+    }
+    return count;
+}
+
+/* 1 / x with 31 binary places, for x in [1, 2) with 31 too: three Newton-Raphson steps from 48/17 - 32/17 * x/2. */
+static inline int32_t tinycc_reciprocal(uint32_t x) {
+    const int32_t half = (int32_t)(x >> 1);
+    int32_t estimate = 1515870810 + tinycc_high_multiply(half, -1010580540);
+    for (int step = 0; step < 3; step++) {
+        estimate += 4 * tinycc_high_multiply(estimate, (1 << 29) - tinycc_high_multiply(half, estimate));
+    }
+    return estimate < 1 << 30 ? 2 * estimate : INT32_MAX;
+}
+
+/* sum / count, rounded half away from zero. */
+static inline int32_t tinycc_average(int32_t sum, uint32_t count) {
+    const int32_t magnitude = (int32_t)(((sum < 0 ? 0 - (uint32_t)sum : (uint32_t)sum) + count / 2) / count);
+    return sum < 0 ? -magnitude : magnitude;
+}
+
+/* C's a / b, but 0 for b = 0 and wrapping on overflow. */
+static inline int32_t tinycc_quotient(int32_t a, int32_t b) {
+    return b == 0 ? 0 : b == -1 ? (int32_t)(0 - (uint32_t)a) : a / b;
+}
+
+static inline int64_t tinycc_quotient64(int64_t a, int64_t b) {
+    const uint64_t divisor = b < 0 ? 0 - (uint64_t)b : (uint64_t)b;
+    uint64_t bits = a < 0 ? 0 - (uint64_t)a : (uint64_t)a, remainder = 0;
+    if (b == 0) return 0;
+    for (int step = 0; step < 64; step++) {
+        remainder = remainder << 1 | bits >> 63;
+        bits <<= 1;
+        if (remainder >= divisor) {
+            remainder -= divisor;
+            bits |= 1;
+        }
+    }
+    return (int64_t)((a < 0) != (b < 0) ? 0 - bits : bits);
+}
+
+#endif

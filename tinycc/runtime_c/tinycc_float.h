@@ -1,0 +1,217 @@
+/* Single-precision conversions and functions, so that generated code needs no libm. Every input has a result. */
+#ifndef tinycc_FLOAT_H
+#define tinycc_FLOAT_H
+
+#include <stdint.h>
+
+typedef union {
+    uint32_t bits;
+    float real;
+} tinycc_float_bits;
+
+static inline float tinycc_from_bits(uint32_t bits) {
+    tinycc_float_bits both;
+    both.bits = bits;
+    return both.real;
+}
+
+static inline uint32_t tinycc_bits(float real) {
+    tinycc_float_bits both;
+    both.real = real;
+    return both.bits;
+}
+
+static inline float tinycc_infinity(void) { return tinycc_from_bits(0x7f800000); }
+
+static inline float tinycc_nan(void) { return tinycc_from_bits(0x7fc00000); }
+
+static inline float tinycc_abs(float x) { return tinycc_from_bits(tinycc_bits(x) & 0x7fffffff); }
+
+/* x, negated if `sign` is negative. */
+static inline float tinycc_signed(float x, float sign) {
+    return tinycc_from_bits(tinycc_bits(x) ^ (tinycc_bits(sign) & 0x80000000));
+}
+
+/* 2^n for n in [-126, 127]. */
+static inline float tinycc_power_of_two(int32_t n) { return tinycc_from_bits((uint32_t)(n + 127) << 23); }
+
+static inline float tinycc_from_half(uint32_t half) {
+    const uint32_t sign = half >> 15 << 31, rest = half & 0x7fff;
+    if (rest - 0x400 < 0x7800) return tinycc_from_bits(sign | ((rest << 13) + (112 << 23)));
+    return tinycc_from_bits(sign | (rest < 0x400 ? tinycc_bits((float)rest * 0x1p-24f) : rest << 13 | 0x7f800000));
+}
+
+/* Rounds to nearest, ties to even. */
+static inline uint16_t tinycc_to_half(float x) {
+    const uint32_t sign = tinycc_bits(x) >> 31 << 15, rest = tinycc_bits(x) & 0x7fffffff;
+    if (rest >= 0x47800000) return (uint16_t)(sign | (rest > 0x7f800000 ? 0x7e00 : 0x7c00));
+    /* Adding a half leaves a subnormal's steps of 2^-24 in the lowest bits. */
+    if (rest < 0x38800000) return (uint16_t)(sign | (tinycc_bits(tinycc_abs(x) + 0.5f) & 0x7ff));
+    return (uint16_t)(sign | (rest - (112 << 23) + 0xfff + (rest >> 13 & 1)) >> 13);
+}
+
+/* Drops the fraction. What does not fit gives the least integer. */
+static inline int32_t tinycc_to_int32(float x) { return tinycc_abs(x) < 0x1p31f ? (int32_t)x : INT32_MIN; }
+
+static inline int64_t tinycc_to_int64(float x) {
+    const float size = tinycc_abs(x);
+    if (!(size < 0x1p63f)) return INT64_MIN;
+    const uint32_t high = (uint32_t)(size * 0x1p-32f), low = (uint32_t)(size - (float)high * 0x1p32f);
+    const int64_t whole = (int64_t)high << 32 | low;
+    return x < 0 ? -whole : whole;
+}
+
+static inline float tinycc_from_int64(int64_t x) {
+    uint64_t size = x < 0 ? 0 - (uint64_t)x : (uint64_t)x;
+    float unit = x < 0 ? -1.0f : 1.0f;
+    for (; size >> 32; unit *= 2) size = size >> 1 | (size & 1); /* The lowest bit remembers that more was lost. */
+    return (float)(uint32_t)size * unit;
+}
+
+/* The nearest integer to x, with ties away from zero, for |x| < 2^30. NaN gives 0. */
+static inline int32_t tinycc_nearest(float x) {
+    const int32_t halves = x == x ? (int32_t)(x + x) : 0;
+    return (halves + (halves >= 0)) >> 1;
+}
+
+static inline float tinycc_trunc(float x) { return tinycc_abs(x) < 0x1p23f ? (float)(int32_t)x : x; }
+
+static inline float tinycc_floor(float x) {
+    const float whole = tinycc_trunc(x);
+    return whole > x ? whole - 1 : whole;
+}
+
+static inline float tinycc_round_half_away(float x) {
+    return tinycc_abs(x) < 0x1p23f ? (float)tinycc_nearest(x) : x;
+}
+
+/* Ties go to the even neighbour. */
+static inline float tinycc_round(float x) {
+    const float away = tinycc_round_half_away(x);
+    return tinycc_abs(away - x) == 0.5f && ((int32_t)away & 1) ? tinycc_trunc(x) : away;
+}
+
+/* Exact, with the sign of a. */
+static inline float tinycc_fmod(float a, float b) {
+    const float divisor = tinycc_abs(b);
+    float rest = tinycc_abs(a), multiple = divisor;
+    if (!(rest < tinycc_infinity() && divisor > 0)) return tinycc_nan();
+    while (multiple + multiple <= rest) multiple += multiple;
+    for (; rest >= divisor; multiple *= 0.5f) {
+        if (rest >= multiple) rest -= multiple;
+    }
+    return tinycc_signed(rest, a);
+}
+
+/* With the sign of b. */
+static inline float tinycc_mod(float a, float b) {
+    const float rest = tinycc_fmod(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline float tinycc_floor_divide(float a, float b) {
+    if (b == 0) return a / b;
+    const float rest = tinycc_fmod(a, b);
+    const float nearly = (a - rest) / b - (float)(rest != 0 && (rest < 0) != (b < 0)), below = tinycc_floor(nearly);
+    return nearly - below > 0.5f ? below + 1 : below;
+}
+
+static inline float tinycc_sqrt(float x) {
+    if (!(x > 0 && x < tinycc_infinity())) return x < 0 ? tinycc_nan() : x;
+    const int tiny = x < 0x1p-100f;
+    if (tiny) x *= 0x1p64f;
+    /* Halving and negating the exponent guesses 1 / sqrt(x) within 9%. Newton's steps need no division. */
+    float inverse = tinycc_from_bits(0x5f400000 - (tinycc_bits(x) >> 1));
+    for (int step = 0; step < 3; step++) inverse *= 1.5f - 0.5f * x * inverse * inverse;
+    const float half = 0.5f * x * inverse, root = 2 * (half + (0.25f * x - half * half) * inverse);
+    return tiny ? root * 0x1p-32f : root;
+}
+
+/* e^r - 1 for |r| up to ln(2) / 2. */
+static inline float tinycc_exp_series(float r) {
+    return r + r * r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)))));
+}
+
+static inline float tinycc_exp(float x) {
+    if (!(tinycc_abs(x) < 104)) return x < 0 ? 0 : x + tinycc_infinity();
+    /* ln(2) comes in two parts, of which the first multiplies exactly. */
+    const int32_t n = (int32_t)(x * 1.44269504f + 256.5f) - 256;
+    const float r = x - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
+    return (1 + tinycc_exp_series(r)) * tinycc_power_of_two(n >> 1) * tinycc_power_of_two(n - (n >> 1));
+}
+
+static inline float tinycc_log(float x) {
+    if (!(x > 0 && x < tinycc_infinity())) return x == 0 ? -tinycc_infinity() : x < 0 ? tinycc_nan() : x;
+    const int tiny = x < 0x1p-126f;
+    /* x = 2^n * m with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
+    const uint32_t bits = tinycc_bits(tiny ? x * 0x1p24f : x);
+    const int32_t n = (int32_t)(bits - 0x3f3504f3) >> 23;
+    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = (m - 1) / (m + 1), q = s * s;
+    const float series = 2 * s + s * q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
+    return (float)(n - 24 * tiny) * 0.693147181f + series;
+}
+
+static inline float tinycc_tanh(float x) {
+    const float twice = 2 * tinycc_abs(x);
+    if (twice > 20) return tinycc_signed(1, x);
+    const float less_one = twice < 0.34f ? tinycc_exp_series(twice) : tinycc_exp(twice) - 1;
+    return tinycc_signed(less_one / (less_one + 2), x);
+}
+
+/* Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere. */
+static inline float tinycc_erf(float x) {
+    const float q = x * x;
+    if (q < 0.25f) {
+        const float tail = 1.0f / 10 + q * (-1.0f / 42 + q * (1.0f / 216 - q * (1.0f / 1320)));
+        return 1.12837917f * x * (1 + q * (-1.0f / 3 + q * tail));
+    }
+    const float t = 1 / (1 + 0.3275911f * tinycc_abs(x));
+    const float sum = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
+    return tinycc_signed(1 - t * sum * tinycc_exp(-q), x);
+}
+
+/* sin(r + quarters * pi / 2) for |r| up to pi / 4. */
+static inline float tinycc_sine_series(float r, uint32_t quarters) {
+    const float q = r * r;
+    const float size = quarters & 1
+        ? 1 + q * (-0.5f + q * (1.0f / 24 + q * (-1.0f / 720 + q * (1.0f / 40320))))
+        : r + r * q * (-1.0f / 6 + q * (1.0f / 120 + q * (-1.0f / 5040 + q * (1.0f / 362880))));
+    return quarters & 2 ? -size : size;
+}
+
+/* sin(|x| + quarters * pi / 2). Whole turns are dropped in integers, so a large x loses nothing. */
+static inline float tinycc_sine(float x, uint32_t quarters) {
+    static const uint32_t turns_per_radian[] = {0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410};
+    const uint32_t bits = tinycc_bits(x) & 0x7fffffff;
+    if (bits < 0x3f490000) return tinycc_sine_series(tinycc_abs(x), quarters);
+    if (bits >= 0x7f800000) return tinycc_nan();
+    const uint32_t mantissa = (bits & 0x7fffff) | 0x800000, first = (bits >> 23) - 118, skip = first % 32;
+    const uint32_t *word = turns_per_radian + first / 32;
+    const uint32_t high = word[0] << skip | word[1] >> 1 >> (31 - skip);
+    const uint32_t low = word[1] << skip | word[2] >> 1 >> (31 - skip);
+    const uint32_t turn = mantissa * high + (uint32_t)((uint64_t)mantissa * low >> 32);
+    const float r = (float)(int32_t)(turn << 2) * (1.57079633f * 0x1p-32f);
+    return tinycc_sine_series(r, quarters + ((turn + (1 << 29)) >> 30));
+}
+
+static inline float tinycc_sin(float x) { return tinycc_signed(tinycc_sine(x, 0), x); }
+
+static inline float tinycc_cos(float x) { return tinycc_sine(x, 1); }
+
+static inline float tinycc_power(float x, float y) {
+    const float size = tinycc_abs(x);
+    const int whole = tinycc_trunc(y) == y;
+    if (whole && tinycc_abs(y) <= 16) {
+        float result = 1, factor = y < 0 ? 1 / x : x;
+        for (int32_t n = (int32_t)tinycc_abs(y); n; n >>= 1, factor *= factor) {
+            if (n & 1) result *= factor;
+        }
+        return result;
+    }
+    if (x == 1) return 1;
+    if (x < 0 && !whole && size < tinycc_infinity()) return tinycc_nan();
+    const float result = size == 1 && whole ? 1 : tinycc_exp(y * tinycc_log(size));
+    return whole && (tinycc_to_int32(y) & 1) ? tinycc_signed(result, x) : result;
+}
+
+#endif
