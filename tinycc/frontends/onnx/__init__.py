@@ -4,10 +4,11 @@ from pathlib import Path
 
 from tinycc.compiler.graph import Graph
 from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.onnx.exporter import export
 from tinycc.frontends.onnx.importer import LOWERINGS, import_model
 from tinycc.frontends.onnx.reading import read_model
 
-__all__ = ["SUPPORTED", "import_model", "load"]
+__all__ = ["SUPPORTED", "export", "import_model", "load"]
 
 SUPPORTED = frozenset(LOWERINGS)
 """The operators that can be imported. Those outside ONNX's own domain start with theirs."""
