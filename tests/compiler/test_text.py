@@ -38,7 +38,7 @@ def test_any_names_and_data_come_back(names, dtype, data):
 def test_a_dump_leaves_out_large_constants_and_says_why_it_cannot_be_read():
     dump = to_text(parse(TEXT), weights=False)
     assert "const %table: int8[33] = ...\n" in dump
-    with pytest.raises(ModelError, match=r"line 19 .* weights were left out"):
+    with pytest.raises(ModelError, match=r"line 20 .* weights were left out"):
         parse(dump)
 
 
@@ -46,7 +46,7 @@ def test_a_dump_leaves_out_large_constants_and_says_why_it_cannot_be_read():
     ("old", "new", "message"),
     [
         ("tinycc-ir 1", "tinycc-ir 2", "upgrade tinycc"),
-        ("= pool(", "= swim(", "line 7 .* no operator 'swim'"),
+        ("= pool(", "= swim(", "line 8 .* no operator 'swim'"),
         ('kind="max"', 'kind="median"', "median"),
         ('kind="max"', 'kind="max", colour=3', "cannot take 'colour'"),
         ('kind="max", ', "", "missing .* 'kind'"),

@@ -15,6 +15,9 @@ from tinycc.compiler.operators import Operator, Reshape
 from tinycc.compiler.pass_manager import Pass
 from tinycc.compiler.verifier import verify_node
 
+DEEPEST = 64
+"""A node made by this many rules, each working on a node that the one before made, is left as it is."""
+
 Replacement = Node | Value | tuple[Value, ...] | None
 """Another node with the same results, values that equal the results, or None if the rule does not apply."""
 
@@ -48,6 +51,7 @@ class Rewriter(Builder):
         self._replaced: dict[Value, Value] = {}
         self._dropped: set[Node] = set()
         self._changed = False
+        self._depth = 0
 
     def producer(self, value: Value, *operators: type[Operator]) -> Node | None:
         """The node that computes `value`, if its operator is one of those."""
@@ -63,7 +67,10 @@ class Rewriter(Builder):
             return super().add(node)
         verify_node(node)
         self._uses.update(node.inputs)
-        return self._visit(node)
+        self._depth += 1
+        results = self._visit(node)
+        self._depth -= 1
+        return results
 
     def sweep(self) -> Graph:
         for node in self.source.nodes:
@@ -74,7 +81,7 @@ class Rewriter(Builder):
         return self._finish() if self._changed else self.source
 
     def _visit(self, node: Node) -> tuple[Value, ...]:
-        while replacement := self._first_replacement(node):
+        while self._depth < DEEPEST and (replacement := self._first_replacement(node)):
             self._changed = True
             if not isinstance(replacement, Node):
                 return self._forward(node, (replacement,) if isinstance(replacement, Value) else replacement)
@@ -128,7 +135,8 @@ class Rewriter(Builder):
             outputs.append(port)
         updates = [self._replaced.get(state.update, state.update) for state in self.source.states]
         states = [replace(s, update=renamed.get(new, new)) for s, new in zip(self.source.states, updates, strict=True)]
-        return without_dead_nodes(Graph(self.source.inputs, [_substitute(n, renamed) for n in nodes], outputs, states))
+        nodes = [_substitute(node, renamed) for node in nodes]
+        return without_dead_nodes(replace(self.source, nodes=nodes, outputs=outputs, states=states))
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,34 @@ from collections.abc import Collection
 
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.pass_manager import Dump, Pass, run_passes
+from tinycc.passes.canonicalize import Canonicalize
+from tinycc.passes.common_subexpressions import MergeCommonSubexpressions
+from tinycc.passes.dead_channels import RemoveDeadChannels
 from tinycc.passes.dead_code import RemoveDeadCode
 from tinycc.passes.fold_constants import FoldConstants
+from tinycc.passes.fold_scaling import FoldScaling
+from tinycc.passes.fuse_activations import FuseActivations
+from tinycc.passes.fuse_padding import FusePadding
+from tinycc.passes.layout import PropagateLayout
+from tinycc.passes.lookup_tables import BuildLookupTables
+from tinycc.passes.lower_quantization import LowerQuantization
+from tinycc.passes.order_operators import OrderOperators
 
 PIPELINE: tuple[Pass, ...] = (
     RemoveDeadCode(),
     FoldConstants(),
+    PropagateLayout(),
+    Canonicalize(),
+    MergeCommonSubexpressions(),
+    FuseActivations(),
+    FoldScaling(),
+    LowerQuantization(),
+    BuildLookupTables(),
+    PropagateLayout(),
+    FusePadding(),
+    Canonicalize(),
+    RemoveDeadChannels(),
+    OrderOperators(),
 )
 
 

@@ -10,6 +10,7 @@
 Angle brackets hold scales and zero points. `%x#1` is another value named "x". A state is declared like a constant, as
 `state %h: TYPE = DATA`, and is written by `update %h = %next`. Large data is a string: little-endian bytes in base64.
 Attributes are the fields of the operator's dataclass, less those at their defaults; a loop's body is in braces.
+The line `simulated` marks a graph that `simulates_quantization`.
 """
 
 from tinycc.compiler.text.parser import parse, read

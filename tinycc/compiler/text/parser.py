@@ -98,7 +98,9 @@ class _Parser:
         graph = Graph()
         waiting: dict[Value, State] = {}
         while self.token != end:
-            if self.accept("input"):
+            if self.accept("simulated"):
+                graph.simulates_quantization = True
+            elif self.accept("input"):
                 graph.inputs.append(self.define())
             elif self.accept("const"):
                 constant = self.define()

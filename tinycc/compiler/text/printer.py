@@ -38,6 +38,8 @@ class _Printer:
         return "".join(f"{line}\n" for line in self.lines(graph))
 
     def lines(self, graph: Graph) -> Iterator[str]:
+        if graph.simulates_quantization:
+            yield "simulated"
         for value in graph.inputs:
             yield f"input {self.define(value)}"
         for state in graph.states:

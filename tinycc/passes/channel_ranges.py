@@ -1,0 +1,111 @@
+"""Proves the range of each channel of each tensor, whatever the input."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.interpreter import evaluate
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Pad, Pool, Reduce, Reshape, Resize, Slice
+from tinycc.compiler.operators.window import POINTWISE
+from tinycc.compiler.types import Array, DType, TensorType
+from tinycc.passes.matching import centred, groups, is_padded, reshaped
+
+HUGE = 1e30
+"""Stands for any float, since infinity times a zero weight is not zero."""
+
+
+class Range(NamedTuple):
+    """The least and the greatest stored value at each index of the last axis."""
+
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, type: TensorType) -> "Range":
+        low, high = (-HUGE, HUGE) if type.dtype.is_float or type.dtype == DType.BOOL else type.dtype.bounds
+        return cls(np.full(type.shape[-1:] or 1, float(low)), np.full(type.shape[-1:] or 1, float(high)))
+
+    @property
+    def is_constant(self) -> Array:
+        return np.asarray((self.low == self.high) & (abs(self.low) < HUGE))
+
+
+def channel_ranges(graph: Graph) -> dict[Value, Range]:
+    ranges = {value: Range.of(value.type) for value in graph.sources}
+    for node in graph.nodes:
+        proved = None
+        if isinstance(node.op, Conv | Dense) and not node.inputs[0].is_constant:
+            proved = _weighted_range(node, node.op, ranges[node.inputs[0]])
+        elif isinstance(node.op, Elementwise | Lookup | Pad | Pool | Reduce | Reshape | Resize | Slice):
+            proved = _constant_channels(node, ranges)
+        ranges |= {value: proved or Range.of(value.type) for value in node.outputs}
+    return ranges
+
+
+def _weighted_range(node: Node, op: Conv | Dense, given: Range) -> Range | None:
+    x, weights, bias = node.inputs
+    low, high = (bound.reshape(groups(node), -1, 1) - x.type.zero_point for bound in given)
+    if is_padded(node):
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+    taps = centred(weights).reshape(groups(node), len(bias.array) // groups(node), -1, weights.type.shape[-1])
+    positive, negative = np.maximum(taps, 0).sum(axis=2), np.minimum(taps, 0).sum(axis=2)
+    sums = np.stack([positive @ low + negative @ high, positive @ high + negative @ low]).reshape(2, -1)
+    if x.type.dtype.is_float:
+        scales = np.array(weights.type.quant.scales) if weights.type.quant else 1
+        bounds = np.clip(sums * scales + bias.array, *op.clamp)
+        # A bound that rests on an unknown float is itself unknown, however small the weights.
+        return Range(*np.where(abs(bounds) > HUGE**0.5, np.sign(bounds) * HUGE, bounds))
+    sums += bias.array
+    # Rescaling keeps the order of sums only while nothing overflows.
+    reach = abs(sums).max(axis=0) * 2.0 ** np.maximum(op.multipliers(node.signature).shift, 0)
+    layer = replace(op, window=POINTWISE) if isinstance(op, Conv) else op
+    return Range(*np.where(reach < 2**31 - 1, _rescale(replace(node, op=layer), sums), Range.of(node.output.type)))
+
+
+def _rescale(node: Node, sums: Array) -> Array:
+    """The layer's own results for rows of sums, from a run with them as the bias and an input of zero."""
+    x, weights, bias = node.inputs
+    ones, count = (1,) * (weights.type.rank - 1), sums.shape[1]
+    types = (x.type.with_shape((1, *ones)), weights.type.with_shape((count, *ones)))
+    probe = Node(node.op, (*(Value("", type) for type in types), bias), (reshaped(node.output, (*ones, count)),))
+    operands = [np.full(type.shape, type.zero_point) for type in types]
+    return np.stack([evaluate(probe, [*operands, row.astype(np.int64)])[0].reshape(-1) for row in sums])
+
+
+def _constant_channels(node: Node, ranges: dict[Value, Range]) -> Range | None:
+    """Which channels stay constant through an operator that mixes none, found by running it."""
+    known = [ranges[x].is_constant for x in node.inputs if x in ranges]
+    output = node.output.type
+    if not known or not all(map(np.any, known)) or not output.rank or not _keeps_channels_apart(node):
+        return None
+    operands = [
+        np.broadcast_to(np.where(ranges[x].is_constant, ranges[x].low, 0).astype(x.type.dtype.numpy), x.type.shape or 1)
+        if x in ranges
+        else x.array
+        for x in node.inputs
+    ]
+    rows = evaluate(node, operands)[0].reshape(-1, output.shape[-1]).astype(np.float64)
+    stays = np.all([np.resize(mask, output.shape[-1]) for mask in known], axis=0) & (rows == rows[0]).all(axis=0)
+    return Range(*np.where(stays, rows[0], Range.of(output)))
+
+
+def _keeps_channels_apart(node: Node) -> bool:
+    if isinstance(node.op, Reshape):
+        return node.output.type.shape[-1] % (node.inputs[0].type.shape or (1,))[-1] == 0
+    return is_channelwise(node)
+
+
+def is_channelwise(node: Node) -> bool:
+    """Whether each index of the result's last axis depends only on the same index of the operands."""
+    match node.op:
+        case Elementwise() | Lookup() | Pool() | Resize():
+            return node.output.type.rank > 0
+        case Pad(pads=[*_, (0, 0)]):
+            return True
+        case Slice(steps=[*_, 1], shape=[*_, length]):
+            return length == node.inputs[0].type.shape[-1]
+        case Reduce(axes=axes):
+            return node.output.type.rank - 1 not in (*axes, -1)
+    return False

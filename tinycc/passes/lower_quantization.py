@@ -1,0 +1,85 @@
+"""Turns simulated quantization, as ONNX's QDQ form and quantization-aware training leave it, into integer layers."""
+
+from dataclasses import dataclass
+
+from tinycc.compiler.fixed_point import dequantize, quantize
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.operators import ArgReduce, Elementwise, Gather, Operator, Pad, Scan
+from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
+from tinycc.compiler.types import DType
+from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_changes_of_sign, merge_reshapes
+from tinycc.passes.fuse_activations import fuse_clamp
+from tinycc.passes.integer_layers import compute_in_integers, convert, on_stored_values, only_selects, signed
+from tinycc.passes.matching import CONVERT, is_clamped
+
+
+def _stored(rewriter: Rewriter, x: Value) -> Value | None:
+    """The quantized tensor that `x` is the float form of."""
+    node = rewriter.producer(x, Elementwise)
+    dequantizes = node and node.op == CONVERT and x.type.dtype == DType.FLOAT32 and node.inputs[0].type.quant
+    return node.inputs[0] if node and dequantizes else None
+
+
+def _data_and_indices(node: Node) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
+    count = 1 if isinstance(node.op, Gather) else len(node.inputs)
+    return node.inputs[:count], node.inputs[count:]
+
+
+@rule(Operator)
+def dequantize_later(rewriter: Rewriter, node: Node, op: Operator) -> Replacement:
+    if not (only_selects(op) or isinstance(op, ArgReduce)) or is_clamped(node):
+        return None
+    data, indices = _data_and_indices(node)
+    stored = [source for x in data if (source := _stored(rewriter, x))]
+    if len(stored) < len(data) or not all(x.type.same_elements(stored[0].type) for x in stored):
+        return None
+    type = stored[0].type
+    if isinstance(op, ArgReduce):
+        return recompute(node, op, *stored)
+    if isinstance(op, Pad) and dequantize(quantize(op.fill, type), type) != op.fill:
+        return None
+    stored = [convert(rewriter, x, signed(type)) for x in stored]
+    return recompute(node, CONVERT, rewriter.apply(on_stored_values(op, signed(type)), *stored, *indices))
+
+
+@rule(Elementwise)
+def compute_quantized(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
+    x, result = node.inputs[0], node.output.type
+    if op.function != "convert" or x.type.dtype != DType.FLOAT32 or not result.quant:
+        return None
+    if stored := _stored(rewriter, x):
+        return recompute(node, op, stored)
+    layer = rewriter.sole_producer(x, Operator)
+    if not layer or isinstance(layer.op, Scan):
+        return None
+    if only_selects(layer.op):
+        data, indices = _data_and_indices(layer)
+        operands = [convert(rewriter, value, signed(result)) for value in data]
+        made: Value | None = rewriter.apply(on_stored_values(layer.op, signed(result)), *operands, *indices)
+    else:
+        operands = [_stored(rewriter, value) or value for value in layer.inputs]
+        is_ready = all(value.is_constant or value.type.quant for value in operands)
+        made = compute_in_integers(rewriter, layer.op, operands, signed(result)) if is_ready else None
+    return made and recompute(node, op, made)
+
+
+@dataclass(frozen=True)
+class LowerQuantization(RewritePass):
+    """A float operator between dequantization and quantization becomes the integer operator that it stands for.
+
+    Results may move by a step. So this applies only where the graph `simulates_quantization`: in a TFLite model the
+    same pattern means what it says.
+    """
+
+    name = "lower-quantization"
+    rules = (
+        dequantize_later,
+        compute_quantized,
+        merge_changes_of_sign,
+        drop_idle_arithmetic,
+        merge_reshapes,
+        fuse_clamp,
+    )
+
+    def run(self, graph: Graph) -> Graph:
+        return super().run(graph) if graph.simulates_quantization else graph
