@@ -18,6 +18,9 @@ from tinycc.targets.kernel import Kernel, Routine, c_type
 LAYER_CODE_BYTES = 72
 """Estimated, for a layer's call and its case in the switch."""
 
+ACTION_SPACING = 17
+"""Too sparse for a jump table, after which clang for Xtensa misplaces the next function's literals."""
+
 
 @dataclass
 class Definition:
@@ -70,6 +73,7 @@ class Module:
     constants: ConstantPool = field(default_factory=ConstantPool)
     routines: dict[str, Definition] = field(default_factory=dict)
     headers: dict[str, None] = field(default_factory=lambda: {"tinycc_memory.h": None})
+    guards: dict[str, None] = field(default_factory=dict)
     procedures: list[Procedure] = field(default_factory=list)
     code_bytes: int = 0
     """Estimated, on the target."""
@@ -131,6 +135,7 @@ class Module:
                 source = f"static void {stem}_run(uint8_t *at, uint8_t *arena);\n{source}"
             routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
             self.headers |= dict.fromkeys(code.headers)
+            self.guards |= {kernel.guard: None} if kernel.guard else {}
             self._define(routine, build, kernel.code_bytes)
             values = [value if type == "int " else f"({type})({value})" for type, _, value in parameters]
             return f"{routine.name}({', '.join(values)});"
@@ -181,5 +186,5 @@ def _identifiers(body: str) -> set[str]:
 def _record(step: Band | Move, layers: int) -> list[int]:
     """An action and its words. Actions past the layers are moves in the arena and in the slow memory."""
     if isinstance(step, Move):
-        return [layers + step.to.slow, step.to.offset, step.source.offset, step.size]
-    return [step.stage.index, *(step.fields[index] for index in step.stage.varying_fields)]
+        return [(layers + step.to.slow) * ACTION_SPACING, step.to.offset, step.source.offset, step.size]
+    return [step.stage.index * ACTION_SPACING, *(step.fields[index] for index in step.stage.varying_fields)]

@@ -57,7 +57,8 @@ def lower_bound(buffers: Sequence[Buffer]) -> int:
 
 def _blocks(buffers: Sequence[Buffer]) -> list[dict[Buffer, int]]:
     """The sets of tied buffers, each with its offset in the set. A buffer comes after the one it is tied to."""
-    blocks, block_of = [], {}
+    blocks = []
+    block_of: dict[Buffer, dict[Buffer, int]] = {}
     for buffer in buffers:
         if buffer.tie:
             other, distance = buffer.tie

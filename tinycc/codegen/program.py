@@ -100,7 +100,7 @@ class Program:
                 yield Move(moved[overlap.tensor], self.place(overlap.tensor), overlap.tensor.footprint)
         stages = {}
         for layer, kernels in zip(group.layers, group.kernels, strict=True):
-            operands = [x.tensor and (moved.get(x.tensor) or self.place(x.tensor)) for x in layer.operands]
+            operands = [moved.get(x.tensor, self.place(x.tensor)) if x.tensor else None for x in layer.operands]
             results = [self.place(tensor) for tensor in layer.results]
             working = places.get(("scratch", time)), places.get(("sums", time))
             stages[layer] = Stage(len(self.stages), time, layer, *kernels, operands, results, *working)

@@ -11,7 +11,7 @@ import jinja2
 
 from tinycc.codegen import c_text
 from tinycc.codegen.fitting import fit
-from tinycc.codegen.functions import Module
+from tinycc.codegen.functions import ACTION_SPACING, Module
 from tinycc.codegen.layers import Tensor
 from tinycc.codegen.memory import Place
 from tinycc.codegen.options import CodegenOptions
@@ -167,5 +167,5 @@ def _environment() -> jinja2.Environment:
         "initializer": c_text.initializer,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"Build": Build}
+    environment.globals |= {"Build": Build, "ACTION_SPACING": ACTION_SPACING}
     return environment

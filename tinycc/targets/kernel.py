@@ -79,6 +79,9 @@ class Kernel:
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
 
+    guard: str = ""
+    """A preprocessor condition that it needs beyond its instruction set's, such as an FPU."""
+
 
 def c_type(dtype: DType | np.dtype[np.generic]) -> str:
     """Half floats travel as their bits, since C99 has no type for them."""

@@ -87,7 +87,7 @@ class Firmware:
                     value = stages[layer].layer.node.outputs[result]
                     dtype = value.type.dtype.numpy
                     if value not in trace.layers:
-                        trace.layers[value] = np.ma.masked_all(value.type.size, dtype)
+                        trace.layers[value] = np.ma.MaskedArray(np.zeros(value.type.size, dtype), mask=True)
                     band = slice(offset // dtype.itemsize, (offset + size) // dtype.itemsize)
                     trace.layers[value][band] = np.frombuffer(file.read(size), dtype)
                 yield trace
