@@ -161,6 +161,11 @@ def _thresholded_relu(layer: Layer) -> Value:
     return emit("select", emit("greater", x, layer.real("alpha", 1.0)), x, 0.0)
 
 
+def _tan(layer: Layer) -> Value:
+    emit, x = layer.builder.elementwise, layer.input()
+    return emit("div", emit("sin", x), emit("cos", x))
+
+
 def _cast(layer: Layer, dtype: DType) -> Value:
     layer.discard("saturate", "round_mode")  # Both concern only 8-bit floats.
     return cast(layer.builder, layer.input(), dtype)
@@ -186,6 +191,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Relu": lambda layer: layer.builder.elementwise("convert", layer.input(), clamp=(0.0, math.inf)),
     "Selu": _selu,
     "Swish": _swish,
+    "Tan": _tan,
     "ThresholdedRelu": _thresholded_relu,
     "com.microsoft.Gelu": function("gelu"),
 }

@@ -4,7 +4,9 @@ import numpy as np
 
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
+from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import linear, shapes
+from tinycc.frontends.lowering.einsum import einsum
 from tinycc.frontends.onnx.layer import Layer, Lowering
 
 
@@ -36,4 +38,22 @@ def gemm(layer: Layer) -> Value:
     return builder.elementwise("add", product, offset) if offset else product
 
 
-LOWERINGS: dict[str, Lowering] = {"Gemm": gemm, "MatMul": matmul}
+def _cumulative_sum(layer: Layer) -> Value:
+    """A product with a triangle of ones, unless it can be folded."""
+    builder, axis = layer.builder, int(layer.array(1).item())
+    x, exclusive = shapes.move_axis(builder, layer.input(), axis, -1), layer.integer("exclusive", 0)
+    order, length = slice(None, None, -1 if layer.integer("reverse", 0) else 1), x.type.shape[-1]
+    if x.is_constant:
+        sums = Value.constant(np.cumsum(x.array[..., order], -1, x.array.dtype)[..., order] - x.array * bool(exclusive))
+    else:
+        verify_type(x.type.with_shape((length, length)))
+        sums = linear.dense(builder, x, np.tri(length, k=-bool(exclusive), dtype=np.float32)[order, order])
+    return shapes.move_axis(builder, sums, -1, axis)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "CumSum": _cumulative_sum,
+    "Einsum": lambda layer: einsum(layer.builder, layer.text("equation", ""), layer.all_inputs()),
+    "Gemm": gemm,
+    "MatMul": matmul,
+}

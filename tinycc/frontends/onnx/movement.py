@@ -10,11 +10,13 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Gather, Pad
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import Array, DType, Shape
+from tinycc.compiler.operators.window import Pair
+from tinycc.compiler.types import Array, DType, Shape, TensorType
+from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
 from tinycc.frontends.onnx.layer import UNSIGNED_OFFSET, Layer, Lowering, Operand
 
-PAD_MODES: tuple[Literal["constant", "reflect", "edge"], ...] = ("constant", "reflect", "edge")
+PAD_MODES: tuple[Literal["constant", "reflect", "edge", "wrap"], ...] = ("constant", "reflect", "edge", "wrap")
 
 
 def _slice(layer: Layer) -> Operand:
@@ -58,7 +60,17 @@ def _pad(layer: Layer) -> Operand:
     mode = layer.choice("mode", *PAD_MODES)
     cropped = shapes.pad_or_crop(builder, x.value, [(min(before, 0), min(after, 0)) for before, after in pairs])
     pads = tuple((max(before, 0), max(after, 0)) for before, after in pairs)
+    if mode == "wrap":
+        return Operand(_wrap(builder, cropped, pads), x.shifted)
     return Operand(builder.apply(Pad(pads, fill, mode), cropped) if any(map(any, pads)) else cropped, x.shifted)
+
+
+def _wrap(builder: Builder, x: Value, pads: Sequence[Pair]) -> Value:
+    for axis, ((before, after), length) in enumerate(zip(pads, x.type.shape, strict=True)):
+        require(max(before, after) <= length, "it wraps around more than once")
+        tail, head = (shapes.index_axis(builder, x, axis, end) for end in (slice(length - before, None), slice(after)))
+        x = shapes.concat(builder, [tail, x, head], axis)
+    return x
 
 
 def _wrapped(indices: Array, lengths: int | Shape) -> Array:
@@ -140,6 +152,14 @@ def _blocks(layer: Layer, spread: bool) -> Operand:
     return layer.move(rearrange)
 
 
+def _reverse_sequence(layer: Layer) -> Operand:
+    layer.discard("batch_axis")
+    axis = layer.integer("time_axis", 0)
+    is_whole = np.all(layer.array(1) == layer.operand(0).value.type.shape[axis])
+    require(is_whole, "sequences of different lengths are not supported")
+    return layer.move(lambda x: shapes.index_axis(layer.builder, x, axis, slice(None, None, -1)))
+
+
 def _trilu(layer: Layer) -> Value:
     x, diagonal = layer.input(), int(layer.array(1).item()) if layer.has(1) else 0
     rows, columns = x.type.shape[-2:]
@@ -155,8 +175,11 @@ def _one_hot(layer: Layer) -> Value:
     require(indices.type.dtype in (DType.INT32, DType.INT64), "its indices must be int32 or int64")
     rank, (off, on) = indices.type.rank + 1, map(Value.constant, layer.array(2))
     axis = layer.axis(rank, -1)
-    classes = shapes.reshape(builder, shapes.broadcast(builder, off, (depth,)), (-1, *[1] * (rank - 1 - axis)))
-    numbers, indices = np.arange(depth).reshape(classes.type.shape), shapes.expand_dims(builder, indices, axis)
+    verify_type(TensorType((depth,), DType.INT64))
+    numbers, indices = (
+        np.arange(depth).reshape(-1, *[1] * (rank - 1 - axis)),
+        shapes.expand_dims(builder, indices, axis),
+    )
     matches = (builder.elementwise("equal", indices, numbers - shift) for shift in (0, depth))
     return builder.elementwise("select", builder.elementwise("logical_or", *matches), on, off)
 
@@ -168,6 +191,7 @@ LOWERINGS: dict[str, Lowering] = {
     "GatherND": _gather_nd,
     "OneHot": _one_hot,
     "Pad": _pad,
+    "ReverseSequence": _reverse_sequence,
     "ScatterND": _scatter_nd,
     "Slice": _slice,
     "SpaceToDepth": lambda layer: _blocks(layer, spread=False),

@@ -7,7 +7,7 @@ import numpy as np
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
-from tinycc.frontends.lowering import normalization, reductions, shapes
+from tinycc.frontends.lowering import normalization, reductions, shapes, windows
 from tinycc.frontends.lowering.reductions import ReduceKind
 from tinycc.frontends.onnx.layer import Layer, Lowering
 
@@ -67,6 +67,7 @@ def _batch_norm(layer: Layer) -> Value:
     layer.discard("momentum", "is_test")
     layer.only("spatial", 1)
     layer.only("training_mode", 0)
+    require(layer.output_count == 1, "it is in training mode, so export the model for inference")
     statistics = [_per_channel(layer, index) for index in (1, 2, 3, 4)]
     require(all(value.is_constant for value in statistics), "its statistics must be constant")
     scale, offset, mean, variance = (value.array for value in statistics)
@@ -106,6 +107,17 @@ def _lp_norm(layer: Layer) -> Value:
     return builder.elementwise("div", x, builder.elementwise("maximum", total, least))
 
 
+def _local_response_norm(layer: Layer) -> Value:
+    builder, x, size = layer.builder, layer.input(), layer.integer("size")
+    emit, channels = builder.elementwise, x.type.shape[1]
+    squares = shapes.reshape(builder, emit("square", shapes.move_axis(builder, x, 1, -1)), (1, -1, channels, 1))
+    padded = shapes.pad_or_crop(builder, squares, [(0, 0), (0, 0), ((size - 1) // 2, size // 2), (0, 0)])
+    means = windows.pool(builder, padded, "average", (1, size))
+    means = shapes.move_axis(builder, builder.reshape(means, (x.type.shape[0], *x.type.shape[2:], channels)), -1, 1)
+    total = emit("add", emit("mul", means, layer.real("alpha", 1e-4)), layer.real("bias", 1.0))
+    return emit("mul", x, emit("pow", total, -layer.real("beta", 0.75)))
+
+
 LOWERINGS: dict[str, Lowering] = {
     "ArgMax": lambda layer: _arg_reduce(layer, "max"),
     "ArgMin": lambda layer: _arg_reduce(layer, "min"),
@@ -117,6 +129,7 @@ LOWERINGS: dict[str, Lowering] = {
     "LayerNormalization": lambda layer: _trailing_norm(layer, centres=True),
     "LogSoftmax": lambda layer: softmax(layer, log=True),
     "LpNormalization": _lp_norm,
+    "LRN": _local_response_norm,
     "ReduceL1": _reduction("sum", before="abs"),
     "ReduceL2": _reduction("sum", before="square", after="sqrt"),
     "ReduceLogSum": _reduction("sum", after="log"),

@@ -101,7 +101,9 @@ class Scope:
         made = self.session.lowerings[kind](Layer(self, inputs, attributes, len(names), self.session.opset))
         require(not attributes, f"its attribute {next(iter(attributes), '')!r} is not supported")
         results = [Operand(x) if isinstance(x, Value) else x for x in (made if isinstance(made, Sequence) else [made])]
-        require(not any(names[len(results) :]), f"only its first {len(results)} outputs are supported")
+        for name in filter(None, names[len(results) :]):  # No harm is done unless it is read.
+            self.session.unsupported.add(f"{kind} (only its first {len(results)} outputs are supported)", str(name))
+            self.tensors[name] = None
         fresh = {value for each in self.builder.graph.nodes[first_new:] for value in each.outputs}
         for name, result in zip(names, results, strict=False):
             if name and result.value in fresh:
