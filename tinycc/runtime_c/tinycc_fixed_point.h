@@ -50,27 +50,6 @@ static inline int32_t tinycc_rescale_wide(int64_t x, int32_t mantissa, int bits)
     return (int32_t)((uint32_t)(product >> 32) << (32 - bits) | (uint32_t)product >> 1 >> (bits - 1));
 }
 
-static inline int tinycc_leading_zeros(uint32_t x) {
-    int count = x == 0;
-    for (int step = 16; step; step >>= 1) {
-        if (x >> (32 - step) == 0) {
-            x <<= step;
-            count += step;
-        }
-    }
-    return count;
-}
-
-/* 1 / x with 31 binary places, for x in [1, 2) with 31 too: three Newton-Raphson steps from 48/17 - 32/17 * x/2. */
-static inline int32_t tinycc_reciprocal(uint32_t x) {
-    const int32_t half = (int32_t)(x >> 1);
-    int32_t estimate = 1515870810 + tinycc_high_multiply(half, -1010580540);
-    for (int step = 0; step < 3; step++) {
-        estimate += 4 * tinycc_high_multiply(estimate, (1 << 29) - tinycc_high_multiply(half, estimate));
-    }
-    return estimate < 1 << 30 ? 2 * estimate : INT32_MAX;
-}
-
 /* sum / count, rounded half away from zero. */
 static inline int32_t tinycc_average(int32_t sum, uint32_t count) {
     const int32_t magnitude = (int32_t)(((sum < 0 ? 0 - (uint32_t)sum : (uint32_t)sum) + count / 2) / count);

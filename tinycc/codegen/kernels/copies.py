@@ -213,7 +213,8 @@ def gather_kernels(node: Node, op: Gather) -> list[Kernel]:
         "n",
         indices.size,
         f"const {c_type(indices.dtype)} index = x1[n] < 0 ? x1[n] + {length} : x1[n];",
-        f"const {pointer}from = x0 + {linear((f'(index < 0 ? 0 : index >= {length} ? {length - 1} : (int)index)', inner))};",
+        f"const int nearest = index < 0 ? 0 : index >= {length} ? {length - 1} : (int)index;",
+        f"const {pointer}from = x0 + {linear(('nearest', inner))};",
         f"{pointer}to = y + {linear(('n', inner))};",
         copy.text(),
     )

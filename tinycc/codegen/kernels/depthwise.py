@@ -19,8 +19,8 @@ def depthwise_kernel(layer: Contraction) -> Kernel:
     def tile(count: int) -> str:
         tap = linear(("c", taps), ("ky", layer.window.size[1] * count), ("kx", count))
         products = [
-            f"s0{index} += ({arithmetic.input(f'a[{index}]')}) * {arithmetic.weight(f'w[{index}]', linear('c', index))};"
-            for index in range(count)
+            f"s0{n} += ({arithmetic.input(f'a[{n}]')}) * {arithmetic.weight(f'w[{n}]', linear('c', n))};"
+            for n in range(count)
         ]
         weights = f"const {c_type(layer.weights.dtype)} *w = weights + {tap};"
         text = sliding.each_tap(arithmetic.input_type, "c", weights, products)

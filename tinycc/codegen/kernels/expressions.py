@@ -68,16 +68,20 @@ def bitwise(symbol: str, a: Any, b: Any) -> "Expr":
 
 
 def shift(symbol: str, a: Any, b: Any) -> "Expr":
-    """A count that is not a constant must be below 31."""
+    """By a count that is not a constant, it is a shift of 32 bits."""
     dtype, a, b = promote(a, b)
-    least, most = (int(min(max(count, 0), 30)) for count in (b.low, b.high))
     if b.constant is not None:
-        least = most = min(int(b.constant), 62 if symbol == "<<" else 8 * a.storage.itemsize - 1)
-        b = Expr.number(least, dtype)
-    if symbol == "<<":
-        return a * (1 << least if least == most else Expr("1 << {0}", (b,), dtype, 1 << least, 1 << most))
-    corners = [int(x) >> count for x in (a.low, a.high) for count in (least, most)]
-    return Expr("{0} >> {1}", (a, b), dtype, min(corners), max(corners)).in_own_width() if most else a
+        bits = min(int(b.constant), 8 * a.storage.itemsize - 1)
+        if symbol == "<<" or not bits:
+            return a * (1 << int(b.constant))
+        return Expr(f"{{0}} >> {bits}", (a,), dtype, int(a.low) >> bits, int(a.high) >> bits).in_own_width()
+    b = b if b.low >= 0 and b.high < 32 else b & 31
+    move = operator.lshift if symbol == "<<" else operator.rshift
+    corners = [move(int(x), int(count)) for x in (a.low, a.high) for count in (b.low, b.high)]
+    template = "(int32_t)((uint32_t){0} << {1})" if symbol == "<<" else "(int32_t){0} >> {1}"
+    result = Expr(template, (a, b), dtype, min(corners), max(corners))
+    exact = a.fits(DType.INT32) and result.fits(DType.INT32)
+    return result if exact else Expr.of(DType.INT32, template, a, b).like(dtype)
 
 
 @dataclass(frozen=True, eq=False)

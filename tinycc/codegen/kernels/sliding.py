@@ -54,7 +54,7 @@ class Sliding:
         return f"tinycc_max({before}, 0)", f"tinycc_min({until}, {size})"
 
     def each_pixel(self, *body: Text) -> str:
-        """Loops that declare the window's corner `top`, `left` and its taps inside, from `ky0`, `kx0` to `ky1`, `kx1`."""
+        """Declares the window's corner `top`, `left`, and its taps inside: from `ky0`, `kx0` to `ky1`, `kx1`."""
 
         def declare(axis: int, corner: str, output: str, tap: str) -> str:
             begin, end = self.span(axis, corner)

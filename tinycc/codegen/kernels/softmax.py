@@ -1,76 +1,116 @@
-"""Softmax along the last axis."""
+"""Softmax along the last axis: a pass for the maximum, one for the sum of powers, and one for the results."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tinycc.codegen.kernels.source import CALL_COST, code, linear, lines, literal, loop, total_bytes
+from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, block, code, linear, lines, loop, total_bytes
+from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Softmax
+from tinycc.compiler.operators import Softmax, fixed_math
+from tinycc.compiler.operators.fixed_math import INT32_MAX
 from tinycc.compiler.operators.softmax import SUM_INTEGER_BITS
-from tinycc.compiler.types import Array, TensorType
+from tinycc.compiler.types import DType, TensorType
 from tinycc.targets.kernel import Kernel, c_type
+
+
+@dataclass
+class Passes:
+    """The code for one vector, whose maximum is in `top`."""
+
+    op: Softmax
+    input: TensorType
+    output: TensorType
+    xp: CNamespace = field(default_factory=CNamespace)
+    statements: list[str] = field(default_factory=list)
+    cost: float = 0
+    code_bytes: int = 100
+
+    def _assign(self, target: str, value: Expr, letter: str, times: int) -> str:
+        result = render(value, letter)
+        self.cost += (result.cost + 1) * times
+        self.code_bytes += int(4 * result.cost)
+        return lines(result.statements, f"{target} {result.text};")
+
+    def each(self, *assignments: tuple[str, Expr]) -> None:
+        length = self.input.shape[-1]
+        self.cost += length * LOOP_COST
+        body = [self._assign(*pair, "tu"[index], length) for index, pair in enumerate(assignments)]
+        self.statements.append(loop("i", length, body))
+
+    def once(self, name: str, value: Expr) -> Expr:
+        self.statements += [f"{c_type(value.storage)} {name};", block("", self._assign(f"{name} =", value, "t", 1))]
+        return Expr(name, (), value.dtype, value.low, value.high, 0)
+
+    def total(self, term: Expr, *before: tuple[str, Expr]) -> Expr:
+        """The sum of `term` over the vector. One of integers saturates."""
+        self.statements.append(f"{c_type(term.storage)} total = 0;")
+        if term.dtype.is_float:
+            self.each(*before, ("total +=", term))
+            return Expr.of(DType.FLOAT32, "total")
+        total = Expr("total", (), DType.INT64, 0, min(term.high * self.input.shape[-1], INT32_MAX), 0)
+        self.each(*before, ("total +=", self.xp.minimum(term, INT32_MAX - total) if total.high == INT32_MAX else term))
+        return total
+
+    def finish(self, result: Expr) -> None:
+        result = result if result.dtype.is_float else self.xp.clip(result, *self.output.dtype.bounds)
+        self.each(("y[i] =", self.xp.stored(result, self.output.dtype)))
+
+    @property
+    def distance(self) -> Expr:
+        low, high = self.input.dtype.bounds
+        return Expr("top - x0[i]", (), DType.INT64, 0, high - low, 2)
+
+    def of_float(self) -> None:
+        shifted = Expr.of(DType.FLOAT32, "x0[i] - top", cost=2) * self.op.beta
+        kept = Expr.of(DType.FLOAT32, "y[i]")
+        if self.op.log:
+            self.finish(kept - self.once("offset", self.xp.log(self.total(self.xp.exp(kept), ("y[i] =", shifted)))))
+        else:
+            self.finish(kept * self.once("factor", 1 / self.total(kept, ("y[i] =", self.xp.exp(shifted)))))
+
+    def of_int8(self) -> None:
+        xp, powers = self.xp, self.op.exponentials(self.input)
+        power = xp.take(powers[: np.flatnonzero(powers)[-1] + 2], self.distance)
+        total = self.total(((power >> SUM_INTEGER_BITS - 1) + 1) >> 1)
+        if self.op.log:
+            log_total = self.once("logarithm", xp.cast(fixed_math.logarithm(xp, total), DType.INT32))
+            self.finish(self.op.log_share(xp, self.distance, xp.widen(log_total), self.input))
+            return
+        mantissa, exponent = fixed_math.reciprocal(xp, total)
+        factor = self.once("factor", xp.cast(mantissa, DType.INT32))
+        bits = self.once("bits", exponent + SUM_INTEGER_BITS - 8 * self.output.dtype.itemsize)
+        share = xp.where(bits > 31, 0, xp.rounding_shift(xp.high_multiply(factor, power), bits))
+        self.finish(xp.minimum(share, 1 << 16) + self.output.zero_point)
+
+    def of_int16(self) -> None:
+        power = self.xp.stored(self.op.int16_power(self.xp, self.distance, self.input), DType.INT16)
+        kept = Expr("y[i]", (), DType.INT64, 0, DType.INT16.bounds[1])
+        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, ("y[i] =", power)))
+        self.finish(self.xp.rounding_shift(kept * self.once("factor", factor), self.once("bits", bits)))
 
 
 def softmax_kernels(node: Node, op: Softmax) -> list[Kernel]:
     x, output = node.inputs[0].type, node.output.type
-    length = x.shape[-1]
+    length, passes = x.shape[-1], Passes(op, x, output)
+    {DType.FLOAT32: passes.of_float, DType.INT8: passes.of_int8, DType.INT16: passes.of_int16}[x.dtype]()
     vectors = x.size // length // op.banding(node.signature).rows
-    tables: dict[str, Array] = {}
-    if x.dtype.is_float:
-        body, element_cost = _in_float(op, length), 60
-    else:
-        tables["powers"] = np.trim_zeros(op.exponentials(x), "b").astype(np.int32)
-        body, element_cost = _in_fixed_point(output, length, len(tables["powers"])), 40
     text = loop(
         "n",
         linear(("rows", vectors)),
         f"{'float' if x.dtype.is_float else 'int32_t'} top = x0[0];",
         loop("i", length, "if (x0[i] > top) top = x0[i];", start=1),
-        body,
+        passes.statements,
         f"x0 += {length}, y += {length};",
     )
     return [
         Kernel(
             "softmax",
-            lambda: code(text, constants=tables),
-            lambda rows: CALL_COST + rows * vectors * (80 + length * element_cost),
-            weight_bytes=total_bytes(tables),
-            code_bytes=500,
+            lambda: code(text, constants=passes.xp.tables),
+            lambda rows: CALL_COST + rows * vectors * (passes.cost + 5 * length),
+            weight_bytes=total_bytes(passes.xp.tables),
+            code_bytes=passes.code_bytes,
             in_place=x.nbytes == output.nbytes,
         )
     ]
-
-
-def _in_float(op: Softmax, length: int) -> str:
-    shifted = "x0[i] - top" if op.beta == 1 else f"(x0[i] - top) * {literal(float(op.beta))}"
-    if op.log:
-        add, finish = f"total += tinycc_exp(y[i] = {shifted});", ("tinycc_log(total)", "-=")
-    else:
-        add, finish = f"total += y[i] = tinycc_exp({shifted});", ("1 / total", "*=")
-    return lines(
-        "float total = 0;",
-        loop("i", length, add),
-        f"total = {finish[0]};",
-        loop("i", length, f"y[i] {finish[1]} total;"),
-    )
-
-
-def _in_fixed_point(output: TensorType, length: int, entries: int) -> str:
-    power = "powers[top - x0[i]]"
-    if entries < 256:
-        power = f"top - x0[i] < {entries} ? {power} : 0"
-    add = f"total += ((uint32_t)({power}) + {1 << SUM_INTEGER_BITS - 1}) >> {SUM_INTEGER_BITS};"
-    saturate = "if (total > INT32_MAX) total = INT32_MAX;" if length >= 1 << SUM_INTEGER_BITS else ""
-    result = linear("tinycc_rounding_shift(share, bits)", output.zero_point)
-    return lines(
-        "uint32_t total = 0;",
-        loop("i", length, add, saturate),
-        "const int headroom = tinycc_leading_zeros(total);",
-        f"const int bits = {SUM_INTEGER_BITS + 31 - 8 * output.dtype.itemsize} - headroom;",
-        "const int32_t reciprocal = tinycc_reciprocal(total << headroom);",
-        loop(
-            "i",
-            length,
-            f"const int32_t share = tinycc_high_multiply(reciprocal, {power});",
-            f"y[i] = ({c_type(output.dtype)})(bits > 31 ? {output.zero_point} : tinycc_min({result}, {output.dtype.bounds[1]}));",
-        ),
-    )

@@ -158,9 +158,12 @@ class CNamespace:
         )
 
     def rounding_shift(self, x: Any, bits: Any) -> Expr:
+        """By a count that is not a constant, it is a shift of 32 bits."""
         x, bits = self.widen(x), self.widen(bits)
-        half = (1 << bits) >> 1 if bits.constant is None else (1 << int(bits.constant)) >> 1
-        return x if bits.constant == 0 else (x + half - ((x < 0) & (bits > 0))) >> bits
+        if bits.constant is not None:
+            return (x + (1 << int(bits.constant) - 1) - (x < 0)) >> bits if bits.constant else x
+        operands = x, _ = self.cast(x, DType.INT32), self.cast(self.clip(bits, 0, 31), DType.INT32)
+        return Expr("tinycc_rounding_shift({0}, {1})", operands, DType.INT64, min(x.low, 0), max(x.high, 0), 8)
 
     def rescale(self, x: Any, multiplier: Multiplier) -> Expr:
         x, (mantissa, shift) = self.cast(x, DType.INT32), map(int, multiplier)
