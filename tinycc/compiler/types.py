@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tinycc.compiler.formats import Format
+
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
@@ -70,6 +72,8 @@ class TensorType:
     shape: Shape
     dtype: DType
     quant: Quantization | None = None
+    format: Format | None = None
+    """How a constant lies in flash, once a kernel is chosen for it. Its data stays dense."""
 
     @property
     def rank(self) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tinycc.compiler.formats import Format
 from tinycc.compiler.types import Array, DType
 
 PREFIX = "tinycc_"
@@ -78,6 +79,9 @@ class Kernel:
 
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
+
+    weight_format: Format | None = None
+    """How it stores the weights of a convolution or dense layer, unless they are whole."""
 
     guard: str = ""
     """A preprocessor condition that it needs beyond its instruction set's, such as an FPU."""
