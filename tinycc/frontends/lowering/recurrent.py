@@ -140,7 +140,8 @@ def run(
     require(not initial or len(initial) == len(sizes), f"it needs {len(sizes)} initial states")
     body = Builder()
     body.layer_name = builder.layer_name
-    states = [body.input("state", sequence.type.with_shape((batch, size))) for size in sizes]
+    pairs = zip(initial or [None] * len(sizes), sizes, strict=True)
+    states = [body.input("state", (given or sequence).type.with_shape((batch, size))) for given, size in pairs]
     output, updates = cell.step(body, body.input("step", sequence.type.with_shape((batch, features))), states)
     starts = [
         given or Value.constant(np.zeros(state.type.shape, np.float32))
