@@ -1,15 +1,30 @@
 """Arm Cortex-M cores with the DSP extension."""
 
+from functools import partial
+
+from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.kernels import tuned_kernels
 from tinycc.targets.cortex_m.toolchain import ArmToolchain
 from tinycc.targets.target import InstructionSet
 
-GUARD = (
-    "defined(__GNUC__) && defined(__ELF__) && defined(__thumb2__) && defined(__ARM_FEATURE_DSP) && defined(__ARMEL__)"
-)
+GUARD = " && ".join(f"defined({x})" for x in ("__GNUC__", "__ELF__", "__thumb2__", "__ARM_FEATURE_DSP", "__ARMEL__"))
 
 CORTEX_M7 = InstructionSet(
-    "cortex-m7", ArmToolchain("cortex-m7", "fpv5-d16", "mps2-an500", 0x60000000), guard=GUARD, plain_cost=0.8
+    Core.M7.value,
+    ArmToolchain(Core.M7.value, "fpv5-d16", "mps2-an500", 0x60000000),
+    partial(tuned_kernels, Core.M7),
+    GUARD,
+    peak_macs=3,
+    plain_cost=Core.M7.operations(1),
+    flash_cost=0.5,
 )
 CORTEX_M4 = InstructionSet(
-    "cortex-m4", ArmToolchain("cortex-m4", "fpv4-sp-d16", "mps2-an386", 0x21000000), guard=GUARD, plain_cost=1.4
+    Core.M4.value,
+    ArmToolchain(Core.M4.value, "fpv4-sp-d16", "mps2-an386", 0x21000000),
+    partial(tuned_kernels, Core.M4),
+    GUARD,
+    peak_macs=3,
+    plain_cost=Core.M4.operations(1),
+    copy_cost=0.7,
+    flash_cost=0.25,
 )

@@ -1,0 +1,141 @@
+"""A finished routine: its cost, its size, and its text once registers are allocated."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tinycc.targets.assembly import assembly_routine
+from tinycc.targets.cortex_m.assembler.instruction import Form
+from tinycc.targets.cortex_m.assembler.pipeline import Core
+from tinycc.targets.cortex_m.assembler.scheduler import Schedule, Value, live_before, schedule
+from tinycc.targets.kernel import Routine
+
+_ARGUMENTS = ("r0", "r1", "r2", "r3")
+_SAVED = ("r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "lr")
+_REGISTERS = (*_ARGUMENTS, "r12", *_SAVED)
+_DIRECTIVES = (".syntax unified", ".thumb", ".thumb_func", ".type $self, %function")
+_SAVED_FLOATS = range(16, 32)
+
+
+@dataclass
+class Block:
+    forms: list[Form] = field(default_factory=list)
+    immediates: list[tuple[int, ...]] = field(default_factory=list)
+
+
+@dataclass
+class Loop:
+    """Runs at least once, and again while its last block leaves the zero flag clear."""
+
+    trips: int | str
+    """A number, or the name by which `Function.cycles` is told it."""
+    body: list["Block | Loop"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A block, scheduled, with the loops around it."""
+
+    block: Block
+    schedule: Schedule
+    given: frozenset[str]
+    pinned: frozenset[str]
+    loops: tuple[Loop, ...]
+
+
+class Function:
+    def __init__(self, core: Core, stem: str, summary: str, parameters: str, body: list[Block | Loop]) -> None:
+        self.core, self.stem, self.summary, self.parameters = core, stem, summary, parameters
+        self._blocks = list(self._place(body, frozenset(), frozenset(), ()))[::-1]
+        self.code_bytes = 16 + 4 * sum(len(placed.schedule.steps) + 1 for placed in self._blocks)
+        self._terms: dict[tuple[str, ...], float] = {(): 16 if core.dual_issue else 26}  # to save registers
+        for placed in self._blocks:
+            trips = [loop.trips for loop in placed.loops]
+            variables = tuple(x for x in trips if isinstance(x, str))
+            cycles = placed.schedule.cycles + (1 if core.dual_issue else 3) * _ends_loop(placed)
+            cycles *= math.prod(x for x in trips if isinstance(x, int))
+            self._terms[variables] = self._terms.get(variables, 0) + cycles
+
+    def cycles(self, **trips: float) -> float:
+        """Of one call, given the trips of the loops that are counted at run time."""
+        return sum(cycles * math.prod(trips[name] for name in names) for names, cycles in self._terms.items())
+
+    @property
+    def name(self) -> str:
+        return self.routine.name
+
+    @cached_property
+    def routine(self) -> Routine:
+        return assembly_routine(self.stem, self.parameters, self.summary, self._framed(), _DIRECTIVES)
+
+    def _place(
+        self, body: Sequence[Block | Loop], live: frozenset[str], pinned: frozenset[str], loops: tuple[Loop, ...]
+    ) -> Iterator[_Placed]:
+        """From the last block to the first. What a loop needs on entry keeps its register all the way round."""
+        for part in reversed(body):
+            needed = _needs([part], live)
+            if isinstance(part, Loop):
+                yield from self._place(part.body, live | needed, pinned | needed, (*loops, part))
+            else:
+                yield _Placed(part, schedule(tuple(part.forms), live, pinned, self.core), needed, pinned, loops)
+            live = needed
+
+    def _framed(self) -> list[str]:
+        forms = {form for placed in self._blocks for form in placed.block.forms}
+        operands = {name for form in forms for name in (*form.writes, *dict(form.reads))}
+        stacked = [f"@{name}" for name in parameter_names(self.parameters)[len(_ARGUMENTS) :]]
+        slots = sorted(name for name in operands if any(f"{{{name}}}" in form.template for form in forms))
+        slots = [name for name in slots if name[0] == "@" and name not in stacked]
+        floats = "{s16-s31}" if any(f"s{number}" in operands for number in _SAVED_FLOATS) else ""
+        frame = 4 * (len(slots) | 1)  # With the nine saved registers, the stack stays aligned to 8.
+        above = frame + 4 * len(_SAVED) + 4 * len(_SAVED_FLOATS) * bool(floats)
+        offsets = {name: str(4 * index) for index, name in enumerate(slots)}
+        offsets |= {name: str(above + 4 * index) for index, name in enumerate(stacked)}
+        saved = ", ".join(_SAVED[:-1])
+        prologue = [f"push {{{saved}, lr}}", *[f"vpush {floats}"] * bool(floats), f"sub sp, #{frame}"]
+        epilogue = [f"add sp, #{frame}", *[f"vpop {floats}"] * bool(floats), f"pop {{{saved}, pc}}"]
+        return [*prologue, *self._allocated(offsets), *epilogue]
+
+    def _allocated(self, offsets: dict[str, str]) -> Iterator[str]:
+        held = dict(zip(parameter_names(self.parameters), _ARGUMENTS, strict=False))
+        labels: dict[int, str] = {}
+        for placed in self._blocks:
+            if placed.loops and placed.loops[-1].body[0] is placed.block:
+                yield labels.setdefault(id(placed.loops[-1]), f".L$self_{len(labels)}") + ":"
+            registers: dict[Value, str] = {(name, -1): held[name] for name in placed.given | placed.pinned}
+            free = [register for register in reversed(_REGISTERS) if register not in registers.values()]
+            for step in placed.schedule.steps:
+                form = placed.block.forms[step.index]
+                sources = {value[0]: registers[value] for value in step.sources}
+                free += [registers.pop(value) for value in step.spent]
+                registers |= {value: free.pop() for value in step.results}
+                results = {name: registers[name, -1] for name in form.writes if name in placed.pinned}
+                results |= {value[0]: registers[value] for value in step.results}
+                yield _text(form, sources | offsets, results) % placed.block.immediates[step.index]
+            held = {name: register for (name, _), register in registers.items()}
+            if _ends_loop(placed):
+                yield f"bne {labels[id(placed.loops[-1])]}"
+
+
+def parameter_names(parameters: str) -> list[str]:
+    return [parameter.split()[-1].lstrip("*") for parameter in parameters.split(",")]
+
+
+def _ends_loop(placed: _Placed) -> bool:
+    return bool(placed.loops) and placed.loops[-1].body[-1] is placed.block
+
+
+def _needs(body: Sequence[Block | Loop], live: frozenset[str]) -> frozenset[str]:
+    for part in reversed(body):
+        if isinstance(part, Block):
+            live = live_before(tuple(part.forms), live)[0]
+        else:
+            live = _needs(part.body, live | _needs(part.body, live))
+    return live
+
+
+def _text(form: Form, sources: dict[str, str], results: dict[str, str]) -> str:
+    """A name can be a source in one register and the result in another."""
+    head, comma, tail = form.template.partition(",")
+    return head.format_map(sources | results) + comma + tail.format_map(sources)

@@ -1,0 +1,102 @@
+"""What an instruction reads and writes, and how it occupies the Cortex-M7's pipeline."""
+
+import re
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from functools import cache
+
+
+class Unit(IntFlag):
+    """The parts of which there is only one."""
+
+    MULTIPLIER = auto()
+    SHIFTER = auto()
+    STORE = auto()
+    FPU = auto()
+
+
+@dataclass(frozen=True)
+class Timing:
+    latency: int = 1
+    units: int = 0
+    leads: bool = False
+    """It can only be the first of a pair."""
+    alone: bool = False
+    results: int = 1
+    updates: bool = False
+    """It also reads its results."""
+    early: tuple[int, ...] = ()
+    """The operands, by position, that it needs a cycle before the others."""
+    late: tuple[int, ...] = ()
+
+
+_MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, Unit)
+_TIMINGS = {
+    "add adds adc and bic eor mov movw mvn orr rsb sub subs": Timing(),
+    "movt": Timing(updates=True),
+    "cmp": Timing(results=0),
+    "asr lsl lsr": Timing(units=_SHIFTER),
+    "sxtb16 uxtb16 sxtb sxth ssub8 ssub16 sadd16 sel": Timing(leads=True),
+    "pkhbt pkhtb sxtab16 uxtab16": Timing(units=_SHIFTER, leads=True, early=(2,)),
+    "sbfx ubfx": Timing(units=_SHIFTER, leads=True, early=(1,)),
+    "bfi": Timing(units=_SHIFTER, leads=True, updates=True),
+    "ssat usat": Timing(2, _SHIFTER, leads=True, early=(1,)),
+    "mul smmul smuad smuadx smulbb smulbt smultb smultt": Timing(2, _MULTIPLIER),
+    "mla smmla smmlar smlad smladx smlabb smlabt smlatb smlatt": Timing(2, _MULTIPLIER, late=(3,)),
+    "smlal": Timing(2, _MULTIPLIER, results=2, updates=True, late=(0, 1)),
+    "ldr vldr": Timing(early=(1, 2)),
+    "ldrb ldrsb ldrh ldrsh": Timing(2, early=(1, 2)),
+    "str strb strh vstr": Timing(2, _STORE, results=0, early=(1, 2), late=(0,)),
+    "strd": Timing(2, _STORE, alone=True, results=0, early=(2,), late=(0, 1)),
+    "vmov vadd": Timing(3, _FPU),
+    "vfma": Timing(5, _FPU, updates=True, late=(0, 0)),
+}
+_BY_MNEMONIC = {mnemonic: timing for mnemonics, timing in _TIMINGS.items() for mnemonic in mnemonics.split()}
+_FLAGS_WRITTEN = {"adds": "@carry", "subs": "@carry", "cmp": "@carry", "ssub8": "@lanes", "ssub16": "@lanes"}
+_FLAGS_READ = {"adc": "@carry", "sel": "@lanes"}
+_OPERAND = re.compile(r"@\w+|\b(?!(?:asr|lsl|lsr|ror|sp)\b)[a-z]\w*")
+_SHIFTED = re.compile(r", (asr|lsl|lsr) #\S+$")
+
+
+def is_named(operand: str) -> bool:
+    """Whether it is given a core register. The others are the FPU's `s0`..., and `@` for stack slots and flags."""
+    return not (operand[0] == "@" or (operand[0] == "s" and operand[1:].isdigit()))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """An instruction in which `%s` may stand for an immediate, so that layers of different sizes share schedules."""
+
+    mnemonic: str
+    template: str
+    """The text with `{name}` for each operand."""
+    timing: Timing
+    writes: tuple[str, ...]
+    reads: tuple[tuple[str, int], ...]
+    """Each with the cycles by which it is needed earlier than usual."""
+    named: tuple[str, ...]
+
+    @staticmethod
+    @cache
+    def parse(text: str) -> "Form":
+        mnemonic, rest = text.replace("%s", "%S").split(" ", 1)
+        timing, operands = _BY_MNEMONIC[mnemonic.removesuffix(".f32")], _OPERAND.findall(rest)
+        if timing == Timing() and _SHIFTED.search(rest):
+            timing = Timing(units=_SHIFTER, early=(len(operands) - 1,))
+        writes = operands[: timing.results]
+        reads = [
+            (name, timing.early.count(position) - timing.late.count(position))
+            for position, name in enumerate(operands)
+            if position >= timing.results or timing.updates
+        ]
+        if timing.units == _STORE and operands[-1][0] == "@":
+            writes.append(reads.pop()[0])
+        writes += [_FLAGS_WRITTEN[mnemonic]] if mnemonic in _FLAGS_WRITTEN else []
+        reads += [(_FLAGS_READ[mnemonic], 0)] if mnemonic in _FLAGS_READ else []
+        fields = _OPERAND.sub(lambda name: f"{{{name[0]}}}" if is_named(name[0]) or "@" in name[0] else name[0], rest)
+        named = tuple(filter(is_named, dict.fromkeys(operands)))
+        return Form(mnemonic, f"{mnemonic} {fields}".replace("%S", "%s"), timing, tuple(writes), tuple(reads), named)
+
+    @property
+    def is_load(self) -> bool:
+        return "ldr" in self.mnemonic

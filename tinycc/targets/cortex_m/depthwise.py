@@ -1,0 +1,177 @@
+"""Depthwise convolution: a few neighbouring outputs of one channel at a time, two taps a multiply.
+
+Tiles run along the rows of an image, and along time in a 1-D layer. Padding at the sides is built into the tiles
+that touch it; a padded row is a line of zero points in scratch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+
+from tinycc.compiler.types import Array
+from tinycc.targets.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Core, Function
+from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
+from tinycc.targets.cortex_m.depthwise_tile import FRACTION_BITS, Tile, tile_function
+from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
+from tinycc.targets.cortex_m.windows import MEMORY_HEADER, PADDING_CODE_BYTES, Image, ceil_divide, tile_starts
+from tinycc.targets.kernel import Code, Kernel, c_type
+
+MOST_PRODUCTS = 480
+"""In one tile, which keeps its loop under 4 KB."""
+MOST_ROWS = 16
+
+
+def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+    line = None
+    if (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
+        line = Epilogue.line(layer, FRACTION_BITS)
+    if not (epilogue := line or Epilogue.exact(layer)):
+        return
+    (_, width, depth), (_, columns, channels), window = layer.input_shape, layer.output_shape, layer.window
+    axis = 0 if width == columns == window.size[1] == 1 and not any(window.pads[1]) else 1
+    taps, outputs = window.size[axis], layer.output_shape[axis]
+    if layer.reduction // taps > MOST_ROWS:
+        return
+    for most in range(min(6 if taps < 5 else 5, MOST_PRODUCTS // layer.reduction), 0, -1):
+        tile = Tile(
+            outputs=ceil_divide(outputs, ceil_divide(outputs, most)),
+            rows=layer.reduction // taps,
+            taps=taps,
+            stride=window.strides[axis],
+            dilation=window.dilations[axis],
+            depth=depth,
+            multiplier=channels // depth,
+            dtype=layer.input.dtype,
+            steps=epilogue.steps,
+            is_line=line is not None,
+        )
+        try:
+            plan = _Plan(layer, core, tile, epilogue)
+            yield plan.along_rows() if axis else plan.along_time()
+            return
+        except OutOfRegisters:
+            continue
+
+
+@dataclass(frozen=True)
+class _Plan:
+    layer: Contraction
+    core: Core
+    tile: Tile
+    epilogue: Epilogue
+
+    def along_rows(self) -> Kernel:
+        layer, tile, image = self.layer, self.tile, Image.of(self.layer)
+        (height, width, depth), (_, columns, channels), window = layer.input_shape, layer.output_shape, layer.window
+        runs = list(self._runs())
+        is_padded, blank_bytes = any(window.pads[0]), min(tile.span, width) * depth * tile.dtype.itemsize
+        cycles = sum(len(starts) * self._call_cycles(function) for function, starts in runs)
+        blanking = (20 + blank_bytes / 3) * is_padded
+
+        def generate() -> Code:
+            loops = []
+            for function, starts in runs:
+                left = f"column * {tile.stride} - {window.pads[1][0]}"
+                left = left if starts[0] * tile.stride >= window.pads[1][0] else "0"
+                left = left if starts[0] * tile.stride - window.pads[1][0] < width else "0"
+                at = f"({left}) * {depth}"
+                lines = [
+                    f"lines[{i}] + ({at} & moves[{i}])" if is_padded else f"lines[{i}] + {at}" for i in range(tile.rows)
+                ]
+                head = f"for (int column = {starts[0]}; column <= {starts[-1]}; column += {tile.outputs})"
+                loops.append(f"{head}\n        {self._call(function, f'y + column * {channels}', lines)}")
+            top = f"(row + line) * {window.strides[0]} - {window.pads[0][0]}"
+            last = f"(row + rows - 1) * {window.strides[0]} - {window.pads[0][0]} + {window.extent(0)}"
+            blank = f"if (row * {window.strides[0]} < {window.pads[0][0]} || {last} > {height}) "
+            blank += f"memset(scratch, {image.zero_point}, {blank_bytes});\n"
+            stored = f"x0 + (down - {image.first_stored_row}) * {width * depth}"
+            choice = f"""moves[i] = -(down >= 0 && down < {height});
+        lines[i] = moves[i] ? {stored} : scratch;"""
+            tiles = "\n    ".join(loops)
+            body = f"""\
+{blank * is_padded}for (int line = 0; line < rows; line++, y += {columns * channels}) {{
+    const {c_type(tile.dtype)} *lines[{tile.rows}];{f" int moves[{tile.rows}];" * is_padded}
+    for (int i = 0; i < {tile.rows}; i++) {{
+        const int down = {top} + i * {window.dilations[0]};
+        {choice if is_padded else f"lines[i] = {stored};"}
+    }}
+    {tiles}
+}}"""
+            return Code(body, {"weights": self._weights}, tuple(f.routine for f, _ in runs), (MEMORY_HEADER,))
+
+        def cost(rows: int) -> float:
+            setup = self.core.operations(10 + 12 * tile.rows)
+            return rows * (cycles + setup) + blanking * min(2 * rows / layer.output_shape[0], 1)
+
+        code_bytes = 200 + 70 * len(runs) + sum(function.code_bytes for function in {f for f, _ in runs})
+        return Kernel(self._encoding, generate, cost, self._weight_bytes, code_bytes, blank_bytes * is_padded)
+
+    def along_time(self) -> Kernel:
+        """A band that is shorter than a tile goes row by row."""
+        tile, image, channels = self.tile, Image.of(self.layer), self.layer.output_shape[2]
+        whole, single = (tile_function(self.core, replace(tile, outputs=count)) for count in (tile.outputs, 1))
+        source, padder = image.padded_rows("line", "count", "scratch")
+
+        def generate() -> Code:
+            body = f"""\
+const int count = rows < {tile.outputs} ? 1 : {tile.outputs};
+for (int done = 0; done < rows; done += count) {{
+    const int line = done + count > rows ? rows - count : done;
+    const {c_type(tile.dtype)} *x = {source};
+    if (count == 1) {self._call(single, f"y + line * {channels}", ["x"])}
+    else {self._call(whole, f"y + line * {channels}", ["x"])}
+}}"""
+            return Code(body, {"weights": self._weights}, (*padder, whole.routine, single.routine), (MEMORY_HEADER,))
+
+        def cost(rows: int) -> float:
+            count, function = (1, single) if rows < tile.outputs else (tile.outputs, whole)
+            return ceil_divide(rows, count) * (self._call_cycles(function) + image.padding_cycles(self.core, count))
+
+        code_bytes = 120 + PADDING_CODE_BYTES * len(padder) + sum(f.code_bytes for f in {whole, single})
+        return Kernel(self._encoding, generate, cost, self._weight_bytes, code_bytes, image.padded_bytes(tile.outputs))
+
+    def _runs(self) -> Iterator[tuple[Function, list[int]]]:
+        """The first columns of evenly spaced tiles that meet the same padding."""
+        tile, width, pad = self.tile, self.layer.input_shape[1], self.layer.window.pads[1][0]
+
+        def kind(start: int) -> tuple[int, int, int]:
+            left = start * tile.stride - pad
+            return max(-left, 0), max(left + tile.span - width, 0), start % tile.outputs
+
+        for (before, after, _), starts in groupby(tile_starts(self.layer.output_shape[1], tile.outputs).tolist(), kind):
+            padding = (before, after, self.layer.input.zero_point * bool(before or after))
+            yield tile_function(self.core, replace(tile, padding=padding)), list(starts)
+
+    def _call(self, function: Function, y: str, lines: list[str]) -> str:
+        """Each of a channel's outputs is a pass of its own."""
+        if self.tile.multiplier == 1:
+            return f"{function.name}(weights, {y}, {', '.join(lines)});"
+        weights = f"weights + pass * {self.tile.depth * self.tile.channel_words}"
+        call = f"{function.name}({weights}, {y} + pass, {', '.join(lines)});"
+        return f"for (int pass = 0; pass < {self.tile.multiplier}; pass++) {call}"
+
+    def _call_cycles(self, function: Function) -> float:
+        return self.tile.multiplier * (function.cycles() + self.core.operations(6 + 4 * self.tile.rows))
+
+    @property
+    def _encoding(self) -> str:
+        return f"SMLAD depthwise, {self.tile.outputs} outputs a tile"
+
+    @property
+    def _weight_bytes(self) -> int:
+        return 4 * self.tile.channel_words * len(self.layer.weights)
+
+    @cached_property
+    def _weights(self) -> Array:
+        tile, count = self.tile, len(self.layer.weights)
+        order = np.arange(count).reshape(tile.depth, -1).T[:, ::-1].reshape(-1, 1)
+        pairs = self.layer.weights.reshape(count, -1)[order[:, 0]][:, np.array(tile.stored_pairs)]
+        pairs = np.pad(pairs, ((0, 0), (0, pairs.shape[1] % 2), (0, 0))).reshape(count, -1, 2, 2)
+        words = np.ascontiguousarray(pairs.transpose(0, 1, 3, 2)).reshape(count, -1).view("<i4")
+        starts = self.epilogue.head_starts
+        first = [] if starts is None else [(starts[order] << FRACTION_BITS).astype("<i4")]
+        return np.concatenate([*first, words, self.epilogue.table(order)], axis=1).ravel()

@@ -1,0 +1,174 @@
+"""The depthwise convolution's loop over channels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from tinycc.compiler.types import DType
+from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.epilogue import Steps
+
+FRACTION_BITS = 8
+"""Under a line epilogue, weights stay in the upper bytes of their halfwords."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """In flash each channel, from the last to the first, has its head start, its weights and its epilogue's table."""
+
+    outputs: int
+    rows: int
+    taps: int
+    stride: int
+    dilation: int
+    depth: int
+    multiplier: int
+    dtype: DType
+    steps: Steps
+    is_line: bool
+    padding: tuple[int, int, int] = (0, 0, 0)
+    """The columns of it at each end, and what they hold."""
+
+    @property
+    def span(self) -> int:
+        return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    @cached_property
+    def stored_pairs(self) -> list[tuple[int, int]]:
+        """Of neighbouring weights. A run of odd length stores its last weight with the one before it again."""
+        run = self.taps if self.taps > 1 else self.rows
+        starts = [min(start, max(run - 2, 0)) for start in range(0, run, 2)]
+        return [
+            (i + start, i + min(start + 1, run - 1)) for i in range(0, self.rows * self.taps, run) for start in starts
+        ]
+
+    @property
+    def table_at(self) -> int:
+        return 4 * (self.is_line + (len(self.stored_pairs) + 1) // 2)
+
+    @property
+    def channel_words(self) -> int:
+        return (self.table_at + self.steps.table_bytes(1)) // 4
+
+    @cached_property
+    def uses(self) -> dict[int, dict[int, int]]:
+        """For each input column, the tap at which each output reads it."""
+        uses: dict[int, dict[int, int]] = {}
+        for output in range(self.outputs):
+            for tap in range(self.taps):
+                uses.setdefault(output * self.stride + tap * self.dilation, {})[output] = tap
+        return dict(sorted(uses.items()))
+
+    def column_groups(self) -> Iterator[tuple[int, ...]]:
+        """The columns, in pairs where some output reads both."""
+        left = dict(self.uses)
+        while left:
+            column = next(iter(left))
+            outputs, partner = left.pop(column), column + self.dilation
+            is_pair = bool(outputs.keys() & left.get(partner, {})) and bool(left.pop(partner))
+            yield (column, partner) if is_pair else (column,)
+
+
+class _Weights:
+    """Brings each pair of weights into a register when it is first asked for."""
+
+    def __init__(self, asm: Assembler, tile: Tile) -> None:
+        self.asm, self.tile = asm, tile
+        self.held: set[str] = set()
+
+    def pair(self, tap: int) -> tuple[str, str]:
+        """The register with this weight and the next, and "x" if they are the other way round."""
+        if (tap, tap + 1) in self.tile.stored_pairs:
+            return self._stored(self.tile.stored_pairs.index((tap, tap + 1))), ""
+        if self._is_new(name := f"crossed{tap}"):
+            self.asm(f"pkhbt {name}, {self.pair(tap + 1)[0]}, {self.pair(tap - 1)[0]}")
+        return name, "x"
+
+    def half(self, tap: int) -> tuple[str, str]:
+        """A register with this weight, and whether it is at the bottom or the top."""
+        index, pair = next((index, pair) for index, pair in enumerate(self.tile.stored_pairs) if tap in pair)
+        return self._stored(index), "bt"[pair.index(tap)]
+
+    def _stored(self, index: int) -> str:
+        asm, word, name = self.asm, f"word{index // 2}", f"weights{index}"
+        if self._is_new(word):
+            asm.load("ldr", word, "w", 4 * (self.tile.is_line + index // 2))
+        if self._is_new(name):
+            if not self.tile.is_line:
+                asm(f"sxtb16 {name}, {word}" + ", ror #8" * (index % 2))
+                return name
+            if index % 2 == 0:
+                asm(f"lsl {name}, {word}, #8")
+            asm(f"and {name}, {word if index % 2 else name}, #0xFF00FF00")
+        return name
+
+    def _is_new(self, name: str) -> bool:
+        is_new = name not in self.held
+        self.held.add(name)
+        return is_new
+
+
+@cache
+def tile_function(core: Core, tile: Tile) -> Function:
+    lines = [f"line{row}" for row in range(tile.rows)]
+    asm = Assembler(core, ", ".join(["const int32_t *w, void *y", *(f"const void *{line}" for line in lines)]))
+    asm.save("y", *lines[:2])
+    asm.constant("channel", tile.depth)
+    for _ in asm.count_down("channel", tile.depth):
+        weights, started = _Weights(asm, tile), set[int]()
+        if tile.is_line:
+            asm.load("ldr", "start", "w")
+        for row, line in enumerate(lines):
+            _point_at_channel(asm, "x", line, tile.dtype.itemsize)
+            for columns in tile.column_groups():
+                _load_columns(asm, tile, columns)
+                _multiply(asm, tile, weights, row, columns, started)
+        sums, saturation = [f"sum{output}" for output in range(tile.outputs)], tile.steps.saturation
+        tile.steps.emit(asm, {0: sums}, "w", tile.table_at)
+        step = tile.multiplier * saturation.dtype.itemsize
+        _point_at_channel(asm, "y", "y", step)
+        for output, name in enumerate(sums):
+            asm.store(saturation.store, name, "y", output * tile.depth * step)
+        asm.advance("w", 4 * tile.channel_words)
+    summary = (
+        f"{tile.outputs} outputs of a {tile.rows}x{tile.taps} window for each of {tile.depth} channels, a register\n"
+        "each. Bytes from neighbouring columns are paired to meet pairs of weights."
+    )
+    return asm.finish("depthwise", summary)
+
+
+def _point_at_channel(asm: Assembler, pointer: str, slot: str, step: int) -> None:
+    asm.restore(pointer, slot)
+    if step == 1:
+        asm(f"add {pointer}, {pointer}, channel")
+    else:
+        asm.constant("step", step)
+        asm(f"mla {pointer}, channel, step, {pointer}")
+    asm.advance(pointer, -step)
+
+
+def _load_columns(asm: Assembler, tile: Tile, columns: tuple[int, ...]) -> None:
+    (before, after, fill), size = tile.padding, tile.dtype.itemsize
+    for name, column in zip(("inputs", "other"), columns, strict=False):
+        if before <= column < tile.span - after:
+            asm.load("ldrsb" if size == 1 else "ldrsh", name, "x", (column - before) * tile.depth * size)
+        else:
+            asm.constant(name, fill & 0xFFFF)
+    if len(columns) == 2:
+        asm("pkhbt inputs, inputs, other, lsl #16")
+
+
+def _multiply(
+    asm: Assembler, tile: Tile, weights: _Weights, row: int, columns: tuple[int, ...], started: set[int]
+) -> None:
+    for output in sorted({output for column in columns for output in tile.uses[column]}):
+        taps = {half: tile.uses[x][output] for half, x in zip("bt", columns, strict=False) if output in tile.uses[x]}
+        half, tap = next(iter(taps.items()))
+        register, suffix = (weights.pair if len(taps) == 2 else weights.half)(row * tile.taps + tap)
+        adding, starting = ("smlad", "smuad") if len(taps) == 2 else (f"smla{half}", f"smul{half}")
+        if output in started or tile.is_line:
+            addend = f"sum{output}" if output in started else "start"
+            asm(f"{adding}{suffix} sum{output}, inputs, {register}, {addend}")
+        else:
+            asm(f"{starting}{suffix} sum{output}, inputs, {register}")
+        started.add(output)

@@ -1,0 +1,255 @@
+"""From sums to outputs, with TFLM's bits: the instructions, and the numbers that each channel gives them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import rescale
+from tinycc.compiler.types import Array, DType
+from tinycc.targets.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Assembler
+from tinycc.targets.requantize import UNBOUNDED, Staircase
+
+LONGEST_SHIFT = 22
+"""It leaves room in 32 bits for an 8-bit output and its zero point."""
+HEAD_STARTS = 256
+"""How many starting values of a sum are tried in the search for a line."""
+
+Stage = tuple[tuple[str, ...], tuple[str, ...]]
+"""The numbers to load, and the instructions that apply them to `{v}`."""
+
+_WIDEN: Stage = (("scale", "bias"), ("mla {v}, {v}, scale, bias",))
+_LINE: Stage = (("factor", "offset"), ("smmla {v}, {v}, factor, offset",))
+_ROUND: Stage = (("factor", "offset"), ("smmlar {v}, {v}, factor, offset",))
+_ROUND_SIGNED: Stage = (_ROUND[0], ("add nudged, offset, {v}, asr #31", "smmlar {v}, {v}, factor, nudged"))
+_ROUND_SOME_SIGNED: Stage = (
+    ("factor", "offset", "sign_bit"),
+    ("lsr nudged, {v}, sign_bit", "sub nudged, offset, nudged", "smmlar {v}, {v}, factor, nudged"),
+)
+_LONG: Stage = (("factor", "lower", "upper"), ("smlal lower, upper, {v}, factor", "mov {v}, upper"))
+_SHIFT: Stage = (("shift",), ("asr {v}, {v}, shift",))
+
+
+@dataclass(frozen=True)
+class Saturation:
+    dtype: DType
+    low: int
+    high: int
+
+    @classmethod
+    def of(cls, layer: Contraction) -> "Saturation":
+        return cls(layer.output.dtype, *layer.output_bounds)
+
+    @property
+    def origin(self) -> int:
+        """What must be taken off a result beforehand."""
+        return 0 if self.low == self.dtype.bounds[0] and self.high == self.dtype.bounds[1] else self.low
+
+    @property
+    def store(self) -> str:
+        return "strb" if self.dtype.itemsize == 1 else "strh"
+
+    def emit(self, asm: Assembler, value: str, shift: int) -> None:
+        """Saturating instructions know only powers of two, so other bounds are moved onto those."""
+        bits, greatest = 8 * self.dtype.itemsize, self.dtype.bounds[1]
+        is_whole = (self.low, self.high) == self.dtype.bounds
+        text = f"{'ssat' if is_whole else 'usat'} {value}, #{bits}, {value}"
+        asm(f"{text}, asr #%s", shift) if shift else asm(text)
+        if not is_whole:
+            asm.add(value, value, self.low + greatest - self.high)
+            asm(f"ssat {value}, #{bits}, {value}")
+            asm.add(value, value, self.high - greatest)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The instructions. A tile's table has each `shared` number once, and then the others for every channel."""
+
+    stages: tuple[Stage, ...]
+    shared: tuple[str, ...]
+    own: tuple[str, ...]
+    shift: int
+    saturation: Saturation
+
+    def table_bytes(self, channels: int) -> int:
+        return 4 * (len(self.shared) + channels * len(self.own))
+
+    def emit(self, asm: Assembler, sums: Mapping[int, Sequence[str]], table: str, at: int = 0) -> None:
+        """Turn the registers listed for each of the tile's channels into outputs."""
+        for numbers, instructions in self.stages:
+            for name in (name for name in numbers if name in self.shared):
+                asm.load("ldr", name, table, at + 4 * self.shared.index(name))
+            for channel, values in sums.items():
+                for position, value in enumerate(values):
+                    for name in numbers:
+                        if name in self.own and (not position or name in _LONG[0][1:]):
+                            asm.load("ldr", name, table, at + self.table_bytes(channel) + 4 * self.own.index(name))
+                    for text in instructions:
+                        asm(text.format(v=value))
+        for value in (value for values in sums.values() for value in values):
+            self.saturation.emit(asm, value, self.shift)
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    steps: Steps
+    numbers: Mapping[str, Array]
+    head_starts: Array | None = None
+    """For a line: what each channel's sum must start from."""
+
+    @classmethod
+    def exact(cls, layer: Contraction, excess: Array | int = 0) -> "Epilogue | None":
+        """For sums of stored inputs times weights, plus `excess`."""
+        if layer.input.dtype == DType.INT16 and _reach(layer) << 15 >= 1 << 31:
+            return None
+        if layer.bias.dtype == np.int64:
+            return _once_rounded(layer)
+        channels = _Channels.of(layer, excess)
+        return channels and (channels.on_one_shift() or channels.step_for_step())
+
+    @classmethod
+    def line(cls, layer: Contraction, fraction_bits: int) -> "Epilogue | None":
+        """One multiply, for sums held as `(sum + head start) << fraction_bits`, if that gives every output exactly.
+
+        The multiply adds only a whole word, so the head start supplies the offset's fraction.
+        """
+        staircase = Staircase.of(layer) if _clamps_negatives(layer) and layer.output.dtype == DType.INT8 else None
+        if staircase is None:
+            return None
+        saturation, (mantissa, shift) = Saturation.of(layer), layer.multipliers
+        varies = (staircase.thresholds > staircase.least) & (staircase.thresholds <= staircase.greatest)
+        varies = varies.any(axis=1)
+        final_shift = min(int(-shift[varies].max(initial=-LONGEST_SHIFT)) - 1 + fraction_bits, LONGEST_SHIFT)
+        bits, unit = 32 + final_shift - fraction_bits, 32 - fraction_bits
+        ideal = np.ldexp(mantissa * varies, shift + bits - 31)
+        base = (layer.output.zero_point - saturation.origin) << bits
+        found, factors, offsets, starts = np.zeros((4, len(ideal)), np.int64)
+        for factor in _factors_near(ideal):
+            least, greatest = staircase.offsets(factor, bits)
+            greatest = np.where(greatest == UNBOUNDED, least + (1 << unit), greatest)
+            room = (greatest + base + layer.folded_bias() * factor)[:, None] - np.outer(factor, range(HEAD_STARTS))
+            fits = room & ((1 << unit) - 1) <= (greatest - least)[:, None]
+            start = fits.argmax(axis=1)
+            offset = room[np.arange(len(start)), start] >> unit
+            new = fits.any(axis=1) & (np.abs(offset) < 1 << 30) & (found == 0)
+            found[new], factors[new], offsets[new], starts[new] = 1, factor[new], offset[new], start[new]
+            if found.all():
+                line = _epilogue([_LINE], {"factor": factors, "offset": offsets}, final_shift, saturation)
+                return replace(line, head_starts=starts)
+        return None
+
+    def table(self, tiles: Array) -> Array:
+        """A row of words for each row of channel indices."""
+        shared = [self.numbers[name][tiles[:, :1]] for name in self.steps.shared]
+        own = [self.numbers[name][tiles[:, [i]]] for i in range(tiles.shape[1]) for name in self.steps.own]
+        return np.concatenate([*shared, *own], axis=1).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class _Channels:
+    """Each output is `rescale((sum + bias) << left, mantissa, -right) + zero`, and `|sum + bias| <= reach`."""
+
+    layer: Contraction
+    bias: Array
+    reach: Array
+    mantissa: Array
+    left: Array
+    right: Array
+    zero: Array
+
+    @classmethod
+    def of(cls, layer: Contraction, excess: Array | int) -> "_Channels | None":
+        """Nearly dead channels come with a huge bias and shift. They are restated with small ones."""
+        (least, greatest), (mantissa, shift) = layer.sum_bounds, layer.multipliers
+        bias, reach = layer.folded_bias() - excess, np.maximum(-least, greatest)
+        left, right, zero = np.maximum(shift, 0), np.maximum(-shift, 0), np.full(len(bias), layer.output.zero_point)
+        if (reach >> (31 - left)).any():
+            return None
+        first, last = (np.clip(rescale(x, layer.multipliers) + zero, *layer.output_bounds) for x in (least, greatest))
+        is_huge = (right > LONGEST_SHIFT) | (reach >> (30 - left) > 0)
+        if (steps_once := is_huge & (first != last)).any():
+            staircase = Staircase.of(layer)
+            if not staircase or ((last - first > 1) | (greatest - least >> LONGEST_SHIFT > 0))[steps_once].any():
+                return None
+            edge = staircase.thresholds[np.arange(len(bias)), last - layer.output_bounds[0] - 1]
+            restated = (bias - edge, greatest - least, (1 << 31) - 1, LONGEST_SHIFT + 1)
+            bias, reach, mantissa, right = _where(steps_once, restated, (bias, reach, mantissa, right))
+            bias, zero = _where(steps_once, (bias - (1 << LONGEST_SHIFT), last), (bias, zero))
+            reach = reach + (steps_once << LONGEST_SHIFT)
+        is_constant = (first == last) & (is_huge | (right != right[0]).any())
+        usual = right[~is_constant].max(initial=1)
+        reach, mantissa, right, zero = _where(is_constant, (0, 0, usual, last), (reach, mantissa, right, zero))
+        return cls(layer, bias, reach, mantissa, left, right, zero)
+
+    def on_one_shift(self) -> Epilogue | None:
+        """With negatives clamped the roundings merge, and scaling each sum by a power of two evens out the shifts."""
+        shift = int(self.right.max()) + 1
+        extra = shift - self.right
+        fits = not (self.reach >> np.maximum(30 - extra - self.left, 0)).any() and self._has_room(shift)
+        if not (fits and _clamps_negatives(self.layer)):
+            return None
+        offset = (1 << (extra - 1)) + (self._offset() << extra)
+        return _epilogue([_WIDEN, _LINE], self._numbers(extra, offset), shift, Saturation.of(self.layer))
+
+    def step_for_step(self) -> Epilogue | None:
+        if not self._has_room(self.right):
+            return None
+        numbers = self._numbers(0, self._offset()) | {"shift": self.right, "sign_bit": 31 + (self.right == 0)}
+        rounding = _ROUND_SIGNED if self.right.all() else _ROUND_SOME_SIGNED
+        stages = [_WIDEN, _ROUND if _clamps_negatives(self.layer) or not self.right.any() else rounding]
+        if (self.right == self.right[0]).all():
+            return _epilogue(stages, numbers, int(self.right[0]), Saturation.of(self.layer))
+        return _epilogue([*stages, _SHIFT], numbers, 0, Saturation.of(self.layer))
+
+    def _offset(self) -> Array:
+        return np.asarray(((1 << self.right) >> 1) + ((self.zero - Saturation.of(self.layer).origin) << self.right))
+
+    def _has_room(self, shift: Array | int) -> bool:
+        """Whether the offset fits beside the greatest product."""
+        offset = (np.abs(self.zero - Saturation.of(self.layer).origin) + 1) << shift
+        return bool((offset + (self.reach << (self.left + shift - self.right)) < 1 << 31).all())
+
+    def _numbers(self, extra: Array | int, offset: Array) -> dict[str, Array]:
+        scale = (2 << (self.left + extra)) * (self.reach > 0)
+        return {"scale": scale, "bias": self.bias * scale, "factor": self.mantissa, "offset": offset}
+
+
+def _once_rounded(layer: Contraction) -> Epilogue | None:
+    """The rule of int16 layers, with the 16-bit multiplier moved up so that the result lands in the upper word."""
+    saturation, (mantissa, shift) = Saturation.of(layer), layer.multipliers
+    factor = np.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF) << 16
+    zero = layer.output.zero_point - saturation.origin
+    offset = layer.folded_bias().astype(object) * factor + ((2 * zero + 1) << (30 - shift).astype(object))
+    if shift.max() >= 0 or np.abs(offset).max() >= 1 << 62:
+        return None
+    offset = offset.astype(np.int64)
+    numbers = {"factor": factor, "lower": offset, "upper": offset >> 32, "shift": -1 - shift}
+    return _epilogue([_LONG, _SHIFT], numbers, 0, saturation)
+
+
+def _epilogue(stages: Sequence[Stage], numbers: Mapping[str, Array], shift: int, saturation: Saturation) -> Epilogue:
+    names = [name for needed, _ in stages for name in needed]
+    shared = [name for name in names if (numbers[name] == numbers[name][0]).all() and name not in _LONG[0][1:]]
+    own = [name for name in names if name not in shared]
+    return Epilogue(Steps(tuple(stages), tuple(shared), tuple(own), shift, saturation), numbers)
+
+
+def _clamps_negatives(layer: Contraction) -> bool:
+    return layer.output_bounds[0] >= layer.output.zero_point
+
+
+def _reach(layer: Contraction) -> int:
+    """The greatest sum of one channel's weights' magnitudes."""
+    negative, positive = layer.signed_sums
+    return int((positive - negative).max())
+
+
+def _factors_near(ideal: Array) -> Iterator[Array]:
+    nearest = np.rint(ideal).astype(np.int64)
+    towards = np.where(ideal > nearest, 1, -1)
+    return (np.clip(nearest + step * towards, 0, (1 << 31) - 1) for step in (0, 1, -1))
+
+
+def _where(condition: Array, chosen: Sequence[Array | int], others: Sequence[Array]) -> list[Array]:
+    return [np.where(condition, a, b) for a, b in zip(chosen, others, strict=True)]

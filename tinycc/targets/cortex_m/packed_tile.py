@@ -1,0 +1,248 @@
+"""The packed convolution's multiplications: four channels by three pixels in four 64-bit accumulators."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from tinycc.compiler.types import Array
+from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.windows import ceil_divide, even_unroll
+
+LANES = 3
+UNROLL = 48
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Where an accumulator's three sums lie. The lower two are offset so that they never borrow."""
+
+    spacing: int
+    sum_bits: int
+    excess: int
+    """What a sum is too large by when it is taken out."""
+    fraction_bits: int
+    """How far left it is then."""
+
+    def holds(self, weight_magnitudes: int, head_start: int = 0) -> bool:
+        # The margin keeps a wide middle field's carry from reaching the top one.
+        return 128 * weight_magnitudes + max(head_start, 1 << 12) <= 1 << (self.sum_bits - 1)
+
+    def start(self, a: Array, b: Array) -> Array:
+        """An accumulator whose two channels' sums begin at `a` and `b`."""
+        return (a + (1 << 20)) + ((a + b + (1 << 21)) << self.spacing) + ((b + self.excess) << 2 * self.spacing)
+
+
+NARROW = Fields(22, 20, 0, 12)
+WIDE = Fields(21, 21, 1 << 20, 0)
+
+_SEPARATE = {
+    NARROW: """\
+        movw mask, #4095
+        lsl a0, low0, #12
+        lsl a1, low1, #12
+        rsb b0, a1, high0, lsl #22
+        add b0, b0, low0, lsr #10
+        bic b1, high0, mask
+        bic b0, b0, mask
+        rsb a2, b1, high1, lsl #22
+        add a2, a2, low1, lsr #10
+        bic b2, high1, mask
+        bic a2, a2, mask""",
+    WIDE: """\
+        ubfx a1, low1, #0, #21
+        rsb b0, a1, low0, lsr #21
+        ubfx a0, low0, #0, #21
+        add b0, b0, high0, lsl #11
+        sub b1, high0, a1, lsr #11
+        lsr b1, b1, #10
+        ubfx b0, b0, #0, #21
+        rsb a2, b1, low1, lsr #21
+        add a2, a2, high1, lsl #11
+        sub b2, high1, b1, lsr #11
+        ubfx a2, a2, #0, #21
+        lsr b2, b2, #10""",
+}
+"""From two accumulators to the sums of channels `a` and `b` at three pixels."""
+
+_SUMS = [f"{channel}{lane}" for channel in "ab" for lane in range(LANES)]
+_WORDS = ("low0", "high0", "low1", "high1")
+
+
+@dataclass(frozen=True)
+class Tile:
+    """In flash each tile has its output offset, its accumulators' starts, its epilogue's table and its weights."""
+
+    fields: Fields
+    segments: int
+    length: int
+    channels: int
+    pixel_channels: int
+    """The channels of all groups together."""
+    steps: Steps
+
+    @property
+    def width(self) -> int:
+        return 2 if self.channels < 4 else 4
+
+    @property
+    def count(self) -> int:
+        return ceil_divide(self.channels, self.width)
+
+    @property
+    def pairs(self) -> range:
+        return range(self.width // 2)
+
+    @property
+    def depth(self) -> int:
+        return self.segments * self.length
+
+    @property
+    def table_at(self) -> int:
+        return 4 + 4 * self.width
+
+    @property
+    def weights_at(self) -> int:
+        return self.table_at + self.steps.table_bytes(self.width)
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.count * (self.weights_at + 4 * ceil_divide(self.width * self.depth, 4))
+
+    @property
+    def triple_bytes(self) -> int:
+        return 8 * self.depth
+
+    @property
+    def stash_at(self) -> int:
+        """Behind the panel of packed weights, each segment leaves its accumulators."""
+        return 2 * self.width * self.depth
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.stash_at + 8 * self.width * self.segments * (self.segments > 1)
+
+
+@cache
+def multiplier(core: Core, tile: Tile) -> Function:
+    parameters = "const int8_t *table, void *panel, const void *pixels, void *out, int count, int second, int third"
+    asm = Assembler(core, parameters)
+    asm.save("table", "panel", "pixels", "out")
+    for _ in asm.repeat(tile.count, spill=True):
+        _pack_weights(asm, tile)
+        asm.restore("y", "out")
+        asm.restore("table")
+        asm.load("ldr", "offset", "table")
+        asm("add y, y, offset")
+        asm.save("y")
+        asm.restore("x", "pixels")
+        if tile.fields is WIDE:
+            asm.save("x")
+        asm.restore("triples", "count")
+        for _ in asm.count_down("triples", spill=True):
+            _multiply(asm, tile)
+            _finish(asm, tile)
+        asm.restore("table")
+        asm.advance("table", tile.weight_bytes // tile.count)
+        asm.save("table")
+    summary = (
+        f"{tile.width} channels by 3 pixels over {tile.segments} x {tile.length} taps. Each step loads two words of\n"
+        "pixels and a word for each pair of weights; every other register is half of a 64-bit accumulator."
+    )
+    return asm.finish("packed", summary)
+
+
+def _pack_weights(asm: Assembler, tile: Tile) -> None:
+    asm.restore("table")
+    asm.restore("w", "panel")
+    asm.advance("table", tile.weights_at)
+    for _ in asm.repeat(tile.depth, even_unroll(tile.depth, 8)):
+        for _ in tile.pairs:
+            asm.load("ldrsb", "a", "table")
+            asm.load("ldrsb", "b", "table", 1)
+            asm(f"add a, a, b, lsl #{tile.fields.spacing}")
+            asm.store("str", "a", "w")
+            asm.advance("table", 2)
+            asm.advance("w", 4)
+
+
+def _multiply(asm: Assembler, tile: Tile) -> None:
+    asm.restore("w", "panel")
+    if tile.fields is WIDE:  # whose epilogue needs the register
+        asm.restore("x")
+    if tile.segments > 1:
+        asm.add("stash", "w", tile.stash_at)
+        asm.save("stash")
+    for _ in asm.repeat(tile.segments, spill=True):
+        asm.restore("table")
+        for pair in tile.pairs:
+            for index, word in enumerate(_WORDS):
+                asm.load("ldr", f"{word}_{pair}", "table", 4 + 8 * pair + 4 * (index % 2))
+        for _ in asm.repeat(tile.length, even_unroll(tile.length, UNROLL), spill=True):
+            _step(asm, tile)
+        if tile.segments > 1:
+            asm.restore("stash")
+            for pair in tile.pairs:
+                for side in (0, 1):
+                    asm.store("strd", f"low{side}_{pair}, high{side}_{pair}", "stash")
+                    asm.advance("stash", 8)
+            asm.save("stash")
+
+
+def _step(asm: Assembler, tile: Tile) -> None:
+    """Each product needs only one new operand, and the M7 loads that beside the product before it."""
+    products = [(0, 0), (1, 0), (1, 1), (0, 1)][: tile.width]
+    loads = [("x0", "x", 0), ("w0", "w", 0), ("x1", "x", 4), ("w1", "w", 4)][: 2 + len(tile.pairs)]
+    for load in loads:
+        asm.load("ldr", *load)
+    for side, pair in products:
+        asm(f"smlal low{side}_{pair}, high{side}_{pair}, x{side}, w{pair}")
+    asm.advance("x", 8)
+    asm.advance("w", 2 * tile.width)
+
+
+def _finish(asm: Assembler, tile: Tile) -> None:
+    saturation, size = tile.steps.saturation, tile.steps.saturation.dtype.itemsize
+    if tile.fields is WIDE:
+        asm.save("x")
+    for pair in tile.pairs:
+        if tile.segments > 1:
+            _add_segments(asm, tile, pair)
+        else:
+            _separate(asm, tile.fields, pair)
+        if not pair or tile.segments > 1:
+            asm.restore("table")
+        channels = {2 * pair + index: _SUMS[LANES * index :][:LANES] for index in range(min(tile.channels, 2))}
+        tile.steps.emit(asm, channels, "table", tile.table_at)
+        if not pair or tile.segments > 1 or tile.fields is WIDE:
+            asm.restore("y")
+        for lane, distance in enumerate(("", "second", "third")):
+            if lane:
+                asm.restore("y_lane", distance)
+                asm("add y_lane, y_lane, y")
+            for channel, sums in channels.items():
+                asm.store(saturation.store, sums[lane], "y_lane" if lane else "y", channel * size)
+    asm.advance("y", tile.pixel_channels * size)
+    asm.save("y")
+
+
+def _separate(asm: Assembler, fields: Fields, pair: int, into: str = "") -> None:
+    names = {word: f"{word}_{pair}" for word in _WORDS} | {name: into + name for name in _SUMS}
+    for line in _SEPARATE[fields].split("\n"):
+        mnemonic, operands = line.split(maxsplit=1)
+        asm(f"{mnemonic} {', '.join(names.get(operand, operand) for operand in operands.split(', '))}")
+
+
+def _add_segments(asm: Assembler, tile: Tile, pair: int) -> None:
+    def take(into: str) -> None:
+        for index, word in enumerate(_WORDS):
+            asm.load("ldr", f"{word}_{pair}", "stash", 16 * pair + 4 * index)
+        asm.advance("stash", 8 * tile.width)
+        _separate(asm, tile.fields, pair, into)
+
+    asm.restore("stash", "panel")
+    asm.advance("stash", tile.stash_at)
+    take("")
+    for _ in asm.repeat(tile.segments - 1, spill=True):
+        take("more_")
+        for name in _SUMS:
+            asm(f"add {name}, {name}, more_{name}")

@@ -1,0 +1,180 @@
+"""How kernels reach a band's input: rows with their padding filled in, and the windows of several pixels at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tinycc.compiler.operators import Window
+from tinycc.compiler.types import Array, DType
+from tinycc.targets.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.kernel import Routine, c_type
+
+MEMORY_HEADER = "tinycc_memory.h"
+PADDING_CODE_BYTES = 320
+
+
+def ceil_divide(number: int, divisor: int) -> int:
+    return -(-number // divisor)
+
+
+def tile_starts(count: int, width: int) -> Array:
+    """The last tile overlaps the one before it, which is cheaper than code for a narrower one."""
+    return np.minimum(np.arange(0, count, width), max(count - width, 0))
+
+
+def channel_tiles(channels: int, width: int, groups: int = 1) -> Array:
+    """A row of channel indices for each tile. A tile that is wider than its group repeats the last channel."""
+    each = channels // groups
+    tiles = np.minimum(tile_starts(each, width)[:, None] + np.arange(width), each - 1)
+    return np.concatenate([tiles + group * each for group in range(groups)])
+
+
+@dataclass(frozen=True)
+class Image:
+    """A layer's input as its windows see it, padding included. Distances are in elements."""
+
+    window: Window
+    shape: tuple[int, int, int]
+    output_size: tuple[int, int]
+    dtype: DType
+    zero_point: int
+
+    @classmethod
+    def of(cls, layer: Contraction) -> "Image":
+        return cls(layer.window, layer.input_shape, layer.output_shape[:2], layer.input.dtype, layer.input.zero_point)
+
+    @property
+    def depth(self) -> int:
+        return self.shape[2]
+
+    @property
+    def pitch(self) -> int:
+        """From one row to the next. Rows that are copied start on a word."""
+        if not any(self.window.pads[1]):
+            return self.shape[1] * self.depth
+        return 4 * ceil_divide((self.shape[1] + sum(self.window.pads[1])) * self.depth, 4)
+
+    @property
+    def first_stored_row(self) -> str:
+        """In C, the row that `x0` points at."""
+        top = f"row * {self.window.strides[0]} - {self.window.pads[0][0]}"
+        return f"({top} < 0 ? 0 : {top})"
+
+    def rows_read(self, rows: int) -> int:
+        return (rows - 1) * self.window.strides[0] + self.window.extent(0)
+
+    def rows_touched(self, pixels: int) -> int:
+        """The most output rows that a block of pixels lies in, when blocks start at the start of a band."""
+        height, width = self.output_size
+        return min(ceil_divide(pixels + width - int(np.gcd(pixels, width)), width), height)
+
+    def padded_bytes(self, rows: int) -> int:
+        """The room that `padded_rows` needs for that many output rows."""
+        return (self.rows_read(rows) * self.pitch * self.dtype.itemsize + 4) * self.window.is_padded
+
+    def padding_cycles(self, core: Core, rows: int) -> float:
+        """On average: with no padding at the sides, only the first and last rows are copied."""
+        row_bytes = self.shape[1] * self.depth * self.dtype.itemsize
+        share = 1 if any(self.window.pads[1]) else min(2 * rows / self.output_size[0], 1) * self.window.is_padded
+        per_row = 35 + row_bytes * (5 if row_bytes % 4 else 0.6)
+        return core.operations(share * self.rows_read(rows) * per_row + 20 * self.window.is_padded)
+
+    def padded_rows(self, start: str, rows: str, room: str) -> tuple[str, tuple[Routine, ...]]:
+        """A C expression for the input of output rows `row + start` onwards, and the routines that it calls."""
+        stride, pad = self.window.strides[0], self.window.pads[0][0]
+        if not self.window.is_padded:
+            return f"x0 + {start} * {stride * self.pitch}", ()
+        routine = self._padder()
+        span = f"(row + {start}) * {stride} - {pad}, ({rows} - 1) * {stride} + {self.window.extent(0)}"
+        return f"{routine.name}(x0, {self.first_stored_row}, {span}, {room})", (routine,)
+
+    def _padder(self) -> Routine:
+        (height, width, depth), type, size = self.shape, c_type(self.dtype), self.dtype.itemsize
+        left, right = (pad * depth for pad in self.window.pads[1])
+        stored, fill = width * depth, self.zero_point
+        edges = [f"memset(to + {at}, {fill}, {n * size});" for at, n in ((0, left), (left + stored, right)) if n]
+        shortcut = f"if (top >= 0 && top + count <= {height}) return x + (top - first) * {stored};"
+        source = f"""\
+/* `count` rows from `top`, with their padding. `x` is row `first`. */
+static const {type} *$self(const {type} *x, int first, int top, int count, void *room) {{
+    {type} *const start = ({type} *)room + {-left % (4 // size)}, *to = start;
+    {"" if edges else shortcut}
+    for (int row = top; row < top + count; row++, to += {self.pitch}) {{
+        if (row < 0 || row >= {height}) {{
+            memset(to, {fill}, {self.pitch * size});
+            continue;
+        }}
+        tinycc_move(to + {left}, x + (row - first) * {stored}, {stored * size});
+        {" ".join(edges)}
+    }}
+    return start;
+}}"""
+        return Routine.named_by_content("pad_rows", "\n".join(line for line in source.split("\n") if line.strip()))
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Pointers `lane0`... that each walk the windows of consecutive pixels, from pixel `pixel0`... of `x`."""
+
+    count: int
+    width: int
+    """Output pixels in a row."""
+    step: int
+    """Bytes from one window to the next, and `wrap` more at the end of a row."""
+    wrap: int
+    levels: tuple[tuple[int, int], ...]
+    """The count and stride of each loop over a window, outermost first."""
+
+    @classmethod
+    def of(cls, image: Image, count: int, depth: int) -> "Lanes":
+        """`depth` channels are read at each tap."""
+        window, size, (height, width) = image.window, image.dtype.itemsize, image.output_size
+        down, across = window.strides[0] * image.pitch * size, window.strides[1] * image.depth * size
+        step = down if width == 1 else across
+        levels = [(depth, size)]
+        for axis, stride in ((1, image.depth * size), (0, image.pitch * size)):
+            taps, stride = window.size[axis], stride * window.dilations[axis]
+            if taps == 1 or stride == levels[0][0] * levels[0][1]:
+                levels[0] = (levels[0][0] * taps, levels[0][1])
+            else:
+                levels.insert(0, (taps, stride))
+        wrap = (down - width * step) * (height > 1)
+        return cls(count, width if wrap else 0, step, wrap, tuple(levels))
+
+    @property
+    def pointers(self) -> list[str]:
+        return [f"lane{lane}" for lane in range(self.count)]
+
+    def locate(self, asm: Assembler) -> None:
+        asm.constant("step", self.step)
+        for lane, pointer in enumerate(self.pointers):
+            asm(f"mla {pointer}, pixel{lane}, step, x")
+        if self.wrap:
+            asm.constant("reciprocal", ceil_divide(1 << 31, self.width))
+            asm.constant("wrap", self.wrap)
+            for lane, pointer in enumerate(self.pointers):
+                asm(f"add line, pixel{lane}, pixel{lane}")
+                asm("smmul line, line, reciprocal")
+                asm(f"mla {pointer}, line, wrap, {pointer}")
+
+    def each_tap(self, asm: Assembler, unroll: int, levels: Sequence[tuple[int, int]] = ()) -> Iterator[None]:
+        """Moves the pointers over a window and back, with about `unroll` copies of the caller's code."""
+        (count, stride), *inner = levels or self.levels
+        inside = int(np.prod([count for count, _ in inner]))
+        for _ in asm.repeat(count, even_unroll(count, unroll // inside), spill=bool(inner)):
+            yield from self.each_tap(asm, unroll, inner) if inner else [None]
+            self.advance(asm, stride)
+        self.advance(asm, -count * stride)
+
+    def advance(self, asm: Assembler, distance: int) -> None:
+        for pointer in self.pointers:
+            asm.advance(pointer, distance)
+
+
+def even_unroll(count: int, most: int) -> int:
+    """Copies in a loop such that those and the copies for what is left come to `most` or fewer."""
+    if count <= most:
+        return count
+    return max((n for n in range(1, most + 1) if n + count % n <= most and count // n > 1), default=1)
