@@ -1,0 +1,150 @@
+"""Lowers a tree of layers to a graph, by matching each layer's settings to the parameters of its lowering."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from graphlib import TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from tinycc.compiler import limits
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.operators.base import require
+from tinycc.errors import ModelError
+from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
+from tinycc.frontends.keras import settings, variables, wiring
+from tinycc.frontends.keras.archive import Archive
+from tinycc.frontends.keras.call import Call, Rule, UnsupportedError, element_type, integer
+from tinycc.frontends.keras.layers import LAYERS
+from tinycc.frontends.keras.model import Config, Layer, Port, Reference, as_list, flatten, map_leaves
+from tinycc.frontends.keras.parsing import MODELS, Parser, decode
+
+WAY_OUT = (
+    "Replace them with layers listed in docs/operators.md. Or, if you trust the model's source, pass --trust-model "
+    "to convert it with TensorFlow, which can run code from it."
+)
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, StopIteration, TypeError, ValueError)
+"""What Python raises when a value in the file is not of the kind that Keras writes there."""
+
+
+class _LayerError(ModelError):
+    """An error that already names its layer."""
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        raise ModelError(f"the model is not as Keras writes it ({error!r:.200}); save it again") from None
+
+
+def _run_network(call: Call, *inputs: Any) -> Value | list[Value]:
+    network = call.layer.network
+    assert network
+    given = flatten(list(inputs))
+    require(len(given) == len(network.inputs), f"it takes {len(network.inputs)} inputs, not {len(given)}")
+    results = {(port.name, 0): [value] for port, value in zip(network.inputs, given, strict=True)}
+
+    def resolve(leaf: Any) -> Any:
+        if isinstance(leaf, Reference):
+            return results[leaf.layer, leaf.call][leaf.result]
+        return Value.constant(leaf) if isinstance(leaf, np.ndarray) else leaf
+
+    needs = {key: [(x.layer, x.call) for x in wiring.references(node)] for key, node in network.calls.items()}
+    for key in TopologicalSorter(needs).static_order():
+        if key not in results:
+            node = network.calls[key]
+            args, kwargs = map_leaves(resolve, [node.args, node.kwargs])
+            results[key] = as_list(call.on(node.layer).run(*args, **kwargs))
+    outputs = list(map(resolve, network.outputs))
+    if call.layer.kind == "Sequential":
+        outputs = results[network.outputs[0][:2]]
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+RULES: dict[str, Rule] = LAYERS | dict.fromkeys(MODELS, _run_network)
+
+
+@cache
+def _parameters(rule: Rule) -> frozenset[str]:
+    return frozenset(inspect.signature(rule).parameters)
+
+
+class Importer:
+    def __init__(self) -> None:
+        self._unsupported = UnsupportedLayers()
+        self._stateful: set[Layer] = set()
+        self._calls = 0
+
+    def graph(self, archive: Archive, options: ImportOptions) -> Graph:
+        model = Parser(archive.version).layer(decode(archive.config))
+        for layer in model.walk():
+            if layer.kind in RULES:
+                self._understood(layer, layer.config)
+            else:
+                self.refuse(layer, layer.kind)
+        self._raise_if_unsupported()
+        if model.network is None:
+            raise UnsupportedError(f"the file holds a {model.kind}, not a sequential or functional model. {WAY_OUT}")
+        (variables.bind_by_name if archive.is_legacy else variables.bind_by_path)(model, archive.weights)
+
+        builder, ports = Builder(), model.network.inputs
+        options.check_names([port.name for port in ports])
+        inputs = [_declare(builder, options, index, port) for index, port in enumerate(ports)]
+        try:
+            outputs = as_list(Call(self, builder, model).run(inputs))
+        finally:
+            # What was noted on the way is the likelier cause of any later error.
+            self._raise_if_unsupported()
+        return builder.finish(*outputs)
+
+    def invoke(self, call: Call, *args: Any, **kwargs: Any) -> Value | list[Value]:
+        layer, builder = call.layer, call.builder
+        self._calls += 1
+        limits.check_limit("the number of layer calls", self._calls, 2 * limits.OPERATORS)
+        outer_name, builder.layer_name = builder.layer_name, layer.name
+        try:
+            with refusing_damage(), np.errstate(all="ignore"):
+                return RULES[layer.kind](call, *args, **self._understood(layer, layer.config | kwargs))
+        except _LayerError:
+            raise
+        except ModelError as error:
+            raise _LayerError(f"layer {layer.name!r} ({layer.kind}): {error}") from None
+        finally:
+            builder.layer_name = outer_name
+
+    def refuse(self, layer: Layer, reason: str) -> None:
+        self._unsupported.add(reason, layer.name)
+
+    def claim_state(self, layer: Layer) -> None:
+        if layer in self._stateful:
+            self.refuse(layer, "a stateful layer that is called more than once")
+        self._stateful.add(layer)
+
+    def _understood(self, layer: Layer, given: Config) -> Config:
+        """The settings that the layer's lowering takes. Any other is refused, unless it cannot change the result."""
+        parameters, taken = _parameters(RULES[layer.kind]), {}
+        for key, value in given.items():
+            name = key if key in parameters else settings.SYNONYMS.get(key)
+            if name in parameters:
+                taken[name] = value
+            elif not settings.is_harmless(layer, key, value):
+                self.refuse(layer, f"{layer.kind} with {key}={settings.describe(value)}")
+        return taken
+
+    def _raise_if_unsupported(self) -> None:
+        try:
+            self._unsupported.raise_if_any(WAY_OUT)
+        except ModelError as error:
+            raise UnsupportedError(str(error)) from None
+
+
+def _declare(builder: Builder, options: ImportOptions, index: int, port: Port) -> Value:
+    given = options.input_shapes.get(port.name, options.input_shapes.get(str(index), ()))
+    declared = [None if length is None else integer(length) for length in port.shape or [None] * len(given)]
+    require(declared, f"the model does not record the shape of input {port.name!r}; give it with --input-shape")
+    return options.declare_input(builder, index, port.name, declared, element_type(port.dtype))

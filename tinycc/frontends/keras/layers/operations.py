@@ -1,0 +1,269 @@
+"""Functions applied straight to a model's tensors: Keras 3's operations and Keras 2's operator layers."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Gather, Pad
+from tinycc.compiler.operators.base import require
+from tinycc.compiler.operators.functions import FUNCTIONS
+from tinycc.compiler.types import DType
+from tinycc.frontends.keras.call import Call, Integers, Rule, element_type, integer, integers, known
+from tinycc.frontends.keras.layers import activations
+from tinycc.frontends.keras.layers.activations import ACTIVATIONS
+from tinycc.frontends.keras.model import Config, as_list, map_leaves
+from tinycc.frontends.lowering import linear, reductions, shapes
+from tinycc.frontends.lowering.einsum import einsum
+
+
+def operands(call: Call, *items: Any, real: bool = False) -> list[Value]:
+    """Tensors and plain numbers as values of one element type."""
+    plain = {index: np.asarray(map_leaves(known, x)) for index, x in enumerate(items) if not isinstance(x, Value)}
+    require(all(array.dtype.kind in "fiub" for array in plain.values()), "its operands must be tensors or numbers")
+    dtypes = [x.type.dtype.numpy for x in items if isinstance(x, Value)] or [DType.INT32.numpy]
+    real = real or any(dtype.kind == "f" for dtype in (*dtypes, *(array.dtype for array in plain.values())))
+    dtype = DType.FLOAT32 if real else DType(np.result_type(*dtypes).name)
+    return [
+        Value.constant(plain[index].astype(dtype.numpy)) if index in plain else call.cast(x, dtype)
+        for index, x in enumerate(items)
+    ]
+
+
+def _elementwise(function: str) -> Rule:
+    def lower(call: Call, *items: Any) -> Value:
+        return call.apply(function, *operands(call, *items, real=not FUNCTIONS[function].integers))
+
+    if FUNCTIONS[function].arity == 1:
+        return lambda call, x: lower(call, x)
+    return lambda call, x, y: lower(call, x, y)
+
+
+def _graph_node(function: str, call: Call, inputs: Any, node_def: Config, constants: Config) -> Value:
+    """Before version 2.4, Keras saved an operator as a TensorFlow node, with its constants by position."""
+    items = list(as_list(inputs))
+    for position in sorted(constants, key=int):
+        items.insert(int(position), constants[position])
+    result: Any = _elementwise(function)(call, *items)
+    return result
+
+
+def _clip(call: Call, x: Value, x_min: Any, x_max: Any) -> Value:
+    if all(isinstance(end, int | float) for end in (x_min, x_max)) and x.type.dtype.is_float and x_min <= x_max:
+        return call.apply("convert", x, clamp=(float(x_min), float(x_max)))
+    x, least, greatest = operands(call, x, x_min, x_max)
+    return call.apply("minimum", call.apply("maximum", x, least), greatest)
+
+
+def _where(call: Call, condition: Value, x: Any, y: Any) -> Value:
+    return call.apply("select", call.cast(condition, DType.BOOL), *operands(call, x, y))
+
+
+def _cast(call: Call, x: Value, dtype: str | None = None) -> Value:
+    return x if dtype is None else call.cast(x, element_type(dtype))
+
+
+def _axes(axis: Integers | None) -> tuple[int, ...] | None:
+    return None if axis is None else integers(axis)
+
+
+def _reduce(
+    kind: reductions.ReduceKind, call: Call, x: Value, axis: Integers | None = None, keepdims: bool = False
+) -> Value:
+    if call.layer.version == 3 and not x.type.dtype.is_float and kind in ("mean", "sum", "prod"):
+        x = call.cast(x, DType.FLOAT32 if kind == "mean" else DType.INT32)
+    return reductions.reduce(call.builder, x, kind, _axes(axis), keepdims)
+
+
+def _variance(call: Call, x: Value, axis: Integers | None = None, keepdims: bool = False) -> Value:
+    squares = call.apply("squared_difference", x, _reduce("mean", call, x, axis, keepdims=True))
+    return _reduce("mean", call, squares, axis, keepdims)
+
+
+def _deviation(call: Call, x: Value, axis: Integers | None = None, keepdims: bool = False) -> Value:
+    return call.apply("sqrt", _variance(call, x, axis, keepdims))
+
+
+def _arg_reduce(
+    kind: Literal["max", "min"],
+    call: Call,
+    x: Value,
+    axis: int | None = None,
+    keepdims: bool = False,
+    output_type: str | None = None,
+) -> Value:
+    from_tensorflow = call.layer.version == 2
+    call.expect(axis is not None or from_tensorflow, "no axis")
+    dtype = element_type(output_type or ("int64" if from_tensorflow else "int32"))
+    return reductions.arg_reduce(call.builder, x, kind, integer(axis or 0), keepdims, dtype)
+
+
+def _matmul(call: Call, x: Any, y: Any, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    flags = zip(operands(call, x, y), (transpose_a, transpose_b), strict=True)
+    a, b = (shapes.move_axis(call.builder, side, -1, -2) if flag else side for side, flag in flags)
+    return linear.matmul(call.builder, a, b)
+
+
+def _einsum(call: Call, x: Any, y: Any, subscripts: str) -> Value:
+    return einsum(call.builder, subscripts, operands(call, x, y))
+
+
+def concatenate(call: Call, inputs: list[Any], axis: int = 0) -> Value:
+    return shapes.concat(call.builder, operands(call, *as_list(inputs)), integer(axis))
+
+
+def _stack(call: Call, inputs: list[Any], axis: int = 0) -> Value:
+    return shapes.stack(call.builder, operands(call, *as_list(inputs)), integer(axis))
+
+
+def _split(call: Call, x: Value, sizes: Any = None, indices_or_sections: Any = None, axis: int = 0) -> list[Value]:
+    sizes = indices_or_sections if sizes is None else known(sizes)
+    if isinstance(indices_or_sections, list):
+        sizes = [end - start for start, end in pairwise([0, *indices_or_sections, x.type.shape[axis]])]
+    return shapes.split(call.builder, x, integer(axis), integers(sizes) if isinstance(sizes, list) else integer(sizes))
+
+
+def _unstack(call: Call, x: Value, num: int | None = None, axis: int = 0) -> list[Value]:
+    require(num in (None, x.type.shape[axis]), f"{x.type} does not have {num} slices")
+    return shapes.unstack(call.builder, x, integer(axis))
+
+
+def _transpose(call: Call, x: Value, axes: list[int] | None = None) -> Value:
+    return shapes.transpose(call.builder, x, _axes(axes) or range(x.type.rank)[::-1])
+
+
+def _swap_axes(call: Call, x: Value, axis1: int, axis2: int) -> Value:
+    order = list(range(x.type.rank))
+    order[axis1], order[axis2] = order[axis2], order[axis1]
+    return shapes.transpose(call.builder, x, order)
+
+
+def _get_item(call: Call, x: Value, key: Any) -> Value:
+    def index(item: Any) -> shapes.Index:
+        if isinstance(item, dict):
+            return slice(*(None if item[end] is None else integer(item[end]) for end in ("start", "stop", "step")))
+        return item if item is None or item is ... else integer(item)
+
+    return shapes.index(call.builder, x, [index(item) for item in as_list(key)])
+
+
+def _flip(call: Call, x: Value, axis: Integers | None = None) -> Value:
+    axes = shapes.normalize_axes(range(x.type.rank) if axis is None else integers(axis), x.type.rank)
+    return shapes.index(call.builder, x, [slice(None, None, -1 if a in axes else 1) for a in range(x.type.rank)])
+
+
+def _take(call: Call, x: Any, indices: Any, axis: int | None = None) -> Value:
+    (x,), (indices,) = operands(call, x), operands(call, indices)
+    if axis is None and call.layer.version == 3:
+        x = shapes.reshape(call.builder, x, [-1])
+    return call.builder.apply(Gather(shapes.normalize_axis(integer(axis or 0), x.type.rank)), x, indices)
+
+
+def _tile(call: Call, x: Value, repeats: Integers) -> Value:
+    counts = integers(repeats)
+    return shapes.tile(call.builder, x, (1,) * (x.type.rank - len(counts)) + counts)
+
+
+def _pad(call: Call, x: Value, constant_values: Any = None, *, pad_width: Any, mode: str = "constant") -> Value:
+    modes: dict[str, Any] = {name: name for name in ("constant", "reflect", "symmetric")}
+    pads = tuple((before, after) for before, after in (integers(pair, 2) for pair in known(pad_width)))
+    return call.builder.apply(Pad(pads, float(known(constant_values) or 0), modes[mode.lower()]), x)
+
+
+def _shape(call: Call, x: Value, out_type: str | None = None) -> Value:
+    return Value.constant(np.array(x.type.shape, element_type(out_type or "int32").numpy))
+
+
+# Names are Keras 3's classes (ops.), TensorFlow's functions (tf.) and TensorFlow's graph nodes (tf.raw_ops.).
+_ELEMENTWISE = {
+    "add": "ops.Add tf.__operators__.add tf.math.add tf.raw_ops.Add tf.raw_ops.AddV2",
+    "sub": "ops.Subtract tf.math.subtract tf.raw_ops.Sub",
+    "mul": "ops.Multiply tf.math.multiply tf.raw_ops.Mul",
+    "div": "ops.Divide ops.TrueDivide tf.math.truediv tf.math.divide tf.raw_ops.RealDiv",
+    "pow": "ops.Power tf.math.pow",
+    "floor_div": "ops.FloorDivide tf.math.floordiv tf.compat.v1.floor_div",
+    "floor_mod": "ops.Mod tf.math.floormod",
+    "maximum": "ops.Maximum tf.math.maximum tf.raw_ops.Maximum",
+    "minimum": "ops.Minimum tf.math.minimum tf.raw_ops.Minimum",
+    "squared_difference": "tf.math.squared_difference",
+    "equal": "ops.Equal tf.math.equal tf.__operators__.eq",
+    "not_equal": "ops.NotEqual tf.math.not_equal tf.__operators__.ne",
+    "less": "ops.Less tf.math.less",
+    "less_equal": "ops.LessEqual tf.math.less_equal",
+    "greater": "ops.Greater tf.math.greater",
+    "greater_equal": "ops.GreaterEqual tf.math.greater_equal",
+    "abs": "ops.Abs ops.Absolute tf.math.abs",
+    "neg": "ops.Negative tf.math.negative",
+    "sign": "ops.Sign tf.math.sign",
+    "square": "ops.Square tf.math.square",
+    "sqrt": "ops.Sqrt tf.math.sqrt",
+    "rsqrt": "ops.Rsqrt tf.math.rsqrt",
+    "exp": "ops.Exp tf.math.exp",
+    "log": "ops.Log tf.math.log",
+    "sin": "ops.Sin tf.math.sin",
+    "cos": "ops.Cos tf.math.cos",
+    "erf": "ops.Erf tf.math.erf",
+    "floor": "ops.Floor tf.math.floor",
+    "ceil": "ops.Ceil tf.math.ceil",
+    "tanh": "ops.Tanh tf.math.tanh",
+    "logistic": "ops.Sigmoid tf.math.sigmoid",
+    "swish": "ops.Silu tf.nn.silu",
+    "hard_swish": "ops.HardSilu",
+    "selu": "ops.Selu tf.nn.selu",
+    "softplus": "ops.Softplus tf.math.softplus",
+    "softsign": "ops.Softsign tf.nn.softsign",
+}
+_OTHERS: dict[str, Rule] = {
+    "ops.Relu tf.nn.relu": ACTIVATIONS["relu"],
+    "ops.Relu6 tf.nn.relu6": ACTIVATIONS["relu6"],
+    "ops.HardSigmoid": ACTIVATIONS["hard_sigmoid"],
+    "ops.LeakyRelu tf.nn.leaky_relu": activations.leaky_relu,
+    "ops.Elu tf.nn.elu": activations.elu,
+    "ops.Gelu tf.nn.gelu": activations.gelu,
+    "ops.Softmax tf.nn.softmax": activations.softmax,
+    "ops.LogSoftmax tf.nn.log_softmax": activations.log_softmax,
+    "ops.StopGradient ops.Copy tf.identity tf.stop_gradient": activations.identity,
+    "ops.Cast ops.ConvertToTensor tf.cast tf.convert_to_tensor": _cast,
+    "ops.Clip tf.clip_by_value": _clip,
+    "ops.Where tf.where": _where,
+    "ops.Mean tf.math.reduce_mean": partial(_reduce, "mean"),
+    "ops.Sum tf.math.reduce_sum": partial(_reduce, "sum"),
+    "ops.Max ops.Amax tf.math.reduce_max": partial(_reduce, "max"),
+    "ops.Min ops.Amin tf.math.reduce_min": partial(_reduce, "min"),
+    "ops.Prod tf.math.reduce_prod": partial(_reduce, "prod"),
+    "ops.Var tf.math.reduce_variance": _variance,
+    "ops.Std tf.math.reduce_std": _deviation,
+    "ops.Argmax tf.math.argmax": partial(_arg_reduce, "max"),
+    "ops.Argmin tf.math.argmin": partial(_arg_reduce, "min"),
+    "ops.Matmul tf.linalg.matmul": _matmul,
+    "ops.Einsum": _einsum,
+    "ops.Concatenate tf.concat": concatenate,
+    "ops.Stack tf.stack": _stack,
+    "ops.Split tf.split": _split,
+    "ops.Unstack tf.unstack": _unstack,
+    "ops.Transpose tf.compat.v1.transpose tf.transpose": _transpose,
+    "ops.Swapaxes": _swap_axes,
+    "ops.GetItem tf.__operators__.getitem": _get_item,
+    "ops.Flip tf.reverse": _flip,
+    "ops.Take tf.compat.v1.gather tf.gather": _take,
+    "ops.Tile tf.tile": _tile,
+    "ops.Pad tf.compat.v1.pad tf.pad": _pad,
+    "tf.compat.v1.shape tf.shape": _shape,
+    "ops.Reshape tf.reshape": lambda call, x, shape: shapes.reshape(call.builder, x, integers(shape)),
+    "ops.ExpandDims tf.expand_dims": lambda call, x, axis: shapes.expand_dims(call.builder, x, *integers(axis)),
+    "ops.Squeeze tf.compat.v1.squeeze tf.squeeze": lambda call, x, axis=None: shapes.squeeze(
+        call.builder, x, _axes(axis)
+    ),
+    "ops.Repeat tf.repeat": lambda call, x, repeats, axis: shapes.repeat(call.builder, x, axis, integer(repeats)),
+    "ops.BroadcastTo tf.broadcast_to": lambda call, x, shape: shapes.broadcast(call.builder, x, integers(shape)),
+}
+LAYERS: dict[str, Rule] = {
+    **{name: rule for names, rule in _OTHERS.items() for name in names.split()},
+    **{
+        name: partial(_graph_node, function) if name.startswith("tf.raw_ops.") else _elementwise(function)
+        for function, names in _ELEMENTWISE.items()
+        for name in names.split()
+    },
+}
