@@ -6,7 +6,7 @@ would cost. The graph is then written out again with only the transposes that th
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tinycc.compiler.builder import Builder
@@ -125,26 +125,25 @@ class _Layout:
                 self.work[self.work_of(link)] += 1
 
     def regions(self) -> list[list[Node]]:
-        """The free operators, grouped with those that they read directly, in the graph's order."""
-        regions: list[list[Node]] = []
-        seen: set[Node] = set()
-        for first in filter(_is_free, self.graph.nodes):
-            if first not in seen:
-                seen.add(first)
-                regions.append([first])
-                for node in regions[-1]:
-                    new = [other for other in dict.fromkeys(self._free_neighbours(node)) if other not in seen]
-                    seen.update(new)
-                    regions[-1].extend(new)
+        """The free operators, grouped with those that make or read the same view of a tensor."""
+        views = {node: self._views(node) for node in self.graph.nodes if _is_free(node)}
+        users = defaultdict(list)
+        for node, own in views.items():
+            for view in own:
+                users[view].append(node)
+        regions = []
+        for first in list(views):
+            pending, region = [first], []
+            while pending:
+                if (node := pending.pop()) in views:
+                    region.append(node)
+                    pending += [other for view in views.pop(node) for other in users.pop(view, [])]
+            regions += [region] if region else []
         return regions
 
-    def _free_neighbours(self, node: Node) -> Iterator[Node]:
-        for link in self.links[node]:
-            source, reader = self.producers.get(link.root), link.reader
-            if link.order or not (source and reader and _is_free(source) and _is_free(reader)):
-                continue
-            if link.root.type.shape == _aligned(link.value, reader.output.type.rank):
-                yield from (source, reader)
+    def _views(self, node: Node) -> list[tuple[Value, Order, Shape]]:
+        shape, links = node.output.type.shape, [link for link in self.incoming[node] if not link.value.is_constant]
+        return [(node.output, (), shape), *((x.root, x.order, _aligned(x.value, len(shape))) for x in links)]
 
     def stored_shape(self, link: _Link) -> Shape:
         source = self.producers.get(link.root)

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from tinycc.compiler.builder import Builder
-from tinycc.compiler.fixed_point import round_half_away
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Resize
 from tinycc.compiler.operators.base import require
@@ -19,6 +18,8 @@ from tinycc.frontends.onnx.movement import take
 
 Kind = Literal["nearest", "bilinear"]
 POSITION_TOLERANCE = 1e-4
+TIE_TOLERANCE = 1e-6
+"""A position that float32 leaves this near to halfway is halfway."""
 
 POSITIONS: dict[str, Callable[[Array, float, int], Array]] = {
     "half_pixel": lambda index, scale, length: (index + 0.5) / scale - 0.5,
@@ -30,8 +31,8 @@ POSITIONS: dict[str, Callable[[Array, float, int], Array]] = {
 """Where in the input each position of the result lies."""
 
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": round_half_away,
+    "round_prefer_floor": lambda position: np.ceil(position - 0.5 - TIE_TOLERANCE),
+    "round_prefer_ceil": lambda position: np.floor(position + 0.5 + TIE_TOLERANCE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
