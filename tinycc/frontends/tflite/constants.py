@@ -18,7 +18,10 @@ def stored_type(tensor: FileTensor) -> TensorType:
     """The tensor as the file declares it."""
     require(tensor.element in ELEMENTS, f"tensor {tensor.name!r} holds {tensor.element}, which tinycc does not compute")
     dtype = ELEMENTS[tensor.element]
-    return TensorType(tensor.shape, dtype, tensor.quant if dtype.numpy.kind in "iu" else None)
+    quant = tensor.quant if dtype.numpy.kind in "iu" else None
+    if quant and quant.axis is not None and dtype.itemsize > 2:
+        quant = None  # A bias: its unit follows from the scales of the input and the weights.
+    return TensorType(tensor.shape, dtype, quant)
 
 
 def signed(type: TensorType) -> TensorType:
@@ -29,10 +32,16 @@ def signed(type: TensorType) -> TensorType:
     return TensorType(type.shape, DType.INT8, replace(type.quant, zero_points=zero_points))
 
 
+def flip_sign(data: Array) -> Array:
+    """Quantized uint8 elements as those of the `signed` type, or the other way round."""
+    flipped = np.asarray(data.view(np.uint8) ^ UNSIGNED_OFFSET)
+    return flipped.view(np.int8) if data.dtype == np.uint8 else flipped
+
+
 def decode(tensor: FileTensor, buffer: Array) -> Array:
     """A view of the buffer, unless it is sparse or holds two elements in a byte."""
     type = stored_type(tensor)
-    verify_type(replace(type, quant=None))
+    verify_type(type)
     if tensor.element == "int4":
         nibbles = np.stack([buffer << 4, buffer], axis=-1).view(np.int8) >> 4
         elements = nibbles.ravel()

@@ -1,82 +1,152 @@
 """Convolutions, dense layers and matrix products."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
+import tflite
 
+from tinycc.compiler.fixed_point import NO_CLAMP, dequantize
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Conv, Dense, Transpose, Window
+from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Transpose, Window
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import DType, Shape
+from tinycc.compiler.operators.window import Pair
+from tinycc.compiler.types import DType
+from tinycc.frontends.lowering import linear, shapes, windows
 from tinycc.frontends.tflite.layer import Layer, Lowering
 
-SAME, VALID = 0, 1
+PADDINGS: dict[int, Literal["same", "valid"]] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
+MEDIAPIPE_SAME, MEDIAPIPE_VALID = 1, 2
 
 
-def window_of(layer: Layer, shape: Shape, size: Shape, dilations: tuple[int, int] = (1, 1)) -> Window:
-    require(len(shape) == 4 and len(size) == 2, "its input and its weights must have 4 dimensions")
-    window = Window((size[0], size[1]), (layer.option("stride_h"), layer.option("stride_w")), dilations)
-    require(layer.option("padding") in (SAME, VALID) and min(window.strides) > 0, "its padding or strides are unknown")
-    if layer.option("padding") == VALID:
-        return window
-    t = [
-        max((-(-shape[1 + a] // window.strides[a]) - 1) * window.strides[a] + window.extent(a) - shape[1 + a], 0)
-        for a in (0, 1)
-    ]
-    return replace(window, pads=((t[0] // 2, t[0] - t[0] // 2), (t[1] // 2, t[1] - t[1] // 2)))
+def padding_of(layer: Layer) -> Literal["same", "valid"]:
+    require(layer.option("padding") in PADDINGS, "its padding is neither SAME nor VALID")
+    return PADDINGS[layer.option("padding")]
 
 
-def weights_of(layer: Layer, index: int) -> Value:
+def strides_of(layer: Layer) -> Pair:
+    return layer.option("stride_h"), layer.option("stride_w")
+
+
+def weights_of(layer: Layer, index: int, rank: int) -> Value:
     """Weights as they are stored, even if the file dequantizes them first."""
     weights = layer.constant(index)
+    require(weights.type.rank == rank and weights.type.size, f"its weights, {weights.type}, need {rank} dimensions")
+    # The oldest hybrid models declared their signed weights as uint8.
+    mislabelled = layer.tensor(index).element == "uint8" and layer.input().type.dtype.is_float
+    require(not mislabelled, "it has float input and uint8 weights; convert the model again with a newer TensorFlow")
     return layer.session.compressed.get(weights, weights)
 
 
 def bias_of(layer: Layer, index: int, x: Value, weights: Value) -> Value:
-    """Its unit follows from the input's and the weights' scales, so its own are dropped."""
-    if layer.has(index):
-        bias = layer.constant(index)
-        return layer.session.once(("bias", bias), lambda: Value.constant(bias.array.ravel(), bias.name))
-    dtype = {DType.INT8: DType.INT32, DType.INT16: DType.INT64}.get(x.type.dtype, DType.FLOAT32)
-    return Value.constant(np.zeros(weights.type.shape[:1], dtype.numpy))
+    if not layer.has(index):
+        zeros = linear.bias_or_zeros(x, weights, None)
+        narrow = x.type.dtype == DType.INT16 and layer.option("quantized_bias_type") == tflite.TensorType.INT32
+        return Value.constant(zeros.array.astype(np.int32)) if narrow else zeros
+    bias = layer.constant(index)
+
+    def plain() -> Value:
+        data = dequantize(bias.array, bias.type) if x.type.dtype.is_float else bias.array
+        return Value.constant(data.ravel().astype(np.int64 if data.dtype == np.int16 else data.dtype), bias.name)
+
+    return layer.session.once(("bias", bias, x.type.dtype), plain)
 
 
-def per_channel(layer: Layer, weights: Value) -> Value:
-    """TFLM derives a convolution's multipliers as if it had a scale per channel, even when it has one scale."""
+def _filters(layer: Layer, x: Value) -> Value:
+    """A convolution's weights, with the output channel first."""
+    weights = weights_of(layer, 1, 4)
+    if layer.operator.kind == "DEPTHWISE_CONV_2D":
+        require(weights.type.shape[0] == 1, f"{weights.type} is not the shape of depthwise weights")
+        weights = layer.fold(Transpose((3, 1, 2, 0)), weights)
     quant, channels = weights.type.quant, weights.type.shape[0]
-    if not quant or quant.axis is not None:
+    if x.type.dtype.is_float or not quant or quant.axis is not None or layer.tensor(1).element == "uint8":
         return weights
+    # TFLM derives a convolution's multipliers as if it had a scale per channel, even when it has just one.
     spread = replace(quant, scales=quant.scales * channels, zero_points=quant.zero_points * channels, axis=0)
     return layer.session.once(("per channel", weights), lambda: Value.constant(weights.array, weights.name, spread))
 
 
-def _convolve(layer: Layer, weights: Value) -> Value:
+def window_of(layer: Layer) -> Window:
     x = layer.input()
     dilations = (layer.option("dilation_h_factor"), layer.option("dilation_w_factor"))
-    window = window_of(layer, x.type.shape, weights.type.shape[1:-1], dilations)
-    if layer.tensor(1).element != "uint8":
-        weights = per_channel(layer, weights)
+    size = _filters(layer, x).type.shape[1:3]
+    return windows.make_window(x.type.shape[1:-1], size, strides_of(layer), dilations, padding_of(layer))
+
+
+def convolve(layer: Layer, x: Value, window: Window) -> Value:
+    weights = _filters(layer, x)
     return layer.apply(Conv(layer.clamp(), window), x, weights, bias_of(layer, 2, x, weights))
 
 
-def _depthwise(layer: Layer) -> Value:
-    weights = weights_of(layer, 1)
-    require(weights.type.shape[:1] == (1,), f"{weights.type} is not the shape of depthwise weights")
-    return _convolve(layer, layer.fold(Transpose((3, 1, 2, 0)), weights))
+def _convolution(layer: Layer) -> Value:
+    return convolve(layer, layer.input(), window_of(layer))
+
+
+def _transposed(layer: Layer) -> Value:
+    x, shape, strides = layer.input(2), layer.ints(0, 4), strides_of(layer)
+    require(x.type.rank == 4, "its input must have 4 dimensions")
+    weights, crops = _filters(layer, x), []
+    for length, wanted, size, stride in zip(
+        x.type.shape[1:3], shape[1:3], weights.type.shape[1:3], strides, strict=True
+    ):
+        before = windows.same_pads(wanted, size, stride)[0] if padding_of(layer) == "same" else 0
+        crops.append((before, (length - 1) * stride + size - before - wanted))
+    bias, quant = bias_of(layer, 3, x, weights), layer.result.quant
+    return windows.transposed_conv(layer.builder, x, weights, bias, strides, None, crops, layer.clamp(), quant)
+
+
+def _mediapipe_transposed(layer: Layer) -> Value:
+    """Its options are a C structure: the padding, then the strides along the width and the height."""
+    x, options = layer.input(), layer.operator.custom_options
+    require(x.type.rank == 4 and options.size == 12, "its input or its options are not MediaPipe's")
+    padding, across, down = options.view("<i4").tolist()
+    require(padding in (MEDIAPIPE_SAME, MEDIAPIPE_VALID), "its padding is neither SAME nor VALID")
+    weights, strides = _filters(layer, x), (down, across)
+    axes = zip(x.type.shape[1:3], weights.type.shape[1:3], strides, strict=True)
+    crops = [windows.same_pads(*axis) for axis in axes] if padding == MEDIAPIPE_SAME else None
+    return windows.transposed_conv(layer.builder, x, weights, bias_of(layer, 2, x, weights), strides, None, crops)
 
 
 def _fully_connected(layer: Layer) -> Value:
     require(not layer.option("weights_format"), "its weights are shuffled; export it with the default format")
-    x, weights = layer.input(), weights_of(layer, 1)
-    require(weights.type.rank == 2 and weights.type.size, f"{weights.type} is not a matrix")
-    depth = weights.type.shape[1]
+    x, matrix = layer.input(), layer.input(1)
+    require(matrix.type.rank == 2, f"{matrix.type} is not a matrix")
     if not layer.option("keep_num_dims"):
-        x = layer.builder.reshape(x, (x.type.size // depth, depth))
+        x = shapes.reshape(layer.builder, x, (-1, matrix.type.shape[1]))
+    if not matrix.is_constant:
+        return _computed_weights(layer, x, matrix)
+    weights = weights_of(layer, 1, 2)
     return layer.apply(Dense(layer.clamp()), x, weights, bias_of(layer, 2, x, weights))
 
 
+def _computed_weights(layer: Layer, x: Value, matrix: Value) -> Value:
+    product = layer.apply(MatMul(), x, shapes.transpose(layer.builder, matrix, (1, 0)))
+    if layer.has(2) and (not layer.input(2).is_constant or layer.input(2).array.any()):
+        require(x.type.dtype.is_float, "a quantized layer with a bias needs constant weights")
+        product = layer.apply(Elementwise("add"), product, layer.input(2))
+    return product if layer.clamp() == NO_CLAMP else layer.apply(Elementwise("convert", clamp=layer.clamp()), product)
+
+
+def _batch_matmul(layer: Layer) -> Value:
+    a, b = layer.input(0), layer.input(1)
+    if layer.option("adj_x"):
+        a = shapes.move_axis(layer.builder, a, -1, -2)
+    if b.is_constant and b.type.rank == 2 and b.type.dtype != DType.INT16:
+        weights = weights_of(layer, 1, 2)
+        weights = weights if layer.option("adj_y") else layer.fold(Transpose((1, 0)), weights)
+        return linear.dense(layer.builder, a, weights, quant=layer.result.quant)
+    if layer.option("adj_y"):
+        b = shapes.move_axis(layer.builder, b, -1, -2)
+    if a.type.dtype.is_float and b.is_constant and b.type.quant and b.type.size > np.prod(b.type.shape[-2:]):
+        b = Value.constant(dequantize(b.array, b.type), b.name)
+    return linear.matmul(layer.builder, a, b, layer.result.quant)
+
+
 LOWERINGS: dict[str, Lowering] = {
-    "CONV_2D": lambda layer: _convolve(layer, weights_of(layer, 1)),
-    "DEPTHWISE_CONV_2D": _depthwise,
+    "BATCH_MATMUL": _batch_matmul,
+    "CONV_2D": _convolution,
+    "CUSTOM:Convolution2DTransposeBias": _mediapipe_transposed,
+    "DEPTHWISE_CONV_2D": _convolution,
     "FULLY_CONNECTED": _fully_connected,
+    "TRANSPOSE_CONV": _transposed,
 }

@@ -2,37 +2,75 @@
 
 from pathlib import Path
 
-from tinycc.compiler.builder import Builder
-from tinycc.compiler.graph import Graph
-from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
-from tinycc.frontends.tflite import contraction, elementwise, movement, reduction
-from tinycc.frontends.tflite.constants import stored_type
-from tinycc.frontends.tflite.layer import Scope, Session
-from tinycc.frontends.tflite.reader import ModelFile, read
+import numpy as np
 
-LOWERINGS = contraction.LOWERINGS | elementwise.LOWERINGS | movement.LOWERINGS | reduction.LOWERINGS
-SUPPORTED = tuple(sorted(LOWERINGS))
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.rewrite import without_dead_nodes
+from tinycc.errors import ModelError
+from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
+from tinycc.frontends.tflite import (
+    contraction,
+    control_flow,
+    elementwise,
+    indexing,
+    movement,
+    recurrent,
+    reduction,
+    space_to_batch,
+    svdf,
+)
+from tinycc.frontends.tflite.constants import stored_type
+from tinycc.frontends.tflite.layer import Layer
+from tinycc.frontends.tflite.reader import FileOperator, ModelFile, Subgraph, read
+from tinycc.frontends.tflite.scope import Scope, Session, Variables
+
+_FAMILIES = contraction, control_flow, elementwise, indexing, movement, recurrent, reduction, space_to_batch, svdf
+_LOWERINGS = {kind: lowering for family in _FAMILIES for kind, lowering in family.LOWERINGS.items()}
+SUPPORTED = tuple(sorted(_LOWERINGS))
+
+_WAYS_OUT = {
+    "CUSTOM:ethos-u": "The model was compiled by Vela for an Ethos-U; give the .tflite file that Vela was given.",
+    "CUSTOM:edgetpu": "The model was compiled for an Edge TPU; give the .tflite file that its compiler was given.",
+    "CUSTOM:Flex": "Convert the model with TFLITE_BUILTINS alone (a fixed batch size helps), or give the Keras file.",
+    "CUSTOM:Signal": "Compute the audio features outside the model, and compile the network that reads them.",
+    "CUSTOM:TFLite_Detection": "Export the model without its detection post-processing, and decode its boxes in C.",
+}
+"""By how an operator's name starts."""
 
 
 def load(path: Path, options: ImportOptions) -> Graph:
     file = read(path)
     _refuse_unsupported(file)
-    main = file.subgraphs[0]
-    options.check_names([tensor.name for tensor in main.inputs])
-    scope = Scope(Session(file, LOWERINGS), Builder())
-    for index, tensor in enumerate(main.inputs):
-        type = stored_type(tensor)
-        port = options.declare_input(scope.builder, index, tensor.name, tensor.signature, type.dtype, type.quant)
+    main, builder = file.subgraphs[0], Builder()
+    scope = Scope(Session(file, _lower), builder, Variables(builder))
+    for tensor, port in zip(main.inputs, declare_inputs(builder, main, options), strict=True):
         scope.bind(tensor, port)
-    for operator in main.operators:
-        scope.lower(operator)
-    return scope.builder.finish(*map(scope.stored, main.outputs))
+    with np.errstate(all="ignore"):
+        scope.run(main.operators)
+    return without_dead_nodes(builder.finish(*map(scope.stored, main.outputs)))
+
+
+def declare_inputs(builder: Builder, main: Subgraph, options: ImportOptions) -> list[Value]:
+    """A port for each of the file's inputs, or the constant that it is pinned to."""
+    options.check_names([tensor.name for tensor in main.inputs])
+    return [
+        options.declare_input(builder, index, tensor.name, tensor.signature, type.dtype, type.quant)
+        for index, (tensor, type) in enumerate((tensor, stored_type(tensor)) for tensor in main.inputs)
+    ]
+
+
+def _lower(scope: Scope, operator: FileOperator) -> None:
+    try:
+        Layer(scope, operator).lower(_LOWERINGS[operator.kind])
+    except ModelError as error:
+        raise ModelError(f"layer {operator.name!r} ({operator.kind}): {error}") from None
 
 
 def _refuse_unsupported(file: ModelFile) -> None:
-    unsupported = UnsupportedLayers()
-    for subgraph in file.subgraphs:
-        for operator in subgraph.operators:
-            if operator.kind not in LOWERINGS:
-                unsupported.add(operator.kind, operator.name)
-    unsupported.raise_if_any()
+    unsupported, ways_out = UnsupportedLayers(), []
+    for operator in (operator for subgraph in file.subgraphs for operator in subgraph.operators):
+        if operator.kind not in _LOWERINGS:
+            unsupported.add(operator.kind, operator.name)
+            ways_out += [text for start, text in _WAYS_OUT.items() if operator.kind.startswith(start)]
+    unsupported.raise_if_any(*ways_out[:1])

@@ -42,7 +42,7 @@ class Sparsity:
 
 @dataclass(frozen=True, eq=False)
 class FileTensor:
-    """Its name is unique in its subgraph. Dimensions in `signature` are `None` where they are dynamic."""
+    """Its name is unique in the file. Dimensions in `signature` are `None` where they are dynamic."""
 
     name: str
     shape: Shape
@@ -64,6 +64,10 @@ class FileOperator:
     intermediates: tuple[FileTensor, ...]
     options: Mapping[str, Any]
     custom_options: Array
+
+    @property
+    def operands(self) -> list[FileTensor]:
+        return [tensor for tensor in self.inputs if tensor]
 
     @property
     def name(self) -> str:
@@ -99,6 +103,7 @@ class _Reader:
     def __init__(self, content: bytes) -> None:
         self.bytes = np.frombuffer(content, np.uint8)
         self.root = tflite.Model.GetRootAs(content)
+        self.names: set[str] = set()
         self.tables_read = 0
         self.bytes_copied = 0
 
@@ -141,14 +146,14 @@ class _Reader:
         return self.bytes[buffer.Offset() :][: buffer.Size()]
 
     def subgraph(self, subgraph: Any, kinds: list[str]) -> Subgraph:
-        by_name: dict[str, FileTensor] = {}
+        tensors: dict[int, FileTensor] = {}
         for index, table in enumerate(self.tables(subgraph, "Tensors")):
             name = (table.Name() or b"").decode(errors="replace") or f"tensor_{index}"
             self.count_copy(len(name))
-            while name in by_name:
-                name += f"_{index}"
-            by_name[name] = self.tensor(table, name)
-        tensors = dict(enumerate(by_name.values()))
+            while name in self.names:
+                name += f"_{len(self.names)}"
+            self.names.add(name)
+            tensors[index] = self.tensor(table, name)
 
         def pick(parent: Any, field: str) -> tuple[FileTensor, ...]:
             return tuple(tensors[index] for index in self.numbers(parent, field))
@@ -175,13 +180,13 @@ class _Reader:
             shape,
             tuple(None if mark < 0 else length for mark, length in zip(signature, shape, strict=True)),
             ELEMENT_NAMES.get(table.Type(), f"type {table.Type()}").lower(),
-            self.quantization(table.Quantization(), name, len(shape)),
+            self.quantization(table.Quantization(), name),
             table.Buffer(),
             table.IsVariable(),
             self.sparsity(table.Sparsity()),
         )
 
-    def quantization(self, table: Any, name: str, rank: int) -> Quantization | None:
+    def quantization(self, table: Any, name: str) -> Quantization | None:
         if table is None:
             return None
         require(not table.DetailsType(), f"tensor {name!r} has custom or blockwise scales; quantize it per channel")
@@ -190,8 +195,7 @@ class _Reader:
             return None
         if len(scales) == 1:
             return Quantization(scales, zero_points[:1])
-        # Old converters gave a depthwise layer's bias the axis of its weights.
-        axis = 0 if rank == 1 else table.QuantizedDimension()
+        axis = table.QuantizedDimension()
         return Quantization(scales, zero_points * len(scales) if len(zero_points) == 1 else zero_points, axis)
 
     def sparsity(self, table: Any) -> Sparsity | None:
@@ -220,7 +224,7 @@ class _Reader:
 @cache
 def _fields(kind: str) -> dict[str, str]:
     """A table's fields as the schema spells them, and the generated methods that read them."""
-    helpers = re.compile("_|GetRoot|Init|.*(HasIdentifier|IsNone|Length|AsNumpy)$")
+    helpers = re.compile("_|GetRoot|Init$|.*(HasIdentifier|IsNone|Length|AsNumpy)$")
     methods = [method for method in vars(getattr(tflite, kind)) if not helpers.match(method)]
     return {re.sub("(?<=.)(?=[A-Z])", "_", method).lower(): method for method in methods}
 

@@ -1,0 +1,59 @@
+"""Variables, and the operators that call subgraphs."""
+
+from collections.abc import Hashable
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators.base import require
+from tinycc.frontends.tflite.layer import Layer, Lowering
+from tinycc.frontends.tflite.loops import Loop
+from tinycc.frontends.tflite.reader import Subgraph
+from tinycc.frontends.tflite.scope import Variables
+
+
+def _subgraph(layer: Layer, role: str) -> Subgraph:
+    index, subgraphs = layer.option(f"{role}_subgraph_index"), layer.session.file.subgraphs
+    require(0 < index < len(subgraphs), f"it cannot call subgraph {index}")
+    return subgraphs[index]
+
+
+def _var_handle(layer: Layer) -> list[Value]:
+    key = layer.option("container") or b"", layer.option("shared_name") or b""
+    layer.scope.handles.update(dict.fromkeys(layer.operator.outputs, key))
+    return []
+
+
+def _variable(layer: Layer) -> Hashable:
+    require(layer.tensor(0) in layer.scope.handles, "its variable must come from a VAR_HANDLE in the same subgraph")
+    return layer.scope.handles[layer.tensor(0)]
+
+
+def _assign_variable(layer: Layer) -> list[Value]:
+    layer.variables.assign(_variable(layer), layer.input(1))
+    return []
+
+
+def _call_once(layer: Layer) -> list[Value]:
+    """What it assigns is what the variables start with."""
+    builder = Builder()
+    assigned = Variables(builder)
+    layer.scope.nested(builder, assigned).call(_subgraph(layer, "init"), [])
+    require(all(value.is_constant for value in assigned.current.values()), "it must give variables constant values")
+    require(layer.variables.current.keys().isdisjoint(assigned.current), "it must come before its variables are used")
+    layer.variables.initial.update(assigned.current)
+    return []
+
+
+def _if(layer: Layer) -> list[Value]:
+    branch = _subgraph(layer, "then" if layer.constant(0).array.any() else "else")
+    return layer.scope.nested(layer.builder, layer.scope.variables).call(branch, layer.inputs()[1:])
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "ASSIGN_VARIABLE": _assign_variable,
+    "CALL_ONCE": _call_once,
+    "IF": _if,
+    "READ_VARIABLE": lambda layer: layer.variables.read(_variable(layer), layer.operator.name, layer.result),
+    "VAR_HANDLE": _var_handle,
+    "WHILE": lambda layer: Loop(layer, _subgraph(layer, "cond"), _subgraph(layer, "body")).lower(),
+}

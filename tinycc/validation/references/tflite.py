@@ -1,0 +1,158 @@
+"""Holds the interpreter to TFLM, tensor by tensor, or to LiteRT where TFLM cannot run a model rightly."""
+
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.types import Array
+from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.tflite.constants import flip_sign
+from tinycc.frontends.tflite.importer import declare_inputs
+from tinycc.frontends.tflite.reader import ModelFile, read
+from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare
+from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault
+
+HYBRID_TOLERANCE = 0.08
+"""LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
+SECONDS_PER_SAMPLE = 120
+SPARE_ARENA_BYTES = 4 << 20
+WORKER = Path(__file__).with_name("tflite_worker.py")
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    module: str
+    package: str
+    steps: int
+    """How far an integer result may be from ours, given the same operands."""
+
+
+TFLM = Runtime("TFLM", "tflite_micro", "tflite-micro", 0)
+LITERT = Runtime("LiteRT", "ai_edge_litert", "ai-edge-litert", 2)
+
+
+class _CannotRunError(Exception):
+    pass
+
+
+def check_tflite(
+    path: Path, graph: Graph, samples: Sequence[Sequence[Array]], options: ImportOptions | None = None
+) -> Check:
+    """`graph` is the file as imported with `options`, before any pass. Samples are fed one after another."""
+    file = read(path)
+    ports = declare_inputs(Builder(), file.subgraphs[0], options or ImportOptions())
+    if sum(not port.is_constant for port in ports) != len(graph.inputs):
+        return Check("interpreter against TFLM", skipped="the values of the pinned inputs were not given")
+    reasons = []
+    for runtime in (TFLM, LITERT):
+        title = f"interpreter against {runtime.name}"
+        if runtime is TFLM and (fault := tflm_fault(file, graph)):
+            reasons.append(f"TFLM {fault}")
+        elif not find_spec(runtime.module):
+            reasons.append(f"{runtime.name} is not installed (pip install {runtime.package})")
+        else:
+            tolerance = HYBRID_TOLERANCE if is_hybrid(file) else FLOAT_TOLERANCE
+            expected = _run(runtime, path, file, graph, [_with_pinned(ports, sample) for sample in samples])
+            try:
+                return _compare(
+                    title + "".join(f" ({why})" for why in reasons), graph, samples, expected, runtime.steps, tolerance
+                )
+            except _CannotRunError as error:
+                reasons.append(f"{runtime.name} cannot run it: {error}")
+    return Check("interpreter against TFLM", skipped="; ".join(reasons))
+
+
+def _with_pinned(ports: Sequence[Value], sample: Sequence[Array]) -> list[Array]:
+    given = iter(sample)
+    return [port.array if port.is_constant else next(given) for port in ports]
+
+
+def _compare(
+    title: str,
+    graph: Graph,
+    samples: Sequence[Sequence[Array]],
+    expected: Iterator[Mapping[str, Array]],
+    steps: int,
+    tolerance: float,
+) -> Check:
+    """Each layer reads the reference's operands, so that what is allowed for one layer does not add up."""
+    interpreter, compared = Interpreter(graph), set()
+    mismatches: list[Mismatch] = []
+    for number, (sample, tensors) in enumerate(zip(samples, expected, strict=True)):
+
+        def observe(value: Value, got: Array, number: int = number, tensors: Mapping[str, Array] = tensors) -> Array:
+            if value.name not in tensors or value in graph.inputs:
+                return got
+            wanted = tensors[value.name]
+            wanted = wanted if wanted.dtype == got.dtype else flip_sign(wanted)
+            compared.add(value.name)
+            if wanted.size != got.size:
+                mismatches.append(Mismatch(value.name, number, math.inf, 0))
+                return got
+            allowed = steps if value.type.quant else 0
+            mismatches.extend(filter(None, [compare(value.name, number, got, wanted, allowed, tolerance)]))
+            return wanted.reshape(got.shape)
+
+        interpreter.run(sample, observe)
+        for constant in (value for value in graph.outputs if value.is_constant):
+            observe(constant, constant.array)
+    return Check(title, len(compared), next(iter(mismatches), None))
+
+
+def _run(
+    runtime: Runtime, path: Path, file: ModelFile, graph: Graph, samples: Sequence[Sequence[Array]]
+) -> Iterator[dict[str, Array]]:
+    """For each sample, the runtime's contents of the tensors that the graph also has, by name."""
+    main = file.subgraphs[0]
+    # Only LiteRT's default kernels know MediaPipe's custom operator, and they keep nothing but the outputs.
+    reference_kernels = not any(operator.kind.startswith("CUSTOM") for operator in main.operators)
+    computed = {tensor for operator in main.operators for tensor in operator.outputs}
+    kept = computed if reference_kernels else computed.intersection(main.outputs)
+    names = {value.name for value in (*graph.outputs, *(value for node in graph.nodes for value in node.outputs))}
+    wanted = {
+        index: tensor.name for index, tensor in enumerate(main.tensors) if tensor in kept and tensor.name in names
+    }
+    elements = sum(math.prod(tensor.shape) for subgraph in file.subgraphs for tensor in subgraph.tensors)
+    job = {
+        "runtime": runtime.name,
+        "model": str(path.resolve()),
+        "reference_kernels": reference_kernels,
+        "arena_bytes": min(8 * elements + SPARE_ARENA_BYTES, (1 << 31) - 1),
+        "ports": len(main.inputs),
+        "samples": len(samples),
+        "tensors": list(wanted),
+    }
+    with tempfile.TemporaryDirectory(prefix="tinycc-") as name:
+        folder = Path(name)
+        (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        inputs = {f"{n}_{port}": array for n, sample in enumerate(samples) for port, array in enumerate(sample)}
+        np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
+        _start_worker(folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
+        for number in range(len(samples)):
+            with np.load(folder / f"{number}.npz") as stored:
+                tensors = {name: stored[str(index)] for index, name in wanted.items()}
+            yield tensors
+
+
+def _start_worker(folder: Path, seconds: int) -> None:
+    # -P keeps this folder off the worker's path, where tflite.py would hide the package of that name.
+    command = [sys.executable, "-P", str(WORKER), str(folder)]
+    try:
+        process = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise _CannotRunError(f"it took more than {seconds} s") from None
+    if process.returncode:
+        lines = process.stderr.strip().splitlines()
+        raise _CannotRunError(lines[-1][:200] if process.returncode > 0 and lines else "it aborted")

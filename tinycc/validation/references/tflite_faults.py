@@ -1,0 +1,75 @@
+"""The models that TFLM refuses by design, or runs with wrong results and no complaint."""
+
+import math
+from collections.abc import Callable, Iterator
+
+from tinycc.compiler.graph import Graph
+from tinycc.frontends.tflite.reader import FileOperator, ModelFile
+
+_WEIGHTED = {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"}
+_WEIGHTED |= {"LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
+_TANH = 4
+
+
+def _rescales(operator: FileOperator) -> bool:
+    return any(tensor.quant != operator.outputs[0].quant for tensor in operator.operands)
+
+
+def _has(operator: FileOperator, *elements: str) -> bool:
+    return {tensor.element for tensor in operator.operands}.issuperset(elements)
+
+
+def _clamps_above_its_range(operator: FileOperator) -> bool:
+    quant, activation = operator.outputs[0].quant, operator.options.get("fused_activation_function")
+    return bool(quant and activation and (activation, quant.zero_points) != (1, (-128,)))
+
+
+def _is_unusual_lstm(operator: FileOperator) -> bool:
+    per_channel = any(x.element == "int8" and x.quant and x.quant.axis is not None for x in operator.operands)
+    return per_channel or operator.options.get("fused_activation_function") != _TANH
+
+
+_FAULTS: dict[str, tuple[Callable[[FileOperator], object], str]] = {
+    "CONCATENATION": (_rescales, "ignores the scales of what it concatenates"),
+    "DEPTHWISE_CONV_2D": (lambda operator: _has(operator, "int16", "int32"), "reads an int32 bias as int64"),
+    "RELU6": (_rescales, "ignores the scale of a RELU6's result"),
+    "SPACE_TO_BATCH_ND": (
+        lambda operator: None in operator.outputs[0].signature,
+        "is wrong on dilated convolutions with a dynamic batch",
+    ),
+    "STRIDED_SLICE": (
+        lambda operator: any(map(operator.options.get, ("ellipsis_mask", "new_axis_mask", "offset"))),
+        "ignores some options of a strided slice",
+    ),
+    "SVDF": (_clamps_above_its_range, "ignores an integer SVDF's activation"),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (_is_unusual_lstm, "ignores an LSTM's activation and per-channel scales"),
+}
+
+
+def _operators(file: ModelFile) -> Iterator[FileOperator]:
+    return (operator for subgraph in file.subgraphs for operator in subgraph.operators)
+
+
+def is_hybrid(file: ModelFile) -> bool:
+    """Whether a layer has float input and integer weights."""
+    return any(
+        x.kind in _WEIGHTED and (_has(x, "float32", "int8") or _has(x, "float32", "int4")) for x in _operators(file)
+    )
+
+
+def tflm_fault(file: ModelFile, graph: Graph) -> str:
+    """What makes TFLM no reference for the model that was imported as `graph`, if anything."""
+    if is_hybrid(file):
+        return "does not run hybrid models"
+    for operator in _operators(file):
+        applies, fault = _FAULTS.get(operator.kind, (lambda operator: False, ""))
+        if applies(operator):
+            return fault
+        if _has(operator, "float16") or (_has(operator, "uint8") and operator.kind not in ("QUANTIZE", "DEQUANTIZE")):
+            return "does not compute with uint8 or float16"
+    declared = {tensor.name: math.prod(tensor.shape) for tensor in file.subgraphs[0].tensors}
+    values = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+    grows = any(None in tensor.signature for subgraph in file.subgraphs[1:] for tensor in subgraph.tensors)
+    if grows or any(declared.get(value.name, value.type.size) != value.type.size for value in values):
+        return "keeps the shapes in the file, which are not those of this model"
+    return ""
