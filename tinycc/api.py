@@ -10,6 +10,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tinycc import frontends, passes
+from tinycc.audio import FeatureSpec
+from tinycc.audio import spec as audio_spec
 from tinycc.codegen import c_text
 from tinycc.codegen.folder import write_file, write_folder
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
@@ -17,15 +19,17 @@ from tinycc.codegen.sources import Port, Sources, generate
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
+from tinycc.errors import TinyccError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.report.facts import facts
+from tinycc.report.page import page
 from tinycc.report.text import summary
 from tinycc.targets.registry import all_targets, find_target
 from tinycc.targets.target import Target
 from tinycc.validation.bench import Benchmark, benchmark
 from tinycc.validation.harness import Firmware, Mode
 from tinycc.validation.references import check_references
-from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples
+from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
 
 Model = object
@@ -84,9 +88,9 @@ class CompiledModel:
         """The output folder, by file name."""
         return self.sources.files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
 
-    def write(self, folder: PathLike) -> Path:
-        """Write the output folder, whole or not at all."""
-        write_folder(Path(folder), self.files)
+    def write(self, folder: PathLike, report: bool = False) -> Path:
+        """Write the output folder, whole or not at all. `report` adds report.html."""
+        write_folder(Path(folder), self.files | ({"report.html": page(self.report).encode()} if report else {}))
         return Path(folder)
 
     def export_onnx(self, path: PathLike) -> None:
@@ -103,11 +107,15 @@ class CompiledModel:
         Outputs have their port's type.
         """
         results = self._firmware.run(fit_samples(self.graph.inputs, inputs))
-        if all(map(holds_one_sample, self.graph.inputs, inputs)):
-            results = [result[0] for result in results]
-        else:
-            results = [result[:, 0] if result.shape[1:2] == (1,) else result for result in results]
-        return results[0] if len(results) == 1 else results
+        return shaped_as_given(results, all(map(holds_one_sample, self.graph.inputs, inputs)))
+
+    def run_audio(self, audio: ArrayLike | PathLike) -> Array | list[Array]:
+        """Like `run`, from a sound file, a clip or a first axis of clips, through the generated features."""
+        if not (spec := self.sources.options.audio):
+            raise TinyccError("to run from sound, say how the features are made with --audio")
+        clips = spec.clips(spec.read(audio) if isinstance(audio, str | os.PathLike) else audio)
+        results = self._audio_firmware.run([clip] for clip in clips.reshape(-1, spec.clip_samples))
+        return shaped_as_given(results, clips.ndim == 1)
 
     def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
         """Compare every layer on the inputs given, or on seeded random ones."""
@@ -128,6 +136,10 @@ class CompiledModel:
     @cached_property
     def _firmware(self) -> Firmware:
         return Firmware(self.sources)
+
+    @cached_property
+    def _audio_firmware(self) -> Firmware:
+        return Firmware(self.sources, from_audio=True)
 
     def __str__(self) -> str:
         return summary(self.report, self.sources.usage)
@@ -150,6 +162,8 @@ def compile(
     yielding: bool = False,
     weights_section: str | None = None,
     weights_blob: bool = False,
+    audio: FeatureSpec | PathLike | None = None,
+    audio_rate: int | None = None,
     input_shape: Mapping[str | int, Sequence[int]] | None = None,
     input_value: Mapping[str | int, ArrayLike] | None = None,
     trust_model: bool = False,
@@ -170,6 +184,7 @@ def compile(
         yielding,
         weights_section,
         weights_blob,
+        None if audio is None else audio_spec(audio, audio_rate),
     )
     shapes = {str(key): tuple(shape) for key, shape in (input_shape or {}).items()}
     importing = ImportOptions(shapes, {str(key): value for key, value in (input_value or {}).items()}, trust_model)
@@ -179,10 +194,11 @@ def compile(
         stages[f"{len(stages):02}-{stage}.txt"] = to_text(graph, weights=False).encode()
 
     imported = frontends.load(model, importing)
-    graph = passes.optimize(imported, dump if dump_ir else None, skip_pass)
+    sources = generate(passes.optimize(imported, dump if dump_ir else None, skip_pass), name, chip, options)
     if dump_ir:
+        dump("encode", sources.program.encoded_graph())
         write_folder(Path(dump_ir), stages)
-    return CompiledModel(model, importing, imported, generate(graph, name, chip, options))
+    return CompiledModel(model, importing, imported, sources)
 
 
 def inspect(model: Model, target: str = "host", **options: Any) -> dict[str, Any]:

@@ -42,13 +42,14 @@ def compile_command(
     net: "CompiledModel",
     output: Annotated[Path | None, Option("--output", "-o", help="The output folder. By default, NAME.")] = None,
     export_onnx: Annotated[Path | None, Option(metavar="FILE", help="Also write the optimized graph as ONNX.")] = None,
+    report: Annotated[bool, Option("--report", help="Also write report.html.")] = False,
 ) -> None:
     """Write a model as a folder of C."""
     if export_onnx:
         net.export_onnx(export_onnx)
-    folder = net.write(output or net.name)
+    folder = net.write(output or net.name, report)
     echo(net)
-    echo(f"Wrote {folder}: {' '.join(net.files)}")
+    echo(f"Wrote {folder}: {' '.join(net.files)}{' report.html' * report}")
 
 
 @app.command("inspect")
@@ -82,7 +83,10 @@ def run_command(
     from tinycc.validation.samples import random_samples
 
     ports = net.graph.inputs
-    result = net.run(*(read_inputs(inputs, ports) if inputs else random_samples(ports, 1)[0]))
+    if inputs and len(inputs) == 1 and inputs[0].suffix.lower() in (".wav", ".flac"):
+        result = net.run_audio(inputs[0])
+    else:
+        result = net.run(*(read_inputs(inputs, ports) if inputs else random_samples(ports, 1)[0]))
     arrays = {
         port.role: x for port, x in zip(net.outputs, result if isinstance(result, list) else [result], strict=True)
     }
@@ -139,6 +143,9 @@ def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     echo(f"{net.macs:,} MACs, {result.instructions:,} instructions{cycles}")
     if clock := net.target.clock_hz:
         echo(f"An estimated {result.milliseconds:.3g} ms at {clock / 1e6:g} MHz")
+    if features := result.features:
+        cycles = f", {features.cycles:,} modelled cycles" if features.cycles else ""
+        echo(f"The audio features of one clip add {features.instructions:,} instructions{cycles}")
     return echo(LEFT_OUT)
 
 

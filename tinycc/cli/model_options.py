@@ -31,6 +31,10 @@ def _compile(
     yielding: Annotated[bool, _flag("--yielding", "Add NAME_step, which runs a little at a time.")] = False,
     weights_section: Annotated[str | None, Option(metavar="SECTION", help="The weights' linker section.")] = None,
     weights_blob: Annotated[bool, _flag("--weights-blob", "Load the weights at run time.")] = False,
+    audio: Annotated[
+        str | None, Option(metavar="PRESET|FILE", help="Add audio features: mlperf-kws, kws-8khz or a TOML file.")
+    ] = None,
+    audio_rate: Annotated[int | None, Option(metavar="HZ", help="The microphone's rate, if it is higher.")] = None,
     input_shape: Annotated[
         list[str] | None, Option(metavar="[INPUT=]1,96,96,3", help="Fix an input's dynamic dimensions.")
     ] = None,

@@ -20,6 +20,8 @@ class Region(NamedTuple):
     """A planned buffer, live from group `first` to group `last`. Time -1 is before the run."""
 
     name: str
+    kind: str
+    """state, tensor, overlap, line or working."""
     place: Place
     size: int
     first: int
@@ -39,6 +41,7 @@ class Layout:
 
 class _Request(NamedTuple):
     name: str
+    kind: str
     buffer: Buffer
     slow: bool
     keys: dict[Hashable, int]
@@ -56,7 +59,7 @@ def lay_out(
     regions, state_bytes = [], control_bytes
     for tensor in (network.tensors[state.value] for state in network.graph.states):
         places[tensor] = Place(round_up(state_bytes, tensor.alignment))
-        regions.append(Region(tensor.value.name, places[tensor], tensor.footprint, -1, len(groups)))
+        regions.append(Region(tensor.value.name, "state", places[tensor], tensor.footprint, -1, len(groups)))
         state_bytes = places[tensor].offset + tensor.footprint
     requests = _requests(network, groups, streams, is_slow)
     start = round_up(state_bytes, max((request.buffer.alignment for request in requests), default=4))
@@ -65,10 +68,10 @@ def lay_out(
         buffers = [request.buffer for request in requests if request.slow == slow]
         plans[slow] = plan(buffers)
         check_plan(buffers, plans[slow])
-    for name, buffer, slow, keys in requests:
+    for name, kind, buffer, slow, keys in requests:
         offset = plans[slow].offsets[buffer] + (0 if slow else start)
         places |= {key: Place(offset + inside, slow) for key, inside in keys.items()}
-        regions.append(Region(name, Place(offset, slow), buffer.size, buffer.first, buffer.last))
+        regions.append(Region(name, kind, Place(offset, slow), buffer.size, buffer.first, buffer.last))
     fast = plans[False]
     return Layout(places, regions, state_bytes, start + fast.size, plans[True].size, start + fast.lower_bound)
 
@@ -88,7 +91,7 @@ def _requests(
             assert tie
             buffer_of[tensor] = tie[0]
         else:
-            requests.append(_Request(tensor.value.name, buffer_of[tensor], is_slow(tensor), {tensor: 0}))
+            requests.append(_Request(tensor.value.name, "tensor", buffer_of[tensor], is_slow(tensor), {tensor: 0}))
 
     for tensor in network.roots:
         if tensor.first < 0:
@@ -101,19 +104,23 @@ def _requests(
             tie = None if overlap.moves else (buffer_of[old], -overlap.lead)
             shared = Buffer(size, time, time, max(old.alignment, new.alignment), tie)
             requests.append(
-                _Request(new.value.name, shared, is_slow(new), {new: 0, ("overwritten", time): overlap.lead})
+                _Request(new.value.name, "overlap", shared, is_slow(new), {new: 0, ("overwritten", time): overlap.lead})
             )
             hold(new, time + 1, (shared, 0))
         for root in (tensor.root for tensor in sink.results):
             if root not in buffer_of and not root.is_state:
                 hold(root, time)
         for tensor, size in stream.capacity.items():
-            requests.append(_Request(tensor.value.name, Buffer(size, time, time, tensor.alignment), False, {tensor: 0}))
+            requests.append(
+                _Request(tensor.value.name, "line", Buffer(size, time, time, tensor.alignment), False, {tensor: 0})
+            )
         alignment = max(map(_working_alignment, group.layers))
         needs = {"scratch": max(map(scratch_bytes, group.kernels)), "sums": accumulator_bytes(group.kernels[-1])}
         for name, size in needs.items():
             if size:
-                requests.append(_Request(name, Buffer(size, time, time, alignment), False, {(name, time): 0}))
+                requests.append(
+                    _Request(name, "working", Buffer(size, time, time, alignment), False, {(name, time): 0})
+                )
     return requests
 
 

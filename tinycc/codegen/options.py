@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from tinycc.audio import FeatureSpec
 from tinycc.errors import TinyccError
 
 
@@ -30,11 +31,14 @@ class CodegenOptions:
     yielding: bool = False
     weights_section: str | None = None
     weights_blob: bool = False
+    audio: FeatureSpec | None = None
 
     def __post_init__(self) -> None:
         if self.stream_input and (self.keep_input or self.yielding):
             other = "--keep-input" if self.keep_input else "--yielding"
             raise TinyccError(f"--stream-input holds no image and returns after each row; leave out {other}")
+        if self.stream_input and self.audio:
+            raise TinyccError("--audio streams samples and writes the whole input; leave out --stream-input")
         if self.weights_section is not None:
             if self.weights_blob:
                 raise TinyccError("--weights-blob takes the weights out of the firmware; leave out --weights-section")

@@ -1,7 +1,7 @@
 """A scheduled and planned model: the steps it takes, in order, and the bytes that each touches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from tinycc.codegen.groups import CALL_OPERATIONS, SLIDE_OPERATIONS, Group
 from tinycc.codegen.layers import Layer, Network, Tensor
 from tinycc.codegen.memory import Layout, Place, lay_out
 from tinycc.codegen.streaming import Stream
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.operators import Scan
 from tinycc.targets.kernel import Kernel
 from tinycc.targets.target import InstructionSet
 
@@ -90,6 +92,19 @@ class Program:
         """Where a tensor is written."""
         offset, slow = self.layout.places[tensor.root]
         return Place(offset + tensor.offset_in_root, slow)
+
+    def encoded_graph(self) -> Graph:
+        """The graph with each chosen weight format in its tensor's type."""
+        encoded = {}
+        for stage in self.stages:
+            node, body = stage.layer.node, stage.layer.candidates.body
+            if body and isinstance(node.op, Scan):
+                encoded[node] = replace(node, op=replace(node.op, body=body.encoded_graph()))
+            elif format := stage.kernel.weight_format:
+                x, weights, bias = node.inputs
+                weights = replace(weights, type=replace(weights.type, format=format))
+                encoded[node] = replace(node, inputs=(x, weights, bias))
+        return replace(self.network.graph, nodes=[encoded.get(node, node) for node in self.network.graph.nodes])
 
     def _steps(self, time: int, stream: Stream) -> Iterator[Band | Move]:
         group, places = self.groups[time], self.layout.places

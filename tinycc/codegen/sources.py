@@ -9,7 +9,9 @@ from typing import Any
 
 import jinja2
 
+from tinycc.audio import FILTER_BITS
 from tinycc.codegen import c_text
+from tinycc.codegen.audio import AudioFrontEnd
 from tinycc.codegen.fitting import fit
 from tinycc.codegen.functions import ACTION_SPACING, Module
 from tinycc.codegen.layers import Tensor
@@ -50,6 +52,7 @@ class Sources:
         if options.weights_blob:
             self.module.headers["tinycc_crc32.h"] = None
         graph, network = program.network.graph, program.network
+        self.audio = AudioFrontEnd.feeding(graph, options.audio) if options.audio else None
         self.inputs = _ports("input", graph.inputs, network.inputs, program)
         self.outputs = _ports("output", graph.outputs, network.outputs, program)
 
@@ -62,7 +65,8 @@ class Sources:
         """The constants exactly, and an estimate of the code."""
         states = sum(state.initial.nbytes for state in self.program.network.graph.states if _fill_byte(state) is None)
         weights = 0 if self.options.weights_blob else self.weight_bytes
-        return weights + states + self.module.code_bytes + DRIVER_CODE_BYTES
+        audio = self.audio.flash_bytes if self.audio else 0
+        return weights + states + audio + self.module.code_bytes + DRIVER_CODE_BYTES
 
     @property
     def usage(self) -> list[str]:
@@ -87,7 +91,7 @@ class Sources:
         builds = [Build.TUNED, Build.PLAIN] if has_tuned else [Build.TUNED]
         blobs = {build: module.constants.blob(build) for build in builds} if self.options.weights_blob else {}
         blob_files = {Build.TUNED: f"{name}_weights.bin", Build.PLAIN: f"{name}_weights_plain.bin"}
-        runtime = runtime_headers(list(module.headers))
+        runtime = runtime_headers([*module.headers, *(["tinycc_fft.h"] if self.audio else [])])
         states = [
             (state, self.program.place(self.program.network.tensors[state.value]).offset, _fill_byte(state))
             for state in self.program.network.graph.states
@@ -96,6 +100,8 @@ class Sources:
         templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_internal.h": "internal.h"}
         if not blobs and any(module.constants):
             templates[f"{name}_weights.c"] = "weights.c"
+        if self.audio:
+            templates |= {f"{name}_audio.h": "audio.h", f"{name}_audio.c": "audio.c"}
         texts = {file: self.render(template, **context) for file, template in templates.items()}
         texts |= {self.prefixed(file): self.prefixed(text) for file, text in runtime.items()}
         return {file: text.encode() for file, text in texts.items()} | {blob_files[b]: x.data for b, x in blobs.items()}
@@ -167,5 +173,5 @@ def _environment() -> jinja2.Environment:
         "initializer": c_text.initializer,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"Build": Build, "ACTION_SPACING": ACTION_SPACING}
+    environment.globals |= {"Build": Build, "ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS}
     return environment

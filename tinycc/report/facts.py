@@ -1,10 +1,13 @@
 """The facts of a compiled model, as report.json holds them."""
 
+from collections import defaultdict
 from typing import Any
 
 from tinycc.codegen.functions import describe
-from tinycc.codegen.program import Stage
+from tinycc.codegen.layers import Tensor
+from tinycc.codegen.program import Program, Stage
 from tinycc.codegen.sources import Port, Sources
+from tinycc.compiler.operators import Conv, Dense
 
 VERSION = 1
 
@@ -12,6 +15,7 @@ VERSION = 1
 def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
     program, target = sources.program, sources.target
     layout = program.layout
+    seconds = program.cost / target.clock_hz if target.clock_hz else None
     return {
         "version": VERSION,
         "name": sources.name,
@@ -26,20 +30,25 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "flash_reread_bytes": sum(group.reread_bytes for group in program.groups),
         "target_ram_bytes": target.ram_bytes,
         "target_flash_bytes": target.flash_bytes,
+        "target_slow_ram_bytes": target.slow_ram_bytes,
+        "clock_hz": target.clock_hz,
+        "active_milliwatts": target.active_milliwatts,
         "source_macs": source_macs,
         "macs": program.network.graph.macs,
         "estimated_cost": round(program.cost),
         "cost_unit": target.isa.unit,
+        "estimated_milliseconds": seconds and seconds * 1000,
+        "estimated_millijoules": seconds * target.active_milliwatts if seconds and target.active_milliwatts else None,
         "inputs": [_port(port) for port in sources.inputs],
         "outputs": [_port(port) for port in sources.outputs],
-        "layers": [_layer(stage) for stage in program.stages],
+        "layers": _layers(program),
         "groups": [
             {"ram_bytes": group.ram_bytes, "overwrites_input": bool(group.overlap), "reread_bytes": group.reread_bytes}
             for group in program.groups
         ],
         "buffers": [
-            {"name": name, "offset": place.offset, "slow": place.slow, "bytes": size, "first": first, "last": last}
-            for name, place, size, first, last in layout.regions
+            {"name": x.name, "kind": x.kind, **x.place._asdict(), "bytes": x.size, "first": x.first, "last": x.last}
+            for x in layout.regions
         ],
     }
 
@@ -55,9 +64,21 @@ def _port(port: Port) -> dict[str, Any]:
     } | quantization
 
 
+def _layers(program: Program) -> list[dict[str, Any]]:
+    writers: defaultdict[Tensor, list[int]] = defaultdict(list)
+    layers = []
+    for stage in program.stages:
+        reads = {index for x in stage.layer.operands if x.tensor for index in writers[x.tensor.root]}
+        layers.append(_layer(stage) | {"reads": sorted(reads)})
+        for tensor in stage.layer.results:
+            writers[tensor.root].append(stage.index)
+    return layers
+
+
 def _layer(stage: Stage) -> dict[str, Any]:
     node, body = stage.layer.node, stage.layer.candidates.body
-    inner = [_layer(inner) for inner in body.stages] if body else []
+    inner = _layers(body) if body else []
+    dense = f"dense {node.inputs[1].type.dtype}" if isinstance(node.op, Conv | Dense) else None
     return {
         "index": stage.index,
         "name": node.name,
@@ -66,6 +87,7 @@ def _layer(stage: Stage) -> dict[str, Any]:
         "output": str(node.output.type),
         "macs": node.macs,
         "weight_bytes": stage.kernel.weight_bytes + sum(layer["weight_bytes"] for layer in inner),
+        "weight_format": str(stage.kernel.weight_format) if stage.kernel.weight_format else dense,
         "kernel": stage.kernel.encoding,
         "group": stage.group,
         "bands": len(stage.bands),

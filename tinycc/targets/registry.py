@@ -1,8 +1,11 @@
 """Finds a target by name."""
 
+import os
 from difflib import get_close_matches
+from pathlib import Path
 
 from tinycc.errors import TinyccError
+from tinycc.targets.boards import BUILT_IN, Board, read_boards
 from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7
 from tinycc.targets.host import PLAIN_C
 from tinycc.targets.target import Target
@@ -21,12 +24,28 @@ CHIPS = (
 
 
 def all_targets() -> list[Target]:
-    return list(CHIPS)
+    return [*CHIPS, *_boards(BUILT_IN)]
 
 
-def find_target(name: str) -> Target:
-    targets = {target.name: target for target in all_targets()}
-    if target := targets.get(name.lower()):
+def find_target(name: str | os.PathLike[str]) -> Target:
+    """A chip, a built-in board, or the board in a .toml file. Case and punctuation in a name do not matter."""
+    name = os.fspath(name)
+    if name.lower().endswith(".toml"):
+        board, *others = _boards(Path(name))
+        if others:
+            raise TinyccError(f"{name} holds {len(others) + 1} boards; give each a file of its own")
+        return board
+    targets = {_plain(target.name): target for target in all_targets()}
+    if target := targets.get(_plain(name)):
         return target
-    guesses = "".join(f" Did you mean {guess}?" for guess in get_close_matches(name.lower(), targets, n=1))
-    raise TinyccError(f"there is no target {name!r}.{guesses} The targets are {', '.join(targets)}")
+    guesses = "".join(f" Did you mean {targets[guess].name}?" for guess in get_close_matches(_plain(name), targets, 1))
+    names = ", ".join(target.name for target in targets.values())
+    raise TinyccError(f"there is no target {name!r}.{guesses} Give a board's .toml file, or one of {names}")
+
+
+def _boards(path: Path) -> list[Board]:
+    return read_boards(path, {chip.name: chip for chip in CHIPS})
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from tinycc.codegen.functions import describe
 from tinycc.codegen.sources import Sources
 from tinycc.targets.target import Target
@@ -42,6 +44,8 @@ class LayerCost:
 class Benchmark:
     target: Target
     layers: Sequence[LayerCost]
+    features: Count | None
+    """The audio front end, for one whole clip. The totals leave it out."""
 
     @property
     def instructions(self) -> int:
@@ -70,6 +74,7 @@ class Benchmark:
             "instructions": self.instructions,
             "cycles": self.cycles,
             "estimated_milliseconds": self.milliseconds,
+            "features": asdict(self.features) if self.features else None,
             "method": LEFT_OUT,
             "layers": [asdict(layer) | {"times_limit": layer.cost / layer.limit} for layer in self.layers],
         }
@@ -77,7 +82,10 @@ class Benchmark:
 
 def benchmark(sources: Sources) -> Benchmark:
     (sample,) = random_samples(sources.program.network.graph.inputs, 1)
-    counts, layers = Firmware(sources, Mode.PROFILE).profile(sample), []
+    audio = sources.options.audio
+    if audio:
+        sample = [audio.clips(np.random.default_rng(0).uniform(-0.5, 0.5, audio.clip_samples))]
+    counts, layers = Firmware(sources, Mode.PROFILE, from_audio=bool(audio)).profile(sample), []
     for stage in sources.program.stages:
         node, count = stage.layer.node, counts.get(stage.index, Count(0))
         macs, y = node.macs, node.output.type
@@ -86,4 +94,4 @@ def benchmark(sources: Sources) -> Benchmark:
         identity = stage.index, node.name, describe(stage), y.shape, stage.kernel.encoding
         costs = count.instructions, count.cycles, round(stage.cost), macs / rate if macs else elements
         layers.append(LayerCost(*identity, macs, elements, *costs))
-    return Benchmark(sources.target, layers)
+    return Benchmark(sources.target, layers, counts.get(len(layers)))

@@ -21,6 +21,8 @@ Sample = Sequence[Array]
 TRACE_HEADER = struct.Struct("<4I")
 SLOWEST_EMULATION = 100_000
 """Units of cost a second, far below what a busy machine manages. It sets the time limit."""
+COST_PER_INPUT_BYTE = 100
+"""Allows for reading it, and for audio features."""
 
 
 class Mode(Enum):
@@ -37,7 +39,10 @@ class Trace(NamedTuple):
 
 
 class Firmware:
-    """Each call starts from the initial state and feeds its samples in sequence."""
+    """Each call starts from the initial state and feeds its samples in sequence.
+
+    With `from_audio` a sample is a clip, and the features are profiled as one more layer.
+    """
 
     def __init__(
         self,
@@ -45,13 +50,14 @@ class Firmware:
         mode: Mode = Mode.RUN,
         flags: Sequence[str] = ("-O2",),
         toolchain: Toolchain | None = None,
+        from_audio: bool = False,
     ) -> None:
         self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
         require_installed(self.toolchain)
         self._folder = tempfile.TemporaryDirectory(prefix="tinycc-")
         self._work = Path(self._folder.name)
         files = {f"model/{name}": data for name, data in sources.files.items()}
-        files["harness.c"] = sources.render("harness.c").encode()
+        files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
         (self._work / "model").mkdir()
         for name, data in files.items():
             (self._work / name).write_bytes(data)
@@ -107,4 +113,5 @@ class Firmware:
                 arrays = [*sample[1:], sample[0]] if sources.options.stream_input else sample
                 file.writelines([b"\1", *(array.tobytes() for array in arrays)])
                 count += 1
-        return count, 60 + count * sources.program.cost / SLOWEST_EMULATION
+            size = file.tell()
+        return count, 60 + (count * sources.program.cost + COST_PER_INPUT_BYTE * size) / SLOWEST_EMULATION

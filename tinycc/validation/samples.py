@@ -46,6 +46,12 @@ def holds_one_sample(value: Value, array: ArrayLike) -> bool:
     return _fits(np.shape(array), value.type.shape)
 
 
+def shaped_as_given(results: Sequence[Array], one_sample: bool) -> Array | list[Array]:
+    """Outputs with a first axis of samples, which goes if one was given and otherwise replaces a batch of 1."""
+    shaped = [x[0] if one_sample else x[:, 0] if x.shape[1:2] == (1,) else x for x in results]
+    return shaped[0] if len(shaped) == 1 else shaped
+
+
 def _fit(value: Value, array: Array) -> Array:
     """Floats are real values, which a quantized port takes quantized. Integers are stored values."""
     type = value.type

@@ -1,0 +1,211 @@
+"""Audio features from one specification: here in Python, and in `codegen.audio` as streaming C."""
+
+import os
+import tomllib
+from dataclasses import MISSING, dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import get_type_hints
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from tinycc.compiler import limits
+from tinycc.compiler.types import Array
+from tinycc.errors import TinyccError
+
+FULL_SCALE = 32768
+FILTER_BITS = 14
+TAPS_PER_FACTOR = 16
+MOST_FRAMES, LARGEST_FACTOR = 4096, 48
+FFT_SIZES = [1 << bits for bits in range(4, 14)]
+KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """Log-mel spectra or MFCCs, as `tf.signal` defines them: a periodic Hann window and HTK's mel scale."""
+
+    sample_rate: int
+    window: int
+    """In samples, like `step`."""
+    step: int
+    fft: int
+    mel_bands: int
+    frames: int
+    """In one input of the model."""
+    coefficients: int = 0
+    """With 0 there is no DCT, and the features are the bands."""
+    low_hz: float = 20.0
+    high_hz: float = 4000.0
+    power: bool = False
+    """Whether the bands sum squared magnitudes."""
+    log_offset: float = 1e-6
+    normalize: bool = False
+    """Whether the clip is divided by its greatest sample, not by 32,768."""
+    lead_in: bool = False
+    """Whether silence comes before the clip, so that the first frame ends after one step."""
+    time_last: bool = False
+    """Whether the features are [coefficients, frames]."""
+    input_rate: int = 0
+    """The microphone's rate, if it is a whole multiple of `sample_rate`."""
+
+    def __post_init__(self) -> None:
+        for name, kind in get_type_hints(FeatureSpec).items():
+            value = getattr(self, name)
+            if type(value) not in ((int, float) if kind is float else (kind,)) or not 0 <= value < 1e9:
+                raise TinyccError(f"the audio setting {name} must be {KINDS[kind]}, not {value!r}")
+        rules = [
+            (self.fft in FFT_SIZES, f"fft must be a power of two from {FFT_SIZES[0]} to {FFT_SIZES[-1]}"),
+            (1 < self.step <= self.window <= self.fft, "step must be from 2 to window, and window at most fft"),
+            (0 < self.frames <= MOST_FRAMES, f"frames must be from 1 to {MOST_FRAMES}"),
+            (0 < self.mel_bands <= self.fft // 2, "mel_bands must be from 1 to half of fft"),
+            (self.coefficients <= self.mel_bands, "coefficients cannot outnumber mel_bands"),
+            (self.low_hz < self.high_hz <= self.sample_rate / 2, "high_hz must be from low_hz to half of sample_rate"),
+            (self.log_offset > 1e-30, "log_offset must be above 0"),
+        ]
+        for holds, rule in rules:
+            if not holds:
+                raise TinyccError(f"in the audio settings, {rule}")
+        if self.input_rate % self.sample_rate or self.factor > LARGEST_FACTOR:
+            raise TinyccError(
+                f"audio at {self.input_rate} Hz is not {self.sample_rate} Hz times a whole number up to "
+                f"{LARGEST_FACTOR}; record or resample it at such a rate"
+            )
+
+    @property
+    def factor(self) -> int:
+        return self.input_rate // self.sample_rate or 1
+
+    @property
+    def width(self) -> int:
+        """The features of one frame."""
+        return self.coefficients or self.mel_bands
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (self.width, self.frames) if self.time_last else (self.frames, self.width)
+
+    @property
+    def silence(self) -> int:
+        """The samples of lead-in."""
+        return (self.window - self.step) * self.lead_in
+
+    @property
+    def clip_samples(self) -> int:
+        """At the input rate: the whole steps that fill one input of the model."""
+        return -((self.silence - self.window - (self.frames - 1) * self.step) // self.step) * self.step * self.factor
+
+    @cached_property
+    def low_pass(self) -> Array:
+        """A windowed sinc that cuts off just under the new Nyquist rate, with `FILTER_BITS` binary places."""
+        taps = TAPS_PER_FACTOR * self.factor + 1
+        response = np.sinc((np.arange(taps) - taps // 2) * 0.9 / self.factor) * np.hamming(taps)
+        return np.asarray(np.round(response / response.sum() * (1 << FILTER_BITS)), np.int16)
+
+    @cached_property
+    def hann(self) -> Array:
+        period = self.window - self.window % 2
+        return np.asarray(0.5 - 0.5 * np.cos(2 * np.pi * np.arange(self.window) / period))
+
+    @cached_property
+    def mel_positions(self) -> Array:
+        """Where each FFT bin lies among the bands, whose centres are at 1, 2 and so on."""
+        low, high = np.log1p([self.low_hz / 700, self.high_hz / 700])
+        mels = np.log1p(np.fft.rfftfreq(self.fft, 1 / self.sample_rate) / 700)
+        return np.asarray((mels - low) / (high - low) * (self.mel_bands + 1))
+
+    @cached_property
+    def mel_weights(self) -> Array:
+        """[bins, bands]."""
+        weights = 1 - np.abs(self.mel_positions[:, None] - np.arange(1, self.mel_bands + 1))
+        return np.asarray(np.where(weights > 1e-9, weights, 0))
+
+    @cached_property
+    def dct(self) -> Array:
+        """[bands, coefficients]."""
+        angles = np.outer(np.arange(self.mel_bands) + 0.5, np.arange(self.coefficients)) * np.pi / self.mel_bands
+        return np.asarray(np.cos(angles) * np.sqrt(2 / self.mel_bands))
+
+    def features(self, audio: ArrayLike) -> Array:
+        """What the generated C computes, before quantization, for a clip or a first axis of clips."""
+        clips = self.clips(audio)
+        result = np.empty((*clips.shape[:-1], *self.shape), np.float32)
+        for index in np.ndindex(clips.shape[:-1]):
+            result[index] = self._features_of_clip(clips[index])
+        return result
+
+    def clips(self, audio: ArrayLike) -> Array:
+        """int16 samples, or floats in [-1, 1], as int16 clips of `clip_samples`. A short clip ends in silence."""
+        samples = np.asarray(audio)
+        if samples.dtype.kind not in "iuf" or samples.ndim not in (1, 2):
+            raise TinyccError("audio is a list of samples, or a first axis of such clips")
+        steps = np.round(samples.astype(np.float64) * FULL_SCALE) if samples.dtype.kind == "f" else samples
+        if not -FULL_SCALE <= steps.min(initial=0) <= steps.max(initial=0) <= FULL_SCALE:
+            raise TinyccError("audio samples must be int16, or floats between -1 and 1")
+        if (missing := self.clip_samples - samples.shape[-1]) < 0:
+            raise TinyccError(f"a clip has {samples.shape[-1]:,} samples; cut it to {self.clip_samples:,}")
+        padding = [(0, 0)] * (samples.ndim - 1) + [(0, missing)]
+        return np.pad(np.where(steps == FULL_SCALE, FULL_SCALE - 1, steps).astype(np.int16), padding)
+
+    def read(self, path: str | os.PathLike[str]) -> Array:
+        """A WAV or FLAC file at the input rate as int16 samples, with its channels averaged."""
+        import soundfile
+
+        try:
+            with Path(path).open("rb") as file, soundfile.SoundFile(file) as sound:
+                limits.check_limit(
+                    f"the unpacked size of {path}", 8 * len(sound) * sound.channels, limits.UNPACKED_BYTES
+                )
+                rate, samples = sound.samplerate, sound.read(always_2d=True)
+        except OSError as error:
+            raise TinyccError(f"cannot read {path}: {error.strerror}") from None
+        except soundfile.SoundFileError:
+            raise TinyccError(f"{path} is not a sound file that can be read; save it as WAV") from None
+        if rate != (expected := self.sample_rate * self.factor):
+            raise TinyccError(f"{path} is at {rate} Hz, not {expected}; give --audio-rate {rate}, or resample it")
+        return np.asarray(np.clip(np.round(samples.mean(axis=1) * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1), np.int16)
+
+    def _features_of_clip(self, clip: Array) -> Array:
+        samples = clip.astype(np.float64)
+        if self.factor > 1:
+            sums = np.convolve(samples, self.low_pass)[self.factor - 1 : len(clip) : self.factor]
+            samples = np.clip(np.floor(sums / (1 << FILTER_BITS) + 0.5), -FULL_SCALE, FULL_SCALE - 1)
+        samples = np.pad(samples / (max(samples.max(), 1) if self.normalize else FULL_SCALE), (self.silence, 0))
+        frames = sliding_window_view(samples, self.window)[:: self.step]
+        spectra = np.abs(np.fft.rfft(frames * self.hann, self.fft)) ** (2 if self.power else 1)
+        bands = np.log(spectra @ self.mel_weights + self.log_offset)
+        features = bands @ self.dct if self.coefficients else bands
+        return np.asarray(features.T if self.time_last else features)
+
+
+PRESETS = {
+    "mlperf-kws": FeatureSpec(16000, 480, 320, 512, mel_bands=40, frames=49, coefficients=10, normalize=True),
+    "kws-8khz": FeatureSpec(
+        8000, 200, 160, 256, mel_bands=20, frames=50, coefficients=13, lead_in=True, time_last=True
+    ),
+}
+
+
+def spec(source: FeatureSpec | str | os.PathLike[str], input_rate: int | None = None) -> FeatureSpec:
+    """A preset by name, or a TOML file of `FeatureSpec`'s fields."""
+    found = source if isinstance(source, FeatureSpec) else PRESETS.get(str(source).lower()) or _read_spec(Path(source))
+    return replace(found, input_rate=input_rate) if input_rate else found
+
+
+def _read_spec(path: Path) -> FeatureSpec:
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError:
+        raise TinyccError(f"--audio takes {', '.join(PRESETS)} or a TOML file, and {path} is neither") from None
+    except (ValueError, RecursionError) as error:
+        raise TinyccError(f"{path} is not TOML in UTF-8: {error}") from None
+    known = [field.name for field in fields(FeatureSpec)]
+    if unknown := [key for key in settings if key not in known]:
+        raise TinyccError(f"{path} sets {unknown[0]!r}; the audio settings are {', '.join(known)}")
+    if missing := [
+        field.name for field in fields(FeatureSpec) if field.default is MISSING and field.name not in settings
+    ]:
+        raise TinyccError(f"{path} must also set {', '.join(missing)}")
+    return FeatureSpec(**settings)

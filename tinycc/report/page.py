@@ -1,0 +1,45 @@
+"""One self-contained HTML page about a compiled model."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+import jinja2
+
+ROW_HEIGHT = 24
+WIDEST_ARC = 70
+
+
+def page(facts: Mapping[str, Any]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tinycc.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,.0f}".format
+    layers = facts["layers"]
+    return environment.get_template("report.html.jinja").render(
+        facts,
+        row_height=ROW_HEIGHT,
+        edges=[(source, x["index"], _bulge(x["index"] - source)) for x in layers for source in x["reads"]],
+        fused=[members for _, group in groupby(layers, lambda x: x["group"]) if len(members := list(group)) > 1],
+        encodings=_encodings(layers),
+        evaluation=facts.get("evaluation"),
+    )
+
+
+def _bulge(distance: int) -> int:
+    return min(10 * (distance - 1) + 14 * (distance > 1), WIDEST_ARC)
+
+
+def _encodings(layers: list[Mapping[str, Any]]) -> list[tuple[str, int, int]]:
+    """Each weight format with its layers and its bytes, largest first."""
+    counts, sizes = Counter[str](), Counter[str]()
+    for layer in layers:
+        if format := layer["weight_format"]:
+            counts[format] += 1
+            sizes[format] += layer["weight_bytes"]
+    return [(format, counts[format], size) for format, size in sizes.most_common()]
