@@ -62,6 +62,11 @@ class Rewriter(Builder):
         """The same, but only if `value` has a single reader, which may therefore take that node over."""
         return self.producer(value, *operators) if self._uses[value] == 1 else None
 
+    def take_over(self, node: Node) -> None:
+        """Count a sole producer as gone already, so that nodes made in its place are their operands' only readers."""
+        self._dropped.add(node)
+        self._release(node)
+
     def add(self, node: Node) -> tuple[Value, ...]:
         if all(value.is_constant for value in node.inputs):
             return super().add(node)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.pass_manager import Dump, Pass, run_passes
+from tinycc.errors import TinyccError
 from tinycc.passes.canonicalize import Canonicalize
 from tinycc.passes.common_subexpressions import MergeCommonSubexpressions
 from tinycc.passes.dead_channels import RemoveDeadChannels
@@ -37,4 +38,7 @@ PIPELINE: tuple[Pass, ...] = (
 
 def optimize(graph: Graph, dump: Dump | None = None, skip: Collection[str] = ()) -> Graph:
     """`graph` after each pass of the pipeline whose name is not in `skip`."""
+    names = dict.fromkeys(step.name for step in PIPELINE)
+    if unknown := [name for name in skip if name not in names]:
+        raise TinyccError(f"there is no pass {unknown[0]!r}; choose from {', '.join(names)}")
     return run_passes(graph, PIPELINE, dump, skip)

@@ -88,14 +88,17 @@ def _only_changes_sign(node: Node) -> bool:
 
 
 @rule(Elementwise)
-def merge_changes_of_sign(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
+def skip_change_of_sign(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
     inner = rewriter.producer(node.inputs[0], Elementwise)
-    if op.function != "convert" or not inner:
-        return None
-    if _only_changes_sign(inner):
-        return recompute(node, op, *inner.inputs)
-    merges = inner.op == CONVERT and _only_changes_sign(node) and rewriter.sole_producer(node.inputs[0], Elementwise)
-    return recompute(node, CONVERT, *inner.inputs) if merges else None
+    return (
+        recompute(node, op, *inner.inputs) if op.function == "convert" and inner and _only_changes_sign(inner) else None
+    )
+
+
+@rule(Elementwise)
+def convert_to_the_right_sign(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
+    inner = rewriter.sole_producer(node.inputs[0], Elementwise)
+    return recompute(node, op, *inner.inputs) if inner and inner.op == CONVERT and _only_changes_sign(node) else None
 
 
 @rule(Slice)
@@ -197,7 +200,8 @@ class Canonicalize(RewritePass):
         drop_idle_movement,
         put_constants_last,
         drop_idle_arithmetic,
-        merge_changes_of_sign,
+        skip_change_of_sign,
+        convert_to_the_right_sign,
         merge_slices,
         slice_one_operand_of_concat,
         slice_instead_of_gathering,

@@ -6,8 +6,8 @@ from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import ArgReduce, Elementwise, Gather, Operator, Pad, Scan
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
-from tinycc.compiler.types import DType
-from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_changes_of_sign, merge_reshapes
+from tinycc.compiler.types import DType, TensorType
+from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
 from tinycc.passes.fuse_activations import fuse_clamp
 from tinycc.passes.integer_layers import compute_in_integers, convert, on_stored_values, only_selects, signed
 from tinycc.passes.matching import CONVERT, is_clamped
@@ -50,17 +50,21 @@ def compute_quantized(rewriter: Rewriter, node: Node, op: Elementwise) -> Replac
     if stored := _stored(rewriter, x):
         return recompute(node, op, stored)
     layer = rewriter.sole_producer(x, Operator)
-    if not layer or isinstance(layer.op, Scan):
-        return None
+    made = _quantized_result(rewriter, layer, signed(result)) if layer else None
+    if not made and result.dtype == DType.UINT8:
+        made = convert(rewriter, x, signed(result))
+    return made and recompute(node, op, made)
+
+
+def _quantized_result(rewriter: Rewriter, layer: Node, result: TensorType) -> Value | None:
     if only_selects(layer.op):
         data, indices = _data_and_indices(layer)
-        operands = [convert(rewriter, value, signed(result)) for value in data]
-        made: Value | None = rewriter.apply(on_stored_values(layer.op, signed(result)), *operands, *indices)
-    else:
-        operands = [_stored(rewriter, value) or value for value in layer.inputs]
-        is_ready = all(value.is_constant or value.type.quant for value in operands)
-        made = compute_in_integers(rewriter, layer.op, operands, signed(result)) if is_ready else None
-    return made and recompute(node, op, made)
+        rewriter.take_over(layer)
+        operands = [convert(rewriter, value, result) for value in data]
+        return rewriter.apply(on_stored_values(layer.op, result), *operands, *indices)
+    operands = [_stored(rewriter, value) or value for value in layer.inputs]
+    is_ready = all(value.is_constant or value.type.quant for value in operands) and not isinstance(layer.op, Scan)
+    return compute_in_integers(rewriter, layer.op, operands, result) if is_ready else None
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class LowerQuantization(RewritePass):
     rules = (
         dequantize_later,
         compute_quantized,
-        merge_changes_of_sign,
+        skip_change_of_sign,
         drop_idle_arithmetic,
         merge_reshapes,
         fuse_clamp,
