@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Any
 from tinycc.errors import BudgetError, ModelError, TinyccError, ToolError
 
 if TYPE_CHECKING:
-    from tinycc.api import CompiledModel, bench, compile, inspect, list_targets, run, verify
+    from tinycc.api import (
+        CompiledModel,
+        bench,
+        compile,
+        golden_check,
+        golden_record,
+        inspect,
+        list_targets,
+        run,
+        verify,
+    )
 
 __all__ = [
     "BudgetError",
@@ -16,6 +26,8 @@ __all__ = [
     "ToolError",
     "bench",
     "compile",
+    "golden_check",
+    "golden_record",
     "inspect",
     "list_targets",
     "run",

@@ -13,6 +13,7 @@ from tinycc import frontends, passes
 from tinycc.audio import FeatureSpec
 from tinycc.audio import spec as audio_spec
 from tinycc.codegen import c_text
+from tinycc.codegen.build_files import with_build_files
 from tinycc.codegen.folder import write_file, write_folder
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
 from tinycc.codegen.sources import Port, Sources, generate
@@ -24,9 +25,12 @@ from tinycc.frontends.importing import ImportOptions
 from tinycc.report.facts import facts
 from tinycc.report.page import page
 from tinycc.report.text import summary
+from tinycc.targets.boards import Board
 from tinycc.targets.registry import all_targets, find_target
 from tinycc.targets.target import Target
+from tinycc.validation import golden
 from tinycc.validation.bench import Benchmark, benchmark
+from tinycc.validation.golden_file import Golden, write_golden
 from tinycc.validation.harness import Firmware, Mode
 from tinycc.validation.references import check_references
 from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
@@ -37,11 +41,21 @@ Model = object
 PathLike = str | os.PathLike[str]
 Size = int | str | None
 """Bytes, or text such as "64K"."""
+GOLDEN_LIMITS = ("tolerance", "max_ram_growth", "max_flash_growth", "max_cycle_growth")
 
 
 class CompiledModel:
-    def __init__(self, source: Model, importing: ImportOptions, imported: Graph, sources: Sources) -> None:
+    def __init__(
+        self,
+        source: Model,
+        importing: ImportOptions,
+        imported: Graph,
+        sources: Sources,
+        self_test: Mapping[str, bytes],
+        build_files: bool,
+    ) -> None:
         self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
+        self._self_test, self._build_files = self_test, build_files
 
     @property
     def name(self) -> str:
@@ -86,7 +100,9 @@ class CompiledModel:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The output folder, by file name."""
-        return self.sources.files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
+        code = {**self.sources.files, **self._self_test}
+        files = with_build_files(self.sources, code) if self._build_files else code
+        return files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
 
     def write(self, folder: PathLike, report: bool = False) -> Path:
         """Write the output folder, whole or not at all. `report` adds report.html."""
@@ -133,6 +149,26 @@ class CompiledModel:
         """Count what each layer costs in QEMU."""
         return benchmark(self.sources)
 
+    def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:
+        """Run the inputs given, or seeded random ones, and write a golden file."""
+        data = fit_samples(self.graph.inputs, inputs) if inputs else golden.default_samples(self.graph, samples, seed)
+        recorded = golden.record(self._imported, self.sources, data)
+        write_golden(Path(file), recorded)
+        return recorded
+
+    def golden_check(
+        self,
+        file: PathLike,
+        *,
+        tolerance: float | None = None,
+        max_ram_growth: float | None = None,
+        max_flash_growth: float | None = None,
+        max_cycle_growth: float | None = None,
+    ) -> golden.GoldenCheck:
+        """Run a golden file's inputs, and compare every layer. Growth is in percent."""
+        limits = {"ram": max_ram_growth, "flash": max_flash_growth, "cycle": max_cycle_growth}
+        return golden.check(self._imported, self.sources, Path(file), tolerance, limits)
+
     @cached_property
     def _firmware(self) -> Firmware:
         return Firmware(self.sources)
@@ -150,7 +186,7 @@ class CompiledModel:
 
 def compile(
     model: Model,
-    target: str = "host",
+    target: PathLike = "host",
     *,
     name: str | None = None,
     optimize: str = "speed",
@@ -164,6 +200,9 @@ def compile(
     weights_blob: bool = False,
     audio: FeatureSpec | PathLike | None = None,
     audio_rate: int | None = None,
+    self_test: bool = False,
+    self_test_from: PathLike | None = None,
+    build_files: bool = True,
     input_shape: Mapping[str | int, Sequence[int]] | None = None,
     input_value: Mapping[str | int, ArrayLike] | None = None,
     trust_model: bool = False,
@@ -172,6 +211,8 @@ def compile(
 ) -> CompiledModel:
     """Compile a model in memory. docs/cli.md describes the options."""
     chip = find_target(target)
+    if isinstance(chip, Board) and weights_section is None and not weights_blob:
+        weights_section = chip.weights_section
     stem = Path(model).stem if isinstance(model, str | os.PathLike) else str(getattr(model, "name", ""))
     name = c_text.default_name(stem) if name is None else c_text.check_name(name)
     options = CodegenOptions(
@@ -198,7 +239,8 @@ def compile(
     if dump_ir:
         dump("encode", sources.program.encoded_graph())
         write_folder(Path(dump_ir), stages)
-    return CompiledModel(model, importing, imported, sources)
+    tests = golden.self_test(sources, self_test_from) if self_test or self_test_from else {}
+    return CompiledModel(model, importing, imported, sources, tests, build_files)
 
 
 def inspect(model: Model, target: str = "host", **options: Any) -> dict[str, Any]:
@@ -216,6 +258,17 @@ def verify(model: Model, target: str = "host", *, samples: int = 4, seed: int = 
 
 def bench(model: Model, target: str, **options: Any) -> Benchmark:
     return compile(model, target, **options).bench()
+
+
+def golden_record(
+    model: Model, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0, **options: Any
+) -> Golden:
+    return compile(model, **options).golden_record(file, *inputs, samples=samples, seed=seed)
+
+
+def golden_check(model: Model, file: PathLike, target: PathLike = "host", **options: Any) -> golden.GoldenCheck:
+    limits = {name: options.pop(name) for name in GOLDEN_LIMITS if name in options}
+    return compile(model, target, **options).golden_check(file, **limits)
 
 
 def list_targets() -> list[Target]:

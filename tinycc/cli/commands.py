@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option, Typer, echo
+from typer import Argument, Exit, Option, Typer, echo
 
-from tinycc.cli.model_options import takes_model
+from tinycc.cli import golden
+from tinycc.cli.model_options import InputFiles, Seed, takes_model
 from tinycc.cli.tables import print_table, shortened
 
 if TYPE_CHECKING:
@@ -15,10 +16,7 @@ if TYPE_CHECKING:
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-InputFiles = Annotated[
-    list[Path] | None,
-    Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
-]
+app.add_typer(golden.app, name="golden")
 
 
 def _print_version(wanted: bool) -> None:
@@ -109,7 +107,7 @@ def verify_command(
     net: "CompiledModel",
     inputs: InputFiles = None,
     samples: Annotated[int, Option(min=1, help="How many random inputs to try.")] = 4,
-    seed: Annotated[int, Option(min=0, help="Of the random inputs.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Check every layer of the built code against the interpreter, TFLM and onnxruntime."""
     from tinycc.validation.input_files import read_inputs
@@ -147,6 +145,17 @@ def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
         cycles = f", {features.cycles:,} modelled cycles" if features.cycles else ""
         echo(f"The audio features of one clip add {features.instructions:,} instructions{cycles}")
     return echo(LEFT_OUT)
+
+
+@app.command("script")
+def script_command(
+    system: Annotated[str, Argument(help="cmake or platformio.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write it in.")] = Path(),
+) -> None:
+    """Write the script that has CMake or PlatformIO compile models when they change."""
+    from tinycc.codegen.build_files import write_script
+
+    echo(f"Wrote {write_script(system, output)}; its first lines show how to use it")
 
 
 @app.command("targets")

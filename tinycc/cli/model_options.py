@@ -13,6 +13,12 @@ from tinycc.errors import TinyccError
 if TYPE_CHECKING:
     from tinycc.api import CompiledModel
 
+InputFiles = Annotated[
+    list[Path] | None,
+    Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
+]
+Seed = Annotated[int, Option(min=0, help="Of the random inputs.")]
+
 
 def _flag(name: str, help: str) -> Any:
     return Option(name, help=help)
@@ -20,7 +26,7 @@ def _flag(name: str, help: str) -> Any:
 
 def _compile(
     model: Annotated[Path, Argument(help="A .tflite, .keras, .h5, .onnx or .tir file.", readable=False)],
-    target: Annotated[str, Option("--target", "-t", help="A chip or a board; see `tinycc targets`.")] = "host",
+    target: Annotated[str, Option("--target", "-t", help="One of `tinycc targets`, or a board's .toml.")] = "host",
     name: Annotated[str | None, Option(help="The prefix of C symbols. By default, the file's name.")] = None,
     optimize: Annotated[str, Option(metavar="speed|ram|flash", help="What to make smallest.")] = "speed",
     ram: Annotated[str | None, Option(metavar="SIZE", help="The most RAM to use, such as 64K.")] = None,
@@ -35,6 +41,9 @@ def _compile(
         str | None, Option(metavar="PRESET|FILE", help="Add audio features: mlperf-kws, kws-8khz or a TOML file.")
     ] = None,
     audio_rate: Annotated[int | None, Option(metavar="HZ", help="The microphone's rate, if it is higher.")] = None,
+    self_test: Annotated[bool, _flag("--self-test", "Add NAME_self_test, which checks it on a board.")] = False,
+    self_test_from: Annotated[Path | None, Option(metavar="FILE", help="The same, from a golden file.")] = None,
+    build_files: Annotated[bool, Option(help="Add CMakeLists.txt and the other manifests.")] = True,
     input_shape: Annotated[
         list[str] | None, Option(metavar="[INPUT=]1,96,96,3", help="Fix an input's dynamic dimensions.")
     ] = None,

@@ -1,0 +1,103 @@
+"""Digests of a model's layers that do not depend on how it was optimized or scheduled.
+
+They are of the imported graph, whose tensors have the source's names and layout. Wherever the firmware holds one of
+those tensors, its own numbers are taken; the interpreter fills in what was fused away, rearranged or never computed.
+Golden files hold these digests, so any change to how they are made needs a new file version.
+"""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.types import Array, TensorType
+from tinycc.validation.golden_file import SUMS, LayerRecord
+from tinycc.validation.golden_precision import Precision, centred, precisions
+from tinycc.validation.harness import Sample, Trace
+
+INNER_SUFFIXES = ("/part", "/")
+"""Front ends give these to the tensors that they make up while lowering one layer."""
+
+
+class Digest:
+    """One tensor over all samples. Integers are hashed, and what may be a little off is summed."""
+
+    def __init__(self, name: str, occurrence: int, type: TensorType, precision: Precision) -> None:
+        self.name, self.occurrence, self.type, self.precision = name, occurrence, type, precision
+        self._hash = None if type.dtype.is_float else hashlib.sha256()
+        self._sums = np.zeros(SUMS) if precision.allowance(type, 1, 1) else None
+        self._count, self._squares = 0, 0.0
+
+    def add(self, array: Array) -> None:
+        numbers = centred(array, self.type)
+        if self._hash:
+            self._hash.update(numbers.tobytes())
+        if self._sums is not None:
+            self._sums += _signed_sums(numbers, self._count)
+            self._squares += float(np.square(numbers, dtype=np.float64).sum())
+        self._count += numbers.size
+
+    @property
+    def record(self) -> LayerRecord:
+        hash = self._hash.hexdigest()[:16] if self._hash else ""
+        sums = [] if self._sums is None else [float(f"{x:.8g}") for x in self._sums]
+        return LayerRecord(self.name, self.occurrence, self.type.size, hash, sums)
+
+    def is_identical(self, recorded: LayerRecord) -> bool:
+        return bool(recorded.hash) and self.record.hash == recorded.hash
+
+    def is_close(self, recorded: LayerRecord, tolerance: float) -> bool:
+        if self._sums is None or not recorded.sums or recorded.elements != self.type.size:
+            return False
+        count = max(self._count, 1)
+        allowance = self.precision.allowance(self.type, math.sqrt(self._squares / count), tolerance)
+        return math.dist(self._sums, recorded.sums) <= allowance * math.sqrt(count)
+
+
+def digest_layers(
+    imported: Graph, built: Graph, samples: Sequence[Sample], traces: Iterable[Trace]
+) -> tuple[list[Digest], list[Array]]:
+    """The digests, in the model's order, and the firmware's outputs with a first axis of samples."""
+    precision, seen, digests = precisions(imported), Counter[str](), {}
+    for value in _source_tensors(imported):
+        digests[value] = Digest(value.name, seen[value.name], value.type, precision[value])
+        seen[value.name] += 1
+    interpreter, outputs = Interpreter(imported), []
+    for sample, trace in zip(samples, traces, strict=True):
+        held = {**trace.layers, **dict(zip(built.outputs, trace.outputs, strict=True))}
+
+        def observe(value: Value, array: Array, held: dict[Value, Array] = held) -> Array:
+            if value in held:
+                theirs = held[value].reshape(array.shape)
+                array = np.where(np.ma.getmaskarray(theirs), array, np.ma.getdata(theirs))
+            if value in digests:
+                digests[value].add(array)
+            return array
+
+        interpreter.run(sample, observe)
+        outputs.append(trace.outputs)
+    return list(digests.values()), [np.stack(column) for column in zip(*outputs, strict=True)]
+
+
+def _source_tensors(graph: Graph) -> list[Value]:
+    """One layer may be several nodes of one name. Its results are the tensors that leave them."""
+    leaving = {value for node in graph.nodes for value in node.inputs if value.name != node.name} | {*graph.results}
+    results = (value for node in graph.nodes for value in node.outputs)
+    return [value for value in results if value in leaving and not value.name.endswith(INNER_SUFFIXES)]
+
+
+def _signed_sums(numbers: Array, first: int) -> Array:
+    """A count sketch: the distance between two is about the Euclidean distance between their tensors.
+
+    Each position's sum and sign come from arithmetic, because NumPy's random streams may change between versions.
+    """
+    mixed = np.arange(first + 1, first + 1 + numbers.size).astype(np.uint32)
+    for factor in (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35):
+        mixed *= np.uint32(factor)
+        mixed ^= mixed >> 15
+    halves = np.bincount((mixed % (2 * SUMS)).astype(np.intp), numbers, 2 * SUMS)
+    return halves[:SUMS] - halves[SUMS:]
