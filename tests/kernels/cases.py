@@ -60,9 +60,9 @@ def with_weights(graph, data, quant=None):
     return graph
 
 
-def weighted(random, zeros=0.0, dtype=None):
+def weighted(random):
     dtype, kind = (
-        dtype or pick(random, *NUMERIC),
+        pick(random, *NUMERIC),
         pick(random, "conv", "conv", "depthwise", "groups", "dense", "vector"),
     )
     shape = strategies.image_shape(random)
@@ -77,7 +77,7 @@ def weighted(random, zeros=0.0, dtype=None):
             strategies.add_dense,
             {"result": pick(random, None, DType.INT16) if dtype == DType.INT8 else None},
         )
-    graph = strategies.layer(random, add, shape, dtype, zeros=zeros, **choices)
+    graph = strategies.layer(random, add, shape, dtype, **choices)
     weights = graph.nodes[0].inputs[1]
     channels, style = len(weights.array), pick(random, "as made", "as made", "small", "offset")
     offsets = tuple(random.integers(-20, 20, channels) * (style == "offset"))
@@ -90,6 +90,21 @@ def weighted(random, zeros=0.0, dtype=None):
         quant = weights.type.quant
         return with_weights(graph, weights.array, Quantization(quant.scales, offsets[: len(quant.scales)], quant.axis))
     return graph
+
+
+def compressible(random):
+    """Pruned singly or in blocks, with narrow or shared values, or both."""
+    graph = weighted(random)
+    weights = graph.nodes[0].inputs[1]
+    matrix = weights.array.reshape(len(weights.array), -1)
+    values, density = pick(random, "any", "any", "narrow", "shared"), pick(random, 1, 0.5, 0.2, 0.2, 0.02, 0)
+    if values == "narrow" and matrix.dtype == np.int8:
+        matrix = matrix >> pick(random, 1, 3, 4, 4, 5, 6)
+    elif values != "any":
+        matrix = random.choice(matrix.ravel()[: pick(random, 2, 3, 7, 16, 30, 150)], matrix.shape)
+    kept = np.kron(random.random(matrix.shape) < density, np.ones(pick(random, (1, 1), (1, 1), (1, 4), (4, 1)), bool))
+    matrix = matrix * kept[: matrix.shape[0], : matrix.shape[1]]
+    return with_weights(graph, matrix.reshape(weights.type.shape), weights.type.quant)
 
 
 def matmul(random):
@@ -215,7 +230,8 @@ def _repeated(make, count):
 
 
 FAMILIES = {
-    "weighted": _repeated(weighted, 40),
+    "weighted": _repeated(weighted, 24),
+    "compressible": _repeated(compressible, 24),
     "matmul": _repeated(matmul, 8),
     "pool": _repeated(pool, 20),
     "reduction": _repeated(reduction, 40),

@@ -21,7 +21,7 @@ def pack_bits(codes: Array, bits: int) -> Array:
     if bits == 8:
         return codes
     planes = np.unpackbits(codes[..., None], axis=-1, count=bits, bitorder="little")
-    return np.packbits(planes.reshape(*codes.shape[:-1], -1), axis=-1, bitorder="little")
+    return np.packbits(planes.reshape(*codes.shape[:-1], codes.shape[-1] * bits), axis=-1, bitorder="little")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,10 @@ class Blocks:
     def stored(self) -> Array:
         """Whether each block has anything but zeros."""
         return np.asarray(self.matrix != 0 if self.block == (1, 1) else self._grid.any(axis=(2, 3)))
+
+    @cached_property
+    def density(self) -> float:
+        return int(np.count_nonzero(self.stored)) / self.stored.size
 
     @cached_property
     def _positions(self) -> tuple[Array, Array, Array]:
@@ -120,6 +124,11 @@ class ValueCoding:
             if len(codebook) <= most and np.isfinite(codebook).all():
                 found.append(cls(max((len(codebook) - 1).bit_length(), 1), codebook))
         return found
+
+    def within_bytes(self) -> "ValueCoding":
+        """Widened until no value straddles two bytes."""
+        bits = self.bits and 1 << (self.bits - 1).bit_length()
+        return ValueCoding(0 if bits == 8 and self.codebook is None else bits, self.codebook)
 
     def codes(self, values: Array) -> Array:
         return values if self.codebook is None else np.searchsorted(self.codebook, values)

@@ -3,33 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinycc.codegen.kernels import copies, elementwise, matmul, reductions, resize, softmax
-from tinycc.codegen.kernels.convolution import accumulating_kernel, direct_kernel
-from tinycc.codegen.kernels.depthwise import depthwise_kernel
+from tinycc.codegen.kernels import copies, elementwise, matmul, reductions, resize, softmax, weighted
 from tinycc.compiler import operators
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators.contraction import Weighted
-from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel
-
-
-def _weighted_kernels(node: Node, op: Weighted) -> list[Kernel]:
-    layer = Contraction.of(node)
-    assert layer
-    if layer.groups == len(layer.weights) > 1 and layer.weights.shape[3] == 1:
-        return [depthwise_kernel(layer)]
-    kernels = [direct_kernel(layer)]
-    if layer.banding.accumulates and layer.banding.rows > 1:
-        kernels.append(accumulating_kernel(layer))
-    return kernels
-
 
 _GENERATORS: dict[type[operators.Operator], Callable[[Node, Any], list[Kernel]]] = {
     operators.ArgReduce: reductions.arg_reduce_kernels,
     operators.Broadcast: copies.broadcast_kernels,
     operators.Concat: copies.concat_kernels,
-    operators.Conv: _weighted_kernels,
-    operators.Dense: _weighted_kernels,
+    operators.Conv: weighted.weighted_kernels,
+    operators.Dense: weighted.weighted_kernels,
     operators.Elementwise: elementwise.elementwise_kernels,
     operators.Gather: copies.gather_kernels,
     operators.Lookup: elementwise.lookup_kernels,

@@ -3,39 +3,44 @@
 import math
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
-from tinycc.codegen.kernels.convolution import TILE_CHANNELS, packed_by_tile, tile_code_bytes
-from tinycc.codegen.kernels.sliding import Sliding
+from tinycc.codegen.kernels.convolution import sliding_of, written_tiles
 from tinycc.codegen.kernels.source import CALL_COST, code, linear, tiled, total_bytes
+from tinycc.codegen.kernels.streams import Values
+from tinycc.codegen.kernels.tiles import TILE_CHANNELS, over_tiles, packed_by_tile
 from tinycc.targets.contraction import Contraction
-from tinycc.targets.kernel import Code, Kernel, c_type
+from tinycc.targets.kernel import Code, Kernel
 
 
-def depthwise_kernel(layer: Contraction) -> Kernel:
+def depthwise_kernel(layer: Contraction, values: Values) -> Kernel:
     """Leaves out the taps in the padding."""
-    sliding = Sliding(layer.window, layer.input_shape, layer.output_shape)
-    arithmetic = Arithmetic(layer, centres=sliding.overhangs(0) or sliding.overhangs(1))
+    sliding = sliding_of(layer)
+    arithmetic = Arithmetic(layer, centres=sliding.is_padded)
     (_, width, channels), taps = layer.output_shape, math.prod(layer.window.size)
+    constants = arithmetic.constants | values.constants
 
     def tile(count: int) -> str:
-        tap = linear(("c", taps), ("ky", layer.window.size[1] * count), ("kx", count))
+        step = values.length(count)
+        start = (f"c / {TILE_CHANNELS}", taps * values.length(TILE_CHANNELS))
+        tap = linear(start, ("ky", layer.window.size[1] * step), ("kx", step))
         products = [
-            f"s0{n} += ({arithmetic.input(f'a[{n}]')}) * {arithmetic.weight(f'w[{n}]', linear('c', n))};"
+            f"s0{n} += ({arithmetic.input(f'a[{n}]')}) * {arithmetic.weight(values.read(n), linear('c', n))};"
             for n in range(count)
         ]
-        weights = f"const {c_type(layer.weights.dtype)} *w = weights + {tap};"
-        text = sliding.each_tap(arithmetic.input_type, "c", weights, products)
+        text = sliding.each_tap(arithmetic.input_type, "c", f"const {values.type} *w = weights + {tap};", products)
         return arithmetic.tile(1, count, text, lambda _, channel: f"y[{channel}]")
 
     def generate() -> Code:
-        constants = {"weights": packed_by_tile(layer.weights, 1, TILE_CHANNELS)} | arithmetic.constants
-        return code(sliding.each_pixel(tiled("c", channels, TILE_CHANNELS, tile)), constants=constants)
+        weights = packed_by_tile(layer.weights.reshape(channels, taps, 1), values)
+        body = sliding.each_pixel(tiled("c", channels, TILE_CHANNELS, tile))
+        return code(body, constants={"weights": weights} | constants)
 
-    product = 2 + arithmetic.product_cost + arithmetic.centres + arithmetic.weight_cost
-    pixel = 10 + channels * (taps * product + arithmetic.output_cost) + math.ceil(channels / TILE_CHANNELS) * taps * 7
+    product = 1 + values.cost + arithmetic.product_cost + arithmetic.centres + arithmetic.weight_cost
+    pixel = 10 + over_tiles(channels, lambda count: taps * (7 + count * product) + count * arithmetic.output_cost)
     return Kernel(
-        "depthwise tiles",
+        values.title("depthwise tiles"),
         generate,
         lambda rows: CALL_COST + rows * width * pixel,
-        weight_bytes=layer.weights.nbytes + total_bytes(arithmetic.constants),
-        code_bytes=tile_code_bytes(1, channels),
+        weight_bytes=taps * int(over_tiles(channels, values.nbytes)) + total_bytes(constants),
+        code_bytes=int(200 + sum(120 + 4 * n * (product + arithmetic.output_cost) for n in written_tiles(channels))),
+        weight_format=values.dense_format,
     )

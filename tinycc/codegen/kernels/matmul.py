@@ -1,7 +1,6 @@
 """The product of two computed tensors."""
 
 from tinycc.codegen.kernels.arithmetic import wide_multiplier
-from tinycc.codegen.kernels.convolution import TILE_CHANNELS
 from tinycc.codegen.kernels.expressions import Expr, render
 from tinycc.codegen.kernels.source import (
     CALL_COST,
@@ -15,6 +14,7 @@ from tinycc.codegen.kernels.source import (
     position,
     tiled,
 )
+from tinycc.codegen.kernels.tiles import TILE_CHANNELS
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node

@@ -98,7 +98,7 @@ class Fold:
 def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
     x, output, taps = node.inputs[0].type, node.output.type, math.prod(op.window.size)
     sliding = Sliding(op.window, x.shape[1:], output.shape[1:])
-    count = "(ky1 - ky0) * (kx1 - kx0)" if sliding.overhangs(0) or sliding.overhangs(1) else str(taps)
+    count = "(ky1 - ky0) * (kx1 - kx0)" if sliding.is_padded else str(taps)
 
     def finish(xp: CNamespace, total: Expr) -> Expr:
         if op.kind == "average" and x.dtype.is_float:

@@ -20,6 +20,14 @@ class Sliding:
         last = (self.output_shape[axis] - 1) * self.window.strides[axis] + self.window.extent(axis)
         return self.window.pads[axis][0] > 0 or last > self.input_shape[axis]
 
+    @property
+    def is_padded(self) -> bool:
+        return self.overhangs(0) or self.overhangs(1)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.window.size == self.window.strides == (1, 1) and not self.window.is_padded
+
     def corner(self, axis: int, output: str) -> str:
         """Of the window for that output row or column."""
         return linear((output, self.window.strides[axis]), -self.window.pads[axis][0])
@@ -28,9 +36,19 @@ class Sliding:
         dilation = self.window.dilations[axis]
         return linear(corner, index * dilation if isinstance(index, int) else (index, dilation))
 
-    def inside(self, axis: int, position: str) -> str:
-        """A condition, or nothing if it always holds."""
-        return f"(unsigned)({position}) < {self.input_shape[axis]}" if self.overhangs(axis) else ""
+    def inside(self, down: str, across: str, columns: int = 1) -> str:
+        """The condition that so many pixels from that one are in the image, or nothing if it always holds."""
+        limits = (self.input_shape[0], self.input_shape[1] - columns + 1)
+        tests = (
+            f"(unsigned)({x}) < {limit}" if limit > 0 else "0" for x, limit in zip((down, across), limits, strict=True)
+        )
+        return " && ".join(test for axis, test in enumerate(tests) if self.overhangs(axis))
+
+    def locate(self, pixel: str, suffix: str = "") -> str:
+        """Declares the corner, `top` and `left`, for a pixel that counts from the band's first."""
+        width = self.output_shape[1]
+        top, left = self.corner(0, f"row + {pixel} / {width}"), self.corner(1, f"{pixel} % {width}")
+        return f"const int top{suffix} = {top}, left{suffix} = {left};"
 
     @property
     def prologue(self) -> str:
