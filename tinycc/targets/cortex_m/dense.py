@@ -14,7 +14,7 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
-from tinycc.targets.cortex_m.windows import MEMORY_HEADER, Image, ceil_divide, channel_tiles, even_unroll
+from tinycc.targets.cortex_m.windows import MEMORY_HEADER, Image, ceil_divide, channel_tiles, even_unroll, tidy
 from tinycc.targets.kernel import Code, Kernel, Routine, c_type
 
 WIDEST_TILE = 8
@@ -117,7 +117,7 @@ for (int line = 0; line < {1 if layer.banding.accumulates else "rows"}; line++) 
     }}
 }}"""
             routines = (*gather, *(function.routine for function in functions))
-            return Code(_tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
+            return Code(tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
 
         return Kernel(
             self.encoding,
@@ -148,7 +148,7 @@ for (int done = 0; done < rows; done += {most}) {{
 }}
 if (row + rows == {total}) {finish.name}(sums, weights + {layer.reduction * tile.width}, y);"""
             routines = tuple(function.routine for function in (*partial, finish))
-            return Code(_tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
+            return Code(tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
 
         def cost(rows: int) -> float:
             calls = ceil_divide(rows, most)
@@ -190,10 +190,6 @@ def output_table(epilogue: Epilogue, tiles: Array) -> Array:
 
 def _code_bytes(functions: Sequence[Function]) -> int:
     return DRIVER_CODE_BYTES + sum(function.code_bytes for function in functions)
-
-
-def _tidy(text: str) -> str:
-    return "\n".join(line for line in text.split("\n") if line.strip())
 
 
 def _gatherer(image: Image, depth: int) -> Routine:
@@ -255,11 +251,8 @@ def _store_outputs(asm: Assembler, channels: int, steps: Steps) -> None:
     asm.restore("y")
     asm.load("ldr", "place", "w")
     asm("add y, y, place")
-    for first in range(0, channels, 4):
-        some = range(first, min(first + 4, channels))
-        steps.emit(asm, {channel: [f"sum{channel}"] for channel in some}, "w", 4)
-        for channel in some:
-            asm.store(steps.saturation.store, f"sum{channel}", "y", channel * size)
+    steps.emit(asm, {channel: [f"sum{channel}"] for channel in range(channels)}, "w", 4)
+    steps.store(asm, [(f"sum{channel}", "y", channel * size) for channel in range(channels)])
 
 
 @cache

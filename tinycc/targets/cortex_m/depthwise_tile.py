@@ -127,8 +127,7 @@ def tile_function(core: Core, tile: Tile) -> Function:
         tile.steps.emit(asm, {0: sums}, "w", tile.table_at)
         step = tile.multiplier * saturation.dtype.itemsize
         _point_at_channel(asm, "y", "y", step)
-        for output, name in enumerate(sums):
-            asm.store(saturation.store, name, "y", output * tile.depth * step)
+        tile.steps.store(asm, [(name, "y", output * tile.depth * step) for output, name in enumerate(sums)])
         asm.advance("w", 4 * tile.channel_words)
     summary = (
         f"{tile.outputs} outputs of a {tile.rows}x{tile.taps} window for each of {tile.depth} channels, a register\n"

@@ -1,6 +1,6 @@
 """From sums to outputs, with TFLM's bits: the instructions, and the numbers that each channel gives them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,8 @@ HEAD_STARTS = 256
 
 Stage = tuple[tuple[str, ...], tuple[str, ...]]
 """The numbers to load, and the instructions that apply them to `{v}`."""
+Output = tuple[str, str, int]
+"""A register, and the pointer and offset at which it belongs."""
 
 _WIDEN: Stage = (("scale", "bias"), ("mla {v}, {v}, scale, bias",))
 _LINE: Stage = (("factor", "offset"), ("smmla {v}, {v}, factor, offset",))
@@ -46,9 +48,16 @@ class Saturation:
         """What must be taken off a result beforehand."""
         return 0 if self.low == self.dtype.bounds[0] and self.high == self.dtype.bounds[1] else self.low
 
-    @property
-    def store(self) -> str:
-        return "strb" if self.dtype.itemsize == 1 else "strh"
+    def store(self, asm: Assembler, outputs: Iterable[Output], shift: int) -> None:
+        """Each store waits to share a cycle with the next saturation, since two narrow stores in a row stall."""
+        mnemonic, waiting = "strb" if self.dtype.itemsize == 1 else "strh", None
+        for output in outputs:
+            self.emit(asm, output[0], shift)
+            if waiting:
+                asm.store(mnemonic, *waiting)
+            waiting = output
+        assert waiting
+        asm.store(mnemonic, *waiting)
 
     def emit(self, asm: Assembler, value: str, shift: int) -> None:
         """Saturating instructions know only powers of two, so other bounds are moved onto those."""
@@ -76,7 +85,7 @@ class Steps:
         return 4 * (len(self.shared) + channels * len(self.own))
 
     def emit(self, asm: Assembler, sums: Mapping[int, Sequence[str]], table: str, at: int = 0) -> None:
-        """Turn the registers listed for each of the tile's channels into outputs."""
+        """Make the registers listed for each of the tile's channels ready to `store`."""
         for numbers, instructions in self.stages:
             for name in (name for name in numbers if name in self.shared):
                 asm.load("ldr", name, table, at + 4 * self.shared.index(name))
@@ -87,8 +96,9 @@ class Steps:
                             asm.load("ldr", name, table, at + self.table_bytes(channel) + 4 * self.own.index(name))
                     for text in instructions:
                         asm(text.format(v=value))
-        for value in (value for values in sums.values() for value in values):
-            self.saturation.emit(asm, value, self.shift)
+
+    def store(self, asm: Assembler, outputs: Iterable[Output]) -> None:
+        self.saturation.store(asm, outputs, self.shift)
 
 
 @dataclass(frozen=True)

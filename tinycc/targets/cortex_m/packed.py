@@ -6,7 +6,7 @@ separates the other's mixed one. The weights prove how long a sum can run before
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -15,7 +15,7 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
-from tinycc.targets.cortex_m.packed_tile import LANES, NARROW, WIDE, Fields, Tile, multiplier
+from tinycc.targets.cortex_m.packed_tile import LANES, NARROW, WIDE, Fields, Tile, multiplier, weight_packer
 from tinycc.targets.cortex_m.windows import (
     MEMORY_HEADER,
     PADDING_CODE_BYTES,
@@ -23,10 +23,11 @@ from tinycc.targets.cortex_m.windows import (
     Lanes,
     ceil_divide,
     channel_tiles,
+    tidy,
 )
 from tinycc.targets.kernel import Code, Kernel
 
-BLOCK_TRIPLES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
+BLOCK_TRIPLES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 LARGEST_BLOCK_BYTES = 32 << 10
 DRIVER_CODE_BYTES = 200
 
@@ -36,20 +37,15 @@ def packed_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if layer.input.dtype != DType.INT8 or height * width <= LANES or not (plan := _Plan.of(layer, core)):
         return
     most = min(ceil_divide(height * width, LANES), max(LARGEST_BLOCK_BYTES // plan.tile.triple_bytes, 2))
-    for triples in sorted({min(triples, most) for triples in BLOCK_TRIPLES}):
-        yield Kernel(
-            f"packed SMLAL, {LANES * triples} pixels a block",
-            partial(plan.code, triples),
-            partial(plan.cost, triples),
-            weight_bytes=layer.groups * plan.tile.weight_bytes,
-            code_bytes=plan.code_bytes,
-            scratch_bytes=plan.room_bytes(triples) + triples * plan.tile.triple_bytes,
-        )
+    yield from map(plan.kernel, sorted({min(triples, most) for triples in BLOCK_TRIPLES[1:]}))
+    if plan.tile.count * plan.tile.panel_bytes < most * plan.tile.triple_bytes:
+        resident = replace(plan, tile=replace(plan.tile, resident=True))
+        yield from map(resident.kernel, (triples for triples in BLOCK_TRIPLES if triples < most))
 
 
 @dataclass(frozen=True)
 class _Plan:
-    """Scratch holds a room, for padded rows and then for one tile's packed weights, and behind it packed pixels."""
+    """Scratch holds packed weights, padded rows, which lie over them unless they are resident, and packed pixels."""
 
     layer: Contraction
     core: Core
@@ -76,38 +72,44 @@ class _Plan:
         return Image.of(self.layer)
 
     @cached_property
-    def functions(self) -> tuple[Function, Function]:
-        lanes = Lanes.of(self.image, LANES, self.layer.weights.shape[3])
-        return _packer(self.core, lanes, self.tile.fields, self.tile.triple_bytes), multiplier(self.core, self.tile)
+    def functions(self) -> list[Function]:
+        core, tile, lanes = self.core, self.tile, Lanes.of(self.image, LANES, self.layer.weights.shape[3])
+        each_block = [_packer(core, lanes, tile.fields, tile.triple_bytes), multiplier(core, tile)]
+        return each_block + ([weight_packer(core, tile)] if tile.resident else [])
 
-    @property
-    def code_bytes(self) -> int:
-        driver = DRIVER_CODE_BYTES + PADDING_CODE_BYTES * self.layer.window.is_padded
-        return driver + sum(function.code_bytes for function in self.functions)
+    def kernel(self, triples: int) -> Kernel:
+        layer, tile, block, rows = self.layer, self.tile, LANES * triples, self.image.rows_touched(LANES * triples)
+        (pack, multiply, *beforehand), width = self.functions, layer.output_shape[1]
+        per_block, with_one = (pack.cycles(triples=count) + multiply.cycles(triples=count) for count in (0, 1))
+        per_triple, per_call = with_one - per_block, sum(function.cycles() for function in beforehand)
+        per_block += self.core.operations(45)
 
-    def room_bytes(self, triples: int) -> int:
-        padded = self.image.padded_bytes(self.image.rows_touched(LANES * triples))
-        return max(self.tile.panel_bytes, 4 * ceil_divide(padded, 4))
+        def cost(band: int) -> float:
+            blocks = ceil_divide(band * width, block)
+            each = per_block + self.image.padding_cycles(self.core, min(rows, band))
+            return layer.groups * (per_call + blocks * each + ceil_divide(band * width, LANES) * per_triple)
 
-    def cost(self, triples: int, rows: int) -> float:
-        pixels = rows * self.layer.output_shape[1]
-        blocks, (once, per_triple) = ceil_divide(pixels, LANES * triples), self._cycles
-        padding = self.image.padding_cycles(self.core, min(self.image.rows_touched(LANES * triples), rows))
-        return self.layer.groups * (blocks * (once + padding) + ceil_divide(pixels, LANES) * per_triple)
+        rows_at = tile.count * tile.panel_bytes * tile.resident
+        pixels_at = max(tile.panel_bytes, rows_at + 4 * ceil_divide(self.image.padded_bytes(rows), 4))
+        driver_bytes = DRIVER_CODE_BYTES + PADDING_CODE_BYTES * layer.window.is_padded
+        return Kernel(
+            f"packed SMLAL, {block} pixels a block" + ", weights packed once" * tile.resident,
+            partial(self._code, block, rows_at, pixels_at),
+            cost,
+            weight_bytes=layer.groups * tile.weight_bytes,
+            code_bytes=driver_bytes + sum(function.code_bytes for function in self.functions),
+            scratch_bytes=pixels_at + triples * tile.triple_bytes,
+        )
 
-    @cached_property
-    def _cycles(self) -> tuple[float, float]:
-        none, one = (sum(function.cycles(triples=count) for function in self.functions) for count in (0, 1))
-        return none + self.core.operations(50), one - none
-
-    def code(self, triples: int) -> Code:
-        layer, (pack, multiply), block = self.layer, self.functions, LANES * triples
+    def _code(self, block: int, rows_at: int, pixels_at: int) -> Code:
+        layer, (pack, multiply, *beforehand) = self.layer, self.functions
         _, width, channels = layer.output_shape
-        pixel_bytes = channels * layer.output.dtype.itemsize
-        source, padder = self.image.padded_rows("line", f"(first + count + {width - 1}) / {width}", "scratch")
+        pixel_bytes, lines = channels * layer.output.dtype.itemsize, f"(first + count + {width - 1}) / {width}"
+        source, padder = self.image.padded_rows("line", lines, f"(char *)scratch + {rows_at}")
         body = f"""\
-void *const pixels = (char *)scratch + {self.room_bytes(triples)};
-for (int group = 0; group < {layer.groups}; group++) {{
+void *const pixels = (char *)scratch + {pixels_at};
+for (int group = 0; group < {layer.groups}; group++, weights += {self.tile.weight_bytes}) {{
+    {"".join(f"{function.name}(weights, scratch);" for function in beforehand)}
     for (int done = 0; done < rows * {width}; done += {block}) {{
         const int count = rows * {width} - done < {block} ? rows * {width} - done : {block};
         const int line = done / {width}, first = done % {width};
@@ -115,11 +117,12 @@ for (int group = 0; group < {layer.groups}; group++) {{
         const int triples = (count + 2) / 3, third = count - triples, second = triples < third ? triples : third;
         const int8_t *x = {source};
         {pack.name}(x + group * {layer.weights.shape[3]}, pixels, triples, first, first + second, first + third);
-        {multiply.name}(weights + group * {self.tile.weight_bytes}, scratch, pixels, y + done * {channels},
-            triples, second * {pixel_bytes}, third * {pixel_bytes});
+        {multiply.name}(weights, scratch, pixels, y + done * {channels}, triples,
+            second * {pixel_bytes}, third * {pixel_bytes});
     }}
 }}"""
-        return Code(body, {"weights": self._weights}, (*padder, pack.routine, multiply.routine), (MEMORY_HEADER,))
+        routines = (*padder, *(function.routine for function in self.functions))
+        return Code(tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
 
     @cached_property
     def _weights(self) -> Array:

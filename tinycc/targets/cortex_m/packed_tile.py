@@ -1,11 +1,12 @@
 """The packed convolution's multiplications: four channels by three pixels in four 64-bit accumulators."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.epilogue import Output, Steps
 from tinycc.targets.cortex_m.windows import ceil_divide, even_unroll
 
 LANES = 3
@@ -66,6 +67,7 @@ _SEPARATE = {
 
 _SUMS = [f"{channel}{lane}" for channel in "ab" for lane in range(LANES)]
 _WORDS = ("low0", "high0", "low1", "high1")
+_OUTPUTS = ("y", "second", "third")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Tile:
     pixel_channels: int
     """The channels of all groups together."""
     steps: Steps
+    resident: bool = False
+    """Whether the weights of all tiles are packed beforehand, or each tile's just before it runs."""
 
     @property
     def width(self) -> int:
@@ -114,7 +118,7 @@ class Tile:
 
     @property
     def stash_at(self) -> int:
-        """Behind the panel of packed weights, each segment leaves its accumulators."""
+        """Behind a panel of packed weights, each segment leaves its accumulators."""
         return 2 * self.width * self.depth
 
     @property
@@ -128,7 +132,8 @@ def multiplier(core: Core, tile: Tile) -> Function:
     asm = Assembler(core, parameters)
     asm.save("table", "panel", "pixels", "out")
     for _ in asm.repeat(tile.count, spill=True):
-        _pack_weights(asm, tile)
+        if not tile.resident:
+            _pack_weights(asm, tile)
         asm.restore("y", "out")
         asm.restore("table")
         asm.load("ldr", "offset", "table")
@@ -141,14 +146,29 @@ def multiplier(core: Core, tile: Tile) -> Function:
         for _ in asm.count_down("triples", spill=True):
             _multiply(asm, tile)
             _finish(asm, tile)
-        asm.restore("table")
-        asm.advance("table", tile.weight_bytes // tile.count)
-        asm.save("table")
+        _next_tile(asm, tile)
     summary = (
         f"{tile.width} channels by 3 pixels over {tile.segments} x {tile.length} taps. Each step loads two words of\n"
         "pixels and a word for each pair of weights; every other register is half of a 64-bit accumulator."
     )
     return asm.finish("packed", summary)
+
+
+@cache
+def weight_packer(core: Core, tile: Tile) -> Function:
+    asm = Assembler(core, "const int8_t *table, void *panel")
+    asm.save("table", "panel")
+    for _ in asm.repeat(tile.count):
+        _pack_weights(asm, tile)
+        _next_tile(asm, tile)
+    return asm.finish("pack_weights", f"Every pair of weights as a + (b << {tile.fields.spacing}).")
+
+
+def _next_tile(asm: Assembler, tile: Tile) -> None:
+    for pointer, step in [("table", tile.weight_bytes // tile.count), *[("panel", tile.panel_bytes)] * tile.resident]:
+        asm.restore(pointer)
+        asm.advance(pointer, step)
+        asm.save(pointer)
 
 
 def _pack_weights(asm: Assembler, tile: Tile) -> None:
@@ -201,28 +221,31 @@ def _step(asm: Assembler, tile: Tile) -> None:
 
 
 def _finish(asm: Assembler, tile: Tile) -> None:
-    saturation, size = tile.steps.saturation, tile.steps.saturation.dtype.itemsize
-    if tile.fields is WIDE:
+    """Wide fields leave no registers to spare, so pointers are fetched again for the second pair of channels."""
+    size, is_crowded = tile.steps.saturation.dtype.itemsize, tile.fields is WIDE
+    if is_crowded:
         asm.save("x")
     for pair in tile.pairs:
         if tile.segments > 1:
             _add_segments(asm, tile, pair)
         else:
             _separate(asm, tile.fields, pair)
-        if not pair or tile.segments > 1:
+        if is_crowded or not pair:
             asm.restore("table")
         channels = {2 * pair + index: _SUMS[LANES * index :][:LANES] for index in range(min(tile.channels, 2))}
         tile.steps.emit(asm, channels, "table", tile.table_at)
-        if not pair or tile.segments > 1 or tile.fields is WIDE:
-            asm.restore("y")
-        for lane, distance in enumerate(("", "second", "third")):
-            if lane:
-                asm.restore("y_lane", distance)
-                asm("add y_lane, y_lane, y")
-            for channel, sums in channels.items():
-                asm.store(saturation.store, sums[lane], "y_lane" if lane else "y", channel * size)
+        tile.steps.store(asm, _outputs(asm, channels, size, is_crowded or not pair))
     asm.advance("y", tile.pixel_channels * size)
     asm.save("y")
+
+
+def _outputs(asm: Assembler, channels: dict[int, list[str]], size: int, fetch: bool) -> Iterator[Output]:
+    for lane, pointer in enumerate(_OUTPUTS):
+        if fetch:
+            asm.restore(pointer)
+        if fetch and lane:
+            asm(f"add {pointer}, {pointer}, y")
+        yield from ((sums[lane], pointer, channel * size) for channel, sums in channels.items())
 
 
 def _separate(asm: Assembler, fields: Fields, pair: int, into: str = "") -> None:

@@ -27,6 +27,8 @@ _TRANSLATED = re.compile(rb"^IN:.*\n0x(\w+):((?:.+\n)+)", re.MULTILINE)
 _DISASSEMBLED = re.compile(r"  \w{4}(?: \w{4})?  +(.+)")
 _BRANCH = re.compile(r"(b|bx|blx?)(eq|ne|[chv]s|[cv]c|lo|mi|pl|hi|l[ste]|g[te])?(\.[nw])? |cbn?z|tb[bh]")
 _MULTIPLY = re.compile(r"mul|ml[as]|[su]m[ulm]|umaal")
+_COMPARISON = "vcmp.f32 s0, s1"
+"""The only one that LLVM's model knows."""
 
 Edge = tuple[bytes, bytes]
 
@@ -119,7 +121,7 @@ def _straightened(lines: Sequence[str], cpu: str) -> Iterator[str]:
     for before, line in pairwise(["", *(line for line in lines if not re.match(r"it[te]* ", line))]):
         if cpu == "cortex-m7":
             yield from ["nop"] * _empty_slots(before, line)
-        yield "b ." if _BRANCH.match(line) else line
+        yield "b ." if _BRANCH.match(line) else _COMPARISON if line.startswith("vcmp") else line
 
 
 def _empty_slots(before: str, line: str) -> int:

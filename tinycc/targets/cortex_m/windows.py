@@ -19,6 +19,11 @@ def ceil_divide(number: int, divisor: int) -> int:
     return -(-number // divisor)
 
 
+def tidy(text: str) -> str:
+    """C without the blank lines that statements which were left out leave."""
+    return "\n".join(line for line in text.split("\n") if line.strip())
+
+
 def tile_starts(count: int, width: int) -> Array:
     """The last tile overlaps the one before it, which is cheaper than code for a narrower one."""
     return np.minimum(np.arange(0, count, width), max(count - width, 0))
@@ -111,7 +116,7 @@ static const {type} *$self(const {type} *x, int first, int top, int count, void 
     }}
     return start;
 }}"""
-        return Routine.named_by_content("pad_rows", "\n".join(line for line in source.split("\n") if line.strip()))
+        return Routine.named_by_content("pad_rows", tidy(source))
 
 
 @dataclass(frozen=True)

@@ -98,5 +98,9 @@ class Form:
         return Form(mnemonic, f"{mnemonic} {fields}".replace("%S", "%s"), timing, tuple(writes), tuple(reads), named)
 
     @property
+    def is_narrow_store(self) -> bool:
+        return self.mnemonic in ("strb", "strh")
+
+    @property
     def is_load(self) -> bool:
         return "ldr" in self.mnemonic

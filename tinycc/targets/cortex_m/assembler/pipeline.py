@@ -33,7 +33,7 @@ def can_pair(first: Form, second: Form) -> bool:
 @cache
 def stall(before: Form, form: Form) -> int:
     """The cycles lost when these two are neighbours."""
-    if before.mnemonic in ("strb", "strh") and form.mnemonic in ("strb", "strh"):
+    if before.is_narrow_store and form.is_narrow_store:
         return 3
     return int((before.timing.units | form.timing.units) & _MULTIPLY_AND_STORE == _MULTIPLY_AND_STORE)
 

@@ -92,8 +92,12 @@ class _Run:
         current: dict[str, Value] = {}
         writer: dict[str, int] = {}
         since_written: defaultdict[str, list[int]] = defaultdict(list)
+        narrow_store: list[tuple[int, int]] = []
         for index in self.pending:
-            form, before = self.forms[index], []
+            form = self.forms[index]
+            # Saturations are what keeps narrow stores apart, so they must not be used up early.
+            before = list(narrow_store) if form.is_narrow_store or form.mnemonic == "ssat" else []
+            narrow_store = [(index, 0)] if form.is_narrow_store else narrow_store
             for name, early in form.reads:
                 if name in writer:
                     before.append((writer[name], max(self.forms[writer[name]].timing.latency + early, 1)))
