@@ -78,7 +78,10 @@ class Tracer:
         return self.emit("Mod", a, b, fmod=1)
 
     def mod(self, a: Symbol, b: Symbol) -> Symbol:
-        return a - self.floor_divide(a, b) * b if self.dtype.is_float else self.emit("Mod", a, b)
+        if not self.dtype.is_float:
+            return self.emit("Mod", a, b)
+        rest = self.fmod(a, b)
+        return self.call("where", rest * b < 0, rest + b, rest)
 
     def floor_divide(self, a: Symbol, b: Symbol) -> Symbol:
         return self.call("floor", a / b) if self.dtype.is_float else (a - self.mod(a, b)) / b

@@ -1,6 +1,6 @@
 """Holds the interpreter to onnxruntime: float models end to end, and quantized ones layer by layer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,8 +9,9 @@ from onnx import ModelProto
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.namespace import NUMPY
-from tinycc.compiler.operators import Scan
-from tinycc.compiler.types import Array
+from tinycc.compiler.operators import Elementwise, Scan
+from tinycc.compiler.operators.integer_rules import integer_rule
+from tinycc.compiler.types import Array, DType
 from tinycc.frontends.onnx.exporter import export_with_names
 from tinycc.validation.comparison import Check, Mismatch, compare
 from tinycc.validation.references.onnx_models import OWN_EXPORT, reference_model
@@ -21,6 +22,12 @@ __all__ = ["check_onnxruntime", "reference_model"]
 Samples = Sequence[Sequence[Array]]
 LOOP_STEPS = 4
 """How many steps of a quantized loop are checked in each sample."""
+APPROXIMATED = ("softmax", "logistic", "tanh", "squared_difference")
+"""What TFLM computes in int16 with coarse tables or products."""
+APPROXIMATED_STEPS = 128
+"""One step of an 8-bit result between 0 and 1."""
+FLOAT_ROUNDING = 2.0**-22
+"""onnxruntime computes in float32, which cannot hold every int32."""
 
 
 def check_onnxruntime(graph: Graph, samples: Samples, model: ModelProto | None = None, origin: str = "") -> Check:
@@ -56,11 +63,11 @@ def _computed(graph: Graph) -> list[Value]:
 
 
 def _is_quantized(graph: Graph) -> bool:
-    return any(value.type.quant for value in _computed(graph)) or bool(_quantized_loops(graph))
+    return any(value.type.quant for value in _computed(graph)) or any(map(_is_quantized_loop, graph.nodes))
 
 
-def _quantized_loops(graph: Graph) -> list[Node]:
-    return [node for node in graph.nodes if isinstance(node.op, Scan) and _is_quantized(node.op.body)]
+def _is_quantized_loop(node: Node) -> bool:
+    return isinstance(node.op, Scan) and _is_quantized(node.op.body)
 
 
 def _is_rounded(value: Value) -> bool:
@@ -70,7 +77,8 @@ def _is_rounded(value: Value) -> bool:
 def _of_export(graph: Graph) -> _Reference:
     (model, names), computed = export_with_names(graph), _computed(graph)
     cuts = set(computed if _is_quantized(graph) else filter(_is_rounded, computed))
-    return _Reference(graph, model, {value: names[value] for value in computed}, cuts, _quantized_loops(graph))
+    loops = list(filter(_is_quantized_loop, graph.nodes))
+    return _Reference(graph, model, {value: names[value] for value in computed}, cuts, loops)
 
 
 def _of_source(graph: Graph, model: ModelProto) -> _Reference:
@@ -91,36 +99,59 @@ def _check(reference: _Reference, samples: Samples, origin: str) -> Check:
     title = f"interpreter against onnxruntime {'layer by layer' if cuts else 'end to end'}"
     title += f" ({origin})" if origin else ""
     session = Session(reference.model, list(names.values()), {names[value]: value.type for value in cuts})
-    skipped = {value for loop in reference.loops for value in loop.outputs}
-    interpreter, traces, count = Interpreter(graph), [], 0
+    interpreter, loop_operands, count = Interpreter(graph), [], 0
     for index, sample in enumerate(samples):
         trace = interpreter.trace(sample)
         outputs, tensors = session.run([trace[x] for x in graph.sources], {names[x]: trace[x] for x in cuts})
-        if len(outputs) != len(graph.results):
-            raise CannotRun(f"it has {len(outputs)} outputs, not {len(graph.results)}")
-        layers = [(value, tensors[name]) for value, name in names.items() if value not in skipped]
-        judged = [pair for pair in layers if pair[0] in cuts]
-        judged += [pair for pair in zip(graph.results, outputs, strict=True) if pair[0] not in cuts]
-        count += len(judged)
-        if mismatch := next(_mismatches(judged, trace, index), None):
-            comparable = [(value, tensor) for value, tensor in layers if tensor.shape == value.type.shape]
-            return Check(title, count, next(_mismatches(comparable, trace, index), mismatch))
-        traces.append([[trace.get(value, value.data) for value in loop.inputs] for loop in reference.loops])
-    for position, loop in enumerate(reference.loops):
-        check = _check_body(loop, [operands[position] for operands in traces])
-        count += check.tensors
-        if check.mismatch:
-            return Check(title, count, check.mismatch)
-    return Check(title, count)
+        compared, mismatch = _judge(reference, trace, outputs, tensors, index)
+        count += compared
+        if mismatch:
+            return Check(title, count, mismatch)
+        loop_operands.append([[trace.get(value, value.data) for value in loop.inputs] for loop in reference.loops])
+    checks = [_check_body(loop, runs) for loop, *runs in zip(reference.loops, *loop_operands, strict=True)]
+    mismatch = next((check.mismatch for check in checks if check.mismatch), None)
+    return Check(title, count + sum(check.tensors for check in checks), mismatch)
 
 
-def _mismatches(pairs: Sequence[tuple[Value, Array]], trace: dict[Value, Array], sample: int) -> Iterator[Mismatch]:
-    for value, expected in pairs:
-        got = value.array if value.is_constant else trace[value]
-        if got.squeeze().shape != expected.squeeze().shape:
-            yield Mismatch(value.name, sample, np.inf, 0)
-        elif mismatch := compare(value.name, sample, got, expected, steps=int(_is_rounded(value))):
-            yield mismatch
+def _judge(
+    reference: _Reference, trace: dict[Value, Array], outputs: list[Array], tensors: dict[str, Array], sample: int
+) -> tuple[int, Mismatch | None]:
+    """Compares the cuts and the results. If one differs, any earlier layer that differs too is named in its place."""
+    graph, producers = reference.graph, reference.graph.producers()
+    if len(outputs) != len(graph.results):
+        raise CannotRun(f"it has {len(outputs)} outputs, not {len(graph.results)}")
+
+    def first_mismatch(pairs: Iterable[tuple[Value, Array]]) -> Mismatch | None:
+        for value, expected in pairs:
+            got = value.array if value.is_constant else trace[value]
+            if got.squeeze().shape != expected.squeeze().shape:
+                return Mismatch(value.name, sample, np.inf, 0)
+            if mismatch := compare(value.name, sample, got, expected, _steps(value, producers.get(value), got)):
+                return mismatch
+        return None
+
+    named = [(value, tensors[name]) for value, name in reference.names.items()]
+    layers = [(x, tensor) for x, tensor in named if x not in reference.cuts or _is_comparable(producers[x])]
+    judged = [pair for pair in layers if pair[0] in reference.cuts]
+    judged += [pair for pair in zip(graph.results, outputs, strict=True) if pair[0] not in reference.cuts]
+    mismatch = first_mismatch(judged)
+    return len(judged), mismatch and (first_mismatch(x for x in layers if x[1].shape == x[0].type.shape) or mismatch)
+
+
+def _is_comparable(node: Node) -> bool:
+    """TFLM compares quantized numbers after rounding them, which has no counterpart within a step."""
+    if isinstance(node.op, Elementwise) and node.output.type.dtype == DType.BOOL:
+        return not integer_rule(node.op.function, node.signature)
+    return not _is_quantized_loop(node)
+
+
+def _steps(value: Value, node: Node | None, got: Array) -> int:
+    """One step for what is rounded, but more where steps are finer than one of the two sides can compute."""
+    if not _is_rounded(value):
+        return 0
+    if value.type.dtype == DType.INT16 and node and getattr(node.op, "function", node.op.mnemonic) in APPROXIMATED:
+        return APPROXIMATED_STEPS
+    return 1 + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
 
 
 def _check_body(loop: Node, runs: Sequence[Sequence[Array | None]]) -> Check:
