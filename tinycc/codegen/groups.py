@@ -1,7 +1,7 @@
 """Every way to run consecutive layers as one fused group, with the RAM and the cost of each."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -118,22 +118,22 @@ class GroupFinder:
 
     def _play(self, last: int) -> Iterator[Run]:
         layers = self._fusable(last)
-        sink, tried = layers[0], []
+        sink = layers[0]
+        tried: list[list[int]] = []
         whole = [self._longest_band(sink)]
         for members, bands in [([sink], whole), *((layers, self._bands(layers, pixels)) for pixels in BAND_PIXELS)]:
-            if bands in tried:
+            if bands in tried or (tried[1:] and all(new < 2 * old for new, old in zip(bands, tried[-1], strict=True))):
                 continue
             tried.append(bands)
             stream = Stream(members[::-1], bands[::-1])
-            sizes: dict[Layer, Counter[int]] = defaultdict(Counter)
-            slides, slid = Counter[Layer](), Counter[Layer]()
+            sizes: dict[Layer, list[int]] = {layer: [] for layer in members}
+            slid: dict[Layer, list[int]] = {layer: [] for layer in members}
             for layer, row, rows, needed_from in stream.calls:
-                sizes[layer][rows] += 1
-                if layer is not sink and 0 < needed_from < row * layer.row_bytes:
-                    slides[layer] += 1
-                    slid[layer] += row * layer.row_bytes - needed_from
-            counts = [tuple(sorted(sizes[layer].items())) for layer in members]
-            yield Run(members, bands, counts, stream, [slides[x] for x in members], [slid[x] for x in members])
+                sizes[layer].append(rows)
+                if 0 < needed_from < row * layer.row_bytes:
+                    slid[layer].append(row * layer.row_bytes - needed_from)
+            counts = [tuple(sorted(Counter(rows).items())) for rows in sizes.values()]
+            yield Run(members, bands, counts, stream, list(map(len, slid.values())), list(map(sum, slid.values())))
 
     def _fusable(self, last: int) -> list[Layer]:
         """The layer, then those before it whose results can stream towards it and are needed nowhere later."""
@@ -176,7 +176,7 @@ class GroupFinder:
         for index, pair in enumerate(layer.kernels):
             kernel, flash = pair[0], pair[0].weight_bytes + pair[0].code_bytes
             cost = sum(kernel.cost(rows) * count for rows, count in sizes)
-            cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * byte_price)
+            cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * (self.isa.flash_cost + byte_price))
             cost += flash * (self.isa.flash_cost + byte_price)
             if layer.accumulates and calls > 1 and not kernel.accumulator_bytes:
                 cost = math.inf
@@ -194,7 +194,7 @@ class GroupFinder:
         indices, costs, scratch, accumulators, flash, works_in_place = np.stack(best, axis=1)
         calls = np.array([sum(count for _, count in sizes) for sizes in run.sizes])[:, None]
 
-        per_slide = SLIDE_OPERATIONS * isa.plain_cost + SLIDE_BYTES * pricing.byte_price
+        per_slide = SLIDE_OPERATIONS * isa.plain_cost + SLIDE_BYTES * (isa.flash_cost + pricing.byte_price)
         sliding = np.array(run.slides) * per_slide + np.array(run.slid_bytes) * isa.copy_cost
         revisited = flash * (calls > 1)
         if sink.accumulates:  # Each band has weights of its own.

@@ -111,6 +111,7 @@ def _requests(
             if root not in buffer_of and not root.is_state:
                 hold(root, time)
         for tensor, size in stream.capacity.items():
+            size = max(size, tensor.alignment)  # Nobody may ask for its rows.
             requests.append(
                 _Request(tensor.value.name, "line", Buffer(size, time, time, tensor.alignment), False, {tensor: 0})
             )
