@@ -13,7 +13,7 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
+from tinycc.targets.cortex_m.epilogue import Epilogue, Steps, largest_magnitude
 from tinycc.targets.cortex_m.windows import MEMORY_HEADER, Image, ceil_divide, channel_tiles, even_unroll, tidy
 from tinycc.targets.kernel import Code, Kernel, Routine, c_type
 
@@ -29,9 +29,8 @@ def dense_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         return
     channels, is_int8 = len(layer.weights) // layer.groups, layer.input.dtype == DType.INT8
     width = 2 * ceil_divide(channels, 2 * ceil_divide(channels, WIDEST_TILE))
-    negative, positive = layer.signed_sums
     can_mix = is_int8 and layer.weights.min() > -128
-    mixes = can_mix and (positive - negative).max() < 1 << 16
+    mixes = can_mix and largest_magnitude(layer) < 1 << 16
     tile = _Tile(width, channels, ceil_divide(layer.reduction, 4), not is_int8, bool(mixes))
     streams = layer.banding.accumulates and layer.banding.rows > 1 and layer.reduction % (4 * layer.banding.rows) == 0
     for widens in [False, True] if is_int8 and tile.count > 1 else [False]:
@@ -90,8 +89,8 @@ class _Plan:
         gathers = (
             layer.window.size != (1, 1) or layer.window.is_padded or layer.input_shape[2] % 4 or layer.reduction % 4
         )
-        functions = [_dense(core, tile, self.epilogue.steps), *[_widener(core, even_step(tile.quads))] * self.widens]
-        patch_bytes, trips = 4 * tile.quads * size * bool(gathers), tile.quads // even_step(tile.quads)
+        functions = [_dense(core, tile, self.epilogue.steps), *[_widener(core, _even_step(tile.quads))] * self.widens]
+        patch_bytes, trips = 4 * tile.quads * size * bool(gathers), tile.quads // _even_step(tile.quads)
         cycles = sum(function.cycles(trips=trips) for function in functions) + core.operations(15)
         if gathers:
             cycles += core.operations(20 * layer.weights[0, ..., 0].size + 0.8 * patch_bytes)
@@ -132,9 +131,9 @@ for (int line = 0; line < {1 if layer.banding.accumulates else "rows"}; line++) 
         """Partial sums wait in memory, which also lets a long sum use the mixture piece by piece."""
         layer, tile, core, steps = self.layer, self.tile, self.core, self.epilogue.steps
         total, length = layer.banding.rows, layer.reduction // layer.banding.rows
-        step, most, sum_bytes = even_step(length // 4), min(SAFE_MIXTURE // length, total), 4 * tile.count * tile.width
+        step, most, sum_bytes = _even_step(length // 4), min(SAFE_MIXTURE // length, total), 4 * tile.count * tile.width
         partial = [_accumulator(core, tile, step, tile.stride(steps)), *[_widener(core, step)] * self.widens]
-        finish = finisher(core, tile.channels, tile.width, steps, tile.stride(steps))
+        finish = _finisher(core, tile.channels, tile.width, steps, tile.stride(steps))
 
         def generate() -> Code:
             trips = f"count * {length // 4 // step}"
@@ -175,17 +174,12 @@ if (row + rows == {total}) {finish.name}(sums, weights + {layer.reduction * tile
         if tile.mixes:
             weights[:, :, 1] -= weights[:, :, 0] < 0
         weights = weights.transpose((0, 3, 5, 1, 4, 2) if layer.input.dtype == DType.INT8 else (0, 3, 4, 1, 5, 2))
-        table = output_table(self.epilogue, tiles).view(np.int8)
+        table = self.epilogue.output_table(tiles).view(np.int8)
         return np.concatenate([weights.reshape(len(tiles), -1), table], axis=1).ravel()
 
 
-def even_step(quads: int) -> int:
+def _even_step(quads: int) -> int:
     return max(step for step in range(1, UNROLL + 1) if quads % step == 0)
-
-
-def output_table(epilogue: Epilogue, tiles: Array) -> Array:
-    offsets = (tiles[:, :1] * epilogue.steps.saturation.dtype.itemsize).astype("<i4")
-    return np.ascontiguousarray(np.concatenate([offsets, epilogue.table(tiles)], axis=1))
 
 
 def _code_bytes(functions: Sequence[Function]) -> int:
@@ -294,7 +288,7 @@ def _accumulator(core: Core, tile: _Tile, step: int, stride: int) -> Function:
 
 
 @cache
-def finisher(core: Core, channels: int, width: int, steps: Steps, stride: int) -> Function:
+def _finisher(core: Core, channels: int, width: int, steps: Steps, stride: int) -> Function:
     """Rows of `output_table` lie `stride` bytes apart."""
     asm = Assembler(core, "const int32_t *totals, const void *w, void *y")
     asm.save("totals", "y")

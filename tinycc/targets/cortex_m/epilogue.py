@@ -38,6 +38,8 @@ class Saturation:
     dtype: DType
     low: int
     high: int
+    starts_at_low: bool = True
+    """Whether the caller has room to take `origin` off before the shift."""
 
     @classmethod
     def of(cls, layer: Contraction) -> "Saturation":
@@ -46,29 +48,38 @@ class Saturation:
     @property
     def origin(self) -> int:
         """What must be taken off a result beforehand."""
-        return 0 if self.low == self.dtype.bounds[0] and self.high == self.dtype.bounds[1] else self.low
+        return self.low * self.starts_at_low * ((self.low, self.high) != self.dtype.bounds)
 
     def store(self, asm: Assembler, outputs: Iterable[Output], shift: int) -> None:
-        """Each store waits to share a cycle with the next saturation, since two narrow stores in a row stall."""
-        mnemonic, waiting = "strb" if self.dtype.itemsize == 1 else "strh", None
-        for output in outputs:
-            self.emit(asm, output[0], shift)
-            if waiting:
-                asm.store(mnemonic, *waiting)
-            waiting = output
-        assert waiting
-        asm.store(mnemonic, *waiting)
+        mnemonic = "strb" if self.dtype.itemsize == 1 else "strh"
+        store_in_turn(asm, mnemonic, (self._saturated(asm, output, shift) for output in outputs))
 
-    def emit(self, asm: Assembler, value: str, shift: int) -> None:
+    def _saturated(self, asm: Assembler, output: Output, shift: int) -> Output:
         """Saturating instructions know only powers of two, so other bounds are moved onto those."""
-        bits, greatest = 8 * self.dtype.itemsize, self.dtype.bounds[1]
+        value, bits, greatest = output[0], 8 * self.dtype.itemsize, self.dtype.bounds[1]
         is_whole = (self.low, self.high) == self.dtype.bounds
+        if not (is_whole or self.starts_at_low):
+            asm(f"asr {value}, {value}, #%s", shift)
+            asm.add(value, value, -self.low)
+            shift = 0
         text = f"{'ssat' if is_whole else 'usat'} {value}, #{bits}, {value}"
         asm(f"{text}, asr #%s", shift) if shift else asm(text)
         if not is_whole:
             asm.add(value, value, self.low + greatest - self.high)
             asm(f"ssat {value}, #{bits}, {value}")
             asm.add(value, value, self.high - greatest)
+        return output
+
+
+def store_in_turn(asm: Assembler, mnemonic: str, outputs: Iterable[Output], delay: int = 1) -> None:
+    """Each store comes `delay` outputs late, to share a cycle with their work: two narrow stores in a row stall."""
+    waiting: list[Output] = []
+    for output in outputs:
+        waiting.append(output)
+        if len(waiting) > delay:
+            asm.store(mnemonic, *waiting.pop(0))
+    for output in waiting:
+        asm.store(mnemonic, *output)
 
 
 @dataclass(frozen=True)
@@ -111,7 +122,7 @@ class Epilogue:
     @classmethod
     def exact(cls, layer: Contraction, excess: Array | int = 0) -> "Epilogue | None":
         """For sums of stored inputs times weights, plus `excess`."""
-        if layer.input.dtype == DType.INT16 and _reach(layer) << 15 >= 1 << 31:
+        if layer.input.dtype == DType.INT16 and largest_magnitude(layer) << 15 >= 1 << 31:
             return None
         if layer.bias.dtype == np.int64:
             return _once_rounded(layer)
@@ -153,7 +164,12 @@ class Epilogue:
         """A row of words for each row of channel indices."""
         shared = [self.numbers[name][tiles[:, :1]] for name in self.steps.shared]
         own = [self.numbers[name][tiles[:, [i]]] for i in range(tiles.shape[1]) for name in self.steps.own]
-        return np.concatenate([*shared, *own], axis=1).astype(np.int32)
+        return np.concatenate([*shared, *own], axis=1).astype("<i4")
+
+    def output_table(self, tiles: Array) -> Array:
+        """`table`, with each tile's offset into an output pixel before its row."""
+        offsets = (tiles[:, :1] * self.steps.saturation.dtype.itemsize).astype("<i4")
+        return np.ascontiguousarray(np.concatenate([offsets, self.table(tiles)], axis=1))
 
 
 @dataclass(frozen=True)
@@ -249,8 +265,8 @@ def _clamps_negatives(layer: Contraction) -> bool:
     return layer.output_bounds[0] >= layer.output.zero_point
 
 
-def _reach(layer: Contraction) -> int:
-    """The greatest sum of one channel's weights' magnitudes."""
+def largest_magnitude(layer: Contraction) -> int:
+    """The greatest sum of the magnitudes of one channel's weights."""
     negative, positive = layer.signed_sums
     return int((positive - negative).max())
 

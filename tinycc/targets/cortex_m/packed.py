@@ -14,7 +14,7 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
+from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, largest_magnitude
 from tinycc.targets.cortex_m.packed_tile import LANES, NARROW, WIDE, Fields, Tile, multiplier, weight_packer
 from tinycc.targets.cortex_m.windows import (
     MEMORY_HEADER,
@@ -56,7 +56,7 @@ class _Plan:
     def of(cls, layer: Contraction, core: Core) -> "_Plan | None":
         magnitudes = np.abs(layer.weights.reshape(len(layer.weights), -1).astype(np.int16))
         fields, segments, epilogue = NARROW, 1, None
-        if NARROW.holds(int(magnitudes.sum(axis=1).max()), HEAD_STARTS):
+        if NARROW.holds(largest_magnitude(layer), HEAD_STARTS):
             epilogue = Epilogue.line(layer, NARROW.fraction_bits)
         if epilogue is None:
             fields, segments = WIDE, _segments(magnitudes)

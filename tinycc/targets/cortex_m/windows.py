@@ -45,6 +45,8 @@ class Image:
     output_size: tuple[int, int]
     dtype: DType
     zero_point: int
+    always_copies: bool = False
+    """For a kernel that reads a row more than its band has."""
 
     @classmethod
     def of(cls, layer: Contraction) -> "Image":
@@ -53,6 +55,14 @@ class Image:
     @property
     def depth(self) -> int:
         return self.shape[2]
+
+    @property
+    def copies(self) -> bool:
+        return self.window.is_padded or self.always_copies
+
+    @property
+    def copies_every_row(self) -> bool:
+        return any(self.window.pads[1]) or self.always_copies
 
     @property
     def pitch(self) -> int:
@@ -77,19 +87,19 @@ class Image:
 
     def padded_bytes(self, rows: int) -> int:
         """The room that `padded_rows` needs for that many output rows."""
-        return (self.rows_read(rows) * self.pitch * self.dtype.itemsize + 4) * self.window.is_padded
+        return (self.rows_read(rows) * self.pitch * self.dtype.itemsize + 4) * self.copies
 
     def padding_cycles(self, core: Core, rows: int) -> float:
         """On average: with no padding at the sides, only the first and last rows are copied."""
         row_bytes = self.shape[1] * self.depth * self.dtype.itemsize
-        share = 1 if any(self.window.pads[1]) else min(2 * rows / self.output_size[0], 1) * self.window.is_padded
+        share = 1 if self.copies_every_row else min(2 * rows / self.output_size[0], 1) * self.copies
         per_row = 35 + row_bytes * (5 if row_bytes % 4 else 0.6)
-        return core.operations(share * self.rows_read(rows) * per_row + 20 * self.window.is_padded)
+        return core.operations(share * self.rows_read(rows) * per_row + 20 * self.copies)
 
     def padded_rows(self, start: str, rows: str, room: str) -> tuple[str, tuple[Routine, ...]]:
         """A C expression for the input of output rows `row + start` onwards, and the routines that it calls."""
         stride, pad = self.window.strides[0], self.window.pads[0][0]
-        if not self.window.is_padded:
+        if not self.copies:
             return f"x0 + {start} * {stride * self.pitch}", ()
         routine = self._padder()
         span = f"(row + {start}) * {stride} - {pad}, ({rows} - 1) * {stride} + {self.window.extent(0)}"
@@ -105,7 +115,7 @@ class Image:
 /* `count` rows from `top`, with their padding. `x` is row `first`. */
 static const {type} *$self(const {type} *x, int first, int top, int count, void *room) {{
     {type} *const start = ({type} *)room + {-left % (4 // size)}, *to = start;
-    {"" if edges else shortcut}
+    {"" if self.copies_every_row else shortcut}
     for (int row = top; row < top + count; row++, to += {self.pitch}) {{
         if (row < 0 || row >= {height}) {{
             memset(to, {fill}, {self.pitch * size});

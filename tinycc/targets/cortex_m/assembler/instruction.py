@@ -32,9 +32,8 @@ class Timing:
 
 _MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, Unit)
 _TIMINGS = {
-    "add adds adc and bic eor mov movw mvn orr rsb sub subs": Timing(),
+    "add and bic eor mov movw mvn orr rsb sub subs": Timing(),
     "movt": Timing(updates=True),
-    "cmp": Timing(results=0),
     "asr lsl lsr": Timing(units=_SHIFTER),
     "sxtb16 uxtb16 sxtb sxth ssub8 ssub16 sadd16 sel": Timing(leads=True),
     "pkhbt pkhtb sxtab16 uxtab16": Timing(units=_SHIFTER, leads=True, early=(2,)),
@@ -52,8 +51,8 @@ _TIMINGS = {
     "vfma": Timing(5, _FPU, updates=True, late=(0, 0)),
 }
 _BY_MNEMONIC = {mnemonic: timing for mnemonics, timing in _TIMINGS.items() for mnemonic in mnemonics.split()}
-_FLAGS_WRITTEN = {"adds": "@carry", "subs": "@carry", "cmp": "@carry", "ssub8": "@lanes", "ssub16": "@lanes"}
-_FLAGS_READ = {"adc": "@carry", "sel": "@lanes"}
+_FLAGS_WRITTEN = {"subs": "@zero", "ssub8": "@lanes"}
+_FLAGS_READ = {"sel": "@lanes"}
 _OPERAND = re.compile(r"@\w+|\b(?!(?:asr|lsl|lsr|ror|sp)\b)[a-z]\w*")
 _SHIFTED = re.compile(r", (asr|lsl|lsr) #\S+$")
 

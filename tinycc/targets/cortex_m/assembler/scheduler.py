@@ -92,12 +92,13 @@ class _Run:
         current: dict[str, Value] = {}
         writer: dict[str, int] = {}
         since_written: defaultdict[str, list[int]] = defaultdict(list)
-        narrow_store: list[tuple[int, int]] = []
+        narrow_stores: list[tuple[int, int]] = []
         for index in self.pending:
             form = self.forms[index]
-            # Saturations are what keeps narrow stores apart, so they must not be used up early.
-            before = list(narrow_store) if form.is_narrow_store or form.mnemonic == "ssat" else []
-            narrow_store = [(index, 0)] if form.is_narrow_store else narrow_store
+            # Saturations and the loop's count are what keeps narrow stores apart, so they are not used up early.
+            before = narrow_stores[-1:] if form.is_narrow_store or form.mnemonic == "ssat" else []
+            before += narrow_stores[-2:-1] if form.mnemonic == "subs" else []
+            narrow_stores += [(index, 0)] * form.is_narrow_store
             for name, early in form.reads:
                 if name in writer:
                     before.append((writer[name], max(self.forms[writer[name]].timing.latency + early, 1)))
@@ -123,7 +124,7 @@ class _Run:
         cycle = retired = 0
         previous: Form | None = None
         # The FPU's results come so late that it pays to keep its loads together, as they were written.
-        lookahead = 1 if any(form.timing.units & Unit.FPU for form in self.forms) else LOOKAHEAD
+        lookahead = 1 if any(form.mnemonic.startswith("vfma") for form in self.forms) else LOOKAHEAD
         pair: list[int] = []
         while self.pending:
             ready = self._ready(cycle, retired, lookahead)
