@@ -30,7 +30,8 @@ class NumPyNamespace:
     @staticmethod
     def cast(x: Array, dtype: DType) -> Array:
         """Floats lose their fraction on the way to an integer."""
-        return np.asarray(x).astype(dtype.numpy, copy=False)
+        with np.errstate(all="ignore"):
+            return np.asarray(x).astype(dtype.numpy, copy=False)
 
     @staticmethod
     def widen(x: Array) -> Array:

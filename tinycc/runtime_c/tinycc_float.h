@@ -27,6 +27,53 @@ static inline float tinycc_nan(void) { return tinycc_from_bits(0x7fc00000); }
 
 static inline float tinycc_abs(float x) { return tinycc_from_bits(tinycc_bits(x) & 0x7fffffff); }
 
+/* Whether |x| < limit. */
+static inline int tinycc_within(float x, float limit) { return tinycc_bits(x) << 1 < tinycc_bits(limit) << 1; }
+
+static inline int tinycc_is_finite(float x) { return tinycc_within(x, tinycc_infinity()); }
+
+static inline int tinycc_is_nan(float x) { return tinycc_bits(x) << 1 > 0xff000000; }
+
+static inline int tinycc_is_zero(float x) { return tinycc_bits(x) << 1 == 0; }
+
+static inline int tinycc_equal(float a, float b) {
+    return tinycc_is_zero(b) ? tinycc_is_zero(a) : tinycc_bits(a) == tinycc_bits(b) && !tinycc_is_nan(b);
+}
+
+#ifdef __arm__
+/* Comparing the bits spares a wait for the FPU's flags, or a library call. It is shortest when b is a constant. */
+static inline int tinycc_bits_less(uint32_t a, uint32_t b) {
+    if (b - 1 < 0x7f800000) return a < b || a - 0x80000000 <= 0x7f800000;
+    b |= 0x80000000;
+    return b <= 0xff800000 && a - b - 1 < 0xff800000 - b;
+}
+
+static inline int tinycc_less(float a, float b) { return tinycc_bits_less(tinycc_bits(a), tinycc_bits(b)); }
+
+static inline int tinycc_greater(float a, float b) {
+    return tinycc_bits_less(tinycc_bits(a) ^ 0x80000000, tinycc_bits(b) ^ 0x80000000);
+}
+#else
+static inline int tinycc_less(float a, float b) { return a < b; }
+
+static inline int tinycc_greater(float a, float b) { return a > b; }
+#endif
+
+/* NaN in either gives NaN. */
+static inline float tinycc_maximum(float a, float b) { return tinycc_less(a, b) || tinycc_is_nan(b) ? b : a; }
+
+static inline float tinycc_minimum(float a, float b) { return tinycc_greater(a, b) || tinycc_is_nan(b) ? b : a; }
+
+/* A running maximum, which skips an x that is NaN. */
+static inline float tinycc_larger(float best, float x) {
+#if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && defined(__ARM_FP) && (__ARM_FP & 8) /* A Cortex-M7. */
+    __asm__("vmaxnm.f32 %0, %0, %1" : "+t"(best) : "t"(x));
+    return best;
+#else
+    return tinycc_greater(x, best) ? x : best;
+#endif
+}
+
 /* x, negated if `sign` is negative. */
 static inline float tinycc_signed(float x, float sign) {
     return tinycc_from_bits(tinycc_bits(x) ^ (tinycc_bits(sign) & 0x80000000));
@@ -51,14 +98,14 @@ static inline uint16_t tinycc_to_half(float x) {
 }
 
 /* Drops the fraction. What does not fit gives the least integer. */
-static inline int32_t tinycc_to_int32(float x) { return tinycc_abs(x) < 0x1p31f ? (int32_t)x : INT32_MIN; }
+static inline int32_t tinycc_to_int32(float x) { return tinycc_within(x, 0x1p31f) ? (int32_t)x : INT32_MIN; }
 
 static inline int64_t tinycc_to_int64(float x) {
     const float size = tinycc_abs(x);
-    if (!(size < 0x1p63f)) return INT64_MIN;
+    if (!tinycc_within(x, 0x1p63f)) return INT64_MIN;
     const uint32_t high = (uint32_t)(size * 0x1p-32f), low = (uint32_t)(size - (float)high * 0x1p32f);
     const int64_t whole = (int64_t)high << 32 | low;
-    return x < 0 ? -whole : whole;
+    return tinycc_less(x, 0) ? -whole : whole;
 }
 
 static inline float tinycc_from_int64(int64_t x) {
@@ -68,57 +115,76 @@ static inline float tinycc_from_int64(int64_t x) {
     return (float)(uint32_t)size * unit;
 }
 
-/* The nearest integer to x, with ties away from zero, for |x| < 2^30. NaN gives 0. */
+/* The nearest integer to x, with ties away from zero. Past 2^29, and for NaN, it is 2^29 with the sign of x. */
 static inline int32_t tinycc_nearest(float x) {
-    const int32_t halves = x == x ? (int32_t)(x + x) : 0;
+    if (!tinycc_within(x, 0x1p29f)) return tinycc_bits(x) >> 31 ? -(1 << 29) : 1 << 29;
+    const int32_t halves = (int32_t)(x + x);
     return (halves + (halves >= 0)) >> 1;
 }
 
-static inline float tinycc_trunc(float x) { return tinycc_abs(x) < 0x1p23f ? (float)(int32_t)x : x; }
+/* tinycc_nearest(x / scale) where that is within 1024, and something as far out elsewhere. `fine` is 1024 / scale.
+   A product is within a step of 1024 times the quotient, so only one that is next to a tie needs the division. */
+static inline int32_t tinycc_quantize(float x, float scale, float fine) {
+    const float product = x * fine;
+    if (tinycc_within(product, 0x1p30f)) {
+        const int32_t raised = (int32_t)product + 513;
+        if ((raised & 1023) > 2) return raised >> 10;
+    }
+    return tinycc_nearest(x / scale);
+}
+
+static inline float tinycc_trunc(float x) { return tinycc_within(x, 0x1p23f) ? (float)(int32_t)x : x; }
 
 static inline float tinycc_floor(float x) {
     const float whole = tinycc_trunc(x);
-    return whole > x ? whole - 1 : whole;
+    return tinycc_greater(whole, x) ? whole - 1 : whole;
 }
 
 static inline float tinycc_round_half_away(float x) {
-    return tinycc_abs(x) < 0x1p23f ? (float)tinycc_nearest(x) : x;
+    return tinycc_within(x, 0x1p23f) ? (float)tinycc_nearest(x) : x;
 }
 
 /* Ties go to the even neighbour. */
 static inline float tinycc_round(float x) {
     const float away = tinycc_round_half_away(x);
-    return tinycc_abs(away - x) == 0.5f && ((int32_t)away & 1) ? tinycc_trunc(x) : away;
+    return tinycc_equal(tinycc_abs(away - x), 0.5f) && ((int32_t)away & 1) ? tinycc_trunc(x) : away;
 }
 
 /* Exact, with the sign of a. */
 static inline float tinycc_fmod(float a, float b) {
     const float divisor = tinycc_abs(b);
     float rest = tinycc_abs(a), multiple = divisor;
-    if (!(rest < tinycc_infinity() && divisor > 0)) return tinycc_nan();
-    while (multiple + multiple <= rest) multiple += multiple;
-    for (; rest >= divisor; multiple *= 0.5f) {
-        if (rest >= multiple) rest -= multiple;
+    if (!tinycc_is_finite(a) || !tinycc_greater(divisor, 0)) return tinycc_nan();
+    while (!tinycc_within(rest, multiple + multiple)) multiple += multiple;
+    for (; !tinycc_within(rest, divisor); multiple *= 0.5f) {
+        if (!tinycc_within(rest, multiple)) rest -= multiple;
     }
     return tinycc_signed(rest, a);
+}
+
+/* Whether a remainder is of the other sign than its divisor. */
+static inline int tinycc_opposes(float rest, float b) {
+    return !tinycc_is_zero(rest) && (tinycc_bits(rest) ^ tinycc_bits(b)) >> 31;
 }
 
 /* With the sign of b. */
 static inline float tinycc_mod(float a, float b) {
     const float rest = tinycc_fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    return tinycc_opposes(rest, b) ? rest + b : rest;
 }
 
 static inline float tinycc_floor_divide(float a, float b) {
-    if (b == 0) return a / b;
+    if (tinycc_is_zero(b)) return a / b;
     const float rest = tinycc_fmod(a, b);
-    const float nearly = (a - rest) / b - (float)(rest != 0 && (rest < 0) != (b < 0)), below = tinycc_floor(nearly);
-    return nearly - below > 0.5f ? below + 1 : below;
+    const float nearly = (a - rest) / b - (float)tinycc_opposes(rest, b), below = tinycc_floor(nearly);
+    return tinycc_greater(nearly - below, 0.5f) ? below + 1 : below;
 }
 
+static inline int tinycc_is_finite_and_positive(float x) { return tinycc_bits(x) - 1 < 0x7f7fffff; }
+
 static inline float tinycc_sqrt(float x) {
-    if (!(x > 0 && x < tinycc_infinity())) return x < 0 ? tinycc_nan() : x;
-    const int tiny = x < 0x1p-100f;
+    if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
+    const int tiny = tinycc_within(x, 0x1p-100f);
     if (tiny) x *= 0x1p64f;
     /* Halving and negating the exponent guesses 1 / sqrt(x) within 9%. Newton's steps need no division. */
     float inverse = tinycc_from_bits(0x5f400000 - (tinycc_bits(x) >> 1));
@@ -133,7 +199,7 @@ static inline float tinycc_exp_series(float r) {
 }
 
 static inline float tinycc_exp(float x) {
-    if (!(tinycc_abs(x) < 104)) return x < 0 ? 0 : x + tinycc_infinity();
+    if (!tinycc_within(x, 104)) return tinycc_less(x, 0) ? 0 : x + tinycc_infinity();
     /* ln(2) comes in two parts, of which the first multiplies exactly. */
     const int32_t n = (int32_t)(x * 1.44269504f + 256.5f) - 256;
     const float r = x - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
@@ -141,8 +207,9 @@ static inline float tinycc_exp(float x) {
 }
 
 static inline float tinycc_log(float x) {
-    if (!(x > 0 && x < tinycc_infinity())) return x == 0 ? -tinycc_infinity() : x < 0 ? tinycc_nan() : x;
-    const int tiny = x < 0x1p-126f;
+    if (tinycc_is_zero(x)) return -tinycc_infinity();
+    if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
+    const int tiny = tinycc_within(x, 0x1p-126f);
     /* x = 2^n * m with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
     const uint32_t bits = tinycc_bits(tiny ? x * 0x1p24f : x);
     const int32_t n = (int32_t)(bits - 0x3f3504f3) >> 23;
@@ -153,15 +220,15 @@ static inline float tinycc_log(float x) {
 
 static inline float tinycc_tanh(float x) {
     const float twice = 2 * tinycc_abs(x);
-    if (twice > 20) return tinycc_signed(1, x);
-    const float less_one = twice < 0.34f ? tinycc_exp_series(twice) : tinycc_exp(twice) - 1;
+    if (tinycc_greater(twice, 20)) return tinycc_signed(1, x);
+    const float less_one = tinycc_within(twice, 0.34f) ? tinycc_exp_series(twice) : tinycc_exp(twice) - 1;
     return tinycc_signed(less_one / (less_one + 2), x);
 }
 
 /* Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere. */
 static inline float tinycc_erf(float x) {
     const float q = x * x;
-    if (q < 0.25f) {
+    if (tinycc_within(x, 0.5f)) {
         const float tail = 1.0f / 10 + q * (-1.0f / 42 + q * (1.0f / 216 - q * (1.0f / 1320)));
         return 1.12837917f * x * (1 + q * (-1.0f / 3 + q * tail));
     }
@@ -181,7 +248,9 @@ static inline float tinycc_sine_series(float r, uint32_t quarters) {
 
 /* sin(|x| + quarters * pi / 2). Whole turns are dropped in integers, so a large x loses nothing. */
 static inline float tinycc_sine(float x, uint32_t quarters) {
-    static const uint32_t turns_per_radian[] = {0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410};
+    static const uint32_t turns_per_radian[] = {
+        0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410,
+    };
     const uint32_t bits = tinycc_bits(x) & 0x7fffffff;
     if (bits < 0x3f490000) return tinycc_sine_series(tinycc_abs(x), quarters);
     if (bits >= 0x7f800000) return tinycc_nan();
@@ -200,17 +269,17 @@ static inline float tinycc_cos(float x) { return tinycc_sine(x, 1); }
 
 static inline float tinycc_power(float x, float y) {
     const float size = tinycc_abs(x);
-    const int whole = tinycc_trunc(y) == y;
-    if (whole && tinycc_abs(y) <= 16) {
-        float result = 1, factor = y < 0 ? 1 / x : x;
+    const int whole = tinycc_equal(tinycc_trunc(y), y);
+    if (whole && tinycc_within(y, 17)) {
+        float result = 1, factor = tinycc_less(y, 0) ? 1 / x : x;
         for (int32_t n = (int32_t)tinycc_abs(y); n; n >>= 1, factor *= factor) {
             if (n & 1) result *= factor;
         }
         return result;
     }
-    if (x == 1) return 1;
-    if (x < 0 && !whole && size < tinycc_infinity()) return tinycc_nan();
-    const float result = size == 1 && whole ? 1 : tinycc_exp(y * tinycc_log(size));
+    if (tinycc_equal(x, 1)) return 1;
+    if (tinycc_is_finite_and_positive(-x) && !whole) return tinycc_nan();
+    const float result = tinycc_equal(size, 1) && whole ? 1 : tinycc_exp(y * tinycc_log(size));
     return whole && (tinycc_to_int32(y) & 1) ? tinycc_signed(result, x) : result;
 }
 

@@ -1,11 +1,12 @@
 """Elementwise functions and table lookups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tinycc.codegen.kernels.expressions import Expr, lift, render
+from tinycc.codegen.kernels.shortcuts import Formula, shortcut
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
@@ -24,11 +25,12 @@ from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import DType
 from tinycc.targets.kernel import Code, Kernel, c_type
 
-Formula = Callable[[CNamespace, Sequence[Expr]], Any]
-
 
 def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
-    return [_map(node, node.inputs, op.function, lambda xp, operands: op.evaluate(xp, operands, node.signature))]
+    def traced(xp: CNamespace, operands: Sequence[Expr]) -> Any:
+        return op.evaluate(xp, operands, node.signature)
+
+    return [_map(node, node.inputs, op.function, shortcut(node, op) or traced)]
 
 
 def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:

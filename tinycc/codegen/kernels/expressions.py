@@ -22,6 +22,14 @@ LONGEST_INLINE_TEXT = 48
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_FLOAT_COMPARISONS = {
+    "<": "tinycc_less({0}, {1})",
+    "<=": "tinycc_less({0}, {1}) || tinycc_equal({0}, {1})",
+    ">": "tinycc_greater({0}, {1})",
+    ">=": "tinycc_greater({0}, {1}) || tinycc_equal({0}, {1})",
+    "==": "tinycc_equal({0}, {1})",
+    "!=": "!tinycc_equal({0}, {1})",
+}
 
 
 def _method(function: Callable[..., "Expr"], symbol: str, reflected: bool = False) -> Callable[[Any, Any], "Expr"]:
@@ -49,12 +57,14 @@ def arithmetic(symbol: str, a: Any, b: Any) -> "Expr":
 
 def compare(symbol: str, a: Any, b: Any) -> "Expr":
     dtype, a, b = promote(a, b)
-    if not dtype.is_float:  # Compilers warn of a comparison that the types decide.
-        test = _COMPARISONS.get(symbol)
-        if test and test(a.low, b.high) == test(a.high, b.low):
-            return Expr.number(test(a.low, b.high), DType.BOOL)
-        if a.high < b.low or b.high < a.low:
-            return Expr.number(symbol == "!=", DType.BOOL)
+    if dtype.is_float:
+        return Expr.of(DType.BOOL, _FLOAT_COMPARISONS[symbol], a, b, cost=4)
+    # Compilers warn of a comparison that the types decide.
+    test = _COMPARISONS.get(symbol)
+    if test and test(a.low, b.high) == test(a.high, b.low):
+        return Expr.number(test(a.low, b.high), DType.BOOL)
+    if a.high < b.low or b.high < a.low:
+        return Expr.number(symbol == "!=", DType.BOOL)
     return Expr.of(DType.BOOL, f"{{0}} {symbol} {{1}}", a, b)
 
 

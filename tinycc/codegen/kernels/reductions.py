@@ -75,8 +75,8 @@ class Fold:
         if self.kind == "sum" and self.is_exact:
             return f"{name} += {stored};"
         if self.kind in ("max", "min") and x.dtype.is_float:
-            value = render(x).text
-            return f"if ({value} {'>' if self.kind == 'max' else '<'} {name}) {name} = {value};"
+            sign = "-" if self.kind == "min" else ""
+            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x).text});"
         combine = {"max": xp.maximum, "min": xp.minimum, "sum": Expr.__add__, "prod": Expr.__mul__}[self.kind]
         result = render(combine(total, x), f"{name}_")
         return lines(result.statements, f"{name} = {result.text};")
@@ -189,8 +189,8 @@ def _axis_kernels(
 
 def arg_reduce_kernels(node: Node, op: ArgReduce) -> list[Kernel]:
     x, rows = node.inputs[0].type, op.banding(node.signature).rows
-    outer, length, inner = split_at_axis(x.shape, op.axis)
-    axes = [Axis(outer // rows, (length * inner, inner), banded=True), Axis(inner, (1, 1))]
+    (_, length, inner), shape = split_at_axis(x.shape, op.axis), node.output.type.shape
+    axes = merged_axes(shape, (strides_of(x.shape), strides_of(shape)), row_axis(shape) if rows > 1 else None)
     kind = c_type(element(x.dtype, "").storage)
 
     def load(index: str) -> str:
@@ -198,7 +198,8 @@ def arg_reduce_kernels(node: Node, op: ArgReduce) -> list[Kernel]:
 
     beats = f"value {'>' if op.kind == 'max' else '<'} best"
     if x.dtype.is_float:
-        beats += " || (value != value && best == best)"
+        order = "greater" if op.kind == "max" else "less"
+        beats = f"tinycc_{order}(value, best) || tinycc_is_nan(value) > tinycc_is_nan(best)"
     search = loop("k", length, f"const {kind} value = {load('k')};", f"if ({beats}) best = value, found = k;", start=1)
     text = nest(axes, f"{kind} best = {load('0')};", "int found = 0;", search, f"y[{position(axes, 1)}] = found;")
     return [Kernel(f"arg {op.kind}", lambda: code(text), lambda n: CALL_COST + 7 * x.size * n / rows, code_bytes=100)]

@@ -100,7 +100,7 @@ def softmax_kernels(node: Node, op: Softmax) -> list[Kernel]:
         "n",
         linear(("rows", vectors)),
         f"{'float' if x.dtype.is_float else 'int32_t'} top = x0[0];",
-        loop("i", length, "if (x0[i] > top) top = x0[i];", start=1),
+        loop("i", length, f"top = tinycc_{'larger' if x.dtype.is_float else 'max'}(top, x0[i]);", start=1),
         passes.statements,
         f"x0 += {length}, y += {length};",
     )

@@ -1,6 +1,5 @@
 """The array namespace that writes C: an operator's own `evaluate` runs on expressions for one element."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -113,10 +112,13 @@ class CNamespace:
         return self.where(x > 0, 1, self.where(x < 0, -1, x)) if x.low < 0 else self.where(x > 0, 1, x)
 
     def round_half_away(self, x: Expr) -> Expr:
-        if max(-x.low, x.high) >= DOUBLING_LIMIT:
+        if max(-x.low, x.high) > 1 << 24:
             return Expr("tinycc_round_half_away({0})", (x,), x.dtype, x.low - 1, x.high + 1, 12)
-        low, high = min(math.floor(x.low), 0), max(math.ceil(x.high), 0)
-        return Expr("tinycc_nearest({0})", (x,), DType.INT32, low, high, 8).like(DType.FLOAT32)
+        low, high = (int(fixed_point.round_half_away(bound)) for bound in (x.low, x.high))
+        # Clamps cost less after the rounding, where they also catch NaN.
+        while x.template.startswith(("tinycc_maximum", "tinycc_minimum")) and x.operands[1].constant is not None:
+            x = x.operands[0]
+        return self.clip(Expr.of(DType.INT32, "tinycc_nearest({0})", x, cost=10), low, high).like(DType.FLOAT32)
 
     def fmod(self, a: Any, b: Any) -> Expr:
         dtype, a, b = promote(a, b)
@@ -195,7 +197,7 @@ def _extreme(choose: Callable[[float, float], float], a: Any, b: Any) -> Expr:
         return a
     if a.storage == b.storage == DType.INT32:
         return Expr(f"tinycc_{choose.__name__}({{0}}, {{1}})", (a, b), dtype, low, high, 2)
-    test = "{0} < {1}" if choose is max else "{0} > {1}"
-    test += " || {1} != {1}" if dtype.is_float and b.constant is None else ""
-    result = Expr(f"{test} ? {{1}} : {{0}}", (a, b), dtype, low, high, 3)
-    return result if dtype.is_float else result.in_own_width()
+    if dtype.is_float:
+        return Expr(f"tinycc_{choose.__name__}imum({{0}}, {{1}})", (a, b), dtype, low, high, 4)
+    template = f"{{0}} {'<' if choose is max else '>'} {{1}} ? {{1}} : {{0}}"
+    return Expr(template, (a, b), dtype, low, high, 3).in_own_width()
