@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinycc.compiler.fixed_point import NO_CLAMP, Clamp, Multiplier, rescale, rescale_wide, wrap32
+from tinycc.compiler.fixed_point import NO_CLAMP, Clamp, Multiplier, rescale, rescale_wide, rounding_shift, wrap32
 from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators.base import (
     Banding,
@@ -119,9 +119,16 @@ class Conv(Weighted):
 
 @dataclass(frozen=True)
 class Dense(Weighted):
-    """The last axis times weights of [outputs, inputs]."""
+    """The last axis times weights of [outputs, inputs]. With `rounds_once`, integers round as in LiteRT, not TFLM."""
 
     mnemonic = "dense"
+
+    rounds_once: bool = False
+
+    def multipliers(self, signature: Signature) -> Multiplier:
+        mantissa, shift = super().multipliers(signature)
+        moved = np.minimum(shift, 0) * self.rounds_once
+        return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
 
     def infer(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         x, weights, _ = expect_operands(inputs, 3)

@@ -27,7 +27,7 @@ def tanh8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:
     argument, saturated = _argument(x, scale)
     power = fixed_math.exp_of_negative(argument, ARGUMENT_FRACTION_BITS - 1)
     magnitude = rounding_shift(4 * (fixed_math.two_over_one_plus(NUMPY, power) - (1 << 29)), 24)
-    return np.where(x > 0, 1, -1) * np.select([saturated, argument == 0], [128, 0], magnitude)
+    return np.asarray(np.sign(x) * np.select([saturated, argument == 0], [128, 0], magnitude))
 
 
 def _argument(x: Array, scale: float) -> tuple[Array, Array]:
@@ -111,4 +111,4 @@ def _logistic_curve() -> Array:
     samples, midway, following = exact[:-1:2], exact[1::2], exact[2::2]
     curve = np.round(samples - ((samples + following) / 2 - midway) / 2).astype(np.int16)
     curve[-1] = 32767
-    return curve
+    return np.asarray(curve)

@@ -73,7 +73,7 @@ def _densify(elements: Array, sparsity: Sparsity, shape: Shape) -> Array:
             require(level == lengths[axis] and positions.size * level <= math.prod(shape), "a sparse index is bad")
             positions = np.add.outer(positions, np.arange(level) * strides[axis]).ravel()
         else:
-            counts, indices = np.diff(level[0].astype(np.int64)), level[1].astype(np.int64)
+            counts, indices = np.diff(level[0].astype(np.int64)).astype(np.int64), level[1].astype(np.int64)
             fits = counts.size == positions.size and counts.sum() == indices.size and counts.min(initial=0) >= 0
             require(fits and np.all((indices >= 0) & (indices < lengths[axis])), "a sparse index is bad")
             positions = np.repeat(positions, counts) + indices * strides[axis]

@@ -42,7 +42,8 @@ def bias_of(layer: Layer, index: int, x: Value, weights: Value) -> Value:
     if not layer.has(index):
         zeros = linear.bias_or_zeros(x, weights, None)
         narrow = x.type.dtype == DType.INT16 and layer.option("quantized_bias_type") == tflite.TensorType.INT32
-        return Value.constant(zeros.array.astype(np.int32)) if narrow else zeros
+        zeros = Value.constant(zeros.array.astype(np.int32)) if narrow else zeros
+        return layer.session.once(("zeros", zeros.type), lambda: zeros)
     bias = layer.constant(index)
 
     def plain() -> Value:
@@ -59,7 +60,7 @@ def _filters(layer: Layer, x: Value) -> Value:
         require(weights.type.shape[0] == 1, f"{weights.type} is not the shape of depthwise weights")
         weights = layer.fold(Transpose((3, 1, 2, 0)), weights)
     quant, channels = weights.type.quant, weights.type.shape[0]
-    if x.type.dtype.is_float or not quant or quant.axis is not None or layer.tensor(1).element == "uint8":
+    if x.type.dtype.is_float or not quant or quant.axis is not None:
         return weights
     # TFLM derives a convolution's multipliers as if it had a scale per channel, even when it has just one.
     spread = replace(quant, scales=quant.scales * channels, zero_points=quant.zero_points * channels, axis=0)
@@ -116,7 +117,8 @@ def _fully_connected(layer: Layer) -> Value:
     if not matrix.is_constant:
         return _computed_weights(layer, x, matrix)
     weights = weights_of(layer, 1, 2)
-    return layer.apply(Dense(layer.clamp()), x, weights, bias_of(layer, 2, x, weights))
+    rounds_once = x.type.dtype == DType.INT8 and layer.session.is_for_litert
+    return layer.apply(Dense(layer.clamp(), rounds_once), x, weights, bias_of(layer, 2, x, weights))
 
 
 def _computed_weights(layer: Layer, x: Value, matrix: Value) -> Value:
@@ -134,7 +136,7 @@ def _batch_matmul(layer: Layer) -> Value:
     if b.is_constant and b.type.rank == 2 and b.type.dtype != DType.INT16:
         weights = weights_of(layer, 1, 2)
         weights = weights if layer.option("adj_y") else layer.fold(Transpose((1, 0)), weights)
-        return linear.dense(layer.builder, a, weights, quant=layer.result.quant)
+        return linear.dense(layer.builder, a, weights, bias_of(layer, 2, a, weights), quant=layer.result.quant)
     if layer.option("adj_y"):
         b = shapes.move_axis(layer.builder, b, -1, -2)
     if a.type.dtype.is_float and b.is_constant and b.type.quant and b.type.size > np.prod(b.type.shape[-2:]):

@@ -12,7 +12,7 @@ from tinycc.frontends.tflite.scope import Variables
 
 
 def _subgraph(layer: Layer, role: str) -> Subgraph:
-    index, subgraphs = layer.option(f"{role}_subgraph_index"), layer.session.file.subgraphs
+    index, subgraphs = int(layer.option(f"{role}_subgraph_index")), layer.session.file.subgraphs
     require(0 < index < len(subgraphs), f"it cannot call subgraph {index}")
     return subgraphs[index]
 

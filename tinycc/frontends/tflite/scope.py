@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,15 @@ class Session:
         self._constants: dict[Hashable, Value] = {}
         self._constant_bytes = 0
         self._operators = 0
+
+    @cached_property
+    def is_for_litert(self) -> bool:
+        """TFLM cannot FILL a computed shape, which is how an unrolled recurrent layer with a dynamic batch starts.
+
+        Such a model has only ever run in LiteRT, and its steps amplify any other rounding, so it keeps LiteRT's.
+        """
+        fills = [operator for operator in self.file.subgraphs[0].operators if operator.kind == "FILL"]
+        return any(not self.file.buffers[shape.buffer].size for fill in fills for shape in fill.operands[:1])
 
     def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """A constant that is made once, however many layers use it."""

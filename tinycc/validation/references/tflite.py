@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,6 +26,8 @@ from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault
 
 HYBRID_TOLERANCE = 0.08
 """LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
+CANCELLATION = 1e-6
+"""Of a float layer's largest operand: the rounding noise that is all there is of a sum that should be zero."""
 SECONDS_PER_SAMPLE = 120
 SPARE_ARENA_BYTES = 4 << 20
 WORKER = Path(__file__).with_name("tflite_worker.py")
@@ -54,10 +57,10 @@ def check_tflite(
     file = read(path)
     ports = declare_inputs(Builder(), file.subgraphs[0], options or ImportOptions())
     if sum(not port.is_constant for port in ports) != len(graph.inputs):
-        return Check("interpreter against TFLM", skipped="the values of the pinned inputs were not given")
-    reasons = []
+        return Check("the interpreter against TFLM", skipped="the values of the pinned inputs were not given")
+    reasons: list[str] = []
     for runtime in (TFLM, LITERT):
-        title = f"interpreter against {runtime.name}"
+        title = f"the interpreter against {runtime.name}" + "".join(f" ({reason})" for reason in reasons)
         if runtime is TFLM and (fault := tflm_fault(file, graph)):
             reasons.append(f"TFLM {fault}")
         elif not find_spec(runtime.module):
@@ -66,12 +69,10 @@ def check_tflite(
             tolerance = HYBRID_TOLERANCE if is_hybrid(file) else FLOAT_TOLERANCE
             expected = _run(runtime, path, file, graph, [_with_pinned(ports, sample) for sample in samples])
             try:
-                return _compare(
-                    title + "".join(f" ({why})" for why in reasons), graph, samples, expected, runtime.steps, tolerance
-                )
+                return _Comparison(graph, runtime.steps, tolerance).run(title, samples, expected)
             except _CannotRunError as error:
                 reasons.append(f"{runtime.name} cannot run it: {error}")
-    return Check("interpreter against TFLM", skipped="; ".join(reasons))
+    return Check("the interpreter against TFLM", skipped="; ".join(reasons))
 
 
 def _with_pinned(ports: Sequence[Value], sample: Sequence[Array]) -> list[Array]:
@@ -79,36 +80,42 @@ def _with_pinned(ports: Sequence[Value], sample: Sequence[Array]) -> list[Array]
     return [port.array if port.is_constant else next(given) for port in ports]
 
 
-def _compare(
-    title: str,
-    graph: Graph,
-    samples: Sequence[Sequence[Array]],
-    expected: Iterator[Mapping[str, Array]],
-    steps: int,
-    tolerance: float,
-) -> Check:
+class _Comparison:
     """Each layer reads the reference's operands, so that what is allowed for one layer does not add up."""
-    interpreter, compared = Interpreter(graph), set()
-    mismatches: list[Mismatch] = []
-    for number, (sample, tensors) in enumerate(zip(samples, expected, strict=True)):
 
-        def observe(value: Value, got: Array, number: int = number, tensors: Mapping[str, Array] = tensors) -> Array:
-            if value.name not in tensors or value in graph.inputs:
-                return got
-            wanted = tensors[value.name]
-            wanted = wanted if wanted.dtype == got.dtype else flip_sign(wanted)
-            compared.add(value.name)
-            if wanted.size != got.size:
-                mismatches.append(Mismatch(value.name, number, math.inf, 0))
-                return got
-            allowed = steps if value.type.quant else 0
-            mismatches.extend(filter(None, [compare(value.name, number, got, wanted, allowed, tolerance)]))
-            return wanted.reshape(got.shape)
+    def __init__(self, graph: Graph, steps: int, tolerance: float) -> None:
+        self.graph, self.steps, self.tolerance = graph, steps, tolerance
+        self.producers = graph.producers()
+        self.compared: set[str] = set()
+        self.mismatches: list[Mismatch] = []
+        self.peaks: dict[Value, float] = {}
 
-        interpreter.run(sample, observe)
-        for constant in (value for value in graph.outputs if value.is_constant):
-            observe(constant, constant.array)
-    return Check(title, len(compared), next(iter(mismatches), None))
+    def run(self, title: str, samples: Sequence[Sequence[Array]], expected: Iterator[Mapping[str, Array]]) -> Check:
+        interpreter = Interpreter(self.graph)
+        for number, (sample, tensors) in enumerate(zip(samples, expected, strict=True)):
+            interpreter.run(sample, partial(self.observe, number, tensors))
+            for constant in (value for value in self.graph.outputs if value.is_constant):
+                self.observe(number, tensors, constant, constant.array)
+        return Check(title, len(self.compared), next(iter(self.mismatches), None))
+
+    def observe(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:
+        operands = self.producers[value].inputs if value in self.producers else ()
+        operand_peak = max((self.peaks.get(operand, 0.0) for operand in operands), default=0.0)
+        peak = float(np.abs(ours).max(where=np.isfinite(ours), initial=0)) if value.type.dtype.is_float else 0.0
+        if value.name not in tensors:
+            self.peaks[value] = max(peak, operand_peak)
+            return ours
+        self.peaks[value] = peak
+        self.compared.add(value.name)
+        theirs = tensors[value.name]
+        if theirs.size != ours.size:
+            self.mismatches.append(Mismatch(value.name, number, math.inf, 0))
+            return ours
+        theirs = theirs if theirs.dtype == ours.dtype else flip_sign(theirs)
+        mismatch = compare(value.name, number, ours, theirs, self.steps if value.type.quant else 0, self.tolerance)
+        if mismatch and not (value.type.dtype.is_float and mismatch.error <= CANCELLATION * operand_peak):
+            self.mismatches.append(mismatch)
+        return theirs.reshape(ours.shape)
 
 
 def _run(
