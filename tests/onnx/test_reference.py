@@ -120,3 +120,14 @@ def test_opset_1_model_computes_what_its_later_export_does(shared):
     graph, sample = frontends.load(shared / "models/unsupported/onnx_zoo_mnist_opset1.onnx"), [floats(1, 1, 28, 28)]
     expected = run_onnxruntime(onnx.load(shared / "models/onnx_zoo_mnist8.onnx"), sample)
     assert_close(Interpreter(graph).run(sample), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["tflm_hello_world_float.tflite", "tflm_magic_wand_float.tflite", "mltk_magic_wand.h5"]
+)
+def test_tf2onnx_serves_only_where_it_is_right(shared, name):
+    pytest.importorskip("tf2onnx")
+    path = shared / "models" / name
+    model, origin = reference_model(path, ImportOptions())
+    assert model or origin.endswith("differs from TensorFlow")
+    assert checked(frontends.load(path), model).passed

@@ -1,5 +1,6 @@
-"""Picks the ONNX model that onnxruntime runs for a source file."""
+"""Picks the ONNX model that onnxruntime runs for a source model."""
 
+import os
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,37 +12,63 @@ from tinycc.compiler.builder import Builder
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx.importer import declare_inputs
 from tinycc.frontends.onnx.reading import read_model
+from tinycc.validation.comparison import compare
+from tinycc.validation.references.onnx_session import Session
+from tinycc.validation.samples import random_samples
 
 OWN_EXPORT = "tinycc's own export"
 CONVERSION = "tf2onnx's conversion"
 
+Choice = tuple[ModelProto | None, str]
 
-def reference_model(path: Path, options: ImportOptions) -> tuple[ModelProto | None, str]:
-    """A model made without tinycc's importers, so that they are checked too, or None; and where it comes from."""
-    format = frontends.format_of(path)
-    if format == "onnx":
+
+def reference_model(source: object, options: ImportOptions) -> Choice:
+    """A model made without tinycc's importers, so that they are checked too, or None; and where it comes from.
+
+    `source` is a path, or a live Keras model.
+    """
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    format = frontends.format_of(path) if path else "keras"
+    if path and format == "onnx":
         return _pinned(read_model(path), options), "the model's own file"
-    if format == "ir" or not (find_spec("tensorflow") and find_spec("tf2onnx")):
+    if format == "ir" or options.input_values or not (find_spec("tensorflow") and find_spec("tf2onnx")):
         return None, OWN_EXPORT
-    if options.input_values or (format == "tflite" and not _is_plain_float(path, options)):
-        return None, OWN_EXPORT
+    from tinycc.frontends import keras
+
     try:
-        if format == "keras":
-            return import_module("tinycc.frontends.keras").to_onnx(path, options), CONVERSION
-        return import_module("tf2onnx").convert.from_tflite(str(path))[0], CONVERSION
+        with keras.conversion.quietly():
+            if path and format == "tflite":
+                return _from_tflite(path, options)
+            return keras.to_onnx(path or source, options), CONVERSION
     except Exception:  # TensorFlow and tf2onnx refuse a model with any error at all.
         return None, f"{OWN_EXPORT}, because tf2onnx cannot convert the model"
 
 
-def _is_plain_float(path: Path, options: ImportOptions) -> bool:
-    """tf2onnx turns integer operators into float ones, and drops variables."""
-    graph = frontends.load(path, options)
-    return not graph.states and not any(value.type.quant for node in graph.nodes for value in node.outputs)
-
-
 def _pinned(model: ModelProto, options: ImportOptions) -> ModelProto:
     inputs = declare_inputs(Builder(), model.graph, options)
-    model.graph.initializer.extend(
-        numpy_helper.from_array(x.array, name) for name, x in inputs.items() if x.is_constant
-    )
+    pinned = [numpy_helper.from_array(value.array, name) for name, value in inputs.items() if value.is_constant]
+    model.graph.initializer.extend(pinned)
     return model
+
+
+def _from_tflite(path: Path, options: ImportOptions) -> Choice:
+    """tf2onnx changes quantized arithmetic and drops variables. It also gets some float models wrong, so its
+    conversion is first held to TensorFlow."""
+    graph = frontends.load(path, options)
+    if graph.states or any(value.type.quant for node in graph.nodes for value in (*node.inputs, *node.outputs)):
+        return None, OWN_EXPORT
+    model, _ = import_module("tf2onnx").convert.from_tflite(str(path))
+    (sample,) = random_samples(graph.inputs, 1)
+    outputs, _ = Session(model, [], {}).run(sample, {})
+    interpreter = import_module("tensorflow").lite.Interpreter(str(path))
+    ports = [port["index"] for port in interpreter.get_input_details()]
+    for port, x in zip(ports, sample, strict=True):
+        interpreter.resize_tensor_input(port, x.shape)
+    interpreter.allocate_tensors()
+    for port, x in zip(ports, sample, strict=True):
+        interpreter.set_tensor(port, x)
+    interpreter.invoke()
+    for port, got in zip(interpreter.get_output_details(), outputs, strict=True):
+        if compare(port["name"], 0, got, interpreter.get_tensor(port["index"])):
+            return None, f"{OWN_EXPORT}, because {CONVERSION} differs from TensorFlow"
+    return model, CONVERSION
