@@ -42,10 +42,9 @@ def test_the_same_pattern_is_literal_in_other_models():
     assert_untouched(DENSE, LowerQuantization())
 
 
-def test_a_bias_that_overflows_keeps_its_layer_in_float():
-    text = "simulated" + DENSE.replace("float32[3] = random", "float32[3] = [0, 1e9, 0]")
-    graph = rewritten(text, FuseActivations(), LowerQuantization())
-    assert operators(graph) == ["reshape", "convert", "dense", "convert"]
+def test_a_faint_filter_with_a_saturated_bias_is_still_an_integer_layer():
+    text = "simulated" + DENSE.replace("0.02, 0.005", "1e-15, 0.005").replace("[3] = random", "[3] = [0, 1.5, 0]")
+    assert operators(rewritten(text, FuseActivations(), LowerQuantization(), steps=1)) == ["reshape", "dense"]
 
 
 @pytest.mark.parametrize(

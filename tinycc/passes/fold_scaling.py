@@ -25,6 +25,10 @@ class Affine(NamedTuple):
     factor: Array
     shift: Array
 
+    @property
+    def is_uniform(self) -> bool:
+        return not (np.ptp(self.factor) or np.ptp(self.shift))
+
 
 def as_affine(node: Node) -> Affine | None:
     """What a float node computes before its clamp, if it scales or shifts channels by constants."""
@@ -50,7 +54,7 @@ def as_affine(node: Node) -> Affine | None:
     return affine if np.isfinite(numbers).all() else None
 
 
-def _scale_outputs(weights: Value, factor: Array) -> Value | None:
+def scale_outputs(weights: Value, factor: Array) -> Value | None:
     """Compressed weights stay as small as they are, and lose nothing: int8 ones get new scales."""
     if (factor == 1).all():
         return weights
@@ -77,7 +81,7 @@ def fold_into_layer_before(rewriter: Rewriter, node: Node, op: Elementwise) -> R
     if is_clamped(layer) and (is_clamped(node) or not passes_relu):
         return None
     x, weights, bias = layer.inputs
-    if not (scaled := _scale_outputs(weights, affine.factor)):
+    if not (scaled := scale_outputs(weights, affine.factor)):
         return None
     fused = layer.op if op.clamp == NO_CLAMP else replace(layer.op, clamp=op.clamp)
     return recompute(node, fused, x, scaled, with_data(bias, bias.array * affine.factor + affine.shift))
@@ -87,14 +91,10 @@ def _commutes(node: Node, affine: Affine) -> bool:
     """Whether `node` gives the same if the scaling, which is by channel of its input, follows it."""
     shape, op = node.inputs[0].type.shape, node.op
     if isinstance(op, Reshape):
-        return bool(op.shape) and (op.shape[-1] % len(affine.factor) == 0 or _is_uniform(affine))
+        return bool(op.shape) and (op.shape[-1] % len(affine.factor) == 0 or affine.is_uniform)
     assert isinstance(op, Pool | Reduce)
     ordered = op.kind in ("average", "mean") or (op.kind in ("max", "min") and bool((affine.factor >= 0).all()))
     return ordered and not is_clamped(node) and not (isinstance(op, Reduce) and len(shape) - 1 in op.axes)
-
-
-def _is_uniform(affine: Affine) -> bool:
-    return not (np.ptp(affine.factor) or np.ptp(affine.shift))
 
 
 def _scaling_before(rewriter: Rewriter, x: Value) -> tuple[Affine, list[Node]] | None:
@@ -122,7 +122,7 @@ def fold_into_layer_after(rewriter: Rewriter, node: Node, op: Operator) -> Repla
         np.resize(part, (groups(node), depth)).repeat(channels // groups(node), axis=0) for part in affine[1:]
     )
     if (factor == factor[:, :1]).all():
-        scaled = _scale_outputs(weights, factor[:, 0])
+        scaled = scale_outputs(weights, factor[:, 0])
     elif weights.type.dtype == DType.FLOAT32:
         scaled = with_data(
             weights, (weights.array.reshape(channels, -1, depth) * factor[:, None]).reshape(weights.type.shape)

@@ -9,11 +9,11 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP, quantize, round_half_away
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Conv, Dense, Operator, Pad, Pool, Reduce, Resize, Signature, Softmax
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Operator, Pad, Pool, Reduce, Resize, Signature, Softmax
 from tinycc.compiler.operators.movement import Movement
-from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.compiler.types import Array, DType, Quantization, TensorType
 from tinycc.errors import ModelError
-from tinycc.passes.matching import CONVERT
+from tinycc.passes.matching import CONVERT, centred
 
 
 def only_selects(op: Operator) -> bool:
@@ -39,6 +39,14 @@ def signed(type: TensorType) -> TensorType:
     return TensorType(type.shape, DType.INT8, Quantization.per_tensor(type.scale, type.zero_point - 128))
 
 
+def fixed_quantization(op: Operator, dtype: DType) -> Quantization | None:
+    """The scale that an operator's result must have if it is to be computed in integers of that type."""
+    if isinstance(op, Softmax):
+        return op.result_quantization(dtype, dtype)
+    squashes = isinstance(op, Elementwise) and op.function in ("logistic", "tanh") and dtype == DType.INT16
+    return Quantization.per_tensor(2**-15) if squashes else None
+
+
 def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value], result: TensorType) -> Value | None:
     """What `op` makes of quantized operands, as a `result`; None if it has no integer form for them.
 
@@ -49,9 +57,9 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
     if isinstance(op, Pool) and op.kind == "average" and not made.same_elements(inputs[0].type):
         op, inputs = _rescaling_average(op, inputs[0])
     if isinstance(op, Conv | Dense):
-        inputs[2] = _integer_bias(*inputs)
-    elif isinstance(op, Softmax):
-        made = replace(made, quant=op.result_quantization(inputs[0].type.dtype, made.dtype))
+        inputs = _with_integer_bias(*inputs)
+    elif quant := fixed_quantization(op, made.dtype):
+        made = replace(made, quant=quant)
     elif isinstance(op, Pool | Resize) and not made.same_elements(inputs[0].type):
         return None
     try:
@@ -72,10 +80,27 @@ def _rescaling_average(pool: Pool, x: Value) -> tuple[Operator, list[Value]]:
     return Conv(pool.clamp, pool.window), [x, ones, Value.constant(np.zeros(channels, np.float32))]
 
 
-def _integer_bias(x: Value, weights: Value, bias: Value) -> Value:
-    """The bias in units of the sums; left in float, which no integer layer takes, if it does not fit."""
-    if not weights.type.quant:
-        return bias
-    dtype, limit = (np.int64, 2**46) if x.type.dtype == DType.INT16 else (np.int32, 2**31 - 1)
-    units = round_half_away(bias.array / (x.type.scale * np.array(weights.type.quant.scales)))
-    return Value.constant(units.astype(dtype), bias.name) if (abs(units) <= limit).all() else bias
+def _with_integer_bias(x: Value, weights: Value, bias: Value) -> list[Value]:
+    """The bias in units of the sums. A filter so faint that its bias would overflow gets a coarser scale."""
+    if not weights.type.quant or not np.isfinite(bias.array).all():
+        return [x, weights, bias]
+    dtype, limit = (np.int64, 2.0**44) if x.type.dtype == DType.INT16 else (np.int32, 2.0**30)
+    scales, zero_points = weights.type.quant.broadcast(weights.type.rank)
+    excess = np.maximum(abs(bias.array.astype(np.float64)) / x.type.scale / scales.reshape(-1) / limit, 1)
+    if (excess > 1).any():
+        column = excess.reshape(-1, *[1] * (weights.type.rank - 1))
+        # Keeping to the values in use leaves the weights as easy to pack as they were.
+        stored = nearest(np.union1d(weights.array, zero_points), centred(weights) / column + zero_points)
+        quant = Quantization(tuple((scales * column).flat), tuple(np.broadcast_to(zero_points, column.shape).flat), 0)
+        weights = Value.constant(stored.astype(np.int8), weights.name, quant)
+    return [x, weights, Value.constant(round_half_away(bias.array / bias_unit(x, weights)).astype(dtype), bias.name)]
+
+
+def bias_unit(x: Value, weights: Value) -> Array:
+    """The real value of one step of a layer's bias: 1 in a float layer."""
+    return x.type.scale * np.array(weights.type.quant.scales) if x.type.quant and weights.type.quant else np.ones(1)
+
+
+def nearest(levels: Array, x: Array) -> Array:
+    """For each number, the closest of `levels`, which are in rising order."""
+    return levels[np.searchsorted((levels[1:] + levels[:-1].astype(np.float64)) / 2, x)]

@@ -28,7 +28,7 @@ def _depth_first(graph: Graph, urgency: Callable[[Node], int]) -> list[Node]:
     return list(order)
 
 
-def _live_bytes(graph: Graph, order: list[Node]) -> list[int]:
+def live_bytes(graph: Graph, order: list[Node]) -> list[int]:
     """The bytes of tensors that exist while each node runs. A reshape shares its operand's."""
     owner = {value: value for value in graph.sources}
     for node in order:
@@ -63,7 +63,7 @@ class OrderOperators(Pass):
             depth[node] = 1 + max((depth[producers[x]] for x in node.inputs if x in producers), default=0)
 
         def cost(order: list[Node]) -> tuple[int, int]:
-            profile = _live_bytes(graph, order)
+            profile = live_bytes(graph, order)
             return max(profile, default=0), sum(profile)
 
         urgencies: list[Callable[[Node], int]] = [
