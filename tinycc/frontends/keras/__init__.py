@@ -10,6 +10,7 @@ from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.keras import archive, conversion
 from tinycc.frontends.keras.call import UnsupportedError
 from tinycc.frontends.keras.importer import RULES, WAY_OUT, Importer, refusing_damage
+from tinycc.frontends.keras.parsing import is_builtin
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -81,6 +82,10 @@ def _save(model: Any, folder: Path) -> Path:
     path = folder / ("model.keras" if conversion.keras_version(model) == 3 else "model.h5")
     if not model.built:
         raise ModelError("the Keras model is not built; give it a keras.Input, or call it once")
+    for layer in model._flatten_layers():
+        # An .h5 file would not tell it from Keras's own class of that name.
+        if type(layer).__name__ in RULES and not is_builtin({"module": type(layer).__module__}):
+            raise UnsupportedError(f"layer {layer.name!r} is of a custom class. {WAY_OUT}")
     try:
         with conversion.quietly():
             model.save(path, **({} if path.suffix == ".keras" else {"include_optimizer": False}))

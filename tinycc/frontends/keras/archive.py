@@ -3,7 +3,6 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,9 @@ from tinycc.errors import ModelError
 from tinycc.frontends.keras import hdf5
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
+LEGACY = "model.h5"
 JSON_BYTES = 64 << 20
+MEMBER_LIMITS = {CONFIG: JSON_BYTES, METADATA: JSON_BYTES, WEIGHTS: limits.FILE_BYTES}
 
 
 @dataclass(frozen=True)
@@ -28,30 +29,41 @@ class Archive:
 
 
 def read(path: Path) -> Archive:
+    members = _members(path)
+    if LEGACY not in members:
+        config, metadata = json.loads(members[CONFIG]), json.loads(members[METADATA])
+        return Archive(config, _major(metadata["keras_version"]), hdf5.read(members[WEIGHTS]), is_legacy=False)
+    contents = hdf5.read(members[LEGACY])
+    texts = contents.texts.get(("", "model_config"), [])
+    require(texts, "the file holds weights but no model; write it with model.save(), not save_weights()")
+    (version,) = contents.texts.get(("", "keras_version"), ["2"])
+    return Archive(json.loads(texts[0]), _major(version), contents, is_legacy=True)
+
+
+def repack(path: Path, folder: Path) -> Path:
+    """A copy that holds only what `read` looks at, under the suffix by which Keras knows its container."""
+    members = _members(path)
+    if LEGACY in members:
+        (folder / LEGACY).write_bytes(members[LEGACY])
+        return folder / LEGACY
+    with zipfile.ZipFile(folder / "model.keras", "w") as zipped:
+        for name, data in members.items():
+            zipped.writestr(name, data)
+    return folder / "model.keras"
+
+
+def _members(path: Path) -> dict[str, bytes]:
     if path.is_dir():
-        return _read_members(lambda name, limit: _read_file(path / name, limit))
+        return {name: _read_file(path / name, limit) for name, limit in MEMBER_LIMITS.items()}
     with path.open("rb") as file:
+        # Older versions of Keras write HDF5 whatever the suffix.
         if file.read(len(hdf5.SIGNATURE)) == hdf5.SIGNATURE:
-            return _read_legacy(hdf5.read(path.read_bytes()))
+            return {LEGACY: path.read_bytes()}
         try:
             with zipfile.ZipFile(file) as zipped:
-                return _read_members(lambda name, limit: _unzip(zipped, name, limit))
+                return {name: _unzip(zipped, name, limit) for name, limit in MEMBER_LIMITS.items()}
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
             raise ModelError(f"{path} is not a whole Keras model ({error}); save the model again") from None
-
-
-def _read_legacy(contents: hdf5.Contents) -> Archive:
-    config = contents.texts.get(("", "model_config"))
-    if not config:
-        raise ModelError("the file holds weights but no model; write it with model.save(), not save_weights()")
-    (version,) = contents.texts.get(("", "keras_version"), ["2"])
-    return Archive(json.loads(config[0]), _major(version), contents, is_legacy=True)
-
-
-def _read_members(member: Callable[[str, int], bytes]) -> Archive:
-    config, metadata = (json.loads(member(name, JSON_BYTES)) for name in (CONFIG, METADATA))
-    weights = hdf5.read(member(WEIGHTS, limits.UNPACKED_BYTES))
-    return Archive(config, _major(metadata["keras_version"]), weights, is_legacy=False)
 
 
 def _read_file(path: Path, limit: int) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from tinycc.compiler.builder import Builder
@@ -15,9 +16,10 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
 from tinycc.errors import ModelError, TinyccError, ToolError
 from tinycc.frontends.importing import ImportOptions
-from tinycc.frontends.keras.archive import Archive
+from tinycc.frontends.keras.archive import Archive, repack
 from tinycc.frontends.keras.importer import RULES
 from tinycc.frontends.keras.layers.optimization import HELPER_CLASSES
+from tinycc.frontends.keras.parsing import OPERATOR_LAYERS
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 OPSET = 17
 DATA_CLASSES = (
     *("__tuple__", "__keras_tensor__", "__numpy__", "__tensor__", "__slice__", "__ellipsis__", "TensorShape"),
-    *("DTypePolicy", "FloatDTypePolicy", "Policy", "TFOpLambda", "SlicingOpLambda"),
+    *("DTypePolicy", "FloatDTypePolicy", "Policy"),
 )
 
 
@@ -42,6 +44,7 @@ def keras_version(model: object) -> int:
 def quietly() -> Iterator[None]:
     """Without TensorFlow's advice and progress messages."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
@@ -78,6 +81,7 @@ def load_model(path: Path, saved: Archive, options: ImportOptions) -> Any:
         keras = _package("keras" if saved.version == 3 else "tf_keras")
         if not options.trust_model:
             _require_plain({key: item for key, item in saved.config.items() if key != "compile_config"}, keras)
+            path = repack(path, Path(scopes.enter_context(TemporaryDirectory())))
         if saved.version == 2 and find_spec("tensorflow_model_optimization"):
             toolkit = import_module("tensorflow_model_optimization")
             scopes.enter_context(toolkit.quantization.keras.quantize_scope())
@@ -100,6 +104,8 @@ def _is_plain(entry: dict[str, Any], keras: Any) -> bool:
     name, module = entry["class_name"], entry.get("module") or "keras"
     if module.partition(".")[0] not in ("keras", "tf_keras") or entry.get("registered_name") not in (None, name):
         return False
+    if name in OPERATOR_LAYERS:
+        return f"tf.{entry['config']['function']}" in RULES
     helpers = keras.initializers, keras.regularizers, keras.constraints
     is_helper = any(isinstance(getattr(helper, name, None), type) for helper in helpers)
     return is_helper or name in (*RULES, *DATA_CLASSES, *HELPER_CLASSES) or f"ops.{name}" in RULES

@@ -23,7 +23,7 @@ from tinycc.frontends.keras.model import Config, Layer, Port, Reference, as_list
 from tinycc.frontends.keras.parsing import MODELS, Parser, decode
 
 WAY_OUT = (
-    "Replace them with layers listed in docs/operators.md. Or, if you trust the model's source, pass --trust-model "
+    "Use only layers listed in docs/operators.md. Or, if you trust the model's source, pass --trust-model "
     "to convert it with TensorFlow, which can run code from it."
 )
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, StopIteration, TypeError, ValueError)
@@ -81,7 +81,7 @@ class Importer:
         self._calls = 0
 
     def graph(self, archive: Archive, options: ImportOptions) -> Graph:
-        model = Parser(archive.version).layer(decode(archive.config))
+        model = Parser(archive.version, RULES).layer(decode(archive.config))
         for layer in model.walk():
             if layer.kind in RULES:
                 self._understood(layer, layer.config)
@@ -109,7 +109,10 @@ class Importer:
         outer_name, builder.layer_name = builder.layer_name, layer.name
         try:
             with refusing_damage(), np.errstate(all="ignore"):
-                return RULES[layer.kind](call, *args, **self._understood(layer, layer.config | kwargs))
+                rule = RULES[layer.kind]
+                if "forwarded" in _parameters(rule):
+                    return rule(call, *args, **self._understood(layer, layer.config), **kwargs)
+                return rule(call, *args, **self._understood(layer, layer.config | kwargs))
         except _LayerError:
             raise
         except ModelError as error:

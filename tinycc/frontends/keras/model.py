@@ -58,7 +58,8 @@ class Layer:
     weights: dict[str, Array] = field(default_factory=dict)
 
     def child(self, attribute: str) -> "Layer":
-        (child,) = as_list(self.children[attribute])
+        child = self.children[attribute]
+        assert isinstance(child, Layer)
         return child
 
     def sublayers(self) -> list["Layer"]:

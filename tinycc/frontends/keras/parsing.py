@@ -1,5 +1,6 @@
 """Turns Keras's JSON into a tree of layers. Nothing that the JSON names is ever imported or called."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from tinycc.frontends.keras.model import Config, Layer, Port, Reference
 
 OWN_PACKAGES = ("keras", "tf_keras", "tensorflow", "tensorflow_model_optimization")
 MODELS = ("Functional", "Model", "Sequential")
+OPERATOR_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 SINGLE_CHILDREN = ("layer", "cell")
 RECURRENT_LAYERS = ("LSTM", "GRU", "SimpleRNN")
 CELL_KEYS = ("units", "activation", "recurrent_activation", "use_bias", "reset_after")
 PROJECTIONS = ("query_dense", "key_dense", "value_dense", "output_dense")
 ACTIVATION_WRAPPERS = ("function", "QuantizeAwareActivation")
-CUSTOM = "custom class "
 
 
 def decode(item: Any) -> Any:
@@ -46,8 +47,9 @@ def is_builtin(entry: Config) -> bool:
 
 
 class Parser:
-    def __init__(self, version: int) -> None:
+    def __init__(self, version: int, known: Container[str]) -> None:
         self.version = version
+        self._known = known
         self._shared: dict[Any, Layer] = {}
 
     def layer(self, entry: Config, depth: int = 0) -> Layer:
@@ -55,12 +57,14 @@ class Parser:
         identity = entry.get("shared_object_id")
         if identity in self._shared:
             return self._shared[identity]
-        config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
+        config: Config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
         kind = self._kind(entry, config)
-        layer = Layer(kind, str(config.pop("name", kind)), config, self.version, config.pop("trainable", True))
+        layer = Layer(
+            kind, str(config.pop("name", entry["class_name"])), config, self.version, config.pop("trainable", True)
+        )
         if kind in MODELS:
             self._add_network(layer, entry, depth + 1)
-        elif not kind.startswith(CUSTOM):
+        elif kind in self._known:
             self._add_children(layer, depth + 1)
             variables.declare(layer)
         if identity is not None:
@@ -71,12 +75,14 @@ class Parser:
         """The class's name; for an operator layer, its function's."""
         kind = str(entry["class_name"])
         if not is_builtin(entry) or (kind in MODELS and "layers" not in config):
-            return CUSTOM + kind
-        if kind in ("TFOpLambda", "SlicingOpLambda"):
+            return f"custom class {kind}"
+        if kind in OPERATOR_LAYERS:
+            config.pop("dtype", None)  # The layer's own, which would pass for its function's argument.
             return f"tf.{config.pop('function')}"
         if kind == "TensorFlowOpLayer":
             return f"tf.raw_ops.{config['node_def']['op']}"
-        is_operation = self.version == 3 and "trainable" not in config and kind != "InputLayer"
+        # Operations share names with layers, as Add does, but have nothing to train.
+        is_operation = self.version == 3 and "trainable" not in config and f"ops.{kind}" in self._known
         return f"ops.{kind}" if is_operation else kind
 
     def _add_network(self, model: Layer, entry: Config, depth: int) -> None:
@@ -108,9 +114,9 @@ class Parser:
         for key in SINGLE_CHILDREN:
             if key in config:
                 children[key] = self.layer(config.pop(key), depth)
-        match config.get("activation"):
-            case {"class_name": kind} as entry if kind not in ACTIVATION_WRAPPERS:
-                config["activation"] = children["activation"] = self.layer(entry, depth)
+        activation = config.get("activation")
+        if isinstance(activation, dict) and activation["class_name"] not in ACTIVATION_WRAPPERS:
+            config["activation"] = children["activation"] = self.layer(activation, depth)
 
     def _part(self, owner: Layer, kind: str, settings: Config, depth: int) -> Layer:
         """A layer that Keras builds inside another, and does not describe."""

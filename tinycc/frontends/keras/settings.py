@@ -17,14 +17,15 @@ HARMLESS = frozenset([*f"{_FOR_TRAINING} {_FOR_SPEED} {_FOR_MASKS} {_DESCRIPTIVE
 OFF_BY_DEFAULT = frozenset(
     {
         *("training", "mask", "query_mask", "value_mask", "key_mask", "attention_mask", "mask_zero", "constants"),
-        *("sparse", "ragged", "quantization_config", "lora_rank", "renorm", "rms_scaling", "use_gate"),
+        *("sparse", "ragged", "quantization_config", "lora_rank", "rms_scaling", "use_gate"),
         *("sliding_window", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "preserve_aspect_ratio"),
-        *("initial", "output_type", "var", "optimize"),
+        *("initial", "output_type", "var", "optimize", "conjugate", "validate_indices", "num", "squeeze_dims", "dim"),
+        *("adjoint_a", "adjoint_b", "a_is_sparse", "b_is_sparse", "grad_a", "grad_b", "dtype_hint"),
     }
 )
 """Features that are refused only when they are switched on."""
 
-DEFAULTS = {"groups": 1, "fill_mode": "constant", "fill_value": 0.0}
+DEFAULTS = {"groups": 1, "batch_dims": 0, "fill_mode": "constant", "fill_value": 0.0}
 FLOAT_POLICIES = (None, "float16", "bfloat16", "float32", "float64", "mixed_float16", "mixed_bfloat16")
 
 TRAINING_ONLY_LAYERS = (
@@ -48,7 +49,7 @@ def is_harmless(layer: Layer, key: str, value: Any) -> bool:
         return all(leaf is None or leaf is False for leaf in flatten(value))
     if key == "dtype":
         policy = value["config"].get("name") if isinstance(value, dict) else value
-        return layer.kind == "InputLayer" or policy in FLOAT_POLICIES
+        return layer.kind in ("InputLayer", "Embedding") or policy in FLOAT_POLICIES
     is_default = key in DEFAULTS and value == DEFAULTS[key]
     return is_default or key in HARMLESS or key.endswith(TRAINING_SUFFIXES) or layer.kind in TRAINING_ONLY_LAYERS
 

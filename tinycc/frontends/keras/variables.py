@@ -30,7 +30,8 @@ _OWNERS = {
 }
 VARIABLES = {kind: names for names, kinds in _OWNERS.items() for kind in kinds}
 SWITCHES = {"bias": "use_bias", "gamma": "scale", "beta": "center", "scale": "use_scale"}
-STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count")
+RENORM_STATISTICS = ("moving_stddev", "renorm_mean", "renorm_stddev")
+STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count", *RENORM_STATISTICS)
 PRUNED = ("kernel", "recurrent_kernel", "pointwise_kernel", "embeddings")
 QUANTIZE_WRAPPERS = ("QuantizeWrapper", "QuantizeWrapperV2")
 OPTIMIZATION_LAYERS = ("PruneLowMagnitude", "QuantizeLayer", *QUANTIZE_WRAPPERS)
@@ -49,9 +50,8 @@ def declare(layer: Layer) -> None:
         names.remove("concat_score_weight")
     elif layer.kind == "Normalization" and config.get("mean") is not None:
         names = []
-    elif config.get("stateful") and layer.version == 3:
-        cells = [cell.kind for cell in layer.walk() if cell.kind.endswith("Cell")]
-        names = [f"state_{index}" for index in range(len(cells) + cells.count("LSTMCell"))]
+    elif layer.kind == "BatchNormalization" and config.pop("renorm", False):
+        names += RENORM_STATISTICS
     elif layer.kind == "PruneLowMagnitude":
         names = [f"{role}_{index}" for index in range(len(pruned(layer))) for role in ("mask", "threshold")] + ["step"]
     elif layer.kind == "QuantizeLayer":
@@ -140,8 +140,11 @@ def bind_by_path(model: Layer, contents: Contents) -> None:
 def _bind_group(layer: Layer, group: Group, bound: set[Layer]) -> None:
     bound.add(layer)
     if layer.kind in QUANTIZE_WRAPPERS:
-        return _bind_quantize_wrapper(layer, group)
-    _assign([(layer, name) for name in layer.variables], _own_arrays(group), layer)
+        _bind_quantize_wrapper(layer, group)
+        return
+    # A pruning wrapper lists its layer's weights again, before its own.
+    repeated = len(pruned(layer)) if layer.kind == "PruneLowMagnitude" else 0
+    _assign([(layer, name) for name in layer.variables], _own_arrays(group)[repeated:], layer)
     for attribute, children in layer.children.items():
         if isinstance(children, Layer):
             if children not in bound:
@@ -152,7 +155,6 @@ def _bind_group(layer: Layer, group: Group, bound: set[Layer]) -> None:
             if any(owner.variables and owner not in bound for owner in child.walk()):
                 _bind_group(child, (by_class[child.kind.lower()] or [{}]).pop(), bound)
         require(not any(by_class.values()), f"{layer.name!r} has weights that no layer uses; save the model again")
-    return None
 
 
 def _bind_quantize_wrapper(wrapper: Layer, group: Group) -> None:

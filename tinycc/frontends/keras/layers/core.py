@@ -54,7 +54,8 @@ def _average(call: Call, inputs: list[Any]) -> Value:
 
 
 def _dot(call: Call, inputs: list[Value], axes: Integers, normalize: bool = False) -> Value:
-    builder, matrices, outer = call.builder, [], []
+    builder, matrices = call.builder, []
+    outer: list[int] = []
     for x, axis in zip(inputs, integers(axes, 2), strict=True):
         require(shapes.normalize_axis(axis, x.type.rank) > 0, "it cannot sum over the batch")
         x = shapes.move_axis(builder, x, axis, -1)

@@ -32,13 +32,14 @@ def operands(call: Call, *items: Any, real: bool = False) -> list[Value]:
     ]
 
 
-def _elementwise(function: str) -> Rule:
-    def lower(call: Call, *items: Any) -> Value:
-        return call.apply(function, *operands(call, *items, real=not FUNCTIONS[function].integers))
+def _apply(function: str, call: Call, *items: Any) -> Value:
+    return call.apply(function, *operands(call, *items, real=not FUNCTIONS[function].integers))
 
+
+def _elementwise(function: str) -> Rule:
     if FUNCTIONS[function].arity == 1:
-        return lambda call, x: lower(call, x)
-    return lambda call, x, y: lower(call, x, y)
+        return lambda call, x: _apply(function, call, x)
+    return lambda call, x, y: _apply(function, call, x, y)
 
 
 def _graph_node(function: str, call: Call, inputs: Any, node_def: Config, constants: Config) -> Value:
@@ -46,8 +47,7 @@ def _graph_node(function: str, call: Call, inputs: Any, node_def: Config, consta
     items = list(as_list(inputs))
     for position in sorted(constants, key=int):
         items.insert(int(position), constants[position])
-    result: Any = _elementwise(function)(call, *items)
-    return result
+    return _apply(function, call, *items)
 
 
 def _clip(call: Call, x: Value, x_min: Any, x_max: Any) -> Value:
@@ -178,18 +178,18 @@ def _shape(call: Call, x: Value, out_type: str | None = None) -> Value:
 
 # Names are Keras 3's classes (ops.), TensorFlow's functions (tf.) and TensorFlow's graph nodes (tf.raw_ops.).
 _ELEMENTWISE = {
-    "add": "ops.Add tf.__operators__.add tf.math.add tf.raw_ops.Add tf.raw_ops.AddV2",
+    "add": "ops.Add tf.__operators__.add tf.math.add tf.raw_ops.AddV2",
     "sub": "ops.Subtract tf.math.subtract tf.raw_ops.Sub",
     "mul": "ops.Multiply tf.math.multiply tf.raw_ops.Mul",
     "div": "ops.Divide ops.TrueDivide tf.math.truediv tf.math.divide tf.raw_ops.RealDiv",
     "pow": "ops.Power tf.math.pow",
-    "floor_div": "ops.FloorDivide tf.math.floordiv tf.compat.v1.floor_div",
+    "floor_div": "ops.FloorDivide tf.compat.v1.floor_div",
     "floor_mod": "ops.Mod tf.math.floormod",
     "maximum": "ops.Maximum tf.math.maximum tf.raw_ops.Maximum",
     "minimum": "ops.Minimum tf.math.minimum tf.raw_ops.Minimum",
     "squared_difference": "tf.math.squared_difference",
-    "equal": "ops.Equal tf.math.equal tf.__operators__.eq",
-    "not_equal": "ops.NotEqual tf.math.not_equal tf.__operators__.ne",
+    "equal": "ops.Equal tf.math.equal",
+    "not_equal": "ops.NotEqual tf.math.not_equal",
     "less": "ops.Less tf.math.less",
     "less_equal": "ops.LessEqual tf.math.less_equal",
     "greater": "ops.Greater tf.math.greater",
@@ -243,19 +243,17 @@ _OTHERS: dict[str, Rule] = {
     "ops.Stack tf.stack": _stack,
     "ops.Split tf.split": _split,
     "ops.Unstack tf.unstack": _unstack,
-    "ops.Transpose tf.compat.v1.transpose tf.transpose": _transpose,
+    "ops.Transpose tf.compat.v1.transpose": _transpose,
     "ops.Swapaxes": _swap_axes,
     "ops.GetItem tf.__operators__.getitem": _get_item,
     "ops.Flip tf.reverse": _flip,
-    "ops.Take tf.compat.v1.gather tf.gather": _take,
+    "ops.Take tf.compat.v1.gather": _take,
     "ops.Tile tf.tile": _tile,
-    "ops.Pad tf.compat.v1.pad tf.pad": _pad,
-    "tf.compat.v1.shape tf.shape": _shape,
+    "ops.Pad tf.compat.v1.pad": _pad,
+    "tf.compat.v1.shape": _shape,
     "ops.Reshape tf.reshape": lambda call, x, shape: shapes.reshape(call.builder, x, integers(shape)),
     "ops.ExpandDims tf.expand_dims": lambda call, x, axis: shapes.expand_dims(call.builder, x, *integers(axis)),
-    "ops.Squeeze tf.compat.v1.squeeze tf.squeeze": lambda call, x, axis=None: shapes.squeeze(
-        call.builder, x, _axes(axis)
-    ),
+    "ops.Squeeze tf.compat.v1.squeeze": lambda call, x, axis=None: shapes.squeeze(call.builder, x, _axes(axis)),
     "ops.Repeat tf.repeat": lambda call, x, repeats, axis: shapes.repeat(call.builder, x, axis, integer(repeats)),
     "ops.BroadcastTo tf.broadcast_to": lambda call, x, shape: shapes.broadcast(call.builder, x, integers(shape)),
 }

@@ -73,7 +73,7 @@ def _quantize_layer(call: Call, x: Value, quantizer: Config | None) -> Value:
     return _Grid.learned(call, "output", settings["num_bits"], settings["narrow_range"]).round_trip(call, x)
 
 
-def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config) -> Any:
+def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config, **forwarded: Any) -> Any:
     scheme, settings, inner = quantize_config["class_name"], quantize_config["config"], call.layer.child("layer")
     call.expect(scheme in SCHEMES, f"the custom scheme {scheme}")
     weights, activations = settings.get("weight_attrs", []), settings.get("activation_attrs", [])
@@ -89,8 +89,8 @@ def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config) -> Any:
     quantizers = {name: _Grid.learned(call, name, bits, narrow=True).constant for name in weights}
     inner_call = replace(call, layer=inner, quantizers=quantizers)
     if not activations:
-        return rounded("output", inner_call.run(inputs))
-    y = rounded("pre_activation", inner_call.run(inputs, activation=None))
+        return rounded("output", inner_call.run(inputs, **forwarded))
+    y = rounded("pre_activation", inner_call.run(inputs, activation=None, **forwarded))
     match variables.wrapped_activation(call.layer):
         case {"class_name": "NoOpActivation"}:
             pass
@@ -99,15 +99,18 @@ def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config) -> Any:
     return rounded("output", rounded("post_activation", y))
 
 
-def _prune(call: Call, inputs: Any, pruning_schedule: Config, block_size: list[int], block_pooling_type: str) -> Any:
+def _prune(
+    call: Call, inputs: Any, pruning_schedule: Config, block_size: list[int], block_pooling_type: str, **forwarded: Any
+) -> Any:
     """Only the masks matter: the settings say how training chose them."""
     for index, (layer, name) in enumerate(variables.pruned(call.layer)):
         layer.weights[name] = layer.weights[name] * call.weight(f"mask_{index}", *layer.weights[name].shape)
-    return call.on(call.layer.child("layer")).run(inputs)
+    return call.on(call.layer.child("layer")).run(inputs, **forwarded)
 
 
 LAYERS: dict[str, Rule] = {
     "QuantizeLayer": _quantize_layer,
-    **dict.fromkeys(variables.QUANTIZE_WRAPPERS, _quantize_wrapper),
+    "QuantizeWrapper": _quantize_wrapper,
+    "QuantizeWrapperV2": _quantize_wrapper,
     "PruneLowMagnitude": _prune,
 }

@@ -1,0 +1,138 @@
+"""What cannot be compiled, and damaged files, give one clear error."""
+
+import contextlib
+import io
+import random
+import zipfile
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+
+from tests.keras import test_layers
+from tests.keras.files import (
+    Saved,
+    dense,
+    functional,
+    h5_bytes,
+    keras_bytes,
+    layer,
+    load,
+    normal,
+    sequential,
+    weights_bytes,
+)
+from tests.keras.mutations import damaged_bytes, damaged_json
+from tinycc import frontends
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.errors import ModelError
+from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.keras import archive, to_onnx
+
+DENSE = dense(normal(4, 2), normal(2))
+MODEL = sequential((4,), DENSE)
+
+
+def test_all_unsupported_layers_are_listed_at_once(path):
+    layers = layer("Masking"), layer("Conv3D"), layer("Embedding", mask_zero=True), layer("Flatten", novel=1)
+    with pytest.raises(ModelError, match=r"(?s)Masking.*Conv3D.*mask_zero=True.*Flatten with novel=1.*--trust-model"):
+        load(path, sequential((4,), *layers))
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (layer("Activation", activation="mine"), "the activation 'mine'"),
+        (dense(normal(4, 2), normal(2), dtype="int8_from_float32"), "dtype='int8_from_float32'"),
+        (Saved(DENSE.entry | {"module": "mine"}, DENSE.weights), "custom class Dense"),
+        (dense(normal(3, 2), normal(2)), r"'dense' \(Dense\): its kernel has the shape \[3, 2\], not \[4, 2\]"),
+        (Saved(DENSE.entry), "has 0 saved weights"),
+        (layer("RepeatVector", n=10**9), "past tinycc's limit"),
+    ],
+)
+def test_refused_layer(path, saved, message):
+    with pytest.raises(ModelError, match=message):
+        load(path, sequential((4,), saved))
+
+
+def test_layer_forced_into_training_is_refused(tmp_path, in_process):
+    model = functional((4,), ["dropout", 0, 0], (layer("Dropout", rate=0.5), [[["x", 0, 0, {"training": True}]]]))
+    with pytest.raises(ModelError, match="Dropout with training=True"):
+        load(tmp_path / "model.h5", model)
+
+
+def test_code_needs_trust(path):
+    with pytest.raises(ModelError, match=r"(?s)Lambda.*--trust-model"):
+        load(path, sequential((4,), layer("Lambda", function=["", None, None])))
+    with pytest.raises(ModelError, match="--trust-model"):
+        to_onnx(path, ImportOptions())
+
+
+def test_saved_model_needs_trust(tmp_path):
+    (tmp_path / "saved_model.pb").touch()
+    with pytest.raises(ModelError, match=r"SavedModel.*--trust-model"):
+        frontends.load(tmp_path)
+
+
+def test_other_objects_are_not_models():
+    with pytest.raises(ModelError, match="a dict is not a model"):
+        frontends.load({})
+
+
+def test_weights_alone_are_not_a_model(tmp_path):
+    with pytest.raises(ModelError, match="not save_weights"):
+        load(tmp_path / "model.h5", weights_bytes(MODEL.weights))
+
+
+@pytest.mark.parametrize("way", ["link", "storage", "size"])
+def test_data_that_is_not_in_the_file_is_not_read(tmp_path, way):
+    other, data = tmp_path / "other.h5", io.BytesIO()
+    other.write_bytes(weights_bytes({"kernel": normal(4, 2)}))
+    with h5py.File(data, "w") as file:
+        file["layers/dense/vars/1"], name = normal(2), "layers/dense/vars/0"
+        if way == "link":
+            file[name] = h5py.ExternalLink(other, "kernel")
+        elif way == "storage":
+            file.create_dataset(name, (4, 2), "f", external=[(other, 0, 32)])
+        else:
+            file.create_dataset(name, (10**6, 10**6), "f", chunks=True)
+    with pytest.raises(ModelError, match="limit" if way == "size" else "does not follow"):
+        load(tmp_path / "model.keras", keras_bytes(MODEL, data.getvalue()))
+
+
+def test_zip_bomb_is_not_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.keras", "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr("config.json", bytes(archive.JSON_BYTES + 1))
+    with pytest.raises(ModelError, match="unpacked size"):
+        frontends.load(tmp_path / "model.keras")
+
+
+def runs_or_is_refused(path, model):
+    with contextlib.suppress(ModelError):
+        graph = load(path, model)
+        outputs = Interpreter(graph).run([np.ones(x.type.shape, x.type.dtype.numpy) for x in graph.inputs])
+        assert [y.shape for y in outputs] == [y.type.shape for y in graph.outputs]
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("model.keras", test_layers.separable_classifier()),
+        ("model.keras", sequential((3, 4), test_layers.bidirectional_gru())),
+        ("model.keras", test_layers.keras3_operators()),
+        ("model.h5", test_layers.keras2_operators()),
+        ("model.h5", test_layers.quantization_aware_dense()),
+    ],
+)
+def test_damaged_json(tmp_path, in_process, name, model):
+    seeded = random.Random(0)
+    for _ in range(100):
+        runs_or_is_refused(tmp_path / name, replace(model, entry=damaged_json(model.entry, seeded)))
+
+
+def test_damaged_bytes(tmp_path):
+    seeded = random.Random(0)
+    for _ in range(8):
+        runs_or_is_refused(tmp_path / "model.h5", damaged_bytes(h5_bytes(MODEL), seeded))
+        runs_or_is_refused(tmp_path / "model.keras", damaged_bytes(keras_bytes(MODEL), seeded))
