@@ -57,9 +57,8 @@ class Weighted(Operator):
         """What turns each channel's integer sum into output steps."""
         x, weights, _ = signature.inputs
         assert weights.quant
-        if weights.quant.axis is None:
-            return Multiplier.of(np.full(weights.shape[0], _single_scale_factor(x, weights, signature.output)))
-        return Multiplier.of(x.scale * np.array(weights.quant.scales) / signature.output.scale)
+        scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
+        return Multiplier.of(x.scale * scales / signature.output.scale)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         x, weights, bias = operands
@@ -164,7 +163,7 @@ class MatMul(Operator):
         require(types in supported, f"it cannot compute {signature}")
 
     def multiplier(self, signature: Signature) -> Multiplier:
-        return Multiplier.of(_single_scale_factor(signature.inputs[0], signature.inputs[1], signature.output))
+        return Multiplier.of(signature.inputs[0].scale * signature.inputs[1].scale / signature.output.scale)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         output = signature.output
@@ -177,8 +176,3 @@ class MatMul(Operator):
 
     def macs(self, signature: Signature) -> int:
         return signature.output.size * signature.input.shape[-1]
-
-
-def _single_scale_factor(a: TensorType, b: TensorType, output: TensorType) -> float:
-    # TFLM multiplies these two scales in float32, though it uses float64 for a scale per channel.
-    return float(np.float32(a.scale) * np.float32(b.scale)) / output.scale

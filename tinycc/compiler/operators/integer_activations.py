@@ -39,7 +39,7 @@ def _argument(x: Array, scale: float) -> tuple[Array, Array]:
 
 
 def hard_swish8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:
-    fine_scale, x = np.float32(scale) / 128, x * 128
+    fine_scale, x = scale / 128, x * 128
 
     def times(x: Array, multiplier: Multiplier) -> Array:
         return np.asarray((x * min((multiplier.mantissa + (1 << 15)) >> 16, 32767) + (1 << 14)) >> 15)
@@ -47,12 +47,12 @@ def hard_swish8(x: Array, scale: float, output_scale: float, alpha: float) -> Ar
     def shift_left(x: Array, bits: int) -> Array:
         return np.asarray(np.clip(x << min(bits, 16), -32768, 32767))
 
-    to_ramp = Multiplier.of(float(fine_scale / np.float32(3 / 32768)))
+    to_ramp = Multiplier.of(fine_scale / (3 / 32768))
     if to_ramp.shift > 0:
         ramp = shift_left(times(shift_left(x, to_ramp.shift - 1), to_ramp), 1)
     else:
         ramp = rounding_shift(times(x, to_ramp), -to_ramp.shift)
-    to_output = Multiplier.of(float(fine_scale / np.float32(output_scale)))
+    to_output = Multiplier.of(fine_scale / output_scale)
     product = ((ramp + (1 << 15)) >> 1) * times(x, to_output)
     return rounding_shift(np.sign(product) * (np.abs(product) >> 15), -to_output.shift)
 
@@ -60,7 +60,7 @@ def hard_swish8(x: Array, scale: float, output_scale: float, alpha: float) -> Ar
 def rsqrt8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:
     mantissa, exponent = fixed_math.inverse_square_root(NUMPY, x)
     roots = rescale(np.ones_like(x), Multiplier(mantissa, 20 - exponent))
-    factor = Multiplier.of(1 / float(np.sqrt(np.float32(scale)) * np.float32(output_scale)))
+    factor = Multiplier.of(1 / (math.sqrt(scale) * output_scale))
     return np.where(x > 0, rescale(roots, Multiplier(factor.mantissa, factor.shift - 20)), 256)
 
 

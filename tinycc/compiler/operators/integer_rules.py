@@ -2,7 +2,6 @@
 
 A rule takes stored integers, widened, and returns the stored result before it is clamped. It is written against
 `xp`, so the back end traces it into C. Functions with no rule are computed in float between the two scales.
-TFLM derives some factors in float32 and others in float64, and each rule does as it does.
 """
 
 import math
@@ -20,15 +19,14 @@ from tinycc.compiler.types import Array, DType, TensorType
 
 Rule = Callable[[Namespace, Sequence[Tensor], Signature, float], Tensor]
 Condition = Callable[[Signature], object]
-Single = np.float32
 
 
 def _centred(operands: Sequence[Tensor], signature: Signature) -> list[Tensor]:
     return [x - type.zero_point for x, type in zip(operands, signature.inputs, strict=True)]
 
 
-def _scaled(xp: Namespace, x: Tensor, factor: float | Single) -> Tensor:
-    return x if factor == 1 else xp.rescale(x, Multiplier.of(float(factor)))
+def _scaled(xp: Namespace, x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else xp.rescale(x, Multiplier.of(factor))
 
 
 def _convert(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
@@ -38,11 +36,11 @@ def _convert(xp: Namespace, operands: Sequence[Tensor], signature: Signature, al
 
 def _abs(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
     (x,), output = _centred(operands, signature), signature.output
-    return _scaled(xp, xp.abs(x), Single(signature.input.scale) / output.scale) + output.zero_point
+    return _scaled(xp, xp.abs(x), signature.input.scale / output.scale) + output.zero_point
 
 
 def _leaky_relu(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
-    (x,), output, scale = _centred(operands, signature), signature.output, Single(signature.input.scale)
+    (x,), output, scale = _centred(operands, signature), signature.output, signature.input.scale
     below = _scaled(xp, x, scale * abs(alpha) / output.scale)
     return xp.where(x < 0, -below if alpha < 0 else below, _scaled(xp, x, scale / output.scale)) + output.zero_point
 
@@ -53,23 +51,23 @@ def _prelu(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alph
 
 
 def _on_common_scale(
-    xp: Namespace, operands: Sequence[Tensor], signature: Signature, headroom: int, precision: type = float
+    xp: Namespace, operands: Sequence[Tensor], signature: Signature, headroom: int
 ) -> tuple[list[Tensor], float]:
     """Both operands in one fine unit, and that unit."""
     common = 2 * max(type.scale for type in signature.inputs)
     pairs = zip(_centred(operands, signature), signature.inputs, strict=True)
-    scaled = [_scaled(xp, x * (1 << headroom), precision(type.scale) / common) for x, type in pairs]
+    scaled = [_scaled(xp, x * (1 << headroom), type.scale / common) for x, type in pairs]
     return scaled, common / (1 << headroom)
 
 
-def _sum(combine: Callable[[Tensor, Tensor], Tensor], precision: type) -> Rule:
+def _sum(combine: Callable[[Tensor, Tensor], Tensor]) -> Rule:
     def rule(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
         output = signature.output
         if {type.scale for type in signature.inputs} == {output.scale}:
             return combine(*_centred(operands, signature)) + output.zero_point
         headroom = 20 if _all_bytes(signature) else 15
-        (a, b), unit = _on_common_scale(xp, operands, signature, headroom, precision)
-        return _scaled(xp, combine(a, b), precision(unit) / output.scale) + output.zero_point
+        (a, b), unit = _on_common_scale(xp, operands, signature, headroom)
+        return _scaled(xp, combine(a, b), unit / output.scale) + output.zero_point
 
     return rule
 
@@ -86,7 +84,7 @@ def _mul(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha:
 
 def _quotient_factor(signature: Signature) -> float:
     a, b = signature.inputs
-    return float(Single(a.scale) / (Single(b.scale) * signature.output.scale))
+    return a.scale / (b.scale * signature.output.scale)
 
 
 def _div(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
@@ -138,6 +136,10 @@ def _interpolated(activation: Callable[[Namespace, Tensor, float], Tensor]) -> R
     return lambda xp, operands, signature, alpha: activation(xp, operands[0], signature.input.scale)
 
 
+def _always(signature: Signature) -> bool:
+    return True
+
+
 def _all_bytes(signature: Signature) -> bool:
     return all(type.dtype.itemsize == 1 for type in (*signature.inputs, signature.output))
 
@@ -180,14 +182,14 @@ def _comparable(signature: Signature) -> bool:
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 _RULES: dict[str, list[tuple[Condition, Rule]]] = {
-    "convert": [(lambda signature: True, _convert)],
+    "convert": [(_always, _convert)],
     "abs": [(_narrow, _abs)],
     "leaky_relu": [(_narrow, _leaky_relu)],
     "prelu": [(_narrow, _prelu)],
-    "add": [(_narrow, _sum(lambda a, b: a + b, float))],
-    "sub": [(_narrow, _sum(lambda a, b: a - b, Single))],
+    "add": [(_narrow, _sum(lambda a, b: a + b))],
+    "sub": [(_narrow, _sum(lambda a, b: a - b))],
     "squared_difference": [(_narrow, _squared_difference)],
-    "mul": [(_narrow, _mul)],
+    "mul": [(_always, _mul)],
     "div": [(lambda signature: _int8(signature) and _quotient_factor(signature) < 2**22, _div)],
     "div_sqrt": [(_normalizes, _div_sqrt)],
     "minimum": [(_alike, _on_stored("minimum"))],

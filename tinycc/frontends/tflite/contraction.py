@@ -1,6 +1,5 @@
 """Convolutions, dense layers and matrix products."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -53,29 +52,24 @@ def bias_of(layer: Layer, index: int, x: Value, weights: Value) -> Value:
     return layer.session.once(("bias", bias, x.type.dtype), plain)
 
 
-def _filters(layer: Layer, x: Value) -> Value:
+def _filters(layer: Layer) -> Value:
     """A convolution's weights, with the output channel first."""
     weights = weights_of(layer, 1, 4)
-    if layer.operator.kind == "DEPTHWISE_CONV_2D":
-        require(weights.type.shape[0] == 1, f"{weights.type} is not the shape of depthwise weights")
-        weights = layer.fold(Transpose((3, 1, 2, 0)), weights)
-    quant, channels = weights.type.quant, weights.type.shape[0]
-    if x.type.dtype.is_float or not quant or quant.axis is not None:
+    if layer.operator.kind != "DEPTHWISE_CONV_2D":
         return weights
-    # TFLM derives a convolution's multipliers as if it had a scale per channel, even when it has just one.
-    spread = replace(quant, scales=quant.scales * channels, zero_points=quant.zero_points * channels, axis=0)
-    return layer.session.once(("per channel", weights), lambda: Value.constant(weights.array, weights.name, spread))
+    require(weights.type.shape[0] == 1, f"{weights.type} is not the shape of depthwise weights")
+    return layer.fold(Transpose((3, 1, 2, 0)), weights)
 
 
 def window_of(layer: Layer) -> Window:
     x = layer.input()
     dilations = (layer.option("dilation_h_factor"), layer.option("dilation_w_factor"))
-    size = _filters(layer, x).type.shape[1:3]
+    size = _filters(layer).type.shape[1:3]
     return windows.make_window(x.type.shape[1:-1], size, strides_of(layer), dilations, padding_of(layer))
 
 
 def convolve(layer: Layer, x: Value, window: Window) -> Value:
-    weights = _filters(layer, x)
+    weights = _filters(layer)
     return layer.apply(Conv(layer.clamp(), window), x, weights, bias_of(layer, 2, x, weights))
 
 
@@ -86,7 +80,7 @@ def _convolution(layer: Layer) -> Value:
 def _transposed(layer: Layer) -> Value:
     x, shape, strides = layer.input(2), layer.ints(0, 4), strides_of(layer)
     require(x.type.rank == 4, "its input must have 4 dimensions")
-    weights, crops = _filters(layer, x), []
+    weights, crops = _filters(layer), []
     for length, wanted, size, stride in zip(
         x.type.shape[1:3], shape[1:3], weights.type.shape[1:3], strides, strict=True
     ):
@@ -102,7 +96,7 @@ def _mediapipe_transposed(layer: Layer) -> Value:
     require(x.type.rank == 4 and options.size == 12, "its input or its options are not MediaPipe's")
     padding, across, down = options.view("<i4").tolist()
     require(padding in (MEDIAPIPE_SAME, MEDIAPIPE_VALID), "its padding is neither SAME nor VALID")
-    weights, strides = _filters(layer, x), (down, across)
+    weights, strides = _filters(layer), (down, across)
     axes = zip(x.type.shape[1:3], weights.type.shape[1:3], strides, strict=True)
     crops = [windows.same_pads(*axis) for axis in axes] if padding == MEDIAPIPE_SAME else None
     return windows.transposed_conv(layer.builder, x, weights, bias_of(layer, 2, x, weights), strides, None, crops)

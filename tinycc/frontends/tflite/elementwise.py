@@ -37,13 +37,7 @@ def _on_stored(name: str) -> Lowering:
 
 
 def _relu(clamp: Clamp) -> Lowering:
-    def lowering(layer: Layer) -> Value:
-        if layer.input().type.same_elements(layer.result):
-            return layer.apply(Elementwise("convert", clamp=clamp), layer.input())
-        # A ReLU changes scale by the same factor as a leaky one, whose last bits differ from QUANTIZE's.
-        return layer.apply(Elementwise("leaky_relu", float(clamp[0] < 0), clamp), layer.input())
-
-    return lowering
+    return lambda layer: layer.apply(Elementwise("convert", clamp=clamp), layer.input())
 
 
 def _quantize(layer: Layer) -> Value:

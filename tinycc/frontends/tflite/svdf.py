@@ -9,10 +9,8 @@ from tinycc.compiler.types import DType, Quantization
 from tinycc.frontends.lowering import linear, reductions, shapes
 from tinycc.frontends.tflite.constants import stored_type
 from tinycc.frontends.tflite.contraction import bias_of, weights_of
-from tinycc.frontends.tflite.elementwise import CONVERT
 from tinycc.frontends.tflite.layer import Layer, Lowering, element_type
 from tinycc.frontends.tflite.recurrent import STATE, activation_of, read_state
-from tinycc.frontends.tflite.scope import view
 
 
 def _svdf(layer: Layer) -> Value:
@@ -36,26 +34,20 @@ def _svdf(layer: Layer) -> Value:
         return activation_of(layer)(builder, unit_sums(builder.elementwise("mul", history, by_time)))
     steps = layer.in_steps(history), layer.in_steps(by_time)
     products = layer.apply(Elementwise("mul"), *steps, like=element_type(DType.INT32, 1.0))
-    factor = _single_factor(history.type.scale, by_time.type.scale, layer.result.scale)
-    sums = layer.with_quant(unit_sums(layer.with_quant(products, None)), factor)
-    result = layer.apply(CONVERT, sums, like=element_type(DType.INT8, 1.0, layer.result.zero_point))
-    return layer.apply(Elementwise("convert", clamp=layer.clamp()), layer.with_quant(result, layer.result.quant))
+    # Multiplying by one step of the weights applies the product of two scales, which no single float32 holds.
+    sums = layer.with_quant(unit_sums(layer.with_quant(products, None)), Quantization.per_tensor(history.type.scale))
+    step = Value.constant(np.ones((), np.int8), quant=Quantization.per_tensor(by_time.type.scale))
+    return layer.apply(Elementwise("mul", clamp=layer.clamp()), sums, step)
 
 
 def _integer_features(layer: Layer, weights: Value) -> Value:
     x, state = layer.input(), stored_type(layer.tensor(STATE))
     require(x.type.dtype == DType.INT8 and state.quant, f"it cannot keep the features of {x.type} as {state}")
-    weights = layer.with_quant(layer.in_steps(weights), _single_factor(x.type.scale, weights.type.scale, state.scale))
     bias = linear.bias_or_zeros(x, weights, None)
-    steps = layer.apply(Dense(), layer.in_steps(x), weights, bias, like=element_type(state.dtype, 1.0))
+    steps = layer.apply(Dense(), x, weights, bias, like=element_type(state.dtype, state.scale))
     if state.zero_point:  # TFLM saturates first, and then adds the zero point, which may wrap.
         steps = layer.builder.elementwise("add", layer.with_quant(steps, None), state.zero_point)
-    return view(layer.builder, steps, state.with_shape(steps.type.shape))
-
-
-def _single_factor(a: float, b: float, output: float) -> Quantization:
-    """TFLM derives an SVDF's factors wholly in float32, so each becomes one operand's scale, and the others are 1."""
-    return Quantization.per_tensor(float(np.float32(a) * np.float32(b) / np.float32(output)))
+    return layer.with_quant(steps, state.quant)
 
 
 LOWERINGS: dict[str, Lowering] = {"SVDF": _svdf}
