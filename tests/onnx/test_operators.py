@@ -205,6 +205,11 @@ def test_empty_slice_joins_as_nothing():
     assert_imports(net)
 
 
+def test_erfc_as_tf2onnx_writes_it():
+    (erf,), (erfc,) = (Interpreter(import_model(single(kind, CUBE).model())).run([CUBE]) for kind in ("Erf", "Erfc"))
+    assert_close([erfc], [1 - erf])
+
+
 def test_broadcast_axis_of_the_oldest_opsets():
     net = single("Add", IMAGE, CHANNELS, broadcast=1, axis=1, opset=1)
     assert_close(Interpreter(import_model(net.model())).run(net.sample), [IMAGE + CHANNELS[:, None, None]])

@@ -83,6 +83,13 @@ def test_quantized_loop_is_checked_inside(sums_two_steps_high):
     assert not checked(graph).passed
 
 
+def test_mean_that_cancels_raises_no_alarm():
+    net = Net()
+    x = net.requantize(net.input(floats(1, 200)), 0.013, np.int8(0))
+    net("ReduceMean", net("Sub", x, net("ReduceMean", x)))
+    assert checked(import_model(net.model())).passed
+
+
 def test_source_that_onnxruntime_refuses_gives_way_to_the_export_and_says_so():
     model = single("Add", floats(2), floats(2), opset=1).model()
     check = checked(import_model(model), model)

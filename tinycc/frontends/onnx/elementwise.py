@@ -161,6 +161,11 @@ def _thresholded_relu(layer: Layer) -> Value:
     return emit("select", emit("greater", x, layer.real("alpha", 1.0)), x, 0.0)
 
 
+def _erfc(layer: Layer) -> Value:
+    """ONNX has no such operator, but tf2onnx writes one for Keras's GELU."""
+    return layer.builder.elementwise("sub", 1.0, layer.builder.elementwise("erf", layer.input()))
+
+
 def _tan(layer: Layer) -> Value:
     emit, x = layer.builder.elementwise, layer.input()
     return emit("div", emit("sin", x), emit("cos", x))
@@ -180,6 +185,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Celu": _celu,
     "Clip": _clip,
     "Div": _div,
+    "Erfc": _erfc,
     "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
     "IsNaN": lambda layer: layer.builder.elementwise("not_equal", layer.input(), layer.input()),

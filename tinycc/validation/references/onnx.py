@@ -7,9 +7,9 @@ import numpy as np
 from onnx import ModelProto
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.interpreter import Interpreter, evaluate
 from tinycc.compiler.namespace import NUMPY
-from tinycc.compiler.operators import Elementwise, Scan
+from tinycc.compiler.operators import Elementwise, Reduce, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.frontends.onnx.exporter import export_with_names
@@ -27,7 +27,7 @@ APPROXIMATED = ("softmax", "logistic", "tanh", "squared_difference")
 APPROXIMATED_STEPS = 128
 """One step of an 8-bit result between 0 and 1."""
 FLOAT_ROUNDING = 2.0**-22
-"""onnxruntime computes in float32, which cannot hold every int32."""
+"""The share of a number that float32 arithmetic may lose."""
 
 
 def check_onnxruntime(graph: Graph, samples: Samples, model: ModelProto | None = None, origin: str = "") -> Check:
@@ -126,7 +126,8 @@ def _judge(
             got = value.array if value.is_constant else trace[value]
             if got.squeeze().shape != expected.squeeze().shape:
                 return Mismatch(value.name, sample, np.inf, 0)
-            if mismatch := compare(value.name, sample, got, expected, _steps(value, producers.get(value), got)):
+            mismatch = compare(value.name, sample, got, expected, _steps(value, producers.get(value), got))
+            if mismatch and not _is_cancellation(mismatch, producers.get(value), trace):
                 return mismatch
         return None
 
@@ -145,8 +146,16 @@ def _is_comparable(node: Node) -> bool:
     return not _is_quantized_loop(node)
 
 
+def _is_cancellation(mismatch: Mismatch, node: Node | None, trace: dict[Value, Array]) -> bool:
+    """A float sum that comes to nearly nothing is only as exact as its terms."""
+    if not (node and isinstance(node.op, Reduce) and node.output.type.dtype.is_float):
+        return False
+    (gross,) = evaluate(node, [np.abs(trace[node.inputs[0]])])
+    return bool(mismatch.error <= FLOAT_ROUNDING * gross.max())
+
+
 def _steps(value: Value, node: Node | None, got: Array) -> int:
-    """One step for what is rounded, but more where steps are finer than one of the two sides can compute."""
+    """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
     if not _is_rounded(value):
         return 0
     if value.type.dtype == DType.INT16 and node and getattr(node.op, "function", node.op.mnemonic) in APPROXIMATED:
