@@ -15,7 +15,7 @@ CORTEX_M7 = InstructionSet(
     partial(tuned_kernels, Core.M7),
     GUARD,
     peak_macs=3,
-    plain_cost=Core.M7.operations(1),
+    plain_cost=1.0,
     flash_cost=0.5,
 )
 CORTEX_M4 = InstructionSet(

@@ -4,10 +4,11 @@ Tiles run along the rows of an image, and along time in a 1-D layer. Padding at 
 that touch it; a padded row is a line of zero points in scratch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
+from textwrap import indent
 
 import numpy as np
 
@@ -16,13 +17,16 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core, Function
 from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
 from tinycc.targets.cortex_m.depthwise_tile import FRACTION_BITS, Tile, tile_function
+from tinycc.targets.cortex_m.driver import Loop, code, statements
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
-from tinycc.targets.cortex_m.windows import MEMORY_HEADER, PADDING_CODE_BYTES, Image, ceil_divide, tile_starts
+from tinycc.targets.cortex_m.tiling import ceil_divide, even_width, tile_starts
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 MOST_PRODUCTS = 480
 """In one tile, which keeps its loop under 4 KB."""
 MOST_ROWS = 16
+DRIVER_CODE_BYTES, CALL_CODE_BYTES = 180, 70
 
 
 def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
@@ -38,7 +42,7 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         return
     for most in range(min(6 if taps < 5 else 5, MOST_PRODUCTS // layer.reduction), 0, -1):
         tile = Tile(
-            outputs=ceil_divide(outputs, ceil_divide(outputs, most)),
+            outputs=even_width(outputs, most),
             rows=layer.reduction // taps,
             taps=taps,
             stride=window.strides[axis],
@@ -65,50 +69,44 @@ class _Plan:
     epilogue: Epilogue
 
     def along_rows(self) -> Kernel:
-        layer, tile, image = self.layer, self.tile, Image.of(self.layer)
-        (height, width, depth), (_, columns, channels), window = layer.input_shape, layer.output_shape, layer.window
-        runs = list(self._runs())
-        is_padded, blank_bytes = any(window.pads[0]), min(tile.span, width) * depth * tile.dtype.itemsize
-        cycles = sum(len(starts) * self._call_cycles(function) for function, starts in runs)
-        blanking = (20 + blank_bytes / 3) * is_padded
+        layer, tile, runs = self.layer, self.tile, list(self._runs())
+        blank_bytes = min(tile.span, layer.input_shape[1]) * tile.depth * tile.dtype.itemsize
+        blank_bytes *= any(layer.window.pads[0])
+        per_row = sum(len(starts) * self._call_cycles(function) for function, starts in runs)
+        per_row += self.core.operations(10 + 12 * tile.rows)
+        return Kernel(
+            self._encoding,
+            lambda: code(self._row_loop(runs, blank_bytes), dict(runs), weights=self._weights),
+            lambda rows: rows * per_row + blank_bytes / 3 * min(2 * rows / layer.output_shape[0], 1),
+            self._weight_bytes,
+            DRIVER_CODE_BYTES + CALL_CODE_BYTES * len(runs) + sum(function.code_bytes for function in dict(runs)),
+            blank_bytes,
+        )
 
-        def generate() -> Code:
-            loops = []
-            for function, starts in runs:
-                left = f"column * {tile.stride} - {window.pads[1][0]}"
-                left = left if starts[0] * tile.stride >= window.pads[1][0] else "0"
-                left = left if starts[0] * tile.stride - window.pads[1][0] < width else "0"
-                at = f"({left}) * {depth}"
-                lines = [
-                    f"lines[{i}] + ({at} & moves[{i}])" if is_padded else f"lines[{i}] + {at}" for i in range(tile.rows)
-                ]
-                head = f"for (int column = {starts[0]}; column <= {starts[-1]}; column += {tile.outputs})"
-                loops.append(f"{head}\n        {self._call(function, f'y + column * {channels}', lines)}")
-            top = f"(row + line) * {window.strides[0]} - {window.pads[0][0]}"
-            last = f"(row + rows - 1) * {window.strides[0]} - {window.pads[0][0]} + {window.extent(0)}"
-            blank = f"if (row * {window.strides[0]} < {window.pads[0][0]} || {last} > {height}) "
-            blank += f"memset(scratch, {image.zero_point}, {blank_bytes});\n"
-            stored = f"x0 + (down - {image.first_stored_row}) * {width * depth}"
-            choice = f"""moves[i] = -(down >= 0 && down < {height});
-        lines[i] = moves[i] ? {stored} : scratch;"""
-            tiles = "\n    ".join(loops)
-            body = f"""\
-{blank * is_padded}for (int line = 0; line < rows; line++, y += {columns * channels}) {{
-    const {c_type(tile.dtype)} *lines[{tile.rows}];{f" int moves[{tile.rows}];" * is_padded}
-    for (int i = 0; i < {tile.rows}; i++) {{
-        const int down = {top} + i * {window.dilations[0]};
-        {choice if is_padded else f"lines[i] = {stored};"}
-    }}
-    {tiles}
-}}"""
-            return Code(body, {"weights": self._weights}, tuple(f.routine for f, _ in runs), (MEMORY_HEADER,))
-
-        def cost(rows: int) -> float:
-            setup = self.core.operations(10 + 12 * tile.rows)
-            return rows * (cycles + setup) + blanking * min(2 * rows / layer.output_shape[0], 1)
-
-        code_bytes = 200 + 70 * len(runs) + sum(function.code_bytes for function in {f for f, _ in runs})
-        return Kernel(self._encoding, generate, cost, self._weight_bytes, code_bytes, blank_bytes * is_padded)
+    def _row_loop(self, runs: Sequence[tuple[Function, list[int]]], blank_bytes: int) -> str:
+        """`moves` is all ones for a stored row. The blank line serves every tile from its start."""
+        layer, tile, window = self.layer, self.tile, self.layer.window
+        (height, width, depth), (_, columns, channels) = layer.input_shape, layer.output_shape
+        top = f"(row + line) * {window.strides[0]} - {window.pads[0][0]}"
+        stored = f"x0 + (down - {first_stored_row(window)}) * {width * depth}"
+        choose = [f"const int down = {top} + i * {window.dilations[0]};", f"lines[i] = {stored};"]
+        declare, prepare = f"const {c_type(tile.dtype)} *lines[{tile.rows}];", ""
+        if blank_bytes:
+            choose[1:] = [f"moves[i] = -(down >= 0 && down < {height});", f"lines[i] = moves[i] ? {stored} : scratch;"]
+            declare += f"\nint moves[{tile.rows}];"
+            last = f"(row + rows - 1) * {window.strides[0]} + {window.extent(0) - window.pads[0][0]}"
+            prepare = f"if (row * {window.strides[0]} < {window.pads[0][0]} || {last} > {height})\n"
+            prepare += f"    memset(scratch, {layer.input.zero_point}, {blank_bytes});"
+        body = [declare, f"for (int i = 0; i < {tile.rows}; i++) {{", *(f"    {line}" for line in choose), "}"]
+        for function, starts in runs:
+            column = Loop("column", len(starts), starts[0], tile.outputs)
+            at = column.times(tile.stride * depth, -window.pads[1][0] * depth)
+            at = at if 0 <= starts[0] * tile.stride - window.pads[1][0] < width else ""
+            moves = [f" + (({at[3:]}) & moves[{i}])" if blank_bytes and at else at for i in range(tile.rows)]
+            lines = [f"lines[{i}]{move}" for i, move in enumerate(moves)]
+            y = f"y + line * {columns * channels}{column.times(channels)}"
+            body.append(column.around(self._call(function, y, lines)))
+        return statements(prepare, Loop("line", "rows").around(*body))
 
     def along_time(self) -> Kernel:
         """A band that is shorter than a tile goes row by row."""
@@ -117,21 +115,25 @@ class _Plan:
         source, padder = image.padded_rows("line", "count", "scratch")
 
         def generate() -> Code:
+            short, long = (indent(self._call(f, f"y + line * {channels}", ["x"]), " " * 8) for f in (single, whole))
             body = f"""\
 const int count = rows < {tile.outputs} ? 1 : {tile.outputs};
 for (int done = 0; done < rows; done += count) {{
     const int line = done + count > rows ? rows - count : done;
     const {c_type(tile.dtype)} *x = {source};
-    if (count == 1) {self._call(single, f"y + line * {channels}", ["x"])}
-    else {self._call(whole, f"y + line * {channels}", ["x"])}
+    if (count == 1) {{
+{short}
+    }} else {{
+{long}
+    }}
 }}"""
-            return Code(body, {"weights": self._weights}, (*padder, whole.routine, single.routine), (MEMORY_HEADER,))
+            return code(body, [*padder, whole, single], weights=self._weights)
 
         def cost(rows: int) -> float:
             count, function = (1, single) if rows < tile.outputs else (tile.outputs, whole)
             return ceil_divide(rows, count) * (self._call_cycles(function) + image.padding_cycles(self.core, count))
 
-        code_bytes = 120 + PADDING_CODE_BYTES * len(padder) + sum(f.code_bytes for f in {whole, single})
+        code_bytes = DRIVER_CODE_BYTES + COPYING_CODE_BYTES * len(padder) + sum(f.code_bytes for f in {whole, single})
         return Kernel(self._encoding, generate, cost, self._weight_bytes, code_bytes, image.padded_bytes(tile.outputs))
 
     def _runs(self) -> Iterator[tuple[Function, list[int]]]:
@@ -148,11 +150,9 @@ for (int done = 0; done < rows; done += count) {{
 
     def _call(self, function: Function, y: str, lines: list[str]) -> str:
         """Each of a channel's outputs is a pass of its own."""
-        if self.tile.multiplier == 1:
-            return f"{function.name}(weights, {y}, {', '.join(lines)});"
-        weights = f"weights + pass * {self.tile.depth * self.tile.channel_words}"
-        call = f"{function.name}({weights}, {y} + pass, {', '.join(lines)});"
-        return f"for (int pass = 0; pass < {self.tile.multiplier}; pass++) {call}"
+        each = Loop("pass", self.tile.multiplier)
+        weights = f"weights{each.times(self.tile.depth * self.tile.channel_words)}"
+        return each.around(f"{function.name}({weights}, {y}{each.times(1)}, {', '.join(lines)});")
 
     def _call_cycles(self, function: Function) -> float:
         return self.tile.multiplier * (function.cycles() + self.core.operations(6 + 4 * self.tile.rows))

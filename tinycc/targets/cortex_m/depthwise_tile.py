@@ -95,7 +95,7 @@ class _Weights:
             asm.load("ldr", word, "w", 4 * (self.tile.is_line + index // 2))
         if self._is_new(name):
             if not self.tile.is_line:
-                asm(f"sxtb16 {name}, {word}" + ", ror #8" * (index % 2))
+                asm.widen(name, word, index % 2)
                 return name
             if index % 2 == 0:
                 asm(f"lsl {name}, {word}, #8")

@@ -1,87 +1,124 @@
-"""int8 add, subtract and multiply in their proved forms, and table lookups."""
+"""Quantized add, subtract and multiply, table lookups, and the int16 gates of recurrent layers."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from tinycc.compiler.fixed_point import Multiplier, rescale, stored_bounds
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Lookup
-from tinycc.compiler.types import DType
-from tinycc.targets.addition import Affine, Product, affine_form, product_form
+from tinycc.compiler.operators import Elementwise, Signature
+from tinycc.compiler.types import Array, DType, Shape
+from tinycc.targets.addition import Affine, affine_form
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.epilogue import Output, Saturation, store_in_turn
-from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.interpolation import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments
+from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
+from tinycc.targets.kernel import Kernel
 
 BATCH = 16
-DRIVER_CODE_BYTES = 24
-
-Batch = Callable[[int], None]
-"""Writes the code for that many elements."""
+DRIVER_CODE_BYTES = 32
+_LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
 
 
-def elementwise_kernels(node: Node, core: Core) -> Iterator[Kernel]:
-    shape, rows = node.output.type.shape, node.op.banding(node.signature).rows
-    if node.output.type.dtype.itemsize > 1 or len(node.inputs) != 2 or not node.output.type.size:
-        return
-    asm, period = Assembler(core, "const void *a, const void *b, void *y, int runs"), node.output.type.size // rows
-    if isinstance(node.op, Lookup):
-        yield _kernel(node, asm, "lookup", _lookup(asm), period, moving="ay")
-        return
-    # An operand that spans only the last axes comes round again, and starts every run anew.
-    sizes = [_trailing_size(value.type.shape, shape) for value in node.inputs]
-    repeats = [name for name, size in zip("ab", sizes, strict=True) if size != math.prod(shape)]
-    if None in sizes or len(repeats) > 1 or (repeats and (period := min(filter(None, sizes))) < 4):
-        return
-    if affine := affine_form(node):
-        yield _kernel(node, asm, "affine", _affine(asm, affine), period, "aby", "".join(repeats))
-    elif (product := product_form(node)) and product.shift == 32 > abs(
-        product.offset - product.negative_offset
-    ).bit_length():
-        yield _kernel(node, asm, "product", _product(asm, product), period, "aby", "".join(repeats))
+@dataclass(frozen=True)
+class _Recipe:
+    name: str
+    batch: Callable[[int], None]
+    """Writes the code for that many elements of `a`, `b` and `y`, leaving the pointers where they are."""
+    tables: dict[str, Array] = field(default_factory=dict)
+    """A function of one operand finds its table at `b`."""
 
 
-def _trailing_size(operand: tuple[int, ...], result: tuple[int, ...]) -> int | None:
-    kept = next((operand[axis:] for axis, length in enumerate(operand) if length > 1), ())
-    return math.prod(kept) if result[len(result) - len(kept) :] == kept else None
+def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
+    asm = _assembler(core)
 
-
-def _kernel(node: Node, asm: Assembler, stem: str, batch: Batch, period: int, moving: str, repeats: str = "") -> Kernel:
-    def advanced(count: int) -> None:
-        batch(count)
-        for pointer in moving:
-            asm.advance(pointer, count)
-
-    for _ in asm.count_down("runs", spill=period >= 2 * BATCH):
-        for _ in asm.repeat(period // BATCH):
-            advanced(BATCH)
-        if period % BATCH:
-            advanced(period % BATCH)
-        for pointer in repeats:
-            asm.advance(pointer, -period)
-    function = asm.finish(stem, f"Runs of {period} bytes, up to {BATCH} a trip.")
-    runs = node.output.type.size // node.op.banding(node.signature).rows // period
-    return Kernel(
-        f"{stem}, scheduled",
-        lambda: Code(f"{function.name}(x0, x1, y, rows * {runs});", routines=(function.routine,)),
-        lambda rows: function.cycles(runs=rows * runs),
-        weight_bytes=sum(value.type.nbytes for value in node.inputs if value.is_constant),
-        code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
-        in_place=True,
-    )
-
-
-def _lookup(asm: Assembler) -> Batch:
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
             asm.load("ldrb", f"v{index}", "a", index)
             asm(f"ldrb v{index}, [b, v{index}]")
             yield f"v{index}", "y", index
 
-    return lambda count: store_in_turn(asm, "strb", outputs(count), delay=4)
+    if node.output.type.dtype.itemsize == 1:
+        batch = _Recipe("byte table", lambda count: store_in_turn(asm, "strb", outputs(count), delay=4))
+        yield _kernel(node, asm, batch, _row_length(node), moving=1)
 
 
-def _affine(asm: Assembler, form: Affine) -> Batch:
-    saturation = Saturation(DType.INT8, *form.bounds)
+def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
+    output, types = node.output.type, [value.type for value in (*node.inputs, node.output)]
+    if not all(type.quant and type.dtype in _LOADS for type in types):
+        return
+    # An operand that spans only the last axes comes round again: every run starts it anew.
+    sizes = [_trailing_size(value.type.shape, output.shape) for value in node.inputs]
+    repeats = [name for name, size in zip("ab", sizes, strict=False) if size != output.size]
+    period = min(sizes) if repeats else _row_length(node)
+    if len(repeats) > 1 or period < 4:
+        return
+    asm, saturation = _assembler(core), Saturation(output.dtype, *stored_bounds(op.clamp, output))
+    if op.function == "mul":
+        recipe = _product(asm, node.signature, saturation)
+    elif op.function in ("logistic", "tanh"):
+        recipe = _gate(asm, op, node.signature, saturation)
+    else:
+        recipe = _sum(asm, node, op, saturation, period)
+    if recipe:
+        yield _kernel(node, asm, recipe, period, len(node.inputs), "".join(repeats))
+
+
+def _assembler(core: Core) -> Assembler:
+    return Assembler(core, "const void *a, const void *b, void *y, int runs")
+
+
+def _row_length(node: Node) -> int:
+    return node.output.type.size // node.op.banding(node.signature).rows
+
+
+def _trailing_size(operand: Shape, result: Shape) -> int:
+    """0 unless the operand has the result's last axes and no others."""
+    kept = next((operand[axis:] for axis, length in enumerate(operand) if length > 1), ())
+    return math.prod(kept) if result[len(result) - len(kept) :] == kept else 0
+
+
+def _kernel(node: Node, asm: Assembler, recipe: _Recipe, period: int, moving: int, repeats: str = "") -> Kernel:
+    """The first `moving` operands are walked along with the result."""
+    values = [*zip("ab", node.inputs[:moving], strict=False), ("y", node.output)]
+    sizes = {pointer: value.type.dtype.itemsize for pointer, value in values}
+    trips, rest = divmod(period, BATCH) if period >= 2 * BATCH else (0, period)
+    for _ in asm.count_down("runs", spill=bool(trips)):
+        for times, count in ((trips, BATCH), (bool(rest), rest)):
+            for _ in asm.repeat(times):
+                recipe.batch(count)
+                for pointer, size in sizes.items():
+                    asm.advance(pointer, count * size)
+        for pointer in repeats:
+            asm.advance(pointer, -period * sizes[pointer])
+    function = asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements.")
+    runs, constants = _row_length(node) // period, [value.array for value in node.inputs if value.is_constant]
+    call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs});"
+    return Kernel(
+        recipe.name,
+        lambda: code(function.name + call, [function], **recipe.tables),
+        lambda rows: function.cycles(runs=rows * runs),
+        weight_bytes=sum(array.nbytes for array in (*constants, *recipe.tables.values())),
+        code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
+        in_place=len(set(sizes.values())) == 1,
+    )
+
+
+def _load(asm: Assembler, name: str, pointer: str, dtype: DType, index: int) -> None:
+    asm.load(_LOADS[dtype], name, pointer, index * dtype.itemsize)
+
+
+def _sum(asm: Assembler, node: Node, op: Elementwise, saturation: Saturation, period: int) -> _Recipe | None:
+    output, form = node.output.type, affine_form(node)
+    is_alike = all(value.type.same_elements(output) for value in node.inputs) and not output.zero_point
+    if op.function == "add" and output.dtype == DType.INT16 and is_alike:
+        if saturation.is_whole and period % 2 == 0:
+            return _Recipe("saturating add", lambda count: _add_halfwords(asm, count))
+        form = Affine(1, 1, 0, 0, (saturation.low, saturation.high))
+    if not form:
+        return None
     if 128 * (abs(form.a_factor) + abs(form.b_factor)) + abs(form.offset) + (128 << form.shift) >= 1 << 31:
         saturation = replace(saturation, starts_at_low=False)
     asm.constant("a_factor", form.a_factor)
@@ -91,32 +128,69 @@ def _affine(asm: Assembler, form: Affine) -> Batch:
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
             for pointer, addend in (("a", "offset"), ("b", f"v{index}")):
-                asm.load("ldrsb", "byte", pointer, index)
-                asm(f"mla v{index}, byte, {pointer}_factor, {addend}")
-            yield f"v{index}", "y", index
+                _load(asm, "term", pointer, output.dtype, index)
+                asm(f"mla v{index}, term, {pointer}_factor, {addend}")
+            yield f"v{index}", "y", index * output.dtype.itemsize
 
-    return lambda count: saturation.store(asm, outputs(count), form.shift)
+    return _Recipe("affine sum", lambda count: saturation.store(asm, outputs(count), form.shift))
 
 
-def _product(asm: Assembler, form: Product) -> Batch:
-    saturation = Saturation(DType.INT8, *form.bounds)
-    asm.constant("factor", form.factor)
-    asm.constant("offset", form.offset)
-    asm.constant("whole", (form.offset >> 32) - saturation.origin)
-    asm.constant("nudge", form.offset - form.negative_offset)
+def _add_halfwords(asm: Assembler, count: int) -> None:
+    for offset in range(0, 2 * count, 4):
+        asm.load("ldr", "left", "a", offset)
+        asm.load("ldr", "right", "b", offset)
+        asm("qadd16 both, left, right")
+        asm.store("str", "both", "y", offset)
+
+
+def _product(asm: Assembler, signature: Signature, saturation: Saturation) -> _Recipe | None:
+    """TFLM's own steps. Doubling overflows only for the square of -32768, where it saturates one unit short."""
+    (a, b), output = signature.inputs, signature.output
+    multiplier = mantissa, exponent = Multiplier.of(a.scale * b.scale / output.scale)
+    if not -31 < exponent < 0 or any(type.dtype == DType.INT16 and type.zero_point for type in (a, b)):
+        return None
+    offset = (2 * (output.zero_point - saturation.origin) + 1) << (-exponent - 1)
+    greatest = math.prod(255 if type.dtype == DType.INT8 else 1 << 15 for type in (a, b))
+    short = (((1 << 31) - 1) * mantissa + (1 << 31) >> 32) + (1 << (-exponent - 1)) >> -exponent
+    if abs(offset) + greatest >= 1 << 31 or (greatest == 1 << 30 and short != rescale(greatest, multiplier)):
+        return None
+    asm.constant("factor", mantissa)
+    asm.constant("offset", offset)
 
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
-            for pointer, zero in (("a", form.a_zero), ("b", form.b_zero)):
-                asm.load("ldrsb", f"{pointer}_byte", pointer, index)
-                asm.add(f"{pointer}_byte", f"{pointer}_byte", -zero)
-            asm("mul product, a_byte, b_byte")
-            asm("mov fraction, offset")
-            asm(f"mov v{index}, whole")
-            asm(f"smlal fraction, v{index}, product, factor")
-            if form.offset != form.negative_offset:
-                asm("asr sign, product, #31")
-                asm(f"smlal fraction, v{index}, sign, nudge")
-            yield f"v{index}", "y", index
+            for pointer, type in (("a", a), ("b", b)):
+                _load(asm, f"{pointer}_term", pointer, type.dtype, index)
+                asm.add(f"{pointer}_term", f"{pointer}_term", -type.zero_point)
+            asm("mul product, a_term, b_term")
+            asm(f"{'qadd' if greatest == 1 << 30 else 'add'} twice, product, product")
+            asm("add nudged, offset, product, asr #31")
+            asm(f"smmlar v{index}, twice, factor, nudged")
+            yield f"v{index}", "y", index * output.dtype.itemsize
 
-    return lambda count: saturation.store(asm, outputs(count), 0)
+    return _Recipe("product", lambda count: saturation.store(asm, outputs(count), -exponent))
+
+
+def _gate(asm: Assembler, op: Elementwise, signature: Signature, saturation: Saturation) -> _Recipe | None:
+    x, y = signature.input.with_shape(()), signature.output.with_shape(())
+    if not (x.dtype == y.dtype == DType.INT16 and saturation.is_whole):
+        return None
+    if not (segments := fit_segments(op, Signature((x,), (y,)))):
+        return None
+    asm.add("b", "b", -4 * segments.first)
+    asm.add("slopes", "b", segments.bases.nbytes)
+
+    def outputs(count: int) -> Iterator[Output]:
+        for index in range(count):
+            _load(asm, "position", "a", DType.INT16, index)
+            asm("add position, position, position, lsl #1")
+            if segments.bits + INDEX_BITS < POSITION_BITS:
+                asm(f"ssat position, #{segments.bits + INDEX_BITS}, position")
+            asm(f"asr segment, position, #{segments.bits}")
+            asm("ldr base, [b, segment, lsl #2]")
+            asm("ldr slope, [slopes, segment, lsl #2]")
+            asm(f"mla v{index}, position, slope, base")
+            yield f"v{index}", "y", 2 * index
+
+    table = np.concatenate([segments.bases, segments.slopes])
+    return _Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), {"table": table})

@@ -9,6 +9,7 @@ from tinycc.compiler.fixed_point import rescale
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler
+from tinycc.targets.cortex_m.saturation import Output, Saturation
 from tinycc.targets.requantize import UNBOUNDED, Staircase
 
 LONGEST_SHIFT = 22
@@ -18,8 +19,6 @@ HEAD_STARTS = 256
 
 Stage = tuple[tuple[str, ...], tuple[str, ...]]
 """The numbers to load, and the instructions that apply them to `{v}`."""
-Output = tuple[str, str, int]
-"""A register, and the pointer and offset at which it belongs."""
 
 _WIDEN: Stage = (("scale", "bias"), ("mla {v}, {v}, scale, bias",))
 _LINE: Stage = (("factor", "offset"), ("smmla {v}, {v}, factor, offset",))
@@ -31,55 +30,6 @@ _ROUND_SOME_SIGNED: Stage = (
 )
 _LONG: Stage = (("factor", "lower", "upper"), ("smlal lower, upper, {v}, factor", "mov {v}, upper"))
 _SHIFT: Stage = (("shift",), ("asr {v}, {v}, shift",))
-
-
-@dataclass(frozen=True)
-class Saturation:
-    dtype: DType
-    low: int
-    high: int
-    starts_at_low: bool = True
-    """Whether the caller has room to take `origin` off before the shift."""
-
-    @classmethod
-    def of(cls, layer: Contraction) -> "Saturation":
-        return cls(layer.output.dtype, *layer.output_bounds)
-
-    @property
-    def origin(self) -> int:
-        """What must be taken off a result beforehand."""
-        return self.low * self.starts_at_low * ((self.low, self.high) != self.dtype.bounds)
-
-    def store(self, asm: Assembler, outputs: Iterable[Output], shift: int) -> None:
-        mnemonic = "strb" if self.dtype.itemsize == 1 else "strh"
-        store_in_turn(asm, mnemonic, (self._saturated(asm, output, shift) for output in outputs))
-
-    def _saturated(self, asm: Assembler, output: Output, shift: int) -> Output:
-        """Saturating instructions know only powers of two, so other bounds are moved onto those."""
-        value, bits, greatest = output[0], 8 * self.dtype.itemsize, self.dtype.bounds[1]
-        is_whole = (self.low, self.high) == self.dtype.bounds
-        if not (is_whole or self.starts_at_low):
-            asm(f"asr {value}, {value}, #%s", shift)
-            asm.add(value, value, -self.low)
-            shift = 0
-        text = f"{'ssat' if is_whole else 'usat'} {value}, #{bits}, {value}"
-        asm(f"{text}, asr #%s", shift) if shift else asm(text)
-        if not is_whole:
-            asm.add(value, value, self.low + greatest - self.high)
-            asm(f"ssat {value}, #{bits}, {value}")
-            asm.add(value, value, self.high - greatest)
-        return output
-
-
-def store_in_turn(asm: Assembler, mnemonic: str, outputs: Iterable[Output], delay: int = 1) -> None:
-    """Each store comes `delay` outputs late, to share a cycle with their work: two narrow stores in a row stall."""
-    waiting: list[Output] = []
-    for output in outputs:
-        waiting.append(output)
-        if len(waiting) > delay:
-            asm.store(mnemonic, *waiting.pop(0))
-    for output in waiting:
-        asm.store(mnemonic, *output)
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,9 @@ from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.types import Array
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.windows import (
-    MEMORY_HEADER,
-    PADDING_CODE_BYTES,
-    Image,
-    Lanes,
-    ceil_divide,
-    channel_tiles,
-)
+from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles, even_width
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.kernel import Code, Kernel
 
 FPU_GUARD = "defined(__ARM_FEATURE_FMA) && (__ARM_FP & 4)"
@@ -31,7 +26,7 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         return
     (height, width, channels), image = layer.output_shape, Image.of(layer)
     for pixels, most in [(1, 8), (4, 4)][: 1 + (height * width > 1)]:
-        tile = ceil_divide(channels, ceil_divide(channels, most))
+        tile = even_width(channels, most)
         function = _tile(core, Lanes.of(image, pixels, image.depth), tile, channels, layer.op.clamp)
         for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
             yield _kernel(layer, function, pixels, tile, rows)
@@ -50,7 +45,7 @@ for (int line = 0; line < {rows}; line += {block}) {{
     const int each = (count * {width} + {pixels - 1}) / {pixels}{f", last = count * {width} - each" * (pixels > 1)};
     {function.name}({source}, weights, y + line * {width * channels}, each, 0{starts});
 }}"""
-        return Code(body, {"weights": _weights(layer, tile)}, (*padder, function.routine), (MEMORY_HEADER,))
+        return code(body, [*padder, function], weights=_weights(layer, tile))
 
     def cost(rows: int) -> float:
         rows = 1 if layer.banding.accumulates else rows
@@ -63,7 +58,7 @@ for (int line = 0; line < {rows}; line += {block}) {{
         generate,
         cost,
         weight_bytes=4 * ceil_divide(channels, tile) * (1 + tile + tile * layer.reduction),
-        code_bytes=DRIVER_CODE_BYTES + PADDING_CODE_BYTES * layer.window.is_padded + function.code_bytes,
+        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES * layer.window.is_padded + function.code_bytes,
         scratch_bytes=image.padded_bytes(block),
         guard=FPU_GUARD,
     )

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise, Lookup
+from tinycc.compiler.operators import Elementwise, Lookup, Pool
 from tinycc.compiler.types import DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core
 from tinycc.targets.cortex_m.dense import dense_kernels
 from tinycc.targets.cortex_m.depthwise import depthwise_kernels
-from tinycc.targets.cortex_m.elementwise import elementwise_kernels
+from tinycc.targets.cortex_m.elementwise import elementwise_kernels, lookup_kernels
 from tinycc.targets.cortex_m.floating import float_kernels
 from tinycc.targets.cortex_m.packed import packed_kernels
+from tinycc.targets.cortex_m.pooling import pool_kernels
 from tinycc.targets.cortex_m.sparse import sparse_kernels
 from tinycc.targets.cortex_m.winograd import winograd_kernels
 from tinycc.targets.kernel import Kernel
@@ -20,8 +21,12 @@ from tinycc.targets.kernel import Kernel
 def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
     if layer := Contraction.of(node):
         yield from _contraction_kernels(layer, core)
-    elif isinstance(node.op, Elementwise | Lookup):
-        yield from elementwise_kernels(node, core)
+    elif isinstance(node.op, Elementwise):
+        yield from elementwise_kernels(node, node.op, core)
+    elif isinstance(node.op, Lookup):
+        yield from lookup_kernels(node, core)
+    elif isinstance(node.op, Pool):
+        yield from pool_kernels(node, node.op, core)
 
 
 def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:

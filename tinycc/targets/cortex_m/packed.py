@@ -14,17 +14,11 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.driver import Loop, code
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, largest_magnitude
 from tinycc.targets.cortex_m.packed_tile import LANES, NARROW, WIDE, Fields, Tile, multiplier, weight_packer
-from tinycc.targets.cortex_m.windows import (
-    MEMORY_HEADER,
-    PADDING_CODE_BYTES,
-    Image,
-    Lanes,
-    ceil_divide,
-    channel_tiles,
-    tidy,
-)
+from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.kernel import Code, Kernel
 
 BLOCK_TRIPLES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
@@ -91,7 +85,7 @@ class _Plan:
 
         rows_at = tile.count * tile.panel_bytes * tile.resident
         pixels_at = max(tile.panel_bytes, rows_at + 4 * ceil_divide(self.image.padded_bytes(rows), 4))
-        driver_bytes = DRIVER_CODE_BYTES + PADDING_CODE_BYTES * layer.window.is_padded
+        driver_bytes = DRIVER_CODE_BYTES + COPYING_CODE_BYTES * layer.window.is_padded
         return Kernel(
             f"packed SMLAL, {block} pixels a block" + ", weights packed once" * tile.resident,
             partial(self._code, block, rows_at, pixels_at),
@@ -106,23 +100,22 @@ class _Plan:
         _, width, channels = layer.output_shape
         pixel_bytes, lines = channels * layer.output.dtype.itemsize, f"(first + count + {width - 1}) / {width}"
         source, padder = self.image.padded_rows("line", lines, f"(char *)scratch + {rows_at}")
-        body = f"""\
-void *const pixels = (char *)scratch + {pixels_at};
-for (int group = 0; group < {layer.groups}; group++, weights += {self.tile.weight_bytes}) {{
-    {"".join(f"{function.name}(weights, scratch);" for function in beforehand)}
-    for (int done = 0; done < rows * {width}; done += {block}) {{
-        const int count = rows * {width} - done < {block} ? rows * {width} - done : {block};
-        const int line = done / {width}, first = done % {width};
-        /* Three lanes of equal length cover the block, overlapping if they must. */
-        const int triples = (count + 2) / 3, third = count - triples, second = triples < third ? triples : third;
-        const int8_t *x = {source};
-        {pack.name}(x + group * {layer.weights.shape[3]}, pixels, triples, first, first + second, first + third);
-        {multiply.name}(weights, scratch, pixels, y + done * {channels}, triples,
-            second * {pixel_bytes}, third * {pixel_bytes});
-    }}
+        group = Loop("group", layer.groups)
+        weights = f"weights{group.times(self.tile.weight_bytes)}"
+        blocks = f"""\
+for (int done = 0; done < rows * {width}; done += {block}) {{
+    const int count = rows * {width} - done < {block} ? rows * {width} - done : {block};
+    const int line = done / {width}, first = done % {width};
+    /* Three lanes of equal length cover the block, overlapping if they must. */
+    const int triples = (count + 2) / 3, third = count - triples, second = triples < third ? triples : third;
+    const int8_t *x = {source}{group.times(layer.weights.shape[3])};
+    void *const pixels = (char *)scratch + {pixels_at};
+    {pack.name}(x, pixels, triples, first, first + second, first + third);
+    {multiply.name}({weights}, scratch, pixels, y + done * {channels}, triples,
+        second * {pixel_bytes}, third * {pixel_bytes});
 }}"""
-        routines = (*padder, *(function.routine for function in self.functions))
-        return Code(tidy(body), {"weights": self._weights}, routines, (MEMORY_HEADER,))
+        body = group.around(*(f"{function.name}({weights}, scratch);" for function in beforehand), blocks)
+        return code(body, [*padder, *self.functions], weights=self._weights)
 
     @cached_property
     def _weights(self) -> Array:
@@ -131,8 +124,7 @@ for (int group = 0; group < {layer.groups}; group++, weights += {self.tile.weigh
         starts = self.epilogue.head_starts
         pairs = (np.zeros_like(tiles) if starts is None else starts[tiles]).reshape(len(tiles), -1, 2)
         accumulators = tile.fields.start(pairs[..., 0], pairs[..., 1]).astype("<i8").view("<i4")
-        offsets = (tiles[:, :1] * layer.output.dtype.itemsize).astype("<i4")
-        header = np.concatenate([offsets, accumulators, self.epilogue.table(tiles)], axis=1)
+        header = np.hstack([accumulators, self.epilogue.output_table(tiles)])
         weights = layer.weights.reshape(len(layer.weights), -1)[tiles].transpose(0, 2, 1)
         weights = np.pad(weights, ((0, 0), (0, tile.depth - layer.reduction), (0, 0))).reshape(len(tiles), -1)
         weights = np.pad(weights, ((0, 0), (0, -weights.shape[1] % 4)))

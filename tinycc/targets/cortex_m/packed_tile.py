@@ -6,8 +6,9 @@ from functools import cache
 
 from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.epilogue import Output, Steps
-from tinycc.targets.cortex_m.windows import ceil_divide, even_unroll
+from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.saturation import Output
+from tinycc.targets.cortex_m.tiling import ceil_divide, even_unroll
 
 LANES = 3
 UNROLL = 48
@@ -72,7 +73,7 @@ _OUTPUTS = ("y", "second", "third")
 
 @dataclass(frozen=True)
 class Tile:
-    """In flash each tile has its output offset, its accumulators' starts, its epilogue's table and its weights."""
+    """In flash each tile has its accumulators' starts, its row of the epilogue's `output_table` and its weights."""
 
     fields: Fields
     segments: int
@@ -136,7 +137,7 @@ def multiplier(core: Core, tile: Tile) -> Function:
             _pack_weights(asm, tile)
         asm.restore("y", "out")
         asm.restore("table")
-        asm.load("ldr", "offset", "table")
+        asm.load("ldr", "offset", "table", tile.table_at - 4)
         asm("add y, y, offset")
         asm.save("y")
         asm.restore("x", "pixels")
@@ -196,7 +197,7 @@ def _multiply(asm: Assembler, tile: Tile) -> None:
         asm.restore("table")
         for pair in tile.pairs:
             for index, word in enumerate(_WORDS):
-                asm.load("ldr", f"{word}_{pair}", "table", 4 + 8 * pair + 4 * (index % 2))
+                asm.load("ldr", f"{word}_{pair}", "table", 8 * pair + 4 * (index % 2))
         for _ in asm.repeat(tile.length, even_unroll(tile.length, UNROLL), spill=True):
             _step(asm, tile)
         if tile.segments > 1:

@@ -8,6 +8,7 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.driver import Loop, code
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, Steps, largest_magnitude
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
@@ -34,11 +35,9 @@ def sparse_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     header_bytes = 1 + is_long + (epilogue.head_starts is not None)
 
     def generate() -> Code:
-        pixels = "1" if layer.banding.accumulates else f"rows * {columns}"
-        body = f"""\
-for (int pixel = 0; pixel < {pixels}; pixel++)
-    {function.name}(x0 + pixel * {layer.reduction}, steps, weights, y + pixel * {channels});"""
-        return Code(body, _streams(blocks, groups, epilogue, is_long), (function.routine,))
+        pixel = Loop("pixel", 1 if layer.banding.accumulates else f"rows * {columns}")
+        call = f"{function.name}(x0{pixel.times(layer.reduction)}, steps, weights, y{pixel.times(channels)});"
+        return code(pixel.around(call), [function], **_streams(blocks, groups, epilogue, is_long))
 
     cycles = function.cycles(groups=float(groups.mean())) + core.operations(8)
     yield Kernel(
@@ -104,6 +103,6 @@ def _next_byte(asm: Assembler, name: str) -> None:
 
 def _multiply(asm: Assembler) -> None:
     for odd in (0, 1):
-        asm("sxtb16 two, four" + ", ror #8" * odd)
+        asm.widen("two", "four", odd)
         asm(f"smlabb sum, input{odd}, two, sum")
         asm(f"smlabt sum, input{odd + 2}, two, sum")

@@ -6,34 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinycc.compiler.operators import Window
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.types import DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import statements
+from tinycc.targets.cortex_m.tiling import ceil_divide, even_unroll
 from tinycc.targets.kernel import Routine, c_type
 
-MEMORY_HEADER = "tinycc_memory.h"
-PADDING_CODE_BYTES = 320
+COPYING_CODE_BYTES = 320
+"""Of a routine that pads rows or gathers a window."""
 
 
-def ceil_divide(number: int, divisor: int) -> int:
-    return -(-number // divisor)
-
-
-def tidy(text: str) -> str:
-    """C without the blank lines that statements which were left out leave."""
-    return "\n".join(line for line in text.split("\n") if line.strip())
-
-
-def tile_starts(count: int, width: int) -> Array:
-    """The last tile overlaps the one before it, which is cheaper than code for a narrower one."""
-    return np.minimum(np.arange(0, count, width), max(count - width, 0))
-
-
-def channel_tiles(channels: int, width: int, groups: int = 1) -> Array:
-    """A row of channel indices for each tile. A tile that is wider than its group repeats the last channel."""
-    each = channels // groups
-    tiles = np.minimum(tile_starts(each, width)[:, None] + np.arange(width), each - 1)
-    return np.concatenate([tiles + group * each for group in range(groups)])
+def first_stored_row(window: Window) -> str:
+    """In C, the input row that `x0` points at."""
+    top = f"row * {window.strides[0]}"
+    return f"({top} < {window.pads[0][0]} ? 0 : {top} - {window.pads[0][0]})" if window.pads[0][0] else top
 
 
 @dataclass(frozen=True)
@@ -71,12 +58,6 @@ class Image:
             return self.shape[1] * self.depth
         return 4 * ceil_divide((self.shape[1] + sum(self.window.pads[1])) * self.depth, 4)
 
-    @property
-    def first_stored_row(self) -> str:
-        """In C, the row that `x0` points at."""
-        top = f"row * {self.window.strides[0]} - {self.window.pads[0][0]}"
-        return f"({top} < 0 ? 0 : {top})"
-
     def rows_read(self, rows: int) -> int:
         return (rows - 1) * self.window.strides[0] + self.window.extent(0)
 
@@ -103,7 +84,28 @@ class Image:
             return f"x0 + {start} * {stride * self.pitch}", ()
         routine = self._padder()
         span = f"(row + {start}) * {stride} - {pad}, ({rows} - 1) * {stride} + {self.window.extent(0)}"
-        return f"{routine.name}(x0, {self.first_stored_row}, {span}, {room})", (routine,)
+        return f"{routine.name}(x0, {first_stored_row(self.window)}, {span}, {room})", (routine,)
+
+    def gatherer(self, depth: int) -> Routine:
+        """Copies `depth` channels of each tap."""
+        window, (height, width, channels), type = self.window, self.shape, c_type(self.dtype)
+        size = depth * self.dtype.itemsize
+        copy = "memcpy" if size % 4 or size <= 8 else "tinycc_move"
+        source = f"""\
+/* One output pixel's window, with its padding. `x` is row `first`. */
+static void *$self(const {type} *x, int first, int row, int column, void *patch) {{
+    {type} *to = patch;
+    for (int i = 0; i < {window.size[0]}; i++) {{
+        for (int j = 0; j < {window.size[1]}; j++, to += {depth}) {{
+            const int down = row * {window.strides[0]} - {window.pads[0][0]} + i * {window.dilations[0]};
+            const int across = column * {window.strides[1]} - {window.pads[1][0]} + j * {window.dilations[1]};
+            if (down < 0 || down >= {height} || across < 0 || across >= {width}) memset(to, {self.zero_point}, {size});
+            else {copy}(to, x + ((down - first) * {width} + across) * {channels}, {size});
+        }}
+    }}
+    return patch;
+}}"""
+        return Routine.named_by_content("gather", source)
 
     def _padder(self) -> Routine:
         (height, width, depth), type, size = self.shape, c_type(self.dtype), self.dtype.itemsize
@@ -126,7 +128,7 @@ static const {type} *$self(const {type} *x, int first, int top, int count, void 
     }}
     return start;
 }}"""
-        return Routine.named_by_content("pad_rows", tidy(source))
+        return Routine.named_by_content("pad_rows", statements(source))
 
 
 @dataclass(frozen=True)
@@ -186,10 +188,3 @@ class Lanes:
     def advance(self, asm: Assembler, distance: int) -> None:
         for pointer in self.pointers:
             asm.advance(pointer, distance)
-
-
-def even_unroll(count: int, most: int) -> int:
-    """Copies in a loop such that those and the copies for what is left come to `most` or fewer."""
-    if count <= most:
-        return count
-    return max((n for n in range(1, most + 1) if n + count % n <= most and count // n > 1), default=1)

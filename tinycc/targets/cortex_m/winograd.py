@@ -15,15 +15,10 @@ from tinycc.compiler.operators import Window
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.driver import code
 from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
-from tinycc.targets.cortex_m.windows import (
-    MEMORY_HEADER,
-    PADDING_CODE_BYTES,
-    Image,
-    ceil_divide,
-    channel_tiles,
-    even_unroll,
-)
+from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles, even_unroll
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image
 from tinycc.targets.kernel import Code, Kernel
 
 BLOCK_PAIRS = (2, 3, 4, 6, 8, 12, 16)
@@ -78,8 +73,7 @@ for (int done = 0; done < tiles; done += {2 * pairs}) {{
     }}
     {multiply.name}(weights, scratch, block, pairs);
 }}"""
-        routines = (*padder, transform.routine, multiply.routine)
-        return Code(body, {"weights": _weights(layer, epilogue)}, routines, (MEMORY_HEADER,))
+        return code(body, [*padder, transform, multiply], weights=_weights(layer, epilogue))
 
     per_block, padding = multiply.cycles(pairs=0), image.padding_cycles(core, 2)
     per_pair = multiply.cycles(pairs=1) - per_block + 2 * (transform.cycles() + core.operations(45))
@@ -93,7 +87,7 @@ for (int done = 0; done < tiles; done += {2 * pairs}) {{
         generate,
         cost,
         weight_bytes=ceil_divide(channels, 2) * _flash_stride(depth, epilogue.steps),
-        code_bytes=DRIVER_CODE_BYTES + PADDING_CODE_BYTES + transform.code_bytes + multiply.code_bytes,
+        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES + transform.code_bytes + multiply.code_bytes,
         scratch_bytes=tiles_at + pairs * pair_bytes,
     )
 
@@ -119,7 +113,7 @@ def _input_transform(core: Core, depth: int, pitch: int) -> Function:
 
     def widen(name: str, row: int, column: int, odd: int) -> str:
         asm.load("ldr", name, "x", row * pitch + column * depth)
-        asm(f"sxtb16 {name}, {name}" + ", ror #8" * odd)
+        asm.widen(name, name, odd)
         return name
 
     def finish_row(row: int, mnemonic: str, a: int, b: int, odd: int) -> None:
@@ -181,7 +175,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
     def widen(row: int, channel: int) -> list[str]:
         for column in range(3):
             asm.load("ldr", f"g{row}{column}", "table", 4 * (3 * row + column))
-            asm(f"sxtb16 g{row}{column}, g{row}{column}" + ", ror #8" * channel)
+            asm.widen(f"g{row}{column}", f"g{row}{column}", channel)
         return [f"g{row}{column}" for column in range(3)]
 
     asm.restore("table")

@@ -52,6 +52,10 @@ class Assembler:
     def restore(self, name: str, slot: str = "") -> None:
         self(f"ldr {name}, [sp, #@{slot or name}]")
 
+    def widen(self, result: str, word: str, odd: int) -> None:
+        """A word's even or odd bytes, as signed halfwords."""
+        self(f"sxtb16 {result}, {word}" + ", ror #8" * odd)
+
     def constant(self, name: str, number: int) -> None:
         self(f"movw {name}, #%s", number & 0xFFFF)
         if number >> 16:

@@ -112,6 +112,7 @@ class Function:
                 registers |= {value: free.pop() for value in step.results}
                 results = {name: registers[name, -1] for name in form.writes if name in placed.pinned}
                 results |= {value[0]: registers[value] for value in step.results}
+                free += [registers.pop(value) for value in step.unread]
                 yield _text(form, sources | offsets, results) % placed.block.immediates[step.index]
             held = {name: register for (name, _), register in registers.items()}
             if _ends_loop(placed):

@@ -32,13 +32,13 @@ class Timing:
 
 _MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, Unit)
 _TIMINGS = {
-    "add and bic eor mov movw mvn orr rsb sub subs": Timing(),
+    "add and bic mov movw rsb sub subs": Timing(),
     "movt": Timing(updates=True),
     "asr lsl lsr": Timing(units=_SHIFTER),
-    "sxtb16 uxtb16 sxtb sxth ssub8 ssub16 sadd16 sel": Timing(leads=True),
-    "pkhbt pkhtb sxtab16 uxtab16": Timing(units=_SHIFTER, leads=True, early=(2,)),
-    "sbfx ubfx": Timing(units=_SHIFTER, leads=True, early=(1,)),
-    "bfi": Timing(units=_SHIFTER, leads=True, updates=True),
+    "qadd qadd16": Timing(2, leads=True),
+    "sxtb16 ssub8 ssub16 sadd16 sel": Timing(leads=True),
+    "pkhbt": Timing(units=_SHIFTER, leads=True, early=(2,)),
+    "ubfx": Timing(units=_SHIFTER, leads=True, early=(1,)),
     "ssat usat": Timing(2, _SHIFTER, leads=True, early=(1,)),
     "mul smmul smuad smuadx smulbb smulbt smultb smultt": Timing(2, _MULTIPLIER),
     "mla smmla smmlar smlad smladx smlabb smlabt smlatb smlatt": Timing(2, _MULTIPLIER, late=(3,)),
@@ -47,7 +47,7 @@ _TIMINGS = {
     "ldrb ldrsb ldrh ldrsh": Timing(2, early=(1, 2)),
     "str strb strh vstr": Timing(2, _STORE, results=0, early=(1, 2), late=(0,)),
     "strd": Timing(2, _STORE, alone=True, results=0, early=(2,), late=(0, 1)),
-    "vmov vadd": Timing(3, _FPU),
+    "vmov": Timing(3, _FPU),
     "vfma": Timing(5, _FPU, updates=True, late=(0, 0)),
 }
 _BY_MNEMONIC = {mnemonic: timing for mnemonics, timing in _TIMINGS.items() for mnemonic in mnemonics.split()}

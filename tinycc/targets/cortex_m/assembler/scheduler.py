@@ -29,6 +29,8 @@ class Step:
     results: tuple[Value, ...]
     spent: tuple[Value, ...]
     """The sources that nothing reads afterwards."""
+    unread: tuple[Value, ...]
+    """The results that only its flags were wanted of."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class _Run:
         for index in kept:
             in_use += len(self.results[index]) - sum(self.readers[x][-1] == index for x in self.sources[index])
             self.in_use_after[index] = in_use
+            in_use -= sum(not self.readers[value] for value in self.results[index])
         if max(self.in_use_after, default=0) > REGISTERS:
             raise OutOfRegisters
 
@@ -175,7 +178,8 @@ class _Run:
         place = self.pending.index(index)
         overtaken, spent = self.pending[:place], []
         del self.pending[place]
-        if self.results[index]:
+        unread = tuple(value for value in self.results[index] if not self.readers[value])
+        if len(self.results[index]) > len(unread):
             for other in overtaken:
                 self.in_use_after[other] += 1
         for value in self.sources[index]:
@@ -187,8 +191,8 @@ class _Run:
             readers.remove(index)
             if not readers:
                 spent.append(value)
-        self.in_use += len(self.results[index]) - len(spent)
+        self.in_use += len(self.results[index]) - len(spent) - len(unread)
         for follower, delay in self.followers[index]:
             self.awaited[follower] -= 1
             self.earliest[follower] = max(self.earliest[follower], cycle + delay)
-        self.steps.append(Step(index, self.sources[index], self.results[index], tuple(spent)))
+        self.steps.append(Step(index, self.sources[index], self.results[index], tuple(spent), unread))

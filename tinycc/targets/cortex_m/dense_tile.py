@@ -1,0 +1,172 @@
+"""One pixel's sums, up to eight channels at a time, straight from the weights in flash.
+
+A halfword holds two channels' weights as `a + 256 * b`. SXTB16 yields `a`; the word as it is yields a mixture, from
+which the end of the sum recovers `b`. Where the mixture could overflow, a second SXTB16 yields `b` itself.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.tiling import even_unroll
+
+WIDEST = 8
+UNROLL = 8
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """In flash each tile has its weights and then its epilogue's table."""
+
+    channels: int
+    quads: int
+    """The inputs, in fours."""
+    halfwords: bool
+    """Whether they are 16 bits wide."""
+    mixes: bool
+    steps: Steps
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """The count and the channels of the whole tiles, and of the narrower one that follows them."""
+        return [run for run in ((self.channels // WIDEST, WIDEST), (1, self.channels % WIDEST)) if all(run)]
+
+    @property
+    def flash_bytes(self) -> int:
+        return sum(count * self.stride(channels) for count, channels in self.runs)
+
+    def table_at(self, channels: int) -> int:
+        return 4 * self.quads * len(_sums(channels))
+
+    def stride(self, channels: int) -> int:
+        return self.table_at(channels) + self.steps.table_bytes(channels)
+
+    def each(self, asm: Assembler) -> Iterator[int]:
+        return (channels for count, channels in self.runs for _ in asm.repeat(count, spill=True))
+
+
+@cache
+def dense_function(core: Core, tiles: Tiles) -> Function:
+    asm = Assembler(core, "const void *x, const int8_t *w, void *y")
+    asm.save("x", "y")
+    for channels in tiles.each(asm):
+        _clear(asm, channels)
+        for _ in asm.repeat(tiles.quads, even_unroll(tiles.quads, UNROLL), spill=True):
+            _multiply_quad(asm, tiles, channels)
+        _unmix(asm, tiles, channels)
+        _store_outputs(asm, tiles.steps, channels)
+    return asm.finish(
+        "dense", f"One pixel of {4 * tiles.quads} inputs: a register for each of up to {WIDEST} channels."
+    )
+
+
+@cache
+def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
+    asm = Assembler(core, "const void *x, const int8_t *tile, int32_t *totals, int count, int skipped")
+    asm.save("x", "tile", "totals", "count")
+    for channels in tiles.each(asm):
+        asm.restore("tile")
+        asm.restore("skipped")
+        asm.constant("width", len(_sums(channels)))
+        asm("mla w, skipped, width, tile")
+        asm.advance("tile", tiles.stride(channels))
+        asm.save("tile")
+        _clear(asm, channels)
+        asm.restore("trips", "count")
+        for _ in asm.count_down("trips", spill=True):
+            for _ in range(step):
+                _multiply_quad(asm, tiles, channels)
+        _unmix(asm, tiles, channels)
+        for name in _each_total(asm, channels):
+            asm.load("ldr", "total", "totals")
+            asm(f"add total, total, {name}")
+            asm.store("str", "total", "totals")
+    return asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
+
+
+@cache
+def finisher(core: Core, tiles: Tiles) -> Function:
+    asm = Assembler(core, "const int32_t *totals, const int8_t *w, void *y")
+    asm.save("totals", "y")
+    for channels in tiles.each(asm):
+        for name in _each_total(asm, channels):
+            asm.load("ldr", name, "totals")
+        asm.advance("w", tiles.table_at(channels))
+        _store_outputs(asm, tiles.steps, channels)
+    return asm.finish("finish", f"Totals to outputs, up to {WIDEST} at a time.")
+
+
+@cache
+def widener(core: Core, step: int) -> Function:
+    asm = Assembler(core, "const void *x, void *out, int trips")
+    for _ in asm.count_down("trips"):
+        for _ in range(step):
+            for _ in _input_pairs(asm, halfwords=False):
+                asm.store("str", "inputs", "out")
+                asm.advance("out", 4)
+    return asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
+
+
+def _sums(channels: int) -> list[str]:
+    return [f"sum{channel}" for channel in range(channels + channels % 2)]
+
+
+def _pairs(channels: int) -> Iterator[tuple[str, str]]:
+    return zip(_sums(channels)[::2], _sums(channels)[1::2], strict=True)
+
+
+def _each_total(asm: Assembler, channels: int) -> Iterator[str]:
+    asm.restore("totals")
+    for name in _sums(channels)[:channels]:
+        yield name
+        asm.advance("totals", 4)
+    asm.save("totals")
+
+
+def _clear(asm: Assembler, channels: int) -> None:
+    asm.restore("x")
+    for name in _sums(channels):
+        asm(f"mov {name}, #0")
+
+
+def _input_pairs(asm: Assembler, halfwords: bool) -> Iterator[None]:
+    """Brings the next four inputs into `inputs`, two at a time."""
+    if not halfwords:
+        asm.load("ldr", "bytes", "x")
+    for half in (0, 1):
+        if halfwords:
+            asm.load("ldr", "inputs", "x", 4 * half)
+        else:
+            asm.widen("inputs", "bytes", half)
+        yield
+    asm.advance("x", 8 if halfwords else 4)
+
+
+def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int) -> None:
+    for _ in _input_pairs(asm, tiles.halfwords):
+        for a, b in _pairs(channels):
+            asm.load("ldr", "both", "w")
+            asm.advance("w", 4)
+            asm.widen("even", "both", 0)
+            if not tiles.mixes:
+                asm.widen("both", "both", 1)
+            asm(f"smlad {b}, both, inputs, {b}")
+            asm(f"smlad {a}, even, inputs, {a}")
+
+
+def _unmix(asm: Assembler, tiles: Tiles, channels: int) -> None:
+    for a, b in _pairs(channels) if tiles.mixes else ():
+        asm(f"sub {b}, {b}, {a}")
+        asm(f"asr {b}, {b}, #8")
+
+
+def _store_outputs(asm: Assembler, steps: Steps, channels: int) -> None:
+    size, sums = steps.saturation.dtype.itemsize, _sums(channels)[:channels]
+    steps.emit(asm, {channel: [name] for channel, name in enumerate(sums)}, "w")
+    asm.restore("y")
+    steps.store(asm, [(name, "y", channel * size) for channel, name in enumerate(sums)])
+    asm.advance("w", steps.table_bytes(channels))
+    asm.advance("y", channels * size)
+    asm.save("y")

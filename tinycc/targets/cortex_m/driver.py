@@ -1,0 +1,47 @@
+"""The few lines of C around a kernel's assembly."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from textwrap import indent
+
+from tinycc.compiler.types import Array
+from tinycc.targets.cortex_m.assembler import Function
+from tinycc.targets.kernel import Code, Routine
+
+
+def statements(*parts: str) -> str:
+    """Without the blank lines that statements which were left out leave."""
+    return "\n".join(line for part in parts for line in part.split("\n") if line.strip())
+
+
+def code(body: str, callees: Iterable[Function | Routine], **constants: Array) -> Code:
+    routines = tuple(callee.routine if isinstance(callee, Function) else callee for callee in callees)
+    return Code(statements(body), constants, routines, ("tinycc_memory.h",))
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A loop of one trip leaves no trace in the text."""
+
+    name: str
+    count: int | str
+    start: int = 0
+    step: int = 1
+
+    def around(self, *body: str) -> str:
+        if self.count == 1:
+            return statements(*body)
+        stop = self.start + self.count * self.step if isinstance(self.count, int) else self.count
+        advance = f"{self.name}++" if self.step == 1 else f"{self.name} += {self.step}"
+        head = f"for (int {self.name} = {self.start}; {self.name} < {stop}; {advance})"
+        return f"{head} {{\n{indent(statements(*body), '    ')}\n}}"
+
+    def times(self, factor: int, plus: int = 0) -> str:
+        """What adds `factor` times the loop's variable, and `plus`, to the expression before it."""
+        variable = f" + {self.name}" + f" * {factor}" * (factor != 1)
+        if self.count == 1:
+            variable, plus = "", plus + self.start * factor
+        return variable + f" {'-' if plus < 0 else '+'} {abs(plus)}" * bool(plus)
+
+    def __str__(self) -> str:
+        return str(self.start) if self.count == 1 else self.name
