@@ -15,7 +15,7 @@ from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.operators.base import require
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
-from tinycc.frontends.keras import settings, variables, wiring
+from tinycc.frontends.keras import settings, weights, wiring
 from tinycc.frontends.keras.archive import Archive
 from tinycc.frontends.keras.call import Call, Rule, UnsupportedError, element_type, integer
 from tinycc.frontends.keras.layers import LAYERS
@@ -60,6 +60,7 @@ def _run_network(call: Call, *inputs: Any) -> Value | list[Value]:
             node = network.calls[key]
             args, kwargs = map_leaves(resolve, [node.args, node.kwargs])
             results[key] = as_list(call.on(node.layer).run(*args, **kwargs))
+            require(all(isinstance(x, Value) for x in results[key]), f"{node.layer.name!r} is not given a tensor")
     outputs = list(map(resolve, network.outputs))
     if call.layer.kind == "Sequential":
         outputs = results[network.outputs[0][:2]]
@@ -90,7 +91,7 @@ class Importer:
         self._raise_if_unsupported()
         if model.network is None:
             raise UnsupportedError(f"the file holds a {model.kind}, not a sequential or functional model. {WAY_OUT}")
-        (variables.bind_by_name if archive.is_legacy else variables.bind_by_path)(model, archive.weights)
+        (weights.bind_by_name if archive.is_legacy else weights.bind_by_path)(model, archive.weights)
 
         builder, ports = Builder(), model.network.inputs
         options.check_names([port.name for port in ports])

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from tinycc.compiler import limits
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.graph import Value
@@ -45,6 +46,8 @@ def make_window(
         padding = [_pads(padding, *axis) for axis in zip(lengths, size, strides, dilations, strict=True)]
     require(len(padding) == count, f"its padding does not have {count} axes")
     rows, columns, *_ = *((int(before), int(after)) for before, after in padding), (0, 0)
+    padded = math.prod(length + sum(pads) for length, pads in zip(lengths, (rows, columns), strict=False))
+    limits.check_limit("its padded area or longest step", max(padded, *strides, *dilations), limits.TENSOR_BYTES)
     return Window(_pair(size), _pair(strides), _pair(dilations), (rows, columns))
 
 
