@@ -19,9 +19,14 @@ static inline uint32_t tinycc_cycles(void) { return *(volatile uint32_t *)0xE000
 static inline void tinycc_start_cycles(void) {}
 
 static inline uint32_t tinycc_cycles(void) {
-    uint32_t count = 0;
-#ifdef __XTENSA__
+#if defined(__XTENSA__) && defined(__clang__) /* which knows CCOUNT only when told of the core's timers */
+    register uint32_t count __asm__("a2");
+    __asm__ volatile(".byte 0x20, 0xea, 0x03" : "=r"(count) : : "memory"); /* rsr a2, ccount */
+#elif defined(__XTENSA__)
+    uint32_t count;
     __asm__ volatile("rsr %0, ccount" : "=r"(count) : : "memory");
+#else
+    uint32_t count = 0;
 #endif
     return count;
 }

@@ -159,10 +159,15 @@ def _compare_outputs(graph: Graph, got: list[Array], recorded: list[Array], tole
 
 def _moved(pairs: Sequence[tuple[Digest, LayerRecord]], tolerance: float, outputs_moved: bool) -> tuple[str, ...]:
     """Integers that rounding alone could have changed fail nothing, but once something else fails they count."""
-    changed = [(now, was, now.is_close(was, tolerance)) for now, was in pairs if not now.is_identical(was)]
-    if not outputs_moved and all(is_close for _, _, is_close in changed):
-        return ()
-    return tuple(now.name for now, was, is_close in changed if was.hash or not is_close)
+    moved: list[str] = []
+    failed = outputs_moved
+    for now, was in pairs:
+        if not now.is_identical(was):
+            is_close = now.is_close(was, tolerance, diverged=bool(moved))
+            failed |= not is_close
+            if was.hash or not is_close:
+                moved.append(was.name)
+    return tuple(moved) if failed else ()
 
 
 def _sizes(sources: Sources, count_cycles: bool) -> Sizes:

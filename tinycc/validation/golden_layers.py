@@ -8,7 +8,7 @@ Golden files hold these digests, so any change to how they are made needs a new 
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,18 +16,24 @@ from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.types import Array, TensorType
 from tinycc.validation.golden_file import SUMS, LayerRecord
-from tinycc.validation.golden_precision import Precision, centred, precisions
+from tinycc.validation.golden_precision import Precision, after_unseen_rounding, centred, precisions
 from tinycc.validation.harness import Sample, Trace
 
 INNER_SUFFIXES = ("/part", "/")
 """Front ends give these to the tensors that they make up while lowering one layer."""
+STRAY_STEPS = 3
+"""A few elements may round the other way, however small the tensor."""
 
 
 class Digest:
-    """One tensor over all samples. Integers are hashed, and what may be a little off is summed."""
+    """One tensor over all samples. Integers are hashed, and what may be a little off is summed.
 
-    def __init__(self, name: str, occurrence: int, type: TensorType, precision: Precision) -> None:
+    It is `unsure` if two runs can have rounded differently before it with no digest showing that.
+    """
+
+    def __init__(self, name: str, occurrence: int, type: TensorType, precision: Precision, unsure: bool) -> None:
         self.name, self.occurrence, self.type, self.precision = name, occurrence, type, precision
+        self._unsure = unsure
         self._hash = None if type.dtype.is_float else hashlib.sha256()
         self._sums = np.zeros(SUMS) if precision.allowance(type, 1, 1) else None
         self._count, self._squares = 0, 0.0
@@ -50,28 +56,35 @@ class Digest:
     def is_identical(self, recorded: LayerRecord) -> bool:
         return bool(recorded.hash) and self.record.hash == recorded.hash
 
-    def is_close(self, recorded: LayerRecord, tolerance: float) -> bool:
+    def is_close(self, recorded: LayerRecord, tolerance: float, diverged: bool) -> bool:
+        """Until the runs have `diverged`, by rounding some integer differently, only float error is allowed."""
         if self._sums is None or not recorded.sums or recorded.elements != self.type.size:
             return False
         count = max(self._count, 1)
-        allowance = self.precision.allowance(self.type, math.sqrt(self._squares / count), tolerance)
-        return math.dist(self._sums, recorded.sums) <= allowance * math.sqrt(count)
+        magnitude = math.sqrt(self._squares / count)
+        if diverged or self._unsure:
+            allowed = self.precision.allowance(self.type, magnitude, tolerance) * math.sqrt(count)
+        elif self.type.dtype.is_float:
+            allowed = tolerance * magnitude * math.sqrt(count)
+        else:  # An error of a hundredth of a step moves one element in a hundred, by a whole step.
+            steps = tolerance * magnitude
+            allowed = max(steps, math.sqrt(steps)) * math.sqrt(count) + STRAY_STEPS
+        return math.dist(self._sums, recorded.sums) <= allowed
 
 
 def digest_layers(
     imported: Graph, built: Graph, samples: Sequence[Sample], traces: Iterable[Trace]
 ) -> tuple[list[Digest], list[Array]]:
     """The digests, in the model's order, and the firmware's outputs with a first axis of samples."""
-    precision, seen, digests = precisions(imported), Counter[str](), {}
-    for value in _source_tensors(imported):
-        digests[value] = Digest(value.name, seen[value.name], value.type, precision[value])
-        seen[value.name] += 1
-    interpreter, outputs = Interpreter(imported), []
+    precision = precisions(imported)
+    digests, interpreter, outputs = _empty_digests(imported, precision), Interpreter(imported), []
+    # Integer layers may be a step from the floats that simulate them, and releases differ in which ones they hold.
+    simulated = {x for x in precision if imported.simulates_quantization and precision[x] == Precision.ROUNDED}
     for sample, trace in zip(samples, traces, strict=True):
         held = {**trace.layers, **dict(zip(built.outputs, trace.outputs, strict=True))}
 
         def observe(value: Value, array: Array, held: dict[Value, Array] = held) -> Array:
-            if value in held:
+            if value in held and value not in simulated:
                 theirs = held[value].reshape(array.shape)
                 array = np.where(np.ma.getmaskarray(theirs), array, np.ma.getdata(theirs))
             if value in digests:
@@ -83,11 +96,19 @@ def digest_layers(
     return list(digests.values()), [np.stack(column) for column in zip(*outputs, strict=True)]
 
 
-def _source_tensors(graph: Graph) -> list[Value]:
+def _empty_digests(graph: Graph, precision: Mapping[Value, Precision]) -> dict[Value, Digest]:
+    recorded, seen, digests = _source_tensors(graph), Counter[str](), {}
+    unsure = after_unseen_rounding(graph, precision, recorded)
+    for value in filter(recorded.__contains__, graph.producers()):
+        digests[value] = Digest(value.name, seen[value.name], value.type, precision[value], value in unsure)
+        seen[value.name] += 1
+    return digests
+
+
+def _source_tensors(graph: Graph) -> set[Value]:
     """One layer may be several nodes of one name. Its results are the tensors that leave them."""
     leaving = {value for node in graph.nodes for value in node.inputs if value.name != node.name} | {*graph.results}
-    results = (value for node in graph.nodes for value in node.outputs)
-    return [value for value in results if value in leaving and not value.name.endswith(INNER_SUFFIXES)]
+    return {value for value in leaving if not value.name.endswith(INNER_SUFFIXES)}
 
 
 def _signed_sums(numbers: Array, first: int) -> Array:

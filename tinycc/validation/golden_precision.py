@@ -1,6 +1,7 @@
 """How closely two right runs of a model must agree, on different targets or in different releases."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Set
 from enum import IntEnum
 
 import numpy as np
@@ -42,6 +43,20 @@ def precisions(graph: Graph) -> defaultdict[Value, Precision]:
     return found
 
 
+def after_unseen_rounding(graph: Graph, precision: Mapping[Value, Precision], seen: Set[Value]) -> set[Value]:
+    """What is computed from integers that were rounded from inexact floats, when no copy of those is in `seen`."""
+    rounded: set[Value] = set()
+    after: set[Value] = set()
+    for node in graph.nodes:
+        reads_rounded, copies = not rounded.isdisjoint(node.inputs), isinstance(node.op, Movement)
+        if (reads_rounded and not copies) or not after.isdisjoint(node.inputs):
+            after.update(node.outputs)
+        inexact = any(value.type.dtype.is_float and precision[value] for value in node.inputs)
+        if not node.output.type.dtype.is_float and (inexact or _is_approximate(node) or (reads_rounded and copies)):
+            rounded.update(value for value in node.outputs if value not in seen)
+    return after
+
+
 def output_allowances(graph: Graph, outputs: list[Array], tolerance: float = TOLERANCE) -> list[float]:
     """For each output of the graph that was built, given its values over all samples."""
     precision = precisions(graph)
@@ -58,8 +73,12 @@ def centred(array: Array, type: TensorType) -> Array:
     return np.asarray(np.ravel(array).astype(np.int64) - type.zero_point, "<i8")
 
 
+def _is_approximate(node: Node) -> bool:
+    return any(value.type.quant for value in node.outputs) and _rounds_floats(node)
+
+
 def _precision(node: Node, result: Value, given: Precision) -> Precision:
     if not result.type.dtype.is_float:
-        return Precision.ROUNDED if given or _rounds_floats(node) else Precision.EXACT
+        return Precision.ROUNDED if given or _is_approximate(node) else Precision.EXACT
     copies = isinstance(node.op, Movement) or (isinstance(node.op, Elementwise) and node.op.function == "convert")
     return given if copies else max(given, Precision.FLOAT)
