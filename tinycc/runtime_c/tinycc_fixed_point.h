@@ -9,12 +9,28 @@ static inline int32_t tinycc_min(int32_t a, int32_t b) { return a < b ? a : b; }
 static inline int32_t tinycc_max(int32_t a, int32_t b) { return a > b ? a : b; }
 
 static inline int32_t tinycc_clamp(int32_t x, int32_t low, int32_t high) {
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_SAT)
+    /* GCC seldom finds these single instructions by itself. */
+    if (low == INT8_MIN && high == INT8_MAX) return (int32_t)__builtin_arm_ssat(x, 8);
+    if (low == INT16_MIN && high == INT16_MAX) return (int32_t)__builtin_arm_ssat(x, 16);
+    if (low == 0 && high == UINT8_MAX) return (int32_t)__builtin_arm_usat(x, 8);
+#endif
     return tinycc_min(tinycc_max(x, low), high);
+}
+
+/* a * b / 2^32, rounded down. Rounding works on the two words, since many chips have no add with carry. */
+static inline int32_t tinycc_high_word(int32_t a, int32_t b) { return (int32_t)((int64_t)a * b >> 32); }
+
+/* a * b / 2^32, rounded half up. */
+static inline int32_t tinycc_rounded_high_word(int32_t a, int32_t b) {
+    const int64_t product = (int64_t)a * b;
+    return (int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31);
 }
 
 /* a * b / 2^31, rounded half up. One of the two must be above INT32_MIN. */
 static inline int32_t tinycc_high_multiply(int32_t a, int32_t b) {
-    return (int32_t)(((int64_t)a * b + (1 << 30)) >> 31);
+    const int64_t product = (int64_t)a * b;
+    return (int32_t)(2 * (uint32_t)(product >> 32) + ((((uint32_t)product >> 30) + 1) >> 1));
 }
 
 /* x / 2^bits for bits in [0, 31], rounded half away from zero. */
@@ -31,15 +47,13 @@ static inline int32_t tinycc_rescale(int32_t x, int32_t mantissa, int shift) {
 
 /* The same for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
 static inline int32_t tinycc_rescale_down(int32_t x, int32_t mantissa, int bits) {
-    const int64_t product = (int64_t)(2 * x) * mantissa;
-    const int32_t high = (int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31);
+    const int32_t high = tinycc_rounded_high_word(2 * x, mantissa);
     return (((high + (high >> 31)) >> bits) + 1) >> 1;
 }
 
 /* The same again, when negative results are clamped and so may be rounded any way. */
 static inline int32_t tinycc_rescale_positive(int32_t x, int32_t mantissa, int bits) {
-    const int64_t product = (int64_t)(2 * x) * mantissa;
-    return ((((int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31)) >> bits) + 1) >> 1;
+    return ((tinycc_rounded_high_word(2 * x, mantissa) >> bits) + 1) >> 1;
 }
 
 /* The low word of x * mantissa / 2^bits for bits in [1, 63], rounded half up. */

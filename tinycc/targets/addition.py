@@ -38,7 +38,7 @@ class Product:
     """`p = (a - a_zero) * (b - b_zero)`, and then `(p * factor + offset) >> shift` in 64 bits.
 
     `negative_offset` replaces `offset` where `p < 0`; they are equal where that is possible. `factor` is below 2**31,
-    and `shift` is 32, which leaves just the high word, or more.
+    and `shift` is 32, which leaves just the high word, or more. The offsets end in as many zero bits as they can.
     """
 
     a_zero: int
@@ -132,15 +132,17 @@ def _product(op: Elementwise, signature: Signature) -> Product | None:
         factor = round(math.ldexp(mantissa, shift - 31 + exponent))
         least, greatest = _offset_limits(results, products * factor, shift, bounds)
         ideal = (2 * output.zero_point + 1) << shift - 1
-        (low, high), (negative_low, negative_high) = (
-            (
-                int(least.max(where=side, initial=ideal - (1 << shift))),
-                int(greatest.min(where=side, initial=ideal + (1 << shift))),
-            )
-            for side in (products >= 0, products < 0)
+        limits = ideal - (1 << shift), ideal + (1 << shift)
+        positive, negative, either = (
+            _roundest(int(least.max(where=side, initial=limits[0])), int(greatest.min(where=side, initial=limits[1])))
+            for side in (products >= 0, products < 0, True)
         )
-        if max(low, negative_low) <= min(high, negative_high):
-            low = negative_low = max(low, negative_low)
-        if low <= high and negative_low <= negative_high:
-            return Product(a.zero_point, b.zero_point, factor, low, negative_low, shift, bounds)
+        if positive is not None and negative is not None:
+            offsets = (positive, negative) if either is None else (either, either)
+            return Product(a.zero_point, b.zero_point, factor, *offsets, shift, bounds)
     return None
+
+
+def _roundest(low: int, high: int) -> int | None:
+    """The number from `low` to `high` that ends in the most zero bits."""
+    return next((high >> bits << bits for bits in range(62, -1, -1) if high >> bits << bits >= low), None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
     Axis,
+    Index,
     block,
     broadcast_strides,
     code,
@@ -20,6 +22,7 @@ from tinycc.codegen.kernels.source import (
     nest,
     position,
     strides_of,
+    times,
 )
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Broadcast, Concat, Gather, Pad, Slice, Transpose
@@ -28,7 +31,8 @@ from tinycc.compiler.types import Array, Shape
 from tinycc.targets.kernel import Kernel, c_type
 
 WORD = 4
-SHORTEST_MOVE = 48
+MOST_UNROLLED = 12
+SHORTEST_MOVE = 128
 """Shorter runs of bytes are faster in a loop of their own."""
 
 
@@ -52,39 +56,58 @@ class Copy:
     source: View
     banded: int | None = None
 
-    def _plan(self) -> tuple[list[Axis], Axis, bool]:
-        """The outer loops, the contiguous run inside them, and whether every run is whole aligned words."""
-        axes = merged_axes(self.shape, (self.to.strides, self.source.strides), self.banded)
-        run = axes.pop() if axes and axes[-1].strides == (1, 1) else Axis(1, (1, 1))
-        steps = [run.count, self.to.offset, self.source.offset, *(step for axis in axes for step in axis.strides)]
+    @cached_property
+    def _loops(self) -> tuple[list[Axis], Axis]:
+        """The outer loops, and the innermost."""
+        *outer, inner = merged_axes(self.shape, (self.to.strides, self.source.strides), self.banded) or [
+            Axis(1, (1, 1))
+        ]
+        return outer, inner
+
+    @property
+    def _calls_move(self) -> bool:
+        _, inner = self._loops
+        return inner.strides == (1, 1) and (inner.banded or inner.count * self.itemsize >= SHORTEST_MOVE)
+
+    @cached_property
+    def _step(self) -> int:
+        """The elements that move together: a word's worth if every run is whole aligned words."""
+        outer, inner = self._loops
+        steps = [inner.count, self.to.offset, self.source.offset, *(step for axis in outer for step in axis.strides)]
         aligned = math.gcd(self.to.alignment, self.source.alignment, math.gcd(*steps) * self.itemsize) == WORD
-        return axes, run, aligned
+        return max(WORD // self.itemsize, 1) if aligned and inner.strides == (1, 1) else 1
+
+    @property
+    def _per_trip(self) -> int:
+        units = self._loops[1].count // self._step
+        return units if units <= MOST_UNROLLED else math.gcd(units, 4)
 
     def text(self) -> str:
         if 0 in self.shape:
             return ""
-        axes, run, aligned = self._plan()
-        views = (self.to, self.source)
-        to, source = (linear(position(axes, index), view.offset) for index, view in enumerate(views))
-        if run.banded or run.count * self.itemsize >= SHORTEST_MOVE:
-            size = replace(run, count=run.count * self.itemsize).stop
-            return nest(axes, f"tinycc_move(&{self.to.pointer}[{to}], &{self.source.pointer}[{source}], {size});")
-        step = WORD // self.itemsize if aligned and self.itemsize < WORD else 1
-        form = "tinycc_copy_word(&{}[{}], &{}[{}]);" if step > 1 else "{}[{}] = {}[{}];"
+        (outer, inner), views = self._loops, (self.to, self.source)
 
-        def copy(at: str | int) -> str:
-            return form.format(self.to.pointer, linear(to, at), self.source.pointer, linear(source, at))
+        def places(*along: Index) -> list[str]:
+            terms = [[position(outer, n), *(times(x, inner.strides[n]) for x in along)] for n in (0, 1)]
+            return [f"{view.pointer}[{linear(*terms[n], view.offset)}]" for n, view in enumerate(views)]
 
-        few = run.count <= 4 * step
-        return nest(axes, map(copy, range(0, run.count, step)) if few else loop("k", run.count, copy("k"), step=step))
+        if self._calls_move:
+            size = replace(inner, count=inner.count * self.itemsize).stop
+            return nest(outer, "tinycc_move(&{}, &{}, {});".format(*places(), size))
+        form, span = "tinycc_copy_word(&{}, &{});" if self._step > 1 else "{} = {};", self._per_trip * self._step
+        offsets = range(0, span, self._step)
+        if span == inner.count and not inner.banded:
+            return nest(outer, (form.format(*places(offset)) for offset in offsets))
+        return nest(outer, loop("k", inner.stop, (form.format(*places("k", x)) for x in offsets), step=span))
 
     def cost(self) -> float:
         """For one row."""
-        axes, run, aligned = self._plan()
-        size = run.count * self.itemsize
-        units = size / WORD if aligned else run.count
-        each = 15 + units * 2.5 if run.banded or size >= SHORTEST_MOVE else LOOP_COST + units * (2 if units <= 4 else 4)
-        return each * math.prod(axis.count for axis in axes)
+        if 0 in self.shape:
+            return 0
+        outer, inner = self._loops
+        units = inner.count / self._step
+        each = 25 + units * 2.5 if self._calls_move else LOOP_COST + units * (2 + (LOOP_COST + 1) / self._per_trip)
+        return each * math.prod(axis.count for axis in outer)
 
 
 def _row_alignment(nbytes: int, rows: int) -> int:

@@ -1,10 +1,11 @@
 """Convolutions in which each output channel reads one input channel."""
 
 import math
+from collections.abc import Iterator
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
 from tinycc.codegen.kernels.convolution import sliding_of, written_tiles
-from tinycc.codegen.kernels.source import CALL_COST, code, linear, tiled, total_bytes
+from tinycc.codegen.kernels.source import CALL_COST, Index, code, linear, lines, tiled, times, total_bytes
 from tinycc.codegen.kernels.streams import Values
 from tinycc.codegen.kernels.tiles import TILE_CHANNELS, over_tiles, packed_by_tile
 from tinycc.targets.contraction import Contraction
@@ -19,28 +20,35 @@ def depthwise_kernel(layer: Contraction, values: Values) -> Kernel:
     constants = arithmetic.constants | values.constants
 
     def tile(count: int) -> str:
-        step = values.length(count)
-        start = (f"c / {TILE_CHANNELS}", taps * values.length(TILE_CHANNELS))
-        tap = linear(start, ("ky", layer.window.size[1] * step), ("kx", step))
-        products = [
-            f"s0{n} += ({arithmetic.input(f'a[{n}]')}) * {arithmetic.weight(values.read(n), linear('c', n))};"
-            for n in range(count)
-        ]
-        text = sliding.each_tap(arithmetic.input_type, "c", f"const {values.type} *w = weights + {tap};", products)
+        def products(ky: Index, kx: Index) -> Iterator[str]:
+            step = values.length(count)
+            yield f"const {values.type} *w = {linear('tile', times(ky, layer.window.size[1] * step), times(kx, step))};"
+            for n in range(count):
+                yield f"s0{n} += ({arithmetic.input(f'a[{n}]')}) * {arithmetic.weight(values.read(n), linear('c', n))};"
+
+        text = lines(sliding.each_tap(arithmetic.input_type, products), f"tile += {taps * values.length(count)};")
         return arithmetic.tile(1, count, text, lambda _, channel: f"y[{channel}]")
 
     def generate() -> Code:
         weights = packed_by_tile(layer.weights.reshape(channels, taps, 1), values)
-        body = sliding.each_pixel(tiled("c", channels, TILE_CHANNELS, tile))
+        body = sliding.each_pixel(f"const {values.type} *tile = weights;", tiled("c", channels, TILE_CHANNELS, tile))
         return code(body, constants={"weights": weights} | constants)
 
     product = 1 + values.cost + arithmetic.product_cost + arithmetic.centres + arithmetic.weight_cost
-    pixel = 10 + over_tiles(channels, lambda count: taps * (7 + count * product) + count * arithmetic.output_cost)
+    pixel = 10 + over_tiles(
+        channels, lambda count: taps * (sliding.tap_cost + count * product) + count * arithmetic.output_cost
+    )
     return Kernel(
         values.title("depthwise tiles"),
         generate,
         lambda rows: CALL_COST + rows * width * pixel,
         weight_bytes=taps * int(over_tiles(channels, values.nbytes)) + total_bytes(constants),
-        code_bytes=int(200 + sum(120 + 4 * n * (product + arithmetic.output_cost) for n in written_tiles(channels))),
+        code_bytes=int(
+            200
+            + sum(
+                120 + 4 * n * (sliding.written_taps * (product + 1) + arithmetic.output_cost)
+                for n in written_tiles(channels)
+            )
+        ),
         weight_format=values.dense_format,
     )

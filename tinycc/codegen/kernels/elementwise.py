@@ -1,78 +1,127 @@
 """Elementwise functions and table lookups."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.kernels.expressions import Expr, lift, render
+from tinycc.codegen.kernels.expressions import Expr, Rendering, lift, render
 from tinycc.codegen.kernels.shortcuts import Formula, shortcut
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
+    Axis,
+    block,
     broadcast_strides,
     code,
+    linear,
     lines,
-    loop,
     merged_axes,
+    nest,
     position,
     total_bytes,
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Elementwise, Lookup
-from tinycc.compiler.operators.base import row_axis, row_count
+from tinycc.compiler.operators.base import row_axis
 from tinycc.compiler.types import DType
 from tinycc.targets.kernel import Code, Kernel, c_type
+
+UNROLLED_COST = 72
+"""The most operations that the elements of one trip round the loop may add up to."""
 
 
 def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
     def traced(xp: CNamespace, operands: Sequence[Expr]) -> Any:
         return op.evaluate(xp, operands, node.signature)
 
-    return [_map(node, node.inputs, op.function, shortcut(node, op) or traced)]
+    formula = shortcut(node, op) or traced
+    return [Map(node, node.inputs, lambda xp, x: xp.stored(formula(xp, x), node.output.type.dtype)).kernel(op.function)]
 
 
 def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:
-    # The table's entries are copied as they are stored, so half floats need no conversion.
-    def formula(xp: CNamespace, operands: Sequence[Expr]) -> Expr:
-        return Expr.of(node.output.type.dtype, "x1[(uint8_t){0}]", operands[0], cost=2)
+    def entry(xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+        return Expr.of(node.output.type.dtype, "x1[(uint8_t){0}]", operands[0])
 
-    return [_map(node, node.inputs[:1], "table", formula, is_stored=True)]
+    return [Map(node, node.inputs[:1], entry).kernel("table")]
 
 
-def _map(node: Node, operands: Sequence[Value], encoding: str, formula: Formula, is_stored: bool = False) -> Kernel:
-    """`formula` for each element. An operand is loaded in the outermost loop that can, to hoist what it alone feeds."""
-    output, xp = node.output.type, CNamespace()
-    elements = [_operand(value, "abc"[index]) for index, value in enumerate(operands)]
-    value = formula(xp, elements)
-    result = render(value if is_stored else xp.stored(value, output.dtype))
+@dataclass(frozen=True)
+class Map:
+    """`formula` gives the stored result from an element of each operand."""
 
-    def generate() -> Code:
-        strides = [broadcast_strides(type.shape, output.rank) for type in (*(x.type for x in operands), output)]
+    node: Node
+    operands: Sequence[Value]
+    formula: Formula
+    xp: CNamespace = field(default_factory=CNamespace)
+
+    @cached_property
+    def _axes(self) -> list[Axis]:
+        """The last moves by one element, or not at all, in each operand."""
+        output = self.node.output.type
+        strides = [broadcast_strides(x.type.shape, output.rank) for x in (*self.operands, self.node.output)]
         axes = merged_axes(output.shape, strides, row_axis(output.shape))
-        text = lines(result.statements, f"y[{position(axes, -1)}] = {result.text};")
-        loads: list[list[str]] = [[] for _ in range(len(axes) + 1)]
-        for index, operand in enumerate(operands):
-            if "abc"[index] in result.names:
-                depth = max((depth + 1 for depth, axis in enumerate(axes) if axis.strides[index]), default=0)
-                storage = DType.FLOAT16 if operand.type.dtype == DType.FLOAT16 else elements[index].storage
-                loads[depth].append(f"const {c_type(storage)} {'abc'[index]} = x{index}[{position(axes, index)}];")
-        for depth in reversed(range(len(axes))):
-            text = loop(f"i{depth}", axes[depth].stop, loads[depth + 1], text)
-        return code(loads[0], text, constants={name: table for name, table in xp.tables.items() if name in text})
+        return axes or [Axis(1, (1,) * len(strides))]
 
-    row_cost = output.size // row_count(output.shape) * (result.cost + 1 + LOOP_COST)
-    stored = sum(value.type.nbytes for value in node.inputs if value.is_constant and value.type.size > 1)
-    aligned = all(x.type.size == output.size for x in operands if x.type.nbytes == output.nbytes)
-    return Kernel(
-        encoding,
-        generate,
-        lambda rows: CALL_COST + rows * row_cost,
-        weight_bytes=stored + total_bytes(xp.tables),
-        code_bytes=60 + int(4 * result.cost),
-        in_place=aligned,
-    )
+    def _name(self, index: int, lane: int) -> str:
+        return "abc"[index] + str(lane) * self._axes[-1].strides[index]
+
+    def _result(self, lane: int) -> Rendering:
+        elements = [_operand(value, self._name(index, lane)) for index, value in enumerate(self.operands)]
+        return render(self.formula(self.xp, elements), "tuvw"[lane])
+
+    @cached_property
+    def _first(self) -> Rendering:
+        return self._result(0)
+
+    @cached_property
+    def _lanes(self) -> int:
+        most = 4 if 4 * self._first.cost <= UNROLLED_COST else 2 if 2 * self._first.cost <= UNROLLED_COST else 1
+        return math.gcd(most, self._axes[-1].count) if self.node.output.type.size >= 16 else 1
+
+    def _load(self, index: int, lane: int, stored: str) -> str:
+        dtype = self.operands[index].type.dtype
+        storage = dtype if dtype == DType.FLOAT16 else element(dtype, "").storage
+        return f"const {c_type(storage)} {self._name(index, lane)} = {stored};"
+
+    def _generate(self) -> Code:
+        *outer, inner = self._axes
+        used = [index for index in range(len(self.operands)) if self._name(index, 0) in self._first.names]
+        moving = [index for index in used if inner.strides[index]]
+        before = [
+            f"const {c_type(self.operands[index].type.dtype)} *in{index} = {linear(f'x{index}', position(outer, index))};"
+            if index in moving
+            else self._load(index, 0, f"x{index}[{position(outer, index)}]")
+            for index in used
+        ]
+        body = []
+        # Two elements are loaded before either is stored, or the compiler could not overlap their work.
+        for start in range(0, self._lanes, 2):
+            pair = {lane: self._result(lane) for lane in range(start, min(start + 2, self._lanes))}
+            body += [self._load(index, lane, f"in{index}[{lane}]") for lane in pair for index in moving]
+            body += [lines(result.statements, f"out[{lane}] = {result.text};") for lane, result in pair.items()]
+        steps = ", ".join(f"{pointer} += {self._lanes}" for pointer in (*(f"in{index}" for index in moving), "out"))
+        pointers = f"{c_type(self.node.output.type.dtype)} *out = {linear('y', position(outer, -1))}, *end = out + {inner.stop}"
+        text = nest(outer, before, block(f"for ({pointers}; out != end; {steps})", body))
+        return code(text, constants={name: table for name, table in self.xp.tables.items() if f"{name}[" in text})
+
+    def kernel(self, encoding: str) -> Kernel:
+        output, (*outer, inner) = self.node.output.type, self._axes
+        each = self._first.cost + 1 + (LOOP_COST + sum(inner.strides)) / self._lanes
+        row_cost = math.prod(axis.count for axis in outer) * (inner.count * each + 6 * bool(outer))
+        stored = sum(value.type.nbytes for value in self.node.inputs if value.is_constant and value.type.size > 1)
+        return Kernel(
+            encoding,
+            self._generate,
+            lambda rows: CALL_COST + rows * row_cost,
+            weight_bytes=stored + total_bytes(self.xp.tables),
+            code_bytes=60 + int(4 * self._lanes * each),
+            in_place=all(x.type.size == output.size for x in self.operands if x.type.nbytes == output.nbytes),
+        )
 
 
 def _operand(value: Value, name: str) -> Expr:

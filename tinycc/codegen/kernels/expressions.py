@@ -223,7 +223,8 @@ def render(root: Expr, letter: str = "t") -> Rendering:
             if not expr.template.startswith("tinycc_"):
                 operands = [text if _is_primary(text) else f"({text})" for text in operands]
             texts[expr] = expr.template.format(*operands)
-            if expr.operands and expr is not root and (uses[expr] > 1 or len(texts[expr]) > LONGEST_INLINE_TEXT):
+            reused = uses[expr] > 1 and not (_is_primary(texts[expr]) and not expr.operands)
+            if expr is not root and (reused or len(texts[expr]) > LONGEST_INLINE_TEXT):
                 statements.append(f"const {c_type(expr.storage)} {letter}{len(statements)} = {texts[expr]};")
                 texts[expr] = f"{letter}{len(statements) - 1}"
         return texts[expr]

@@ -24,7 +24,7 @@ from tinycc.codegen.kernels.source import (
     tiled,
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
-from tinycc.compiler.fixed_point import NO_CLAMP
+from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import ArgReduce, Pool, Reduce
 from tinycc.compiler.operators.base import apply_clamp, row_axis, split_at_axis
@@ -98,7 +98,8 @@ class Fold:
 def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
     x, output, taps = node.inputs[0].type, node.output.type, math.prod(op.window.size)
     sliding = Sliding(op.window, x.shape[1:], output.shape[1:])
-    count = "(ky1 - ky0) * (kx1 - kx0)" if sliding.is_padded else str(taps)
+    spans = (sliding.span(axis) for axis in (0, 1))
+    count = " * ".join(f"({linear(end, (begin, -1))})" for begin, end in spans) if sliding.is_padded else str(taps)
 
     def finish(xp: CNamespace, total: Expr) -> Expr:
         if op.kind == "average" and x.dtype.is_float:
@@ -115,13 +116,45 @@ def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
     def tile(lanes: int) -> str:
         steps = [fold.step(f"s{lane}", f"a[{lane}]") for lane in range(lanes)]
         stores = [fold.store(f"s{lane}", f"y[{linear('c', lane)}]") for lane in range(lanes)]
-        return lines(fold.declare(lanes), sliding.each_tap(c_type(x.dtype), "c", steps), stores)
+        return lines(fold.declare(lanes), sliding.each_tap(c_type(x.dtype), lambda ky, kx: steps), stores)
 
-    def generate() -> Code:
-        return code(sliding.each_pixel(tiled("c", x.shape[3], LANES, tile)))
+    if op.kind == "max" and x.dtype == DType.INT8 and x.shape[3] % 4 == 0:
+        return [_byte_max_pool(sliding, stored_bounds(op.clamp, output))]
+    step = taps * (fold.step_cost + sliding.tap_cost / LANES) + fold.store_cost
+    return [
+        Kernel(
+            f"{op.kind} pool",
+            lambda: code(sliding.each_pixel(tiled("c", x.shape[3], LANES, tile))),
+            lambda rows: CALL_COST + rows * output.shape[2] * (10 + x.shape[3] * step),
+            code_bytes=int(200 + 4 * LANES * (sliding.written_taps * (fold.step_cost + 1) + fold.store_cost)),
+        )
+    ]
 
-    row_cost = math.prod(output.shape[2:]) * (taps * (fold.step_cost + 1.5) + fold.store_cost)
-    return [Kernel(f"{op.kind} pool", generate, lambda rows: CALL_COST + rows * row_cost, code_bytes=400)]
+
+def _byte_max_pool(sliding: Sliding, bounds: tuple[int, int]) -> Kernel:
+    """Four channels in a word. The lower bound is where the maximum starts."""
+    _, width, channels = sliding.output_shape
+    floor, ceiling = (f"0x{(byte & 0xFF) * 0x01010101:08x}u" for byte in (bounds[0], ~bounds[1]))
+
+    def tap(word: int) -> str:
+        return f"s{word} = tinycc_max_bytes(s{word}, tinycc_load_word(a + {4 * word}));"
+
+    def tile(count: int) -> str:
+        words = range(count // 4)
+        held = [f"s{n}" if bounds[1] == 127 else f"~tinycc_max_bytes(~s{n}, {ceiling})" for n in words]
+        return lines(
+            f"uint32_t {', '.join(f's{word} = {floor}' for word in words)};",
+            sliding.each_tap("int8_t", lambda ky, kx: map(tap, words)),
+            (f"tinycc_store_word(y + {linear('c', 4 * word)}, {held[word]});" for word in words),
+        )
+
+    pixel = 12 + channels / 8 * (math.prod(sliding.window.size) * (12 + sliding.tap_cost) + 8)
+    return Kernel(
+        "max pool by words",
+        lambda: code(sliding.each_pixel(tiled("c", channels, math.gcd(channels, 8), tile))),
+        lambda rows: CALL_COST + rows * width * pixel,
+        code_bytes=200 + 80 * sliding.written_taps,
+    )
 
 
 def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
@@ -156,7 +189,8 @@ def _axis_kernels(
             return linear(position(outer, tensor), ("c", step), lane * step)
 
         names = {f"s{lane}": at(lane, 1) for lane in range(lanes)}
-        steps = [fold.step(f"s{lane}", f"x0[{linear(position(inner, 0, 'k'), at(lane, 0))}]") for lane in range(lanes)]
+        steps = [f"const {c_type(fold.input.dtype)} *a = x0 + ({linear(position(inner, 0, 'k'), at(0, 0))});"]
+        steps += [fold.step(f"s{lane}", f"a[{lane * last.strides[0]}]") for lane in range(lanes)]
         finish = lines(fold.store(name, f"y[{index}]") for name, index in names.items())
         if not accumulates:
             return lines(fold.declare(lanes), nest(inner, steps, letter="k"), finish)

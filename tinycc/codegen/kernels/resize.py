@@ -1,6 +1,7 @@
 """Scaling an image, from tables of where each output row and column samples it."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def resize_kernels(node: Node, op: Resize) -> list[Kernel]:
         for name, samples in (("down", down), ("across", across)):
             tables[name] = samples.weight.astype(np.float32) if x.dtype.is_float else narrowest(samples.weight)
         pixel, element_cost = _interpolate(x, down, across)
-        pixel_cost = 12 + channels * element_cost
+        pixel_cost = 30 + channels * element_cost
 
     window, per_row = banding.windows[0], op.size[0] // banding.rows
     first = f"tinycc_max({linear('row', -window.pad)}, 0)" if window else "0"
@@ -54,25 +55,24 @@ def resize_kernels(node: Node, op: Resize) -> list[Kernel]:
 
 
 def _interpolate(x: TensorType, down: Samples, across: Samples) -> tuple[str, float]:
-    """One pixel, and the cost of each of its channels."""
-    xp, channels = CNamespace(), x.shape[3]
-
-    def blend(first: Expr, second: Expr, name: str, samples: Samples) -> Expr:
-        if x.dtype.is_float:
-            weight = Expr.of(DType.FLOAT32, name)
-            return first * (1 - weight) + second * weight
-        weight = Expr(name, (), DType.INT64, int(samples.weight.min()), int(samples.weight.max()) + 1, 0)
-        return xp.widen(first) * (1 << FRACTION_BITS) + (xp.widen(second) - first) * weight
-
-    left, right = (
-        blend(Expr.of(x.dtype, f"upper[{side} + c]"), Expr.of(x.dtype, f"lower[{side} + c]"), "dy", down)
-        for side in ("left", "right")
-    )
-    value = blend(left, right, "dx", across)
-    result = render(xp.stored(value if x.dtype.is_float else xp.rounding_shift(value, 2 * FRACTION_BITS), x.dtype))
-    text = lines(
-        f"const int left = {linear(('before[column]', channels))}, right = {linear(('after[column]', channels))};",
-        f"const {'float' if x.dtype.is_float else 'int32_t'} dy = down[r], dx = across[column];",
-        loop("c", channels, result.statements, f"y[c] = {result.text};"),
-    )
-    return text, result.cost + 3
+    """One pixel from its four neighbours, and the cost of each of its channels."""
+    xp, channels, kind = CNamespace(), x.shape[3], "float" if x.dtype.is_float else "int32_t"
+    one = 1 if x.dtype.is_float else 1 << FRACTION_BITS
+    # At an edge, where the two neighbours are one pixel, a weight can lie outside [0, 1].
+    reach = math.prod(int(np.abs(s.weight).max() + np.abs(one - s.weight).max()) for s in (down, across))
+    statements, total = [f"const {kind} dy = down[r], dx = across[column];"], []
+    for n, ((line, dy), (side, dx)) in enumerate(
+        product((("upper", f"({one} - dy)"), ("lower", "dy")), (("before", f"({one} - dx)"), ("after", "dx")))
+    ):
+        statements.append(f"const {c_type(x.dtype)} *a{n} = {linear(line, (f'{side}[column]', channels))};")
+        statements.append(f"const {kind} w{n} = {dy} * {dx};")
+        total.append(f"a{n}[c] * w{n}")
+    if x.dtype.is_float:
+        value = Expr.of(DType.FLOAT32, " + ".join(total), cost=8)
+    else:
+        reach *= max(map(abs, x.dtype.bounds))
+        text = " + ".join(term if reach < 1 << 31 else f"(int64_t){term}" for term in total)
+        blend = Expr(text, (), DType.INT64, -reach, reach, 8)
+        value = xp.rounding_shift(blend, 2 * FRACTION_BITS)
+    result = render(xp.stored(value, x.dtype))
+    return lines(statements, loop("c", channels, result.statements, f"y[c] = {result.text};")), result.cost + 5

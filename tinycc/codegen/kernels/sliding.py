@@ -1,9 +1,14 @@
 """Where a window lies in the band's input, as C."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from tinycc.codegen.kernels.source import Text, linear, lines, loop
+from tinycc.codegen.kernels.source import Index, Text, block, linear, lines, loop, times
 from tinycc.compiler.operators import Window
+
+CORNER = ("top", "left")
+MOST_UNROLLED_TAPS = 9
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,8 @@ class Sliding:
         """Of the window for that output row or column."""
         return linear((output, self.window.strides[axis]), -self.window.pads[axis][0])
 
-    def tap(self, axis: int, corner: str, index: str | int) -> str:
-        dilation = self.window.dilations[axis]
-        return linear(corner, index * dilation if isinstance(index, int) else (index, dilation))
+    def tap(self, axis: int, corner: str, index: Index) -> str:
+        return linear(corner, times(index, self.window.dilations[axis]))
 
     def inside(self, down: str, across: str, columns: int = 1) -> str:
         """The condition that so many pixels from that one are in the image, or nothing if it always holds."""
@@ -61,29 +65,60 @@ class Sliding:
         _, width, channels = self.input_shape
         return linear((f"{down} - first", width * channels), (across, channels))
 
-    def span(self, axis: int, corner: str) -> tuple[str, str]:
-        """The first tap that is inside the image, and the one after the last."""
+    def span(self, axis: int) -> tuple[str, str]:
+        """Inside `each_pixel`: the first tap that is in the image, and the one after the last."""
         size, gap = self.window.size[axis], self.window.dilations[axis]
         if not self.overhangs(axis):
             return "0", str(size)
-        before, until = (linear(edge + gap - 1, (corner, -1)) for edge in (0, self.input_shape[axis]))
+        before, until = (linear(edge + gap - 1, (CORNER[axis], -1)) for edge in (0, self.input_shape[axis]))
         if gap > 1:
             before, until = f"({before}) / {gap}", f"({until}) / {gap}"
         return f"tinycc_max({before}, 0)", f"tinycc_min({until}, {size})"
 
     def each_pixel(self, *body: Text) -> str:
-        """Declares the window's corner `top`, `left`, and its taps inside: from `ky0`, `kx0` to `ky1`, `kx1`."""
+        """Declares the window's corner, `top` and `left`, and its offset from `x0`, `corner`. It moves `y` along."""
+        left = f"const int left = {self.corner(1, 'column')}, corner = {self.offset('top', 'left')};"
+        columns = loop("column", self.output_shape[1], left, *body, f"y += {self.output_shape[2]};")
+        top = f"const int top = {self.corner(0, 'r')};"
+        return lines(self.prologue, loop("r", "row + rows", top, columns, start="row"))
 
-        def declare(axis: int, corner: str, output: str, tap: str) -> str:
-            begin, end = self.span(axis, corner)
-            return f"const int {corner} = {self.corner(axis, output)}, {tap}0 = {begin}, {tap}1 = {end};"
+    def _unrolls(self, axis: int) -> bool:
+        return math.prod(self.window.size[axis:]) <= MOST_UNROLLED_TAPS
 
-        step = f"y += {self.output_shape[2]};"
-        columns = loop("column", self.output_shape[1], declare(1, "left", "column", "kx"), *body, step)
-        return lines(self.prologue, loop("r", "row + rows", declare(0, "top", "r", "ky"), columns, start="row"))
+    @property
+    def written_taps(self) -> int:
+        """How many times `each_tap` writes its body."""
+        return math.prod(size for axis, size in enumerate(self.window.size) if self._unrolls(axis))
 
-    def each_tap(self, element: str, channel: str, *body: Text) -> str:
-        """Inside `each_pixel`: loops over the taps in the image, with `a` pointing at that channel of each."""
-        offset = self.offset(self.tap(0, "top", "ky"), self.tap(1, "left", "kx"))
-        pointer = f"const {element} *a = x0 + ({linear(offset, channel)});"
-        return loop("ky", "ky1", loop("kx", "kx1", pointer, *body, start="kx0"), start="ky0")
+    @property
+    def tap_cost(self) -> float:
+        """Of reaching one tap in `each_tap`."""
+        return (
+            1 + (1.5 * self.is_padded if self._unrolls(1) else 4) + (0 if self._unrolls(0) else 5 / self.window.size[1])
+        )
+
+    def each_tap(self, element: str, body: Callable[[Index, Index], Text]) -> str:
+        """Inside `each_pixel`: `body(ky, kx)` for the taps in the image, with `a` pointing at channel `c` of each."""
+        _, width, channels = self.input_shape
+        row_gap, column_gap = self.window.dilations
+
+        def tap(ky: Index, kx: Index) -> str:
+            offset = linear("corner", "c", times(ky, row_gap * width * channels), times(kx, column_gap * channels))
+            return lines(f"const {element} *a = x0 + ({offset});", body(ky, kx))
+
+        return self._along(0, "ky", lambda ky: self._along(1, "kx", lambda kx: tap(ky, kx)))
+
+    def _along(self, axis: int, name: str, body: Callable[[Index], str]) -> str:
+        if not self._unrolls(axis):
+            begin, end = self.span(axis)
+            return loop(name, end, body(name), start=begin)
+        first = -self.window.pads[axis][0]
+        last = first + (self.output_shape[axis] - 1) * self.window.strides[axis]
+
+        def guarded(index: int) -> str:
+            reach = index * self.window.dilations[axis]
+            tests = [f"{CORNER[axis]} >= {-reach}"] * (first + reach < 0)
+            tests += [f"{CORNER[axis]} < {self.input_shape[axis] - reach}"] * (last + reach >= self.input_shape[axis])
+            return block(f"if ({' && '.join(tests)})" * bool(tests), body(index))
+
+        return lines(map(guarded, range(self.window.size[axis])))

@@ -79,10 +79,11 @@ class Passes:
             self.finish(self.op.log_share(xp, self.distance, xp.widen(log_total), self.input))
             return
         mantissa, exponent = fixed_math.reciprocal(xp, total)
-        factor = self.once("factor", xp.cast(mantissa, DType.INT32))
-        bits = self.once("bits", exponent + SUM_INTEGER_BITS - 8 * self.output.dtype.itemsize)
-        share = xp.where(bits > 31, 0, xp.rounding_shift(xp.high_multiply(factor, power), bits))
-        self.finish(xp.minimum(share, 1 << 16) + self.output.zero_point)
+        factor = self.once("factor", xp.maximum(xp.cast(mantissa, DType.INT32), 0))
+        # One bit is left for the rounding. Past 31, nothing is left of a share either way.
+        bits = exponent + SUM_INTEGER_BITS - 8 * self.output.dtype.itemsize - 1
+        share = xp.high_multiply(factor, power) >> self.once("bits", xp.clip(bits, 1, 31))
+        self.finish(((share + 1) >> 1) + self.output.zero_point)
 
     def of_int16(self) -> None:
         power = self.xp.stored(self.op.int16_power(self.xp, self.distance, self.input), DType.INT16)

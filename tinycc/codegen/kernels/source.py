@@ -18,6 +18,8 @@ LOOP_COST = 2
 """Of one trip round a loop."""
 
 Text = str | Iterable[str]
+Index = str | int
+"""A loop's variable, or its value where the loop is unrolled."""
 
 
 def lines(*parts: Text) -> str:
@@ -52,6 +54,11 @@ def linear(*terms: tuple[str, int] | str | int) -> str:
             grouped = f"({name})" if factor != 1 and re.search(" [-+] ", name) else name
             text += (" - " if factor < 0 else " + ") + grouped + (f" * {abs(factor)}" if abs(factor) > 1 else "")
     return (text[3:] if text.startswith(" + ") else f"-{text[3:]}") if text else "0"
+
+
+def times(index: Index, factor: int) -> tuple[str, int] | int:
+    """A term for `linear`."""
+    return index * factor if isinstance(index, int) else (index, factor)
 
 
 def literal(value: float) -> str:

@@ -12,6 +12,8 @@ from tinycc.codegen.kernels.streams import Values, fields_per_cycle
 from tinycc.compiler.types import Array
 
 TILE_CHANNELS = 4
+SPILLING = 1.3
+"""Measured: chips with 16 registers cannot quite hold a tile and its pointers."""
 
 
 def over_tiles(count: int, cost: Callable[[int], float], width: int = TILE_CHANNELS) -> float:
@@ -86,7 +88,7 @@ class Tile:
     def cost(self, run: int) -> float:
         trip = LOOP_COST + 1 + (1 if self.interleaved else self.pixels)
         step = multiply_add_cost(self.arithmetic, self.values, self.pixels, self.channels)
-        return run * step + run // self._unrolling(run) * trip
+        return SPILLING * (run * step + run // self._unrolling(run) * trip)
 
     def code_bytes(self, run: int) -> float:
         count = min(self._unrolling(run), run)

@@ -97,7 +97,15 @@ class CNamespace:
         return _extreme(min, a, b)
 
     def clip(self, x: Any, low: Any, high: Any) -> Expr:
-        return self.minimum(self.maximum(x, low), high)
+        raised = self.maximum(x, low)
+        held = self.minimum(raised, high)
+        if (raised.template, held.template) != (
+            "tinycc_max({0}, {1})",
+            "tinycc_min({0}, {1})",
+        ) or raised not in held.operands:
+            return held
+        operands = (*raised.operands, held.operands[1])
+        return Expr("tinycc_clamp({0}, {1}, {2})", operands, held.dtype, held.low, held.high, 2)
 
     def abs(self, x: Expr) -> Expr:
         if x.dtype.is_float:
@@ -159,22 +167,31 @@ class CNamespace:
             else result
         )
 
+    def negative_mask(self, x: Expr) -> Expr:
+        """-1 where `x` is negative, and 0 elsewhere."""
+        return x >> 63 if x.low < 0 else lift(0)
+
     def rounding_shift(self, x: Any, bits: Any) -> Expr:
         """By a count that is not a constant, it is a shift of 32 bits."""
         x, bits = self.widen(x), self.widen(bits)
         if bits.constant is not None:
-            return (x + (1 << int(bits.constant) - 1) - (x < 0)) >> bits if bits.constant else x
+            return (x + (1 << int(bits.constant) - 1) + self.negative_mask(x)) >> bits if bits.constant else x
         operands = x, _ = self.cast(x, DType.INT32), self.cast(self.clip(bits, 0, 31), DType.INT32)
         return Expr("tinycc_rounding_shift({0}, {1})", operands, DType.INT64, min(x.low, 0), max(x.high, 0), 8)
 
     def rescale(self, x: Any, multiplier: Multiplier) -> Expr:
-        x, (mantissa, shift) = self.cast(x, DType.INT32), map(int, multiplier)
-        template = f"tinycc_rescale({{0}}, {mantissa}, {shift})"
-        if max(-x.low, x.high) * 2 ** max(shift, 0) >= DOUBLING_LIMIT:
-            return Expr.of(DType.INT32, template, x, cost=12).like(DType.INT64)
-        low, high = fixed_point.rescale(np.array([x.low, x.high]), multiplier).tolist()
-        template = f"tinycc_rescale_down({{0}}, {mantissa}, {-1 - shift})" if shift < 0 else template
-        return Expr(template, (x,), DType.INT64, low, high, 8)
+        (mantissa, shift), x = map(int, multiplier), self.widen(self.cast(x, DType.INT32))
+        widened = x * (1 << max(shift, 0))
+        if not widened.fits(DType.INT32):
+            return self.widen(Expr.of(DType.INT32, f"tinycc_rescale({{0}}, {mantissa}, {shift})", x, cost=8))
+        if mantissa == 1 << 30:
+            high = x * (1 << shift - 1) if shift > 0 else (x + 1) >> 1
+        else:
+            high, doubled = self.high_multiply(widened, mantissa), x * (2 << max(shift, 0))
+            if doubled.fits(DType.INT32):
+                template = f"tinycc_rounded_high_word({{0}}, {mantissa})"
+                high = Expr(template, (doubled,), high.dtype, high.low, high.high, 2)
+        return self.rounding_shift(high, max(-shift, 0))
 
 
 def _to_int64(x: Expr) -> Expr:
