@@ -1,7 +1,8 @@
 """The ESP32 and ESP32-S3: Xtensa cores with the MAC16 unit and zero-overhead loops."""
 
 from tinycc.targets.target import InstructionSet
-from tinycc.targets.xtensa.toolchain import XtensaToolchain
+from tinycc.targets.xtensa.espressif import installed_toolchain
+from tinycc.targets.xtensa.kernels import tuned_kernels
 
 # Outside ESP-IDF, clang has no macros for a core's options, and its Xtensa back end serves Espressif's chips.
 _HAS_MAC16 = (
@@ -16,7 +17,8 @@ _SAFE_FROM_PSRAM_ERRATUM = (
 
 XTENSA = InstructionSet(
     name="xtensa",
-    toolchain=XtensaToolchain(),
+    toolchain=installed_toolchain(),
+    kernels=tuned_kernels,
     guard=f"defined(__XTENSA__) && !defined(__XTENSA_CALL0_ABI__) && ({_HAS_MAC16}) && ({_SAFE_FROM_PSRAM_ERRATUM})",
     unit="instructions",
     plain_cost=1.5,

@@ -1,13 +1,12 @@
 """Builds ESP32 code with Espressif's GCC where that is on the PATH, so that tests see what ESP-IDF will build."""
 
 import os
-import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from tinycc.targets.toolchain import BOARD_HEADERS, call, missing_packages
-from tinycc.targets.xtensa.toolchain import BOARD, PACKAGES, QEMU, XtensaToolchain
+from tinycc.targets.xtensa.toolchain import BOARD, PACKAGES, QEMU, XtensaToolchain, claiming_all_registers
 
 GCC = "xtensa-esp32-elf-gcc"
 """It serves the ESP32-S3 too: the emulated core has only what the two share."""
@@ -47,5 +46,4 @@ def installed_toolchain() -> XtensaToolchain:
 
 
 def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
-    text = call([*COMPILE, *flags, "-S", source, "-o", "-"], work)
-    return re.sub(r"^\tentry\t.*", r"\g<0>\n\tor a15, a15, a15", text, flags=re.MULTILINE)
+    return claiming_all_registers(call([*COMPILE, *flags, "-S", source, "-o", "-"], work))

@@ -60,9 +60,12 @@ def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
     text = call([*COMPILE, *flags, "-S", source, "-o", "-"], work)
     functions = dict.fromkeys(re.findall(r"^\s*\.section\s+\.text(\.[\w.]+)", text, re.MULTILINE))
     order = [f'.section .{kind}{name},"ax",@progbits\n' for name in functions for kind in ("literal", "text")]
-    # An emulated multiply cannot spill the caller whose registers it writes, so each function claims all 16 at once.
-    text = re.sub(r"^\tentry\t.*", r"\g<0>\n\tor a15, a15, a15", text, flags=re.MULTILINE)
-    return "".join([*order, ".text\n", text])
+    return "".join([*order, ".text\n", claiming_all_registers(text)])
+
+
+def claiming_all_registers(assembly: str) -> str:
+    """An emulated multiply cannot spill the caller whose registers it writes, so each function claims all 16 first."""
+    return re.sub(r"^\s*entry\s.*", r"\g<0>\n\tor a15, a15, a15", assembly, flags=re.MULTILINE)
 
 
 @cache

@@ -1,0 +1,136 @@
+"""Single instructions as text: what each reads and writes, and an order that keeps loads ahead of their uses."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+LOAD_DISTANCE = 3
+"""A loaded value that is used any sooner stalls the pipeline."""
+
+LOOKAHEAD = 16
+
+_LOADS = ("l8ui", "l16ui", "l16si", "l32i", "lsi", "lsip", "lsx", "ldinc", "lddec")
+_STORES = ("s8i", "s16i", "s32i", "ssi")
+_ONLY_READ = (*_STORES, "ssr", "ssl", "ssai", "wsr", "mul.", "mula.")
+_UPDATE_THEIR_RESULT = ("movltz", "movgez", "moveqz", "movnez", "movt.s", "xsr", "madd.s")
+_CONTROL = ("b", "j", "loop", "entry", "retw")
+
+
+class Effects(NamedTuple):
+    reads: frozenset[str]
+    writes: frozenset[str]
+    loads: frozenset[str]
+
+
+def split(line: str) -> tuple[str, list[str]]:
+    mnemonic, _, operands = line.partition(" ")
+    return mnemonic, operands.split(", ") if operands else []
+
+
+def is_label(line: str) -> bool:
+    return line.endswith(":")
+
+
+def is_control(line: str) -> bool:
+    return is_label(line) or line.startswith(_CONTROL)
+
+
+def is_machine_register(name: str) -> bool:
+    """Whether it is not one of the names that are given an address register."""
+    return bool(re.fullmatch(r"[mfb]\d+|a1|acclo|acchi|sar|memory", name))
+
+
+@cache
+def effects(line: str) -> Effects:
+    mnemonic, operands = split(line)
+    names = [operand for operand in operands if operand[0].isalpha()]
+    reads, writes = set(names[1:]), set(names[:1])
+    if mnemonic.endswith(("ldinc", "lddec", "lsip")):
+        writes.add(names[1])
+    elif mnemonic.startswith(_ONLY_READ + _CONTROL):
+        reads, writes = set(names), set()
+    if mnemonic in _UPDATE_THEIR_RESULT:
+        reads.add(names[0])
+    if mnemonic in ("wsr", "xsr"):
+        writes.add(names[1])
+    if mnemonic.startswith(("mul.", "mula.")):
+        writes |= {"acclo", "acchi"}
+    reads |= {"memory"} if mnemonic.endswith(_LOADS) else set()
+    writes |= {"memory"} if mnemonic in _STORES else set()
+    reads |= {"sar"} if mnemonic in ("sra", "srl", "sll", "src") else set()
+    writes |= {"sar"} if mnemonic in ("ssr", "ssl", "ssai") else set()
+    return Effects(frozenset(reads), frozenset(writes), frozenset(names[:1] if mnemonic.endswith(_LOADS) else ()))
+
+
+def renamed(line: str, names: Mapping[str, str]) -> str:
+    mnemonic, operands = split(line)
+    return f"{mnemonic} {', '.join(names.get(operand, operand) for operand in operands)}".rstrip()
+
+
+def load_constant(register: str, value: int) -> list[str]:
+    """Any 32 bits, without a literal pool, which assemblers place in different ways."""
+    value = (value + (1 << 31)) % (1 << 32) - (1 << 31)
+    if -2048 <= value < 2048:
+        return [f"movi {register}, {value}"]
+    low = (value + 128) % 256 - 128
+    middle = (value - low + 32768) % 65536 - 32768
+    high = (value - low - middle) >> 16
+    if not high:
+        return [f"movi {register}, {low}", f"addmi {register}, {register}, {middle}"]
+    additions = [f"{op} {register}, {register}, {part}" for op, part in (("addmi", middle), ("addi", low)) if part]
+    if high == 1 << 15:
+        high = -high
+    return [*load_constant(register, high), f"slli {register}, {register}, 16", *additions]
+
+
+def offset(result: str, base: str, distance: int) -> list[str]:
+    """`result = base + distance`."""
+    if distance == 0:
+        return [] if result == base else [f"mov {result}, {base}"]
+    if -128 <= distance < 128:
+        return [f"addi {result}, {base}, {distance}"]
+    if distance % 256 == 0 and -32768 <= distance < 32768:
+        return [f"addmi {result}, {base}, {distance}"]
+    return [f"add {result}, {base}, ={distance}"]
+
+
+def advance(pointer: str, distance: int) -> list[str]:
+    return offset(pointer, pointer, distance)
+
+
+class Step(NamedTuple):
+    """Loads, and the work that uses them."""
+
+    loads: Sequence[str]
+    work: Sequence[str]
+
+
+def overlapped(steps: Sequence[Step]) -> list[str]:
+    """The steps, each loading while the one before works. Three in a row must use different registers."""
+    lines = [line for step in steps[:2] for line in step.loads]
+    for index, step in enumerate(steps):
+        lines += [line for later in steps[index + 2 : index + 3] for line in later.loads] + list(step.work)
+    return lines
+
+
+def stalls(line: str, before: Sequence[str]) -> bool:
+    """Whether `line` uses what one of the last few instructions loaded."""
+    return any(effects(earlier).loads & effects(line).reads for earlier in before[1 - LOAD_DISTANCE :])
+
+
+def scheduled(lines: Iterable[str], before: Sequence[str]) -> list[str]:
+    """Straight-line code in its own order, except that a later instruction fills any wait for a load."""
+    waiting, order = list(lines)[::-1], list(before)
+    while waiting:
+        choice, reads, writes = len(waiting) - 1, set[str](), set[str]()
+        for index in range(len(waiting) - 1, max(len(waiting) - 1 - LOOKAHEAD, -1), -1):
+            line = waiting[index]
+            own = effects(line)
+            if not (own.reads & writes or own.writes & (reads | writes) or stalls(line, order)):
+                choice = index
+                break
+            reads |= own.reads
+            writes |= own.writes
+        order.append(waiting.pop(choice))
+    return order[len(before) :]

@@ -1,0 +1,86 @@
+"""Makes kernels of a function that sweeps one output channel over a staged chunk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block, lines
+from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.xtensa.assembler import Function
+from tinycc.targets.xtensa.epilogue import Requantizer
+from tinycc.targets.xtensa.strips import Chunk, Strips
+
+C_CODE_BYTES = 420
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A convolution that calls `function` for each channel of each chunk, with that channel's record.
+
+    A record is the epilogue's constants and `weight_words` of `weights()`. The function uses scratch from `below`
+    bytes under the staged inputs to `reach` bytes past a window's start. `transform` works on each staged column first.
+    """
+
+    encoding: str
+    strips: Strips
+    requantizer: Requantizer
+    weights: Callable[[], Array]
+    weight_words: int
+    below: int
+    function: Function
+    reach: int
+    transform: Function | None = None
+
+    @property
+    def _record_words(self) -> int:
+        return len(self.requantizer.epilogue.fields) + self.weight_words
+
+    @property
+    def _functions(self) -> list[Function]:
+        return [*self.strips.functions, *filter(None, [self.transform]), self.function]
+
+    def kernel(self, chunk: Chunk) -> Kernel:
+        strips, layer = self.strips, self.strips.layer
+        pointwise = strips.along_band and strips.across.size == 1 and layer.input_shape == layer.output_shape
+        return Kernel(
+            f"{self.encoding}, {chunk.strips * strips.tile * chunk.columns} pixels at a time",
+            lambda: self._code(chunk),
+            cache(lambda rows: sum(times * self._cost(piece) for times, piece in strips.pieces(chunk, rows))),
+            weight_bytes=4 * self._record_words * len(layer.weights),
+            code_bytes=C_CODE_BYTES // (1 + strips.along_band) + sum(x.code_bytes for x in self._functions),
+            scratch_bytes=self.below
+            + strips.staged_bytes(chunk)
+            + max(self.reach - 2 * strips.column * strips.across.span(1), 0),
+            in_place=pointwise
+            and strips.source_step == strips.run
+            and not strips.across.overhangs
+            and layer.input.dtype == layer.output.dtype,
+        )
+
+    def _cost(self, chunk: Chunk) -> float:
+        layer, columns = self.strips.layer, chunk.strips * self.strips.across.span(chunk.columns)
+        sweep = self.function.cost(count=chunk.columns, lines=chunk.strips)
+        transform = self.transform.cost(count=columns) if self.transform else 0
+        return self.strips.cost(chunk) + transform + sweep * len(layer.weights) / layer.groups
+
+    def _code(self, chunk: Chunk) -> Code:
+        strips, layer = self.strips, self.strips.layer
+        per_group, words = len(layer.weights) // layer.groups, self._record_words
+        arguments = "out, staged, record, count" + ", height" * (len(self.function.arguments) > 4)
+        columns = f"(height + {strips.tile - 1}) / {strips.tile} * span"
+        work = lines(
+            f"{self.transform.name}(staged, {columns});" if self.transform else "",
+            f"const uint32_t *record = records + group * {per_group * words};",
+            f"out += group * {per_group};",
+            block(
+                f"for (const uint32_t *end = record + {per_group * words}; record != end; record += {words}, out++)",
+                f"{self.function.name}({arguments});",
+            ),
+        )
+        body = lines(f"int16_t *staged = (int16_t *)scratch + {self.below // 2};", strips.code(chunk, work))
+        records = np.concatenate([self.requantizer.table(strips.padding), self.weights()], axis=1)
+        routines = tuple(function.routine for function in self._functions)
+        return Code(body, {"records": records.ravel()}, routines, ("tinycc_fixed_point.h",))

@@ -1,0 +1,120 @@
+"""Loads that ride on multiplies: words stream from memory through two m-registers, each loaded as it falls free."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from tinycc.targets.xtensa.instructions import advance, offset
+
+WORD = 4
+
+
+class Visit(NamedTuple):
+    """A word, counted from the stream's base, that `pointer` brings into `register`."""
+
+    pointer: str
+    word: int
+    register: str
+
+
+class Load(NamedTuple):
+    """LDINC and LDDEC move their pointer by one word and then load. Any other step takes a `jump` first, in words."""
+
+    register: str
+    pointer: str
+    jump: int
+    direction: str
+
+    @classmethod
+    def of(cls, visit: Visit, last_word: int) -> "Load":
+        step = visit.word - last_word
+        return cls(visit.register, visit.pointer, *((0, "lddec") if step == -1 else (step - 1, "ldinc")))
+
+    @property
+    def alone(self) -> list[str]:
+        return [*advance(self.pointer, WORD * self.jump), f"{self.direction} {self.register}, {self.pointer}"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """One trip's `visits`, in the order of their use. The next trip makes the same ones `stride` words on."""
+
+    visits: Sequence[Visit]
+    stride: int
+
+    @cached_property
+    def _fetched(self) -> list[Visit]:
+        """What each visit's register is loaded with once that visit is over."""
+        upcoming = {visit.register: visit._replace(word=visit.word + self.stride) for visit in reversed(self.visits)}
+        fetched = []
+        for visit in reversed(self.visits):
+            fetched.append(upcoming[visit.register])
+            upcoming[visit.register] = visit
+        return fetched[::-1]
+
+    @cached_property
+    def _start(self) -> dict[str, int]:
+        """The word that each pointer is at when a trip starts."""
+        return {visit.pointer: visit.word - self.stride for visit in self._fetched}
+
+    @cached_property
+    def refills(self) -> list[Load]:
+        at, loads = dict(self._start), []
+        for visit in self._fetched:
+            loads.append(Load.of(visit, at[visit.pointer]))
+            at[visit.pointer] = visit.word
+        return loads
+
+    @property
+    def reach(self) -> int:
+        """The words from the base that one trip reads, with what it fetches for the next."""
+        return 1 + max(visit.word for visit in (*self.visits, *self._fetched))
+
+    def prime(self, base: str, base_offset: int = 0) -> list[str]:
+        """Set the pointers and load the registers as a trip before the first would have left them."""
+        final = {visit.register: index for index, visit in enumerate(self._fetched)}
+        early = [self._fetched[index] for index in sorted(final.values())]
+        early = [visit._replace(word=visit.word - self.stride) for visit in early]
+        at = self._start | {visit.pointer: visit.word - 1 for visit in reversed(early)}
+        lines = [line for pointer, word in at.items() for line in offset(pointer, base, base_offset + WORD * word)]
+        for visit in early:
+            lines += Load.of(visit, at[visit.pointer]).alone
+            at[visit.pointer] = visit.word
+        return lines + [line for name, word in self._start.items() for line in advance(name, WORD * (word - at[name]))]
+
+
+class Half(NamedTuple):
+    """One factor of a multiply, and the load that its register is then free for."""
+
+    register: str
+    index: int
+    refill: Load | None = None
+
+
+def multiply(x: Half, weight: Half) -> list[str]:
+    """Accumulate a product. `x` is in m0 or m1; `weight` is in m2, m3 or an address register."""
+    kind = "dd" if weight.register in ("m2", "m3") else "da"
+    mnemonic, factors = f"mula.{kind}.{'lh'[x.index]}{'lh'[weight.index]}", f"{x.register}, {weight.register}"
+    loads = [half.refill for half in (x, weight) if half.refill]
+    if not loads:
+        return [f"{mnemonic} {factors}"]
+    (register, pointer, jump, direction), *others = loads
+    riding = f"{mnemonic}.{direction} {register}, {pointer}, {factors}"
+    return [*advance(pointer, WORD * jump), riding, *(line for load in others for line in load.alone)]
+
+
+def streamed(pointer: str, registers: Sequence[str], halves: Sequence[int], stride: int) -> tuple[Stream, list[Half]]:
+    """A stream of the halfwords at these positions, in which neighbours that share a word share a load.
+
+    A trip must need an even number of loads, so that the two registers take turns.
+    """
+    words = [half // 2 for half in halves]
+    ends = [word != following for word, following in zip(words, [*words[1:], words[0] + stride], strict=True)]
+    visited = [word for word, last in zip(words, ends, strict=True) if last]
+    stream = Stream([Visit(pointer, word, registers[index % 2]) for index, word in enumerate(visited)], stride)
+    factors, index = [], 0
+    for half, last in zip(halves, ends, strict=True):
+        factors.append(Half(registers[index % 2], half % 2, stream.refills[index] if last else None))
+        index += last
+    return stream, factors

@@ -1,0 +1,210 @@
+"""Cuts a convolution's band into chunks, and stages each so that every window is a few contiguous runs.
+
+A strip serves one line of outputs. For each input column it holds the rows under the window, one after another.
+A layer that is pointwise, or one pixel wide, has a single strip that runs along its band.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.compiler.types import Array, DType
+from tinycc.targets.c_text import block, lines
+from tinycc.targets.contraction import Contraction
+from tinycc.targets.kernel import c_type
+from tinycc.targets.xtensa.assembler import Function
+from tinycc.targets.xtensa.staging import FILL, UNSIGNED, Axis, Staging, widener
+
+CHUNK_PIXELS = (2, 4, 8, 12, 18, 26, 36, 48, 64, 96, 144, 256, 512)
+LARGEST_STAGING_BYTES = 32 << 10
+
+# Instructions of the C around the assembly.
+CHUNK_COST, STRIP_COST, ROW_COST = 25, 15, 8
+
+
+class Chunk(NamedTuple):
+    """Several strips are staged together only if each is a whole line."""
+
+    strips: int
+    columns: int
+
+
+@dataclass(frozen=True)
+class Strips:
+    layer: Contraction
+    down: Axis
+    across: Axis
+    source_step: int
+    """The elements from one staged column to the next."""
+    width: int
+    """The outputs in one row of a band."""
+    along_band: bool = False
+    tile: int = 1
+    """The rows of output that one strip serves."""
+    even: bool = False
+    """Whether a column is rounded up to whole words."""
+
+    @classmethod
+    def of(cls, layer: Contraction) -> "Strips":
+        (height, width, depth), columns = layer.input_shape, layer.output_shape[1]
+        down, across = (Axis.of(layer.window, layer.input_shape, axis) for axis in (0, 1))
+        if across == Axis(width) and down == Axis(height):
+            return cls(layer, Axis(), Axis(height * width), depth, columns, along_band=True)
+        along_band = across.span(columns) == width == 1 and not across.overhangs
+        down, across = (Axis(), down) if along_band else (down, across)
+        if across.size == 1 and not across.overhangs:
+            return cls(
+                layer, down, Axis(-(-across.length // across.stride)), across.stride * depth, columns, along_band
+            )
+        return cls(layer, down, across, depth, columns, along_band)
+
+    @property
+    def run(self) -> int:
+        return int(self.layer.weights.shape[3])
+
+    @property
+    def column(self) -> int:
+        """In halfwords."""
+        return self.down.size * self.run + self.even * (self.down.size * self.run % 2)
+
+    @property
+    def pitch(self) -> int:
+        """The halfwords from one strip to the next."""
+        return self._halfwords(self.width)
+
+    def _halfwords(self, outputs: int) -> int:
+        return (self.across.span(outputs) * self.column + 1) // 2 * 2
+
+    @cached_property
+    def staging(self) -> Staging:
+        dtype = self.layer.input.dtype
+        return Staging(dtype, UNSIGNED if dtype == DType.INT8 else 0, self.run, self.source_step, self.column)
+
+    @property
+    def padding(self) -> int:
+        """What the input's zero point is staged as."""
+        return self.layer.input.zero_point + self.staging.added
+
+    @property
+    def window(self) -> list[int]:
+        """The halfwords that the first output reads."""
+        step = self.across.dilation * self.column
+        return [tap * step + index for tap in range(self.across.size) for index in range(self.column)]
+
+    def in_window_order(self, weights: Array) -> Array:
+        """[channels, height, width, depth] as [channels, window]."""
+        by_column = weights[..., self.staging.order].reshape(len(weights), self.down.size, self.across.size, -1)
+        columns = by_column.swapaxes(1, 2).reshape(len(weights), self.across.size, -1)
+        return np.pad(columns, ((0, 0), (0, 0), (0, self.column - columns.shape[2]))).reshape(len(weights), -1)
+
+    def staged_bytes(self, chunk: Chunk) -> int:
+        return 2 * chunk.strips * self._halfwords(chunk.columns)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """From the smallest up, in sizes that split the whole layer evenly."""
+        rows, found = self.layer.output_shape[0], []
+        for pixels in CHUNK_PIXELS:
+            if self.along_band:
+                chunk = Chunk(1, _evened(rows * self.width, pixels))
+            else:
+                strips = _evened(-(-rows // self.tile), max(pixels // self.width, 1))
+                chunk = Chunk(strips, _evened(self.width, pixels))
+            if found and self.staged_bytes(chunk) > LARGEST_STAGING_BYTES:
+                return
+            if chunk not in found:
+                found.append(chunk)
+                yield chunk
+
+    def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
+        """The sizes of chunk that a band is cut into, each with how many there are."""
+        strips, columns = (1, rows * self.width) if self.along_band else (-(-rows // self.tile), self.width)
+        for down, height in _cut(strips, chunk.strips):
+            for across, width in _cut(columns, chunk.columns):
+                yield down * across * self.layer.groups, Chunk(height, width)
+
+    @property
+    def _overhangs(self) -> bool:
+        return self.down.overhangs or self.across.overhangs or self.tile > 1
+
+    @property
+    def functions(self) -> list[Function]:
+        return [widener(self.staging), *[FILL] * self._overhangs]
+
+    def cost(self, chunk: Chunk) -> float:
+        """Of staging it."""
+        span, whole = self.across.span(chunk.columns), self.layer.output_shape[0] if self.along_band else self.width
+        padding = span * max(1 - self.across.length / self.across.span(whole), 0) * self.across.overhangs
+        fills = self._overhangs * (2 * FILL.cost(count=0) + padding * self.column * 1.2)
+        rows = self.down.size * (ROW_COST + self.staging.cost(round(span - padding)))
+        return CHUNK_COST + chunk.strips * (STRIP_COST + fills + rows)
+
+    def code(self, chunk: Chunk, work: str) -> str:
+        """C that stages each chunk of the band at `staged`, and then does `work`.
+
+        That sees its `count` columns, its `height` in rows, its `group`, and `out`, where its first result goes.
+        """
+        layer, channels = self.layer, self.layer.output_shape[2]
+        columns, first = (f"rows * {self.width}", f"row * {self.width} + c") if self.along_band else (self.width, "c")
+        pixel = "c" if self.along_band else f"(r * {self.width} + c)"
+        work = lines(self._staging_code(), f"{c_type(layer.output.dtype)} *out = y + {pixel} * {channels};", work)
+        text = block(
+            f"for (int c = 0; c < {columns}; c += {chunk.columns})",
+            f"const int count = tinycc_min({columns} - c, {chunk.columns});",
+            self.across.split(first, "count"),
+            block(f"for (int group = 0; group < {layer.groups}; group++)", work),
+        )
+        if self.along_band:
+            return lines(f"const int origin = tinycc_max({self.across.start(f'row * {self.width}')}, 0);", text)
+        stride, rows = self.down.stride // self.tile, chunk.strips * self.tile
+        down = replace(self.down, stride=stride, size=self.down.size - (self.tile - 1) * stride)
+        return lines(
+            f"const int origin = tinycc_max({down.start('row')}, 0);",
+            f"const int bottom = tinycc_min({down.start('row + rows - 1')} + {down.span(1)}, {down.length});",
+            block(
+                f"for (int r = 0; r < rows; r += {rows})",
+                f"const int height = tinycc_min(rows - r, {rows}), first = {down.start('row + r')};",
+                text,
+            ),
+        )
+
+    def _staging_code(self) -> str:
+        def fill(start: str, columns: str) -> str:
+            return f"{FILL.name}({start}, {self.padding}, {columns} * {self.column});"
+
+        strip, group = "staged" if self.along_band else "strip", f"group * {self.run}"
+        sides = (
+            lines(
+                f"if (before) {fill(strip, 'before')}",
+                f"if (after) {fill(f'{strip} + (before + inside) * {self.column}', 'after')}",
+            )
+            * self.across.overhangs
+        )
+        if self.along_band:
+            source = f"x0 + (start + before - origin) * {self.source_step} + {group}"
+            return lines(sides, self.staging.call(f"staged + before * {self.column}", source, "inside"))
+        row = math.prod(self.layer.input_shape[1:])
+        source = f"x0 + (at - origin) * {row} + (start + before) * {self.source_step} + {group}"
+        edge = f"if (top < 0 || top + {self.down.span(1)} > bottom) {fill('strip', 'span')}"
+        return block(
+            f"for (int line = 0; line * {self.tile} < height; line++)",
+            f"const int top = first + line * {self.down.stride};",
+            f"int16_t *strip = staged + line * {self.pitch};",
+            lines(edge, block("else", sides) if sides else "") if self.down.overhangs or self.tile > 1 else sides,
+            block(
+                f"for (int tap = 0, at = top; tap < {self.down.size}; tap++, at += {self.down.dilation})",
+                "if (at < 0 || at >= bottom) continue;",
+                self.staging.call(f"strip + before * {self.column} + tap * {self.run}", source, "inside"),
+            ),
+        )
+
+
+def _evened(total: int, most: int) -> int:
+    return -(-total // -(-total // most))
+
+
+def _cut(total: int, size: int) -> list[tuple[int, int]]:
+    return [(times, length) for times, length in ((total // size, size), (1, total % size)) if times and length]
