@@ -21,15 +21,21 @@ from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
+from tinycc.frontends import IR_SUFFIX
 from tinycc.frontends.importing import ImportOptions
+from tinycc.passes.compression import Compressed, Compression, Progress
+from tinycc.passes.compression.tracing import quietly
 from tinycc.report.facts import facts
 from tinycc.report.page import page
 from tinycc.report.text import summary
 from tinycc.targets.boards import Board
 from tinycc.targets.registry import all_targets, find_target
 from tinycc.targets.target import Target
-from tinycc.validation import golden
+from tinycc.validation import accuracy, golden
+from tinycc.validation.accuracy import Evaluation
 from tinycc.validation.bench import Benchmark, benchmark
+from tinycc.validation.compressing import Compressor, Datasets, parse_percent
+from tinycc.validation.data import Data, DataReader, parse_numbers
 from tinycc.validation.golden_file import Golden, write_golden
 from tinycc.validation.harness import Firmware, Mode
 from tinycc.validation.references import check_references
@@ -53,9 +59,16 @@ class CompiledModel:
         sources: Sources,
         self_test: Mapping[str, bytes],
         build_files: bool,
+        compressed: Compressed | None = None,
+        evaluation: Evaluation | None = None,
     ) -> None:
         self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
         self._self_test, self._build_files = self_test, build_files
+        self.compressed, self.evaluation = compressed, evaluation
+        self._source_macs = imported.macs
+        if compressed:
+            # From here on it is the compressed model that the code is held to.
+            self._source = self._imported = compressed.graph
 
     @property
     def name(self) -> str:
@@ -95,7 +108,8 @@ class CompiledModel:
     @cached_property
     def report(self) -> dict[str, Any]:
         """What report.json holds."""
-        return facts(self.sources, self._imported.macs)
+        lossy = {"compression": self.compressed, "evaluation": self.evaluation}
+        return facts(self.sources, self._source_macs) | {key: x.as_dict() for key, x in lossy.items() if x}
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -108,6 +122,12 @@ class CompiledModel:
         """Write the output folder, whole or not at all. `report` adds report.html."""
         write_folder(Path(folder), self.files | ({"report.html": page(self.report).encode()} if report else {}))
         return Path(folder)
+
+    def save_ir(self, path: PathLike) -> None:
+        """Write the model, with any compression, as a .tir file that compiles to the same code."""
+        if Path(path).suffix.lower() != IR_SUFFIX:
+            raise TinyccError(f"saved IR is known by its name, so end {path} in {IR_SUFFIX}")
+        write_file(Path(path), to_text(self._imported).encode())
 
     def export_onnx(self, path: PathLike) -> None:
         """Write the optimized graph as an ONNX file."""
@@ -203,6 +223,20 @@ def compile(
     self_test: bool = False,
     self_test_from: PathLike | None = None,
     build_files: bool = True,
+    quantize: str | None = None,
+    calibration: Data = None,
+    float_ports: bool = False,
+    codebook: int | None = None,
+    prune: float | None = None,
+    prune_pattern: str = Compression.prune_pattern,
+    finetune: Data = None,
+    epochs: int | None = None,
+    learning_rate: float = Compression.learning_rate,
+    max_drop: float | str | None = None,
+    data: Data = None,
+    data_scale: ArrayLike | None = None,
+    data_offset: ArrayLike | None = None,
+    progress: Progress = quietly,
     input_shape: Mapping[str | int, Sequence[int]] | None = None,
     input_value: Mapping[str | int, ArrayLike] | None = None,
     trust_model: bool = False,
@@ -234,13 +268,22 @@ def compile(
     def dump(stage: str, graph: Graph) -> None:
         stages[f"{len(stages):02}-{stage}.txt"] = to_text(graph, weights=False).encode()
 
+    compression = Compression(quantize, codebook, float_ports, prune, prune_pattern, epochs, learning_rate)
+    limit = None if max_drop is None else parse_percent(max_drop)
+    scaling = parse_numbers("--data-scale", data_scale), parse_numbers("--data-offset", data_offset)
     imported = frontends.load(model, importing)
-    sources = generate(passes.optimize(imported, dump if dump_ir else None, skip_pass), name, chip, options)
+    reader = DataReader(imported, *scaling, options.audio)
+    datasets = Datasets.read(reader, calibration, finetune, data, compression.needs_data, limit is not None)
+    compressor = Compressor(imported, datasets, progress, skip_pass)
+    compressed = compressor.run(compression, limit, lambda graph: generate(graph, name, chip, options).flash_bytes)
+    graph = passes.optimize(compressed.graph if compressed else imported, dump if dump_ir else None, skip_pass)
+    sources = generate(graph, name, chip, options)
     if dump_ir:
         dump("encode", sources.program.encoded_graph())
         write_folder(Path(dump_ir), stages)
     tests = golden.self_test(sources, self_test_from) if self_test or self_test_from else {}
-    return CompiledModel(model, importing, imported, sources, tests, build_files)
+    evaluation = accuracy.evaluate(imported, graph, datasets.scoring, progress) if datasets.scoring else None
+    return CompiledModel(model, importing, imported, sources, tests, build_files, compressed, evaluation)
 
 
 def inspect(model: Model, target: str = "host", **options: Any) -> dict[str, Any]:
@@ -254,6 +297,13 @@ def run(model: Model, *inputs: ArrayLike, target: str = "host", **options: Any) 
 
 def verify(model: Model, target: str = "host", *, samples: int = 4, seed: int = 0, **options: Any) -> Verification:
     return compile(model, target, **options).verify(samples=samples, seed=seed)
+
+
+def evaluate(model: Model, data: Data, target: str = "host", **options: Any) -> Evaluation:
+    """The generated code against the original model. `compile(..., data=data)` keeps the compiled model too."""
+    if not (evaluation := compile(model, target, data=data, **options).evaluation):
+        raise TinyccError("evaluate needs samples to measure on: give data")
+    return evaluation
 
 
 def bench(model: Model, target: str, **options: Any) -> Benchmark:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer, echo
 
 from tinycc.cli import golden
+from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.model_options import InputFiles, Seed, takes_model
 from tinycc.cli.tables import print_table, shortened
 
@@ -116,6 +117,9 @@ def verify_command(
     echo(result)
     echo("PASS" if result.passed else "FAIL")
     raise Exit(not result.passed)
+
+
+app.command("evaluate")(evaluate_command)
 
 
 @app.command("bench")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tinycc.cli.progress import ProgressDisplay
 from tinycc.errors import TinyccError
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ Seed = Annotated[int, Option(min=0, help="Of the random inputs.")]
 
 def _flag(name: str, help: str) -> Any:
     return Option(name, help=help)
+
+
+def _data(help: str) -> Any:
+    return Option(metavar="DATA", help=help, readable=False)
 
 
 def _compile(
@@ -44,6 +49,22 @@ def _compile(
     self_test: Annotated[bool, _flag("--self-test", "Add NAME_self_test, which checks it on a board.")] = False,
     self_test_from: Annotated[Path | None, Option(metavar="FILE", help="The same, from a golden file.")] = None,
     build_files: Annotated[bool, Option(help="Add CMakeLists.txt and the other manifests.")] = True,
+    quantize: Annotated[str | None, Option(metavar="int8|int16x8|int4|weights", help="Quantize the model.")] = None,
+    calibration: Annotated[Path | None, _data("Typical inputs, for quantizing and pruning.")] = None,
+    float_ports: Annotated[bool, _flag("--float-ports", "Keep inputs and outputs float when quantizing.")] = False,
+    codebook: Annotated[int | None, Option(metavar="N", help="Share N values among each layer's weights.")] = None,
+    prune: Annotated[float | None, Option(metavar="SHARE", help="The share of weights to remove, such as 0.8.")] = None,
+    prune_pattern: Annotated[
+        str, Option(metavar="unstructured|block|channels|N:M", help="Which weights go together.")
+    ] = "unstructured",
+    finetune: Annotated[Path | None, _data("Train on these after compressing. Needs TensorFlow.")] = None,
+    epochs: Annotated[int | None, Option(help="Of fine-tuning. By default, by the amount of data.")] = None,
+    learning_rate: Annotated[float, Option(help="Of fine-tuning, as a share of a typical weight.")] = 0.01,
+    max_drop: Annotated[str | None, Option(metavar="1%", help="Find the smallest model within this loss.")] = None,
+    data: Annotated[Path | None, _data("Measure the accuracy on these.")] = None,
+    data_scale: Annotated[str | None, Option(metavar="S,..", help="Multiply all DATA, such as by 1/255.")] = None,
+    data_offset: Annotated[str | None, Option(metavar="B,..", help="Then add this.")] = None,
+    save_ir: Annotated[Path | None, Option(metavar="FILE.tir", help="Save the model as compressed.")] = None,
     input_shape: Annotated[
         list[str] | None, Option(metavar="[INPUT=]1,96,96,3", help="Fix an input's dynamic dimensions.")
     ] = None,
@@ -58,7 +79,12 @@ def _compile(
     arguments["input_shape"] = _by_input("--input-shape", input_shape, int)
     arguments["input_value"] = _by_input("--input-value", input_value, float)
     arguments["skip_pass"] = skip_pass or ()
-    return api.compile(**arguments)
+    del arguments["save_ir"]
+    with ProgressDisplay() as progress:
+        net = api.compile(**arguments, progress=progress)
+    if save_ir:
+        net.save_ir(save_ir)
+    return net
 
 
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:

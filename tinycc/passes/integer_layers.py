@@ -57,7 +57,7 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
     if isinstance(op, Pool) and op.kind == "average" and not made.same_elements(inputs[0].type):
         op, inputs = _rescaling_average(op, inputs[0])
     if isinstance(op, Conv | Dense):
-        inputs = _with_integer_bias(*inputs)
+        inputs = with_integer_bias(*inputs)
     elif quant := fixed_quantization(op, made.dtype):
         made = replace(made, quant=quant)
     elif isinstance(op, Pool | Resize) and not made.same_elements(inputs[0].type):
@@ -80,7 +80,7 @@ def _rescaling_average(pool: Pool, x: Value) -> tuple[Operator, list[Value]]:
     return Conv(pool.clamp, pool.window), [x, ones, Value.constant(np.zeros(channels, np.float32))]
 
 
-def _with_integer_bias(x: Value, weights: Value, bias: Value) -> list[Value]:
+def with_integer_bias(x: Value, weights: Value, bias: Value) -> list[Value]:
     """The bias in units of the sums. A filter so faint that its bias would overflow gets a coarser scale."""
     if not weights.type.quant or not np.isfinite(bias.array).all():
         return [x, weights, bias]

@@ -53,6 +53,8 @@ def compute_quantized(rewriter: Rewriter, node: Node, op: Elementwise) -> Replac
     made = _quantized_result(rewriter, layer, signed(result)) if layer else None
     if not made and result.dtype == DType.UINT8:
         made = convert(rewriter, x, signed(result))
+    if made and op == CONVERT and made.type == result and (last := rewriter.producer(made, Operator)):
+        return recompute(node, last.op, *last.inputs)
     return made and recompute(node, op, made)
 
 

@@ -25,7 +25,26 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
         for index, port in enumerate(facts[f"{kind}s"]):
             scale = f", scale {port['scale']:.6g}, zero point {port['zero_point']}" if "scale" in port else ""
             lines.append(f"  {kind} {index}  {port['dtype']}{port['shape']} {port['name']!r}{scale}")
+    lines += losses(facts)
     return "\n".join([*lines, *(["Call it from C:"] if usage else []), *(f"  {line}" for line in usage)])
+
+
+def losses(facts: Facts) -> list[str]:
+    """What compression did to the outputs, and the score if there was data to measure it on."""
+    compression, evaluation, lines = facts.get("compression"), facts.get("evaluation"), []
+    if compression:
+        lines.append(f"Compressed with {compression['options']}: {compression['zeros']:.1%} of the weights are zero")
+    if measured := evaluation or compression:
+        drift = measured["drift"]
+        classes = "" if drift["agreement"] is None else f"; {drift['agreement']:.1%} keep their class"
+        moved = f"{drift['relative_error']:.2%} RMS, at most {drift['largest_error']:.3g}"
+        lines.append(f"The outputs moved by {moved}, on {drift['samples']:,} samples of {drift['source']}{classes}")
+    if evaluation and evaluation["compiled"]:
+        title, key, shape = ("Accuracy", "accuracy", ".2%") if evaluation["classes"] else ("MAE", "mae", ".5g")
+        lines.append(
+            f"{title} {evaluation['compiled'][key]:{shape}}; the original's is {evaluation['original'][key]:{shape}}"
+        )
+    return lines
 
 
 def _share(size: int, available: int | None) -> str:

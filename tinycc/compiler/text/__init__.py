@@ -14,6 +14,6 @@ The line `simulated` marks a graph that `simulates_quantization`.
 """
 
 from tinycc.compiler.text.parser import parse, read
-from tinycc.compiler.text.printer import SUFFIX, to_text
+from tinycc.compiler.text.printer import to_text
 
-__all__ = ["SUFFIX", "parse", "read", "to_text"]
+__all__ = ["parse", "read", "to_text"]

@@ -14,7 +14,6 @@ import numpy as np
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.types import Array, Quantization, TensorType
 
-SUFFIX = ".tir"
 MAGIC = "tinycc-ir"
 VERSION = 1
 PLAIN_NAME = r"[A-Za-z0-9_./]*"

@@ -1,0 +1,57 @@
+"""`tinycc evaluate`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option, echo
+
+from tinycc.cli.model_options import takes_model
+from tinycc.cli.tables import print_table, shortened
+from tinycc.errors import TinyccError
+
+if TYPE_CHECKING:
+    from tinycc.api import CompiledModel
+
+SIZES = ("weight_bytes", "flash_bytes", "ram_bytes", "source_macs", "macs")
+
+
+@takes_model
+def evaluate_command(
+    net: "CompiledModel", as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Measure the generated code against the original model on --data: accuracy, error by layer, and sizes."""
+    from tinycc.report.text import losses
+
+    if not (facts := net.report.get("evaluation")):
+        raise TinyccError("evaluate needs samples to measure on: give --data DATA")
+    sizes = {key: net.report[key] for key in SIZES}
+    if as_json:
+        return echo(json.dumps(facts | sizes | {"compression": net.report.get("compression")}, indent=1))
+    print_table(["layer", "RMS error"], ([shortened(x), f"{error:.2%}"] for x, error in facts["layer_errors"].items()))
+    _print_classes(facts)
+    shape = "{:.2%}" if facts["classes"] else "{:.5g}"
+    rows = [
+        [name, *(shape.format(facts[side][name]) for side in ("original", "compiled"))] for name in facts["original"]
+    ]
+    rows.append(["MACs", f"{sizes['source_macs']:,}", f"{sizes['macs']:,}"])
+    rows.append(["weight bytes", f"{facts['original_weight_bytes']:,}", f"{sizes['weight_bytes']:,}"])
+    rows += [[name, "", f"{sizes[f'{name.lower()}_bytes']:,}"] for name in ("flash", "RAM")]
+    echo()
+    print_table(["", "original", f"compiled for {net.target.name}"], rows)
+    return echo("\n".join(["", *losses(net.report)]))
+
+
+def _print_classes(facts: dict[str, Any]) -> None:
+    """Each class's scores, then its row of the confusion matrix."""
+    if not (classes := facts["classes"]):
+        return
+    confusion = facts["confusion"] or [[]] * len(classes)
+    predicted = [f"as {x['label']}" for x in classes] if facts["confusion"] else []
+    echo()
+    print_table(
+        ["class", "samples", "precision", "recall", "F1", *predicted],
+        (
+            [shortened(x["name"]), x["samples"], *(f"{x[key]:.1%}" for key in ("precision", "recall", "f1")), *row]
+            for x, row in zip(classes, confusion, strict=True)
+        ),
+    )

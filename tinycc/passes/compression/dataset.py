@@ -1,0 +1,46 @@
+"""Samples for a model, read one at a time so that memory does not grow with their number."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import dequantize, quantize
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.types import Array
+
+Sample = Sequence[Array]
+"""An array for each input, in its shape."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`read(row)` gives real values, whatever the ports' types, and `labels[row]` is that row's label as given."""
+
+    name: str
+    read: Callable[[int], Sample]
+    rows: Array
+    labels: Array | None = None
+    class_names: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return map(self.read, self.rows)
+
+    def __getitem__(self, part: slice | Array) -> "Dataset":
+        return replace(self, rows=self.rows[part])
+
+    def shuffled(self, graph: Graph, seed: int = 0) -> "Dataset":
+        """Files are often sorted by class. But for a model with state the samples are one sequence, and stay so."""
+        return self if graph.states else self[np.random.default_rng(seed).permutation(len(self))]
+
+
+def stored(sample: Sample, ports: Sequence[Value]) -> list[Array]:
+    return [quantize(real, port.type) for real, port in zip(sample, ports, strict=True)]
+
+
+def real(arrays: Sequence[Array], ports: Sequence[Value]) -> list[Array]:
+    """Plain integers stay as they are."""
+    return [dequantize(x, port.type) if port.type.quant else x for x, port in zip(arrays, ports, strict=True)]

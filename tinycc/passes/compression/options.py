@@ -1,0 +1,92 @@
+"""What the user asks of compression."""
+
+import re
+from dataclasses import dataclass
+
+from tinycc.errors import TinyccError
+
+QUANTIZATIONS = ("int8", "int16x8", "int4", "weights")
+PATTERNS = ("unstructured", "block", "channels")
+LARGEST_GROUP = 64
+LARGEST_CODEBOOK = 64
+
+
+@dataclass(frozen=True)
+class Compression:
+    """docs/compression.md describes each option."""
+
+    quantize: str | None = None
+    codebook: int | None = None
+    float_ports: bool = False
+    prune: float | None = None
+    prune_pattern: str = "unstructured"
+    epochs: int | None = None
+    learning_rate: float = 0.01
+
+    def __post_init__(self) -> None:
+        quantizations, patterns = ", ".join(QUANTIZATIONS), ", ".join(PATTERNS)
+        _require(self.quantize in (None, *QUANTIZATIONS), f"--quantize takes {quantizations}, not {self.quantize!r}")
+        _require(
+            self.codebook is None or 2 <= self.codebook <= LARGEST_CODEBOOK,
+            f"--codebook takes a number of values from 2 to {LARGEST_CODEBOOK}, not {self.codebook}",
+        )
+        _require(not (self.codebook and self.quantize == "int4"), "give either --codebook or --quantize int4")
+        _require(0 <= (self.prune or 0) < 1, f"--prune takes a share below 1, such as 0.8, not {self.prune}")
+        _require(
+            self.prune_pattern in PATTERNS or self.group,
+            f"--prune-pattern takes {patterns} or N:M, such as 2:4, not {self.prune_pattern!r}",
+        )
+        _require(
+            self.share <= self.largest_share,
+            f"--prune-pattern {self.prune_pattern} cannot reach --prune {self.prune}; leave --prune out",
+        )
+        _require(self.epochs is None or self.epochs > 0, f"--epochs must be at least 1, not {self.epochs}")
+        _require(
+            0 < self.learning_rate <= 1, f"--learning-rate must be above 0 and at most 1, not {self.learning_rate}"
+        )
+
+    @property
+    def group(self) -> tuple[int, int] | None:
+        """N and M, if the pattern keeps N of every M weights."""
+        match = re.fullmatch(r"(\d\d?):(\d\d?)", self.prune_pattern)
+        return (int(match[1]), int(match[2])) if match and 0 < int(match[1]) < int(match[2]) <= LARGEST_GROUP else None
+
+    @property
+    def largest_share(self) -> float:
+        return 1 - self.group[0] / self.group[1] if self.group else 1.0
+
+    @property
+    def share(self) -> float:
+        """Of the weights, how many are to go."""
+        return self.largest_share if self.prune is None and self.group else self.prune or 0.0
+
+    @property
+    def rounds_weights(self) -> bool:
+        return bool(self.quantize or self.codebook)
+
+    @property
+    def quantizes_activations(self) -> bool:
+        return self.quantize not in (None, "weights")
+
+    @property
+    def needs_data(self) -> bool:
+        return self.quantizes_activations or self.share > 0
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.rounds_weights or self.share > 0
+
+    def __str__(self) -> str:
+        """As on the command line."""
+        options = {
+            "quantize": self.quantize,
+            "codebook": self.codebook,
+            "prune": self.prune,
+            "prune-pattern": self.share and self.prune_pattern != PATTERNS[0] and self.prune_pattern,
+        }
+        return " ".join(f"--{name} {value}" for name, value in options.items() if value) or "fine-tuning alone"
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise TinyccError(message)

@@ -1,0 +1,118 @@
+"""The order of the lossy steps, and the samples that each of them sees."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.types import DType
+from tinycc.compiler.verifier import verify
+from tinycc.errors import TinyccError
+from tinycc.passes import optimize
+from tinycc.passes.compression.activations import quantize_activations
+from tinycc.passes.compression.dataset import Dataset
+from tinycc.passes.compression.drift import Drift, DriftMeter
+from tinycc.passes.compression.heads import Labels
+from tinycc.passes.compression.layers import layers_of
+from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.tracing import (
+    Progress,
+    affordable_samples,
+    independent_runs,
+    predictions,
+    quietly,
+    tracked,
+)
+from tinycc.passes.compression.weights import fit_weights, round_weights
+from tinycc.passes.dead_channels import RemoveDeadChannels
+from tinycc.passes.lookup_tables import BuildLookupTables
+
+DRIFT_SHARE = 4
+"""Drift is measured on one sample for every so many that calibration can afford."""
+
+
+@dataclass(frozen=True)
+class Compressed:
+    """`zeros` is the share of them among the convolution and dense weights."""
+
+    graph: Graph
+    compression: Compression
+    drift: Drift
+    zeros: float
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"options": str(self.compression), "zeros": self.zeros, "drift": asdict(self.drift)}
+
+
+def compress(
+    graph: Graph,
+    compression: Compression,
+    calibration: Dataset | None = None,
+    finetune: Dataset | None = None,
+    *,
+    stand_in: Dataset | None = None,
+    progress: Progress = quietly,
+    skip: Collection[str] = (),
+) -> Compressed:
+    """Calibration takes the fine-tuning data if it has none of its own. With neither, drift is measured on `stand_in`.
+
+    The result is for `optimize`; `skip` names the passes to leave out of the run of it that comes first.
+    """
+    data = calibration or finetune
+    _check_needs(graph, compression, data, finetune)
+    original = result = optimize(graph, skip=[*skip, BuildLookupTables.name])
+    count = affordable_samples(original)
+    if not all(
+        np.isfinite(x.real_weights).all() and np.isfinite(x.real_bias).all() for x in layers_of(original).values()
+    ):
+        raise TinyccError("the model's weights hold NaN or infinity, so it cannot be compressed; train it again")
+    if data and compression.is_lossy:
+        result = _calibrated(original, compression, data.shuffled(original)[:count], progress)
+    elif compression.is_lossy:
+        result = round_weights(original, compression)
+    if finetune:
+        trainer = import_module("tinycc.passes.compression.finetune")
+        result = trainer.finetune(result, original, finetune, compression, progress)
+    verify(result)
+    weights = [layer.real_weights for layer in layers_of(result).values()]
+    zeros = sum(int((x == 0).sum()) for x in weights) / max(sum(x.size for x in weights), 1)
+    return Compressed(result, compression, _drift(original, result, data, stand_in, count, progress), zeros)
+
+
+def _check_needs(graph: Graph, compression: Compression, data: Dataset | None, finetune: Dataset | None) -> None:
+    if compression.needs_data and not data:
+        raise TinyccError(
+            f"{compression} needs typical inputs: give --calibration DATA, or use --quantize weights, which needs none"
+        )
+    if finetune:
+        Labels.of(graph, finetune)
+        if not find_spec("tensorflow"):
+            raise TinyccError("--finetune needs TensorFlow: pip install 'tinycc-mcu[tensorflow]'")
+
+
+def _calibrated(graph: Graph, compression: Compression, data: Dataset, progress: Progress) -> Graph:
+    runs = independent_runs(graph, data)
+    graph = fit_weights(graph, compression, runs, progress)
+    if compression.prune_pattern == "channels":
+        graph = RemoveDeadChannels()(graph)
+    if not compression.quantizes_activations:
+        return graph
+    dtype = DType.INT16 if compression.quantize == "int16x8" else DType.INT8
+    return quantize_activations(graph, dtype, compression.float_ports, runs, progress)
+
+
+def _drift(
+    original: Graph, result: Graph, data: Dataset | None, stand_in: Dataset | None, used: int, progress: Progress
+) -> Drift:
+    """On samples that calibration, which took the first `used`, did not see, as far as there are any."""
+    samples, meter = data or stand_in, DriftMeter(original)
+    assert samples, "there is nothing to measure drift on"
+    samples = samples.shuffled(original)[-(used // DRIFT_SHARE) :]
+    steps = tracked(range(len(samples)), "Comparing outputs", progress)
+    for _, before, after in zip(steps, predictions(original, samples), predictions(result, samples), strict=True):
+        meter.add(before, after)
+    return meter.drift(samples)

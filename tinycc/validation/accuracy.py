@@ -1,0 +1,108 @@
+"""Measures generated code against the original model, on the user's data."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tinycc.codegen.options import CodegenOptions
+from tinycc.codegen.sources import generate
+from tinycc.compiler.fixed_point import dequantize
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.operators import Reshape
+from tinycc.compiler.types import Array
+from tinycc.passes import optimize
+from tinycc.passes.compression.dataset import Dataset, Sample, real, stored
+from tinycc.passes.compression.drift import Drift, DriftMeter, ErrorSums
+from tinycc.passes.compression.heads import Labels
+from tinycc.passes.compression.tracing import Progress, all_nodes, predictions, tracked
+from tinycc.targets.registry import find_target
+from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
+from tinycc.validation.harness import Firmware
+
+CHUNK_BYTES = 16 << 20
+"""Of ports, in one run of the firmware."""
+LAYER_SAMPLES = 16
+LARGEST_CONFUSION = 64
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """With no labels there are no scores. `layers` holds each one's RMS error as a share of the original's RMS."""
+
+    drift: Drift
+    original: Score | None
+    compiled: Score | None
+    class_names: tuple[str, ...]
+    layers: dict[str, float]
+    original_weight_bytes: int
+
+    @property
+    def drop(self) -> float:
+        """In percent. With no labels: of the samples whose class changed, or else the outputs' relative error."""
+        if self.original and self.compiled:
+            return drop(self.original, self.compiled)
+        return 100 * (self.drift.relative_error if self.drift.agreement is None else 1 - self.drift.agreement)
+
+    def as_dict(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {
+            "drift": asdict(self.drift),
+            "drop_percent": self.drop,
+            "original": self.original.metrics if self.original else {},
+            "compiled": self.compiled.metrics if self.compiled else {},
+            "original_weight_bytes": self.original_weight_bytes,
+            "layer_errors": self.layers,
+            "classes": [],
+            "confusion": [],
+        }
+        if isinstance(score := self.compiled, Classification):
+            names = dict(enumerate(self.class_names))
+            facts["classes"] = [{"name": names.get(x.label, str(x.label)), **x._asdict()} for x in score.classes]
+            facts["confusion"] = score.confusion if len(score.labels) <= LARGEST_CONFUSION else []
+        return facts
+
+
+def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress) -> Evaluation:
+    """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
+    labels, meter, original = Labels.of(original, data), DriftMeter(original), optimize(original)
+    scorers = [Scorer(labels), Scorer(labels)] if labels else []
+    rows = tracked(data.rows.tolist(), "Evaluating", progress)
+    for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data), strict=True):
+        meter.add(*outputs)
+        for scorer, each in zip(scorers, outputs, strict=False):
+            scorer.add(row, each)
+    before, after = (scorers[0].score, scorers[1].score) if scorers else (None, None)
+    layers = _layer_errors(original, compiled, data.shuffled(original)[:LAYER_SAMPLES])
+    constants = {x for node in all_nodes(original) for x in node.inputs if x.is_constant}
+    weight_bytes = sum(x.type.nbytes for x in constants)
+    return Evaluation(meter.drift(data), before, after, data.class_names, layers, weight_bytes)
+
+
+def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:
+    """The real outputs for each sample. A model with state takes them all in one run, as one sequence."""
+    firmware = Firmware(generate(graph, "net", find_target("host"), CodegenOptions()))
+    port_bytes = sum(port.type.nbytes for port in (*graph.inputs, *graph.outputs))
+    step = len(data) if graph.states else max(CHUNK_BYTES // port_bytes, 1)
+    for start in range(0, len(data), step):
+        outputs = firmware.run(stored(sample, graph.inputs) for sample in data[start : start + step])
+        yield from (real(each, graph.outputs) for each in zip(*outputs, strict=True))
+
+
+def _layer_errors(original: Graph, compiled: Graph, data: Dataset) -> dict[str, float]:
+    """Layers are matched by name, so those that lost channels or were merged away are left out."""
+
+    def tensors(interpreter: Interpreter, sample: Sample) -> dict[str, Array]:
+        graph = interpreter.graph
+        traced = interpreter.trace(stored(sample, graph.inputs))
+        values = [node.output for node in graph.nodes if not isinstance(node.op, Reshape)]
+        return {value.name: dequantize(traced[value], value.type) for value in values}
+
+    interpreters = Interpreter(original), Interpreter(compiled)
+    sums: defaultdict[str, ErrorSums] = defaultdict(ErrorSums)
+    for sample in data:
+        before, after = (tensors(interpreter, sample) for interpreter in interpreters)
+        for name, array in after.items():
+            if name in before and before[name].size == array.size:
+                sums[name].add(before[name], array)
+    return {name: total.relative for name, total in sums.items()}

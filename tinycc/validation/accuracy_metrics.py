@@ -1,0 +1,97 @@
+"""Scores a model's first output against labels, one sample at a time."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.compiler.types import Array
+from tinycc.passes.compression.heads import Labels, predicted_classes
+
+
+class ClassScore(NamedTuple):
+    label: int
+    samples: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class Classification:
+    """`counts[true, predicted]`. Precision, recall and F1 are means over the classes that are given or predicted."""
+
+    counts: Counter[tuple[int, int]]
+
+    @property
+    def labels(self) -> list[int]:
+        return sorted({label for pair in self.counts for label in pair})
+
+    @property
+    def confusion(self) -> list[list[int]]:
+        """A row for each true class among `labels`, and a column for each predicted one."""
+        labels = self.labels
+        return [[self.counts[true, predicted] for predicted in labels] for true in labels]
+
+    @property
+    def classes(self) -> list[ClassScore]:
+        given, chosen = Counter[int](), Counter[int]()
+        for (true, predicted), count in self.counts.items():
+            given[true] += count
+            chosen[predicted] += count
+        scores = [(x, given[x], chosen[x], self.counts[x, x]) for x in self.labels]
+        return [ClassScore(x, n, hits / (m or 1), hits / (n or 1), 2 * hits / (n + m)) for x, n, m, hits in scores]
+
+    @property
+    def accuracy(self) -> float:
+        return sum(count for (true, predicted), count in self.counts.items() if true == predicted) / self.counts.total()
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        precision, recall, f1 = np.mean([score[2:] for score in self.classes], axis=0).tolist()
+        return {"accuracy": self.accuracy, "precision": precision, "recall": recall, "f1": f1}
+
+
+@dataclass(frozen=True)
+class Regression:
+    mae: float
+    mse: float
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {"mae": self.mae, "mse": self.mse}
+
+
+Score = Classification | Regression
+
+
+class Scorer:
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+        self._counts: Counter[tuple[int, int]] = Counter()
+        self._sums = np.zeros(3)
+
+    def add(self, row: int, outputs: Sequence[Array]) -> None:
+        wanted, width = self.labels.values[row], self.labels.width
+        if width:
+            self._counts.update(zip(wanted.tolist(), predicted_classes(outputs[0], width).tolist(), strict=True))
+        else:
+            error = np.subtract(outputs[0].reshape(-1), wanted, dtype=np.float64)
+            self._sums += abs(error).mean(), (error * error).mean(), 1
+
+    @property
+    def score(self) -> Score:
+        return (
+            Classification(self._counts)
+            if self.labels.width
+            else Regression(*(self._sums[:2] / self._sums[2]).tolist())
+        )
+
+
+def drop(original: Score, compiled: Score) -> float:
+    """In percent: the points of accuracy lost, or how much the mean absolute error grew."""
+    if isinstance(original, Classification) and isinstance(compiled, Classification):
+        return 100 * (original.accuracy - compiled.accuracy)
+    return 100 * (compiled.metrics["mae"] - original.metrics["mae"]) / (original.metrics["mae"] or 1e-30)
