@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from tinycc.codegen.groups import SLIDE_OPERATIONS
 from tinycc.codegen.kernels import plain_kernels
-from tinycc.codegen.layers import Candidates
+from tinycc.codegen.layers import Candidates, Tensor
 from tinycc.compiler.builder import Builder
-from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Banding, Conv, Pool, Scan
 from tinycc.compiler.operators.base import row_count
 from tinycc.errors import TinyccError
@@ -17,10 +20,11 @@ from tinycc.targets.target import InstructionSet
 if TYPE_CHECKING:
     from tinycc.codegen.program import Program
 
-COPY_CALL_OPERATIONS = 20
+BodyCompiler = Callable[[Graph, int], "Program"]
+"""Of a loop's body, and its number of steps."""
 
 
-def candidates(node: Node, isa: InstructionSet, compile_body: Callable[[Graph], "Program"]) -> Candidates:
+def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
     if not node.inputs:
         return _pushed_rows(node.output, isa)
     if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
@@ -40,7 +44,7 @@ def _pushed_rows(image: Value, isa: InstructionSet) -> Candidates:
     if rows == 1:
         raise TinyccError(f"the input is one row, {image.type}, so it cannot be streamed; leave out --stream-input")
     row_bytes = image.type.nbytes // rows
-    code = Code(f"tinycc_move(y, pushed, {row_bytes});", headers=("tinycc_memory.h",))
+    code = Code(f"tinycc_move(y, pushed, {row_bytes});")
     kernel = Kernel("pushed by the firmware", lambda: code, lambda count: count * row_bytes * isa.copy_cost)
     return Candidates(Banding(rows, ()), [kernel])
 
@@ -53,25 +57,31 @@ def _over_batch(node: Node) -> Scan:
     return Scan(builder.finish(result), length=x.type.shape[0], carried=0, sequences=1)
 
 
-def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: Callable[[Graph], "Program"]) -> Candidates:
-    """The body is a program of its own, whose arena is the loop's scratch. Carried values wait in the results."""
-    body = compile_body(op.body)
+def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
+    """The body is a program of its own, whose arena is the loop's scratch and whose states are the carried values."""
+    given, made = op.body.inputs, op.body.outputs
+    states = [
+        State(x, np.zeros(x.type.shape, x.type.dtype.numpy), y) for x, y in zip(given, made[: op.carried], strict=False)
+    ]
+    body = compile_body(Graph(given[op.carried :], op.body.nodes, made[op.carried :], states), op.length)
     index = f"({op.length - 1} - step)" if op.reverse else "step"
-    start, feed, collect = [], [], []
-    for number, (tensor, value) in enumerate(zip(body.network.inputs, op.body.inputs, strict=True)):
-        source = f"x{number} + {index} * {value.type.size}" if op.is_sequence(number) else f"x{number}"
-        if number < op.carried:
-            start.append(f"tinycc_move({result_name(number)}, {source}, {value.type.nbytes});")
-            source = result_name(number)
-        feed.append(f"    tinycc_move(inner + {body.place(tensor).offset}, {source}, {value.type.nbytes});")
-    for number, (tensor, value) in enumerate(zip(body.network.outputs, op.body.outputs, strict=True)):
-        target = result_name(number) + ("" if number < op.carried else f" + {index} * {value.type.size}")
-        collect.append(f"    tinycc_move({target}, inner + {body.place(tensor).offset}, {value.type.nbytes});")
-    loop = [f"for (int step = 0; step < {op.length}; step++) {{", *feed, "    $body(inner, arena);", *collect, "}"]
-    code = Code("\n".join(["uint8_t *inner = (uint8_t *)scratch;", *start, *loop]), headers=("tinycc_memory.h",))
-    ports = [*op.body.inputs, *op.body.outputs]
-    copies = sum(value.type.nbytes * isa.copy_cost + COPY_CALL_OPERATIONS * isa.plain_cost for value in ports)
-    cost = op.length * (body.cost + copies)
+
+    def copy(outer: str, tensor: Tensor, sliced: bool, inwards: bool) -> str:
+        ends = [
+            f"{outer} + {index} * {tensor.value.type.size}" if sliced else outer,
+            f"inner + {body.place(tensor).offset}",
+        ]
+        return f"tinycc_move({', '.join(ends[::-1] if inwards else ends)}, {tensor.nbytes});"
+
+    read = [body.network.tensors[value] for value in given]
+    written = [*read[: op.carried], *body.network.outputs]
+    loads = [copy(f"x{number}", x, op.is_sequence(number), inwards=True) for number, x in enumerate(read)]
+    stores = [copy(result_name(number), y, number >= op.carried, inwards=False) for number, y in enumerate(written)]
+    each_step = [*loads[op.carried :], "$body(inner, arena);", *stores[op.carried :]]
+    loop = [f"for (int step = 0; step < {op.length}; step++) {{", *(f"    {line}" for line in each_step), "}"]
+    code = Code("\n".join(["uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], *loop, *stores[: op.carried]]))
+    copied = [*read[op.carried :], *written[op.carried :]]
+    cost = op.length * (body.cost + sum(x.nbytes * isa.copy_cost + SLIDE_OPERATIONS * isa.plain_cost for x in copied))
     kernel = Kernel(f"loop of {op.length} steps", lambda: code, lambda rows: cost, scratch_bytes=body.arena_bytes)
     return Candidates(Banding(1, (None,) * operands), [kernel], body=body)
 

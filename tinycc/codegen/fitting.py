@@ -81,10 +81,15 @@ class _Search:
     def __init__(self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float) -> None:
         self.options, self.isa = options, target.isa
 
-        def compile_body(body: Graph) -> Program:
-            return _Search(body, target, CodegenOptions(options.optimize), byte_price).program(
-                Pricing(byte_price, may_outgrow_cache=options.optimize == Objective.RAM), math.inf
-            )
+        def compile_body(body: Graph, steps: int) -> Program:
+            """A body that fits the cache is fetched once for all its steps."""
+            pricing = Pricing(byte_price / steps, may_outgrow_cache=options.optimize == Objective.RAM)
+            for flash_cost in (self.isa.flash_cost / steps, self.isa.flash_cost):
+                inside = replace(target, isa=replace(self.isa, flash_cost=flash_cost))
+                program = _Search(body, inside, CodegenOptions(options.optimize), byte_price).program(pricing, math.inf)
+                if sum(x.kernel.weight_bytes + x.kernel.code_bytes for x in program.stages) <= 2 * self.isa.cache_bytes:
+                    break
+            return program
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
         self.network = lower(graph, ways, options.stream_input, options.keep_input)

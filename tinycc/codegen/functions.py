@@ -55,6 +55,7 @@ class Procedure:
     offsets: dict[str, int]
     layers: list[LayerFunction]
     steps: list[list[int]]
+    """The table, or nothing if the steps are written out as calls."""
 
     @property
     def word_type(self) -> str:
@@ -78,10 +79,12 @@ class Module:
     code_bytes: int = 0
     """Estimated, on the target."""
 
-    def add_program(self, program: Program, prefix: str = "tinycc") -> None:
+    def add_program(self, program: Program, prefix: str = "tinycc", resumable: bool = False) -> None:
         offsets: dict[str, int] = {}
         layers = [self._layer(stage, prefix, offsets) for stage in program.stages]
-        procedure = Procedure(prefix, program, offsets, layers, [_record(x, len(layers)) for x in program.steps])
+        tabled = resumable or any(len(stage.bands) != 1 for stage in program.stages)
+        steps = [_record(step, len(layers)) for step in program.steps] if tabled else []
+        procedure = Procedure(prefix, program, offsets, layers, steps)
         self.procedures.append(procedure)
         self.code_bytes += procedure.table_bytes + LAYER_CODE_BYTES * len(layers)
 
@@ -127,12 +130,12 @@ class Module:
 
         def call(kernel: Kernel, build: Build) -> str:
             code = kernel.generate()
-            body = code.body.replace("$body", f"{stem}_run")
+            body = code.body.replace("$body", f"{stem}_all_steps")
             parameters = list(arguments(build, _identifiers(body), code.constants))
             signature = ", ".join(type + name for type, name, _ in parameters) or "void"
             source = f"static void $self({signature}) {{\n{indent(body.strip(), '    ')}\n}}"
             if layer.candidates.body:
-                source = f"static void {stem}_run(uint8_t *at, uint8_t *arena);\n{source}"
+                source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
             routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
             self.headers |= dict.fromkeys(code.headers)
             self.guards |= {kernel.guard: None} if kernel.guard else {}

@@ -48,7 +48,7 @@ class Sources:
     def __init__(self, program: Program, name: str, target: Target, options: CodegenOptions) -> None:
         self.program, self.name, self.target, self.options = program, name, target, options
         self.module = Module(options.weights_blob)
-        self.module.add_program(program)
+        self.module.add_program(program, resumable=options.stream_input or options.yielding)
         if options.weights_blob:
             self.module.headers["tinycc_crc32.h"] = None
         graph, network = program.network.graph, program.network
