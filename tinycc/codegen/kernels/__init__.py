@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinycc.codegen.kernels import copies, elementwise, matmul, reductions, resize, softmax, weighted
+from tinycc.codegen.kernels import copies, elementwise, matmul, pools, reductions, resize, softmax, weighted
 from tinycc.compiler import operators
 from tinycc.compiler.graph import Node
 from tinycc.targets.kernel import Kernel
@@ -19,7 +19,7 @@ _GENERATORS: dict[type[operators.Operator], Callable[[Node, Any], list[Kernel]]]
     operators.Lookup: elementwise.lookup_kernels,
     operators.MatMul: matmul.matmul_kernels,
     operators.Pad: copies.pad_kernels,
-    operators.Pool: reductions.pool_kernels,
+    operators.Pool: pools.pool_kernels,
     operators.Reduce: reductions.reduce_kernels,
     operators.Resize: resize.resize_kernels,
     operators.Slice: copies.slice_kernels,

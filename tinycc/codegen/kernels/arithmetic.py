@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.source import Text, linear, lines, literal, narrowest
+from tinycc.codegen.kernels.source import linear, literal, narrowest
 from tinycc.codegen.kernels.tracing import DOUBLING_LIMIT, CNamespace
 from tinycc.compiler.fixed_point import Multiplier, wrap32
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import Array, DType
+from tinycc.targets.c_text import Text, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import c_type
 
@@ -141,8 +142,7 @@ class Arithmetic:
             factor, bits = (self._of_channel(name, channel) for name in ("mantissa", "shift"))
             statements.append(f"factor = {factor}, bits = {bits};")
         for target, total in totals.items():
-            result = render(self._result(total, channel), f"{total}_")
-            statements += [*result.statements, f"{target} = {result.text};"]
+            statements.append(render(self._result(total, channel), f"{total}_").assigned(target))
         return lines(statements)
 
     def tile(
@@ -169,7 +169,8 @@ class Arithmetic:
 
     @property
     def product_cost(self) -> float:
-        return 2 if self.sum_type == "int64_t" else 1
+        """A float multiply-add overlaps with nothing, and a 64-bit one takes two registers."""
+        return 2 if self.sum_type in ("int64_t", "float") else 1
 
     @cached_property
     def weight_cost(self) -> float:

@@ -6,9 +6,10 @@ import numpy as np
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
 from tinycc.codegen.kernels.sliding import Sliding
-from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, block, code, linear, lines, loop, tiled, total_bytes
+from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, code, linear, loop, tiled, total_bytes
 from tinycc.codegen.kernels.streams import Values
 from tinycc.codegen.kernels.tiles import TILE_CHANNELS, Tile, over_tiles, packed_by_tile
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 
@@ -133,7 +134,11 @@ def accumulating_kernel(arithmetic: Arithmetic, values: Values) -> Kernel:
     def generate() -> Code:
         weights = packed_by_tile(layer.weights.reshape(channels, -1, run), values)
         tiles = tiled("c", channels, TILE_CHANNELS, tile_text)
-        return code(f"{arithmetic.sum_type} *kept = sums;", tiles, constants={"weights": weights} | constants)
+        return code(
+            f"{arithmetic.sum_type} *kept = ({arithmetic.sum_type} *)sums;",
+            tiles,
+            constants={"weights": weights} | constants,
+        )
 
     row_cost = over_tiles(channels, lambda count: 5 + Tile(arithmetic, values, 1, count).cost(run))
     row_cost += channels * arithmetic.output_cost / total_rows

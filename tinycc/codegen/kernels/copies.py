@@ -12,11 +12,9 @@ from tinycc.codegen.kernels.source import (
     LOOP_COST,
     Axis,
     Index,
-    block,
     broadcast_strides,
     code,
     linear,
-    lines,
     loop,
     merged_axes,
     nest,
@@ -28,6 +26,7 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Broadcast, Concat, Gather, Pad, Slice, Transpose
 from tinycc.compiler.operators.base import row_axis, split_at_axis
 from tinycc.compiler.types import Array, Shape
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Kernel, c_type
 
 WORD = 4

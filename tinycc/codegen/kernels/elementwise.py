@@ -14,11 +14,9 @@ from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
     Axis,
-    block,
     broadcast_strides,
     code,
     linear,
-    lines,
     merged_axes,
     nest,
     position,
@@ -29,6 +27,7 @@ from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Elementwise, Lookup
 from tinycc.compiler.operators.base import row_axis
 from tinycc.compiler.types import DType
+from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 UNROLLED_COST = 72
@@ -92,20 +91,17 @@ class Map:
         *outer, inner = self._axes
         used = [index for index in range(len(self.operands)) if self._name(index, 0) in self._first.names]
         moving = [index for index in used if inner.strides[index]]
-        before = [
-            f"const {c_type(self.operands[index].type.dtype)} *in{index} = {linear(f'x{index}', position(outer, index))};"
-            if index in moving
-            else self._load(index, 0, f"x{index}[{position(outer, index)}]")
-            for index in used
-        ]
+        kinds = [c_type(value.type.dtype) for value in (*self.operands, self.node.output)]
+        before = [f"const {kinds[n]} *in{n} = {linear(f'x{n}', position(outer, n))};" for n in moving]
+        before += [self._load(n, 0, f"x{n}[{position(outer, n)}]") for n in used if n not in moving]
         body = []
         # Two elements are loaded before either is stored, or the compiler could not overlap their work.
         for start in range(0, self._lanes, 2):
             pair = {lane: self._result(lane) for lane in range(start, min(start + 2, self._lanes))}
             body += [self._load(index, lane, f"in{index}[{lane}]") for lane in pair for index in moving]
-            body += [lines(result.statements, f"out[{lane}] = {result.text};") for lane, result in pair.items()]
+            body += [result.assigned(f"out[{lane}]") for lane, result in pair.items()]
         steps = ", ".join(f"{pointer} += {self._lanes}" for pointer in (*(f"in{index}" for index in moving), "out"))
-        pointers = f"{c_type(self.node.output.type.dtype)} *out = {linear('y', position(outer, -1))}, *end = out + {inner.stop}"
+        pointers = f"{kinds[-1]} *out = {linear('y', position(outer, -1))}, *end = out + {inner.stop}"
         text = nest(outer, before, block(f"for ({pointers}; out != end; {steps})", body))
         return code(text, constants={name: table for name, table in self.xp.tables.items() if f"{name}[" in text})
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from tinycc.codegen.kernels.source import literal
 from tinycc.compiler.types import DType
+from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import c_type
 
 LONGEST_INLINE_TEXT = 48
@@ -198,6 +199,9 @@ class Rendering:
     cost: float
     names: set[str]
     """The text of each expression that has no operands."""
+
+    def assigned(self, target: str, operator: str = "=") -> str:
+        return lines(self.statements, f"{target} {operator} {self.text};")
 
 
 def render(root: Expr, letter: str = "t") -> Rendering:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
 from tinycc.codegen.kernels.convolution import written_tiles
-from tinycc.codegen.kernels.source import LOOP_COST, block, linear, lines, loop, narrowest, total_bytes
+from tinycc.codegen.kernels.source import LOOP_COST, linear, loop, narrowest, total_bytes
 from tinycc.codegen.kernels.streams import Values, field, fields_per_cycle
 from tinycc.codegen.kernels.tiles import (
     TILE_CHANNELS,
@@ -20,6 +20,7 @@ from tinycc.codegen.kernels.tiles import (
 )
 from tinycc.compiler.formats import Format, Level
 from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits
 
 

@@ -7,7 +7,6 @@ from tinycc.codegen.kernels.source import (
     broadcast_strides,
     code,
     linear,
-    lines,
     loop,
     merged_axes,
     nest,
@@ -21,6 +20,7 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import MatMul
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import DType
+from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 
@@ -66,4 +66,4 @@ def _store(node: Node, op: MatMul, total: str, target: str) -> str:
         reach = min(terms * 255 * 255, DType.INT32.bounds[1])
         steps = xp.rescale(Expr(f"(int32_t){total}", (), DType.INT32, -reach, reach), op.multiplier(node.signature))
     result = render(xp.stored(apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output), output.dtype), f"{total}_")
-    return lines(result.statements, f"{target} = {result.text};")
+    return result.assigned(target)

@@ -7,9 +7,10 @@ from typing import Protocol
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
 from tinycc.codegen.kernels.convolution import band_pixels, pixel_tiles, result_place, sliding_of, tiles_in_band
-from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, block, code, linear, lines, loop, tiled, total_bytes
+from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, code, linear, loop, tiled, total_bytes
 from tinycc.compiler.formats import Format
 from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 
 LONGEST_UNROLLED_COPY = 16
@@ -52,7 +53,7 @@ def patch_kernel(arithmetic: Arithmetic, layout: Layout, pixels: int) -> Kernel:
 
     def generate() -> Code:
         in_place = f"const {kind} *patch = x0 + {linear(('p0', layer.reduction))};"
-        patch = lines(f"{kind} *patch = scratch;", _gather(arithmetic, pixels)) if gathers else in_place
+        patch = lines(f"{kind} *patch = ({kind} *)scratch;", _gather(arithmetic, pixels)) if gathers else in_place
         body = pixel_tiles(layer, pixels, patch, layout.rewind(), tiled("c", channels, layout.channels, tile))
         return code(body, constants=layout.constants() | arithmetic.constants)
 

@@ -1,21 +1,17 @@
-"""Pools and reductions: a running value for each result, a few results at a time."""
+"""Reductions over whole axes, a few neighbouring results at a time."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.sliding import Sliding
+from tinycc.codegen.kernels.folds import LANES, Fold
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
     Axis,
-    block,
     broadcast_strides,
     code,
     linear,
-    lines,
-    literal,
     loop,
     merged_axes,
     nest,
@@ -24,137 +20,12 @@ from tinycc.codegen.kernels.source import (
     tiled,
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
-from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
+from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import ArgReduce, Pool, Reduce
+from tinycc.compiler.operators import ArgReduce, Reduce
 from tinycc.compiler.operators.base import apply_clamp, row_axis, split_at_axis
-from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel, c_type
-
-LANES = 4
-"""The neighbouring results that share a loop."""
-
-
-@dataclass(frozen=True)
-class Fold:
-    """Combines up to `count` elements of `input` by `kind`; `finish` turns the outcome into an element of `output`."""
-
-    kind: str
-    input: TensorType
-    output: TensorType
-    count: int
-    finish: Callable[[CNamespace, Expr], Expr]
-
-    def running(self, name: str) -> Expr:
-        x = element(self.input.dtype, name)
-        if x.dtype.is_float:
-            return Expr.of(DType.FLOAT32, name)
-        if self.kind in ("max", "min"):
-            return x
-        total = Expr(name, (), DType.INT64, x.low * self.count, x.high * self.count)
-        if self.kind == "sum" and total.fits(DType.INT32):
-            return total
-        return Expr.of(DType.INT64 if x.dtype == DType.INT64 else DType.INT32, name)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the running value cannot overflow."""
-        return self.running("").dtype == DType.INT64 and self.running("").fits(DType.INT32)
-
-    @property
-    def storage(self) -> DType:
-        return self.running("").storage
-
-    def declare(self, lanes: int) -> str:
-        x = element(self.input.dtype, "")
-        identity = literal({"max": x.low, "min": x.high, "sum": 0, "prod": 1}[self.kind])
-        return f"{c_type(self.storage)} {', '.join(f's{lane} = {identity}' for lane in range(lanes))};"
-
-    def step(self, name: str, stored: str) -> str:
-        xp, total, x = CNamespace(), self.running(name), element(self.input.dtype, stored)
-        if self.kind == "sum" and self.is_exact:
-            return f"{name} += {stored};"
-        if self.kind in ("max", "min") and x.dtype.is_float:
-            sign = "-" if self.kind == "min" else ""
-            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x).text});"
-        combine = {"max": xp.maximum, "min": xp.minimum, "sum": Expr.__add__, "prod": Expr.__mul__}[self.kind]
-        result = render(combine(total, x), f"{name}_")
-        return lines(result.statements, f"{name} = {result.text};")
-
-    def store(self, name: str, target: str) -> str:
-        xp = CNamespace()
-        result = render(xp.stored(self.finish(xp, self.running(name)), self.output.dtype), f"{name}_")
-        return lines(result.statements, f"{target} = {result.text};")
-
-    @property
-    def step_cost(self) -> float:
-        return 2 if self.kind in ("sum", "prod") else 4
-
-    @property
-    def store_cost(self) -> float:
-        return 3 + render(self.finish(CNamespace(), self.running("s"))).cost
-
-
-def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
-    x, output, taps = node.inputs[0].type, node.output.type, math.prod(op.window.size)
-    sliding = Sliding(op.window, x.shape[1:], output.shape[1:])
-    spans = (sliding.span(axis) for axis in (0, 1))
-    count = " * ".join(f"({linear(end, (begin, -1))})" for begin, end in spans) if sliding.is_padded else str(taps)
-
-    def finish(xp: CNamespace, total: Expr) -> Expr:
-        if op.kind == "average" and x.dtype.is_float:
-            total = total / Expr.of(DType.FLOAT32, f"(float)({count})")
-        elif op.kind == "average":
-            total = Expr(f"tinycc_average({{0}}, {count})", (total,), DType.INT64, *x.dtype.bounds, cost=12)
-        result: Expr = apply_clamp(xp, total, op.clamp, output)
-        return result
-
-    fold = Fold("max" if op.kind == "max" else "sum", x, output, taps, finish)
-    if op.is_global(node.signature):
-        return _axis_kernels(node, fold, x.shape[1:], (0, 1), banded=0)
-
-    def tile(lanes: int) -> str:
-        steps = [fold.step(f"s{lane}", f"a[{lane}]") for lane in range(lanes)]
-        stores = [fold.store(f"s{lane}", f"y[{linear('c', lane)}]") for lane in range(lanes)]
-        return lines(fold.declare(lanes), sliding.each_tap(c_type(x.dtype), lambda ky, kx: steps), stores)
-
-    if op.kind == "max" and x.dtype == DType.INT8 and x.shape[3] % 4 == 0:
-        return [_byte_max_pool(sliding, stored_bounds(op.clamp, output))]
-    step = taps * (fold.step_cost + sliding.tap_cost / LANES) + fold.store_cost
-    return [
-        Kernel(
-            f"{op.kind} pool",
-            lambda: code(sliding.each_pixel(tiled("c", x.shape[3], LANES, tile))),
-            lambda rows: CALL_COST + rows * output.shape[2] * (10 + x.shape[3] * step),
-            code_bytes=int(200 + 4 * LANES * (sliding.written_taps * (fold.step_cost + 1) + fold.store_cost)),
-        )
-    ]
-
-
-def _byte_max_pool(sliding: Sliding, bounds: tuple[int, int]) -> Kernel:
-    """Four channels in a word. The lower bound is where the maximum starts."""
-    _, width, channels = sliding.output_shape
-    floor, ceiling = (f"0x{(byte & 0xFF) * 0x01010101:08x}u" for byte in (bounds[0], ~bounds[1]))
-
-    def tap(word: int) -> str:
-        return f"s{word} = tinycc_max_bytes(s{word}, tinycc_load_word(a + {4 * word}));"
-
-    def tile(count: int) -> str:
-        words = range(count // 4)
-        held = [f"s{n}" if bounds[1] == 127 else f"~tinycc_max_bytes(~s{n}, {ceiling})" for n in words]
-        return lines(
-            f"uint32_t {', '.join(f's{word} = {floor}' for word in words)};",
-            sliding.each_tap("int8_t", lambda ky, kx: map(tap, words)),
-            (f"tinycc_store_word(y + {linear('c', 4 * word)}, {held[word]});" for word in words),
-        )
-
-    pixel = 12 + channels / 8 * (math.prod(sliding.window.size) * (12 + sliding.tap_cost) + 8)
-    return Kernel(
-        "max pool by words",
-        lambda: code(sliding.each_pixel(tiled("c", channels, math.gcd(channels, 8), tile))),
-        lambda rows: CALL_COST + rows * width * pixel,
-        code_bytes=200 + 80 * sliding.written_taps,
-    )
 
 
 def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
@@ -170,10 +41,10 @@ def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
         return total
 
     fold = Fold("sum" if op.kind == "mean" else op.kind, x, output, count, finish)
-    return _axis_kernels(node, fold, x.shape, op.axes, row_axis(x.shape))
+    return axis_kernels(node, fold, x.shape, op.axes, row_axis(x.shape))
 
 
-def _axis_kernels(
+def axis_kernels(
     node: Node, fold: Fold, shape: tuple[int, ...], over: tuple[int, ...], banded: int | None
 ) -> list[Kernel]:
     reduced = tuple(1 if axis in over else length for axis, length in enumerate(shape))
@@ -200,12 +71,9 @@ def _axis_kernels(
 
     def kernel(accumulates: bool) -> Kernel:
         def generate() -> Code:
-            body = (
-                tiled("c", last.count, LANES, lambda lanes: tile(lanes, accumulates))
-                if last.count > 1
-                else tile(1, accumulates)
-            )
-            return code(f"{c_type(fold.storage)} *kept = sums;" if accumulates else "", nest(outer, body))
+            kind, body = c_type(fold.storage), partial(tile, accumulates=accumulates)
+            tiles = tiled("c", last.count, LANES, body) if last.count > 1 else body(1)
+            return code(f"{kind} *kept = ({kind} *)sums;" * accumulates, nest(outer, tiles))
 
         results, lanes = math.prod(reduced), min(last.count, LANES)
         whole = math.prod(shape) * (fold.step_cost + (LOOP_COST + 1) / lanes) + results * fold.store_cost

@@ -7,12 +7,13 @@ import numpy as np
 
 from tinycc.codegen.kernels.copies import WORD, Copy, View
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.source import CALL_COST, code, linear, lines, loop, narrowest, total_bytes
+from tinycc.codegen.kernels.source import CALL_COST, code, linear, loop, narrowest, total_bytes
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Resize
 from tinycc.compiler.operators.resize import FRACTION_BITS, Samples
 from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import Kernel, c_type
 
 
@@ -75,4 +76,4 @@ def _interpolate(x: TensorType, down: Samples, across: Samples) -> tuple[str, fl
         blend = Expr(text, (), DType.INT64, -reach, reach, 8)
         value = xp.rounding_shift(blend, 2 * FRACTION_BITS)
     result = render(xp.stored(value, x.dtype))
-    return lines(statements, loop("c", channels, result.statements, f"y[c] = {result.text};")), result.cost + 5
+    return lines(statements, loop("c", channels, result.assigned("y[c]"))), result.cost + 5

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tinycc.codegen.kernels.source import Index, Text, block, linear, lines, loop, times
+from tinycc.codegen.kernels.source import Index, linear, loop, times
 from tinycc.compiler.operators import Window
+from tinycc.targets.c_text import Text, block, lines
 
 CORNER = ("top", "left")
 MOST_UNROLLED_TAPS = 9

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, block, code, linear, lines, loop, total_bytes
+from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, code, linear, loop, total_bytes
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Softmax, fixed_math
 from tinycc.compiler.operators.fixed_math import INT32_MAX
 from tinycc.compiler.operators.softmax import SUM_INTEGER_BITS
 from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Kernel, c_type
 
 
@@ -31,7 +32,7 @@ class Passes:
         result = render(value, letter)
         self.cost += (result.cost + 1) * times
         self.code_bytes += int(4 * result.cost)
-        return lines(result.statements, f"{target} {result.text};")
+        return result.assigned(*target.split())
 
     def each(self, *assignments: tuple[str, Expr]) -> None:
         length = self.input.shape[-1]

@@ -2,34 +2,23 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from textwrap import indent
 
 import numpy as np
 
 from tinycc.compiler.types import Array, Shape
+from tinycc.targets.c_text import Text, block, lines
 from tinycc.targets.kernel import Code
 
 CALL_COST = 20
 LOOP_COST = 2
 """Of one trip round a loop."""
 
-Text = str | Iterable[str]
 Index = str | int
 """A loop's variable, or its value where the loop is unrolled."""
-
-
-def lines(*parts: Text) -> str:
-    """The parts that are not empty, one below another."""
-    flat = (line for part in parts for line in ([part] if isinstance(part, str) else part))
-    return "\n".join(filter(None, flat))
-
-
-def block(head: str, *body: Text) -> str:
-    return f"{head} {{\n{indent(lines(*body), '    ')}\n}}".lstrip()
 
 
 def loop(name: str, stop: int | str, *body: Text, start: int | str = 0, step: int = 1) -> str:

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
-from tinycc.codegen.kernels.source import LOOP_COST, block, linear, lines
+from tinycc.codegen.kernels.source import LOOP_COST, linear
 from tinycc.codegen.kernels.streams import Values, fields_per_cycle
 from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block, lines
 
 TILE_CHANNELS = 4
 SPILLING = 1.3

@@ -1,0 +1,67 @@
+"""The running values of pools and reductions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.source import literal
+from tinycc.codegen.kernels.tracing import CNamespace, element
+from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.kernel import c_type
+
+LANES = 4
+"""The neighbouring results that share a loop."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Combines up to `count` elements of `input` by `kind`; `finish` turns the outcome into an element of `output`."""
+
+    kind: str
+    input: TensorType
+    output: TensorType
+    count: int
+    finish: Callable[[CNamespace, Expr], Expr]
+
+    @property
+    def _cannot_overflow(self) -> bool:
+        return self.kind == "sum" and self.input.dtype.itemsize <= 2 and not self.input.dtype.is_float
+
+    def running(self, name: str) -> Expr:
+        x = element(self.input.dtype, name)
+        if x.dtype.is_float:
+            return Expr.of(DType.FLOAT32, name)
+        if self._cannot_overflow:
+            return Expr(name, (), DType.INT64, x.low * self.count, x.high * self.count)
+        return x if self.kind in ("max", "min") else Expr.of(x.storage, name)
+
+    @property
+    def storage(self) -> DType:
+        return self.running("").storage
+
+    def declare(self, lanes: int) -> str:
+        x = element(self.input.dtype, "")
+        identity = literal({"max": x.low, "min": x.high, "sum": 0, "prod": 1}[self.kind])
+        return f"{c_type(self.storage)} {', '.join(f's{lane} = {identity}' for lane in range(lanes))};"
+
+    def step(self, name: str, stored: str) -> str:
+        xp, total, x = CNamespace(), self.running(name), element(self.input.dtype, stored)
+        if self._cannot_overflow:
+            return f"{name} += {stored};"
+        if self.kind in ("max", "min") and x.dtype.is_float:
+            sign = "-" if self.kind == "min" else ""
+            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x).text});"
+        combine = {"max": xp.maximum, "min": xp.minimum, "sum": Expr.__add__, "prod": Expr.__mul__}[self.kind]
+        return render(combine(total, x), f"{name}_").assigned(name)
+
+    def store(self, name: str, target: str) -> str:
+        xp = CNamespace()
+        return render(xp.stored(self.finish(xp, self.running(name)), self.output.dtype), f"{name}_").assigned(target)
+
+    @property
+    def step_cost(self) -> float:
+        return 2 if self.kind in ("sum", "prod") else 3
+
+    @property
+    def store_cost(self) -> float:
+        return 3 + render(self.finish(CNamespace(), self.running("s"))).cost
