@@ -99,7 +99,7 @@ class Sensitivity:
         """A share for each layer, such that the next weight to go would cost the same in all of them."""
         gains, segments = self.gains(), []
         shares = np.unique(np.minimum([0, *TRIAL_SHARES], self.compression.largest_share))
-        shares = np.append(shares, [1] * (self.compression.share > shares[-1]))
+        shares = np.append(shares, [1] if self.compression.share > shares[-1] else [])
         for node in tracked(list(self.layers), "Spreading the zeros", self.progress):
             counts = np.diff(shares) * self.layers[node].size
             costs = np.maximum.accumulate(np.diff(self._errors(node, shares)) * gains[node] / counts)
