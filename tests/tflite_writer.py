@@ -102,7 +102,9 @@ class Model:
         if options:
             operator.builtinOptionsType, operator.builtinOptions = _options(kind, options)
         self.table.operators.append(operator)
-        self._unread = {x: None for x in (*self._unread, *results) if x not in operands and x.dtype != "resource"}
+        for x in operands:
+            self._unread.pop(x, None)
+        self._unread |= dict.fromkeys(x for x in results if x.dtype != "resource")
         return results[0] if len(results) == 1 else results
 
     def to_bytes(self):

@@ -1,9 +1,11 @@
 """The geometry that convolutions and pools share."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
+from tinycc.compiler import limits
 from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators.base import Banding, RowWindow, Signature, require
 from tinycc.compiler.types import Shape
@@ -32,9 +34,9 @@ class Window:
         require(len(shape) == 4, f"its input must have 4 dimensions, not {len(shape)}")
         require(min(*self.size, *self.strides, *self.dilations) > 0, "its size, strides and dilations must be positive")
         require(min(*self.pads[0], *self.pads[1]) >= 0, "its padding cannot be negative")
-        height, width = (
-            (shape[1 + axis] + sum(self.pads[axis]) - self.extent(axis)) // self.strides[axis] + 1 for axis in (0, 1)
-        )
+        padded = [shape[1 + axis] + sum(self.pads[axis]) for axis in (0, 1)]
+        limits.check_limit("the size of its padded input", shape[0] * math.prod(padded) * shape[3], limits.TENSOR_BYTES)
+        height, width = ((padded[axis] - self.extent(axis)) // self.strides[axis] + 1 for axis in (0, 1))
         require(height > 0 and width > 0, f"its window of {self.size} is larger than its input of {shape[1:3]}")
         return height, width
 

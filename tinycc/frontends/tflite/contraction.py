@@ -10,12 +10,12 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Transpose, Window
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.window import Pair
-from tinycc.compiler.types import DType
+from tinycc.compiler.types import DType, Shape
 from tinycc.frontends.lowering import linear, shapes, windows
 from tinycc.frontends.tflite.layer import Layer, Lowering
 
 PADDINGS: dict[int, Literal["same", "valid"]] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
-MEDIAPIPE_SAME, MEDIAPIPE_VALID = 1, 2
+MEDIAPIPE_PADDINGS = {1: "same", 2: "valid"}
 
 
 def padding_of(layer: Layer) -> Literal["same", "valid"]:
@@ -77,29 +77,29 @@ def _convolution(layer: Layer) -> Value:
     return convolve(layer, layer.input(), window_of(layer))
 
 
-def _transposed(layer: Layer) -> Value:
-    x, shape, strides = layer.input(2), layer.ints(0, 4), strides_of(layer)
-    require(x.type.rank == 4, "its input must have 4 dimensions")
+def _transposed(layer: Layer, x: Value, bias_index: int, shape: Shape, strides: Pair, padding: str) -> Value:
+    require(x.type.rank == len(shape) == 4, "its input and its result must have 4 dimensions")
     weights, crops = _filters(layer), []
-    for length, wanted, size, stride in zip(
-        x.type.shape[1:3], shape[1:3], weights.type.shape[1:3], strides, strict=True
-    ):
-        before = windows.same_pads(wanted, size, stride)[0] if padding_of(layer) == "same" else 0
-        crops.append((before, (length - 1) * stride + size - before - wanted))
-    bias, quant = bias_of(layer, 3, x, weights), layer.result.quant
+    for axis, stride in enumerate(strides, 1):
+        size = weights.type.shape[axis]
+        before = windows.same_pads(shape[axis], size, stride)[0] if padding == "same" else 0
+        crops.append((before, (x.type.shape[axis] - 1) * stride + size - before - shape[axis]))
+    bias, quant = bias_of(layer, bias_index, x, weights), layer.result.quant
     return windows.transposed_conv(layer.builder, x, weights, bias, strides, None, crops, layer.clamp(), quant)
 
 
-def _mediapipe_transposed(layer: Layer) -> Value:
+def _transpose_conv(layer: Layer) -> Value:
+    return _transposed(layer, layer.input(2), 3, layer.ints(0), strides_of(layer), padding_of(layer))
+
+
+def _mediapipe_transpose_conv(layer: Layer) -> Value:
     """Its options are a C structure: the padding, then the strides along the width and the height."""
     x, options = layer.input(), layer.operator.custom_options
-    require(x.type.rank == 4 and options.size == 12, "its input or its options are not MediaPipe's")
+    require(options.size == 12, "its options are not MediaPipe's")
     padding, across, down = options.view("<i4").tolist()
-    require(padding in (MEDIAPIPE_SAME, MEDIAPIPE_VALID), "its padding is neither SAME nor VALID")
-    weights, strides = _filters(layer), (down, across)
-    axes = zip(x.type.shape[1:3], weights.type.shape[1:3], strides, strict=True)
-    crops = [windows.same_pads(*axis) for axis in axes] if padding == MEDIAPIPE_SAME else None
-    return windows.transposed_conv(layer.builder, x, weights, bias_of(layer, 2, x, weights), strides, None, crops)
+    require(padding in MEDIAPIPE_PADDINGS, "its padding is neither SAME nor VALID")
+    require(x.type.shape[1:] == layer.tensor(0).shape[1:], "it only takes the image size that the file has")
+    return _transposed(layer, x, 2, layer.result.shape, (down, across), MEDIAPIPE_PADDINGS[padding])
 
 
 def _fully_connected(layer: Layer) -> Value:
@@ -141,8 +141,8 @@ def _batch_matmul(layer: Layer) -> Value:
 LOWERINGS: dict[str, Lowering] = {
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _convolution,
-    "CUSTOM:Convolution2DTransposeBias": _mediapipe_transposed,
+    "CUSTOM:Convolution2DTransposeBias": _mediapipe_transpose_conv,
     "DEPTHWISE_CONV_2D": _convolution,
     "FULLY_CONNECTED": _fully_connected,
-    "TRANSPOSE_CONV": _transposed,
+    "TRANSPOSE_CONV": _transpose_conv,
 }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ SCHEMA_VERSION = 3
 ABSENT = -1
 """The index of an optional operand that is left out."""
 TENSORS_PER_OPERATOR = 10
+NEWER_FIELDS = 8
+"""How many slots past an options table's known ones are checked to be empty."""
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -215,10 +218,22 @@ class _Reader:
             return {}
         table = getattr(tflite, kind)()
         table.Init(stored.Bytes, stored.Pos)
+        newer = any(stored.Offset(4 + 2 * (_field_count(kind) + slot)) for slot in range(NEWER_FIELDS))
+        require(
+            not newer, f"the model sets a field of {kind} that is newer than tinycc; convert it without that feature"
+        )
         return {
             name: self.numbers(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
             for name, field in _fields(kind).items()
         }
+
+
+@cache
+def _field_count(kind: str) -> int:
+    """Deprecated fields too, which have a slot but no method."""
+    counts: list[int] = []
+    getattr(tflite, f"{kind}Start")(SimpleNamespace(StartObject=counts.append))
+    return counts[0]
 
 
 @cache

@@ -6,6 +6,7 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Dense, Elementwise, Transpose
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType, Quantization
+from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import linear, reductions, shapes
 from tinycc.frontends.tflite.constants import stored_type
 from tinycc.frontends.tflite.contraction import bias_of, weights_of
@@ -43,6 +44,7 @@ def _svdf(layer: Layer) -> Value:
 def _integer_features(layer: Layer, weights: Value) -> Value:
     x, state = layer.input(), stored_type(layer.tensor(STATE))
     require(x.type.dtype == DType.INT8 and state.quant, f"it cannot keep the features of {x.type} as {state}")
+    verify_type(state)
     bias = linear.bias_or_zeros(x, weights, None)
     steps = layer.apply(Dense(), x, weights, bias, like=element_type(state.dtype, state.scale))
     if state.zero_point:  # TFLM saturates first, and then adds the zero point, which may wrap.

@@ -22,7 +22,7 @@ from tinycc.frontends.tflite.constants import flip_sign
 from tinycc.frontends.tflite.importer import declare_inputs
 from tinycc.frontends.tflite.reader import ModelFile, read
 from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare
-from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault
+from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault, wrong_in_both
 
 HYBRID_TOLERANCE = 0.08
 """LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
@@ -66,10 +66,9 @@ def check_tflite(
         elif not find_spec(runtime.module):
             reasons.append(f"{runtime.name} is not installed (pip install {runtime.package})")
         else:
-            tolerance = HYBRID_TOLERANCE if is_hybrid(file) else FLOAT_TOLERANCE
             expected = _run(runtime, path, file, graph, [_with_pinned(ports, sample) for sample in samples])
             try:
-                return _Comparison(graph, runtime.steps, tolerance).run(title, samples, expected)
+                return _Comparison(file, graph, runtime).run(title, samples, expected)
             except _CannotRunError as error:
                 reasons.append(f"{runtime.name} cannot run it: {error}")
     return Check("the interpreter against TFLM", skipped="; ".join(reasons))
@@ -83,8 +82,9 @@ def _with_pinned(ports: Sequence[Value], sample: Sequence[Array]) -> list[Array]
 class _Comparison:
     """Each layer reads the reference's operands, so that what is allowed for one layer does not add up."""
 
-    def __init__(self, graph: Graph, steps: int, tolerance: float) -> None:
-        self.graph, self.steps, self.tolerance = graph, steps, tolerance
+    def __init__(self, file: ModelFile, graph: Graph, runtime: Runtime) -> None:
+        self.graph, self.steps, self.unchecked = graph, runtime.steps, wrong_in_both(file)
+        self.tolerance = HYBRID_TOLERANCE if is_hybrid(file) else FLOAT_TOLERANCE
         self.producers = graph.producers()
         self.compared: set[str] = set()
         self.mismatches: list[Mismatch] = []
@@ -96,6 +96,8 @@ class _Comparison:
             interpreter.run(sample, partial(self.observe, number, tensors))
             for constant in (value for value in self.graph.outputs if value.is_constant):
                 self.observe(number, tensors, constant, constant.array)
+        if self.unchecked:
+            title += f", but for {len(self.unchecked)} layers that it gets wrong"
         return Check(title, len(self.compared), next(iter(self.mismatches), None))
 
     def observe(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:
@@ -106,12 +108,14 @@ class _Comparison:
             self.peaks[value] = max(peak, operand_peak)
             return ours
         self.peaks[value] = peak
-        self.compared.add(value.name)
         theirs = tensors[value.name]
         if theirs.size != ours.size:
             self.mismatches.append(Mismatch(value.name, number, math.inf, 0))
             return ours
         theirs = theirs if theirs.dtype == ours.dtype else flip_sign(theirs)
+        if value.name in self.unchecked:
+            return theirs.reshape(ours.shape)
+        self.compared.add(value.name)
         mismatch = compare(value.name, number, ours, theirs, self.steps if value.type.quant else 0, self.tolerance)
         if mismatch and not (value.type.dtype.is_float and mismatch.error <= CANCELLATION * operand_peak):
             self.mismatches.append(mismatch)

@@ -29,14 +29,32 @@ def _is_unusual_lstm(operator: FileOperator) -> bool:
     return per_channel or operator.options.get("fused_activation_function") != _TANH
 
 
+def _is_unusual_space_to_batch(operator: FileOperator) -> bool:
+    """TFLM keeps a dynamic batch at 1, and pads with the stored 0 in place of the zero point."""
+    return None in operator.outputs[0].signature or _has_zero_point(operator)
+
+
+def _has_zero_point(operator: FileOperator) -> bool:
+    quant = operator.operands[0].quant
+    return bool(quant and any(quant.zero_points))
+
+
+def _shifts_too_far(operator: FileOperator) -> bool:
+    scales = [tensor.quant.scales[0] for tensor in (*operator.operands, *operator.outputs) if tensor.quant]
+    return len(scales) == 3 and scales[0] / (scales[1] * scales[2]) < 64
+
+
+_SHARED_FAULTS: dict[str, Callable[[FileOperator], object]] = {
+    "ADD_N": _has_zero_point,  # Both runtimes subtract it once too often,
+    "DIV": _shifts_too_far,  # shift a small dividend right by more than 31 bits,
+    "LOCAL_RESPONSE_NORMALIZATION": lambda operator: True,  # and leave out the last channel of each window.
+}
+
 _FAULTS: dict[str, tuple[Callable[[FileOperator], object], str]] = {
     "CONCATENATION": (_rescales, "ignores the scales of what it concatenates"),
     "DEPTHWISE_CONV_2D": (lambda operator: _has(operator, "int16", "int32"), "reads an int32 bias as int64"),
     "RELU6": (_rescales, "ignores the scale of a RELU6's result"),
-    "SPACE_TO_BATCH_ND": (
-        lambda operator: None in operator.outputs[0].signature,
-        "is wrong on dilated convolutions with a dynamic batch",
-    ),
+    "SPACE_TO_BATCH_ND": (_is_unusual_space_to_batch, "is wrong on this way of writing a dilated convolution"),
     "STRIDED_SLICE": (
         lambda operator: any(map(operator.options.get, ("ellipsis_mask", "new_axis_mask", "offset"))),
         "ignores some options of a strided slice",
@@ -55,6 +73,11 @@ def is_hybrid(file: ModelFile) -> bool:
     return any(
         x.kind in _WEIGHTED and (_has(x, "float32", "int8") or _has(x, "float32", "int4")) for x in _operators(file)
     )
+
+
+def wrong_in_both(file: ModelFile) -> set[str]:
+    """The names of the tensors that neither TFLM nor LiteRT's reference kernels compute rightly."""
+    return {x.name for x in _operators(file) if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x)}
 
 
 def tflm_fault(file: ModelFile, graph: Graph) -> str:
