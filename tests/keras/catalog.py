@@ -100,7 +100,11 @@ def keras3_cases(keras):
     nn, ops = keras.layers, keras.ops
     names = "hard_tanh hard_silu hard_swish silu sparse_sigmoid log_sigmoid tanh_shrink celu glu"
     yield from [nn.Activation(name) for name in names.split()]
-    yield from [nn.RMSNormalization(), nn.Dense(3, ops.gelu)]
+    yield from [nn.RMSNormalization(), nn.Dense(3, ops.gelu), ops.round, ops.reciprocal]
+    yield lambda x: nn.GroupQueryAttention(3, 4, 2)(x[:, 0], x[:, 1])
+    yield lambda x: [ops.logical_and(x > 0, x < 1), ops.logical_or(x > 1, x < 0), ops.logical_not(x > 0)]
+    yield lambda x: [ops.zeros_like(x) + x, ops.ones_like(x) + x, ops.moveaxis(x, 1, -1)]
+    yield lambda x: ops.slice(x, (0, 1, 2, 0), (2, 3, 2, 4))
     names = "abs absolute sign square exp sin cos erf floor ceil tanh sigmoid silu hard_silu selu softplus softsign"
     names += " relu relu6 hard_sigmoid leaky_relu elu gelu softmax log_softmax stop_gradient copy normalize transpose"
     yield from [getattr(ops, name) for name in names.split()]
@@ -122,7 +126,9 @@ def keras2_cases(keras):
 
     nn, math = keras.layers, tf.math
     yield from [nn.ThresholdedReLU(0.5), nn.Dense(3, tf.nn.relu6), nn.Dense(3, tf.nn.softmax)]
-    names = "sign square exp sin cos erf floor ceil tanh sigmoid softplus l2_normalize"
+    yield lambda x: [math.logical_and(x > 0, x < 1), math.logical_or(x > 1, x < 0), math.logical_not(x > 0)]
+    yield lambda x: [math.add_n([tf.zeros_like(x), tf.ones_like(x), x]), tf.slice(x, (0, 1, 2, 0), (-1, 3, 2, 4))]
+    names = "sign square exp sin cos erf floor ceil round reciprocal tanh sigmoid softplus l2_normalize"
     yield from [getattr(math, name) for name in names.split()]
     yield from [getattr(tf.nn, name) for name in ["silu", "selu", "softsign", "relu", "relu6", "leaky_relu", "elu"]]
     yield from [tf.nn.gelu, tf.nn.softmax, tf.nn.log_softmax, tf.identity, tf.stop_gradient, tf.transpose]

@@ -88,5 +88,5 @@ def _missing(name: str) -> str:
 
 
 def _major(version: str) -> int:
-    require(version[:2] in ("2.", "3."), f"it was saved by Keras {version}; save it again with Keras 2 or 3")
+    require(version[:2] in ("2.", "3."), f"the model was saved by Keras {version}; save it again with Keras 2 or 3")
     return int(version[0])

@@ -19,8 +19,8 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 ATTRIBUTES = ("model_config", "keras_version", "weight_names")
 OPTIMIZER_GROUPS = ("optimizer/", "optimizer_weights/")
 PATIENCE_SECONDS = 5
-SLOWEST_BYTES_PER_SECOND = 200_000
-DAMAGED = "its HDF5 data is damaged; save the model again"
+SLOWEST_BYTES_PER_SECOND = 2_000_000
+DAMAGED = "the file's HDF5 data is damaged; save the model again"
 STARTED = b"started"
 
 

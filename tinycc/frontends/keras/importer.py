@@ -31,7 +31,7 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, StopI
 
 
 class _LayerError(ModelError):
-    """An error that already names its layer."""
+    """An error that already names its layer, or has been noted among the unsupported ones."""
 
 
 @contextmanager
@@ -109,11 +109,14 @@ class Importer:
         limits.check_limit("the number of layer calls", self._calls, 2 * limits.OPERATORS)
         outer_name, builder.layer_name = builder.layer_name, layer.name
         try:
-            with refusing_damage(), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 rule = RULES[layer.kind]
                 if "forwarded" in _parameters(rule):
                     return rule(call, *args, **self._understood(layer, layer.config), **kwargs)
                 return rule(call, *args, **self._understood(layer, layer.config | kwargs))
+        except MALFORMED as error:
+            self.refuse(layer, f"{layer.kind} with arguments or settings that do not fit it ({error!r:.200})")
+            raise _LayerError from None
         except _LayerError:
             raise
         except ModelError as error:

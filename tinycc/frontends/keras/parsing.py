@@ -100,7 +100,7 @@ class Parser:
         if layer.kind in RECURRENT_LAYERS:
             settings = {key: config.pop(key) for key in CELL_KEYS if key in config}
             children["cell"] = self._part(layer, f"{layer.kind}Cell", settings, depth)
-        elif layer.kind == "MultiHeadAttention":
+        elif layer.kind in ("MultiHeadAttention", "GroupedQueryAttention"):
             settings = {"use_bias": config.pop("use_bias")}
             children.update({name: self._part(layer, "Dense", settings, depth) for name in PROJECTIONS})
         elif layer.kind == "Bidirectional":

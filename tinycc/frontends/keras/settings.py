@@ -20,7 +20,7 @@ OFF_BY_DEFAULT = frozenset(
         *("sparse", "ragged", "quantization_config", "lora_rank", "rms_scaling", "use_gate"),
         *("sliding_window", "antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "preserve_aspect_ratio"),
         *("initial", "output_type", "var", "optimize", "conjugate", "validate_indices", "num", "squeeze_dims", "dim"),
-        *("adjoint_a", "adjoint_b", "a_is_sparse", "b_is_sparse", "grad_a", "grad_b", "dtype_hint"),
+        *("adjoint_a", "adjoint_b", "a_is_sparse", "b_is_sparse", "grad_a", "grad_b", "dtype_hint", "layout"),
     }
 )
 """Features that are refused only when they are switched on."""
@@ -37,9 +37,18 @@ TRAINING_ONLY_LAYERS = (
 """Layers that pass their input through when not training, whatever their settings."""
 
 SYNONYMS = {
-    **{"x2": "y", "b": "y", "keep_dims": "keepdims", "newshape": "shape", "perm": "axes", "multiples": "repeats"},
+    **{
+        "x2": "y",
+        "b": "y",
+        "keep_dims": "keepdims",
+        "newshape": "shape",
+        "size": "shape",
+        "perm": "axes",
+        "multiples": "repeats",
+    },
     **{"clip_value_min": "x_min", "clip_value_max": "x_max", "paddings": "pad_width", "slice_spec": "key"},
     **{"negative_slope": "alpha", "num_or_size_splits": "sizes", "method": "interpolation", "x1": "x"},
+    **{"head_dim": "key_dim", "num_query_heads": "num_heads"},
 }
 """Where Keras 2, Keras 3 and TensorFlow have several names for a parameter: the one that the lowerings use."""
 

@@ -6,6 +6,7 @@ from tinycc.frontends.keras.layers import (
     attention,
     core,
     images,
+    movement,
     normalization,
     operations,
     optimization,
@@ -13,5 +14,16 @@ from tinycc.frontends.keras.layers import (
     reshaping,
 )
 
-_FAMILIES = (activations, attention, core, images, normalization, operations, optimization, recurrent, reshaping)
+_FAMILIES = (
+    activations,
+    attention,
+    core,
+    images,
+    movement,
+    normalization,
+    operations,
+    optimization,
+    recurrent,
+    reshaping,
+)
 LAYERS: dict[str, Rule] = {kind: rule for family in _FAMILIES for kind, rule in family.LAYERS.items()}

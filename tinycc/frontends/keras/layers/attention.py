@@ -37,6 +37,7 @@ def _multi_head(
     num_heads: int,
     key_dim: int,
     value_dim: int | None = None,
+    num_key_value_heads: int | None = None,
     output_shape: Integers | None = None,
     attention_axes: Integers | None = None,
     return_attention_scores: bool = False,
@@ -51,7 +52,9 @@ def _multi_head(
 
     def heads(name: str, x: Value, size: int, factor: float = 1.0) -> Value:
         x = shapes.reshape(builder, x, (x.type.shape[0], -1, x.type.shape[-1]))
-        return _project(call, name, x, x.type.shape[-1:], (num_heads, size), factor)
+        count = num_key_value_heads if num_key_value_heads and name != "query_dense" else num_heads
+        projected = _project(call, name, x, x.type.shape[-1:], (count, size), factor)
+        return shapes.repeat(builder, projected, 2, num_heads // count)
 
     queries, keys = heads("query_dense", query, key_dim, key_dim**-0.5), heads("key_dense", key, key_dim)
     weights = _weigh(call, einsum(builder, "bqhd,bkhd->bhqk", [queries, keys]), use_causal_mask)
@@ -92,4 +95,9 @@ def _attention(
     return [y, weights] if return_attention_scores else y
 
 
-LAYERS: dict[str, Rule] = {"MultiHeadAttention": _multi_head, "Attention": _attention, "AdditiveAttention": _attention}
+LAYERS: dict[str, Rule] = {
+    "MultiHeadAttention": _multi_head,
+    "GroupedQueryAttention": _multi_head,
+    "Attention": _attention,
+    "AdditiveAttention": _attention,
+}

@@ -11,7 +11,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
 from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers
 from tinycc.frontends.keras.layers.activations import activate, identity
-from tinycc.frontends.keras.layers.operations import concatenate, operands
+from tinycc.frontends.keras.layers.operations import operands
 from tinycc.frontends.keras.model import as_list
 from tinycc.frontends.keras.settings import TRAINING_ONLY_LAYERS
 from tinycc.frontends.lowering import linear, normalization, shapes
@@ -88,7 +88,6 @@ LAYERS: dict[str, Rule] = {
     "Maximum": partial(_merge, "maximum"),
     "Minimum": partial(_merge, "minimum"),
     "Average": _average,
-    "Concatenate": concatenate,
     "Dot": _dot,
     "TimeDistributed": _time_distributed,
     "RepeatVector": _repeat_vector,

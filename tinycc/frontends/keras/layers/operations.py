@@ -1,13 +1,11 @@
-"""Functions applied straight to a model's tensors: Keras 3's operations and Keras 2's operator layers."""
+"""Arithmetic applied straight to a model's tensors: Keras 3's operations and Keras 2's operator layers."""
 
-from functools import partial
-from itertools import pairwise
+from functools import partial, reduce
 from typing import Any, Literal
 
 import numpy as np
 
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Gather, Pad
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.compiler.types import DType
@@ -30,6 +28,11 @@ def operands(call: Call, *items: Any, real: bool = False) -> list[Value]:
         Value.constant(plain[index].astype(dtype.numpy)) if index in plain else call.cast(x, dtype)
         for index, x in enumerate(items)
     ]
+
+
+def by_name(table: dict[str, Rule]) -> dict[str, Rule]:
+    """From a table whose keys each hold several names."""
+    return {name: rule for names, rule in table.items() for name in names.split()}
 
 
 def _apply(function: str, call: Call, *items: Any) -> Value:
@@ -65,7 +68,7 @@ def _cast(call: Call, x: Value, dtype: str | None = None) -> Value:
     return x if dtype is None else call.cast(x, element_type(dtype))
 
 
-def _axes(axis: Integers | None) -> tuple[int, ...] | None:
+def optional_axes(axis: Integers | None) -> tuple[int, ...] | None:
     return None if axis is None else integers(axis)
 
 
@@ -74,7 +77,7 @@ def _reduce(
 ) -> Value:
     if call.layer.version == 3 and not x.type.dtype.is_float and kind in ("mean", "sum", "prod"):
         x = call.cast(x, DType.FLOAT32 if kind == "mean" else DType.INT32)
-    return reductions.reduce(call.builder, x, kind, _axes(axis), keepdims)
+    return reductions.reduce(call.builder, x, kind, optional_axes(axis), keepdims)
 
 
 def _variance(call: Call, x: Value, axis: Integers | None = None, keepdims: bool = False) -> Value:
@@ -110,70 +113,21 @@ def _einsum(call: Call, x: Any, y: Any, subscripts: str) -> Value:
     return einsum(call.builder, subscripts, operands(call, x, y))
 
 
-def concatenate(call: Call, inputs: list[Any], axis: int = 0) -> Value:
-    return shapes.concat(call.builder, operands(call, *as_list(inputs)), integer(axis))
+def _sum_of(call: Call, inputs: list[Any]) -> Value:
+    return reduce(partial(call.apply, "add"), operands(call, *as_list(inputs)))
 
 
-def _stack(call: Call, inputs: list[Any], axis: int = 0) -> Value:
-    return shapes.stack(call.builder, operands(call, *as_list(inputs)), integer(axis))
+def _round(call: Call, x: Value, decimals: int = 0) -> Value:
+    call.expect(decimals == 0, "decimal places")
+    return call.apply("round", x)
 
 
-def _split(call: Call, x: Value, sizes: Any = None, indices_or_sections: Any = None, axis: int = 0) -> list[Value]:
-    sizes = indices_or_sections if sizes is None else known(sizes)
-    if isinstance(indices_or_sections, list):
-        sizes = [end - start for start, end in pairwise([0, *indices_or_sections, x.type.shape[axis]])]
-    return shapes.split(call.builder, x, integer(axis), integers(sizes) if isinstance(sizes, list) else integer(sizes))
+def _logical(function: str, call: Call, x: Value, y: Value | None = None) -> Value:
+    return call.apply(function, *(call.cast(side, DType.BOOL) for side in (x, y) if side))
 
 
-def _unstack(call: Call, x: Value, num: int | None = None, axis: int = 0) -> list[Value]:
-    require(num in (None, x.type.shape[axis]), f"{x.type} does not have {num} slices")
-    return shapes.unstack(call.builder, x, integer(axis))
-
-
-def _transpose(call: Call, x: Value, axes: list[int] | None = None) -> Value:
-    return shapes.transpose(call.builder, x, _axes(axes) or range(x.type.rank)[::-1])
-
-
-def _swap_axes(call: Call, x: Value, axis1: int, axis2: int) -> Value:
-    order = list(range(x.type.rank))
-    order[axis1], order[axis2] = order[axis2], order[axis1]
-    return shapes.transpose(call.builder, x, order)
-
-
-def _get_item(call: Call, x: Value, key: Any) -> Value:
-    def index(item: Any) -> shapes.Index:
-        if isinstance(item, dict):
-            return slice(*(None if item[end] is None else integer(item[end]) for end in ("start", "stop", "step")))
-        return item if item is None or item is ... else integer(item)
-
-    return shapes.index(call.builder, x, [index(item) for item in as_list(key)])
-
-
-def _flip(call: Call, x: Value, axis: Integers | None = None) -> Value:
-    axes = shapes.normalize_axes(range(x.type.rank) if axis is None else integers(axis), x.type.rank)
-    return shapes.index(call.builder, x, [slice(None, None, -1 if a in axes else 1) for a in range(x.type.rank)])
-
-
-def _take(call: Call, x: Any, indices: Any, axis: int | None = None) -> Value:
-    (x,), (indices,) = operands(call, x), operands(call, indices)
-    if axis is None and call.layer.version == 3:
-        x = shapes.reshape(call.builder, x, [-1])
-    return call.builder.apply(Gather(shapes.normalize_axis(integer(axis or 0), x.type.rank)), x, indices)
-
-
-def _tile(call: Call, x: Value, repeats: Integers) -> Value:
-    counts = integers(repeats)
-    return shapes.tile(call.builder, x, (1,) * (x.type.rank - len(counts)) + counts)
-
-
-def _pad(call: Call, x: Value, constant_values: Any = None, *, pad_width: Any, mode: str = "constant") -> Value:
-    modes: dict[str, Any] = {name: name for name in ("constant", "reflect", "symmetric")}
-    pads = tuple((before, after) for before, after in (integers(pair, 2) for pair in known(pad_width)))
-    return call.builder.apply(Pad(pads, float(known(constant_values) or 0), modes[mode.lower()]), x)
-
-
-def _shape(call: Call, x: Value, out_type: str | None = None) -> Value:
-    return Value.constant(np.array(x.type.shape, element_type(out_type or "int32").numpy))
+def _filled(fill: int, call: Call, x: Value, dtype: str | None = None) -> Value:
+    return Value.constant(np.full(x.type.shape, fill, (element_type(dtype) if dtype else x.type.dtype).numpy))
 
 
 # Names are Keras 3's classes (ops.), TensorFlow's functions (tf.) and TensorFlow's graph nodes (tf.raw_ops.).
@@ -181,7 +135,7 @@ _ELEMENTWISE = {
     "add": "ops.Add tf.__operators__.add tf.math.add tf.raw_ops.AddV2",
     "sub": "ops.Subtract tf.math.subtract tf.raw_ops.Sub",
     "mul": "ops.Multiply tf.math.multiply tf.raw_ops.Mul",
-    "div": "ops.Divide ops.TrueDivide tf.math.truediv tf.math.divide tf.raw_ops.RealDiv",
+    "div": "ops.Divide ops.TrueDivide tf.math.truediv tf.raw_ops.RealDiv",
     "pow": "ops.Power tf.math.pow",
     "floor_div": "ops.FloorDivide tf.compat.v1.floor_div",
     "floor_mod": "ops.Mod tf.math.floormod",
@@ -239,26 +193,17 @@ _OTHERS: dict[str, Rule] = {
     "ops.Argmin tf.math.argmin": partial(_arg_reduce, "min"),
     "ops.Matmul tf.linalg.matmul": _matmul,
     "ops.Einsum": _einsum,
-    "ops.Concatenate tf.concat": concatenate,
-    "ops.Stack tf.stack": _stack,
-    "ops.Split tf.split": _split,
-    "ops.Unstack tf.unstack": _unstack,
-    "ops.Transpose tf.compat.v1.transpose": _transpose,
-    "ops.Swapaxes": _swap_axes,
-    "ops.GetItem tf.__operators__.getitem": _get_item,
-    "ops.Flip tf.reverse": _flip,
-    "ops.Take tf.compat.v1.gather": _take,
-    "ops.Tile tf.tile": _tile,
-    "ops.Pad tf.compat.v1.pad": _pad,
-    "tf.compat.v1.shape": _shape,
-    "ops.Reshape tf.reshape": lambda call, x, shape: shapes.reshape(call.builder, x, integers(shape)),
-    "ops.ExpandDims tf.expand_dims": lambda call, x, axis: shapes.expand_dims(call.builder, x, *integers(axis)),
-    "ops.Squeeze tf.compat.v1.squeeze": lambda call, x, axis=None: shapes.squeeze(call.builder, x, _axes(axis)),
-    "ops.Repeat tf.repeat": lambda call, x, repeats, axis: shapes.repeat(call.builder, x, axis, integer(repeats)),
-    "ops.BroadcastTo tf.broadcast_to": lambda call, x, shape: shapes.broadcast(call.builder, x, integers(shape)),
+    "tf.math.add_n": _sum_of,
+    "ops.Round tf.math.round": _round,
+    "ops.Reciprocal tf.math.reciprocal": lambda call, x: _apply("div", call, 1, x),
+    "ops.LogicalAnd tf.math.logical_and": partial(_logical, "logical_and"),
+    "ops.LogicalOr tf.math.logical_or": partial(_logical, "logical_or"),
+    "ops.LogicalNot tf.math.logical_not": partial(_logical, "logical_not"),
+    "ops.ZerosLike tf.zeros_like": partial(_filled, 0),
+    "ops.OnesLike tf.ones_like": partial(_filled, 1),
 }
 LAYERS: dict[str, Rule] = {
-    **{name: rule for names, rule in _OTHERS.items() for name in names.split()},
+    **by_name(_OTHERS),
     **{
         name: partial(_graph_node, function) if name.startswith("tf.raw_ops.") else _elementwise(function)
         for function, names in _ELEMENTWISE.items()
