@@ -1,6 +1,7 @@
 """Damaged copies of valid files."""
 
 import random
+import re
 
 import flatbuffers
 import numpy as np
@@ -13,6 +14,7 @@ from tinycc.frontends.tflite import SUPPORTED
 
 INTEGERS = (-(2**31), -2, -1, 0, 1, 2, 3, 4, 7, 100, 30_000, 2**31 - 1)
 REALS = (0.0, -1.0, 1e-38, 1e-9, 1e9, 3e38, float("inf"), float("nan"))
+WIDE_OPTIONS = "^(stride|dilation|filter|axis|block|rank|batchDims)|Mask$|SubgraphIndex$"
 CODES = [getattr(schema.BuiltinOperator, kind) for kind in SUPPORTED if ":" not in kind]
 
 
@@ -87,8 +89,7 @@ def _edit_operator(model, subgraph, rng):
             operator.outputs = _changed(operator.outputs, indices, rng)
         case 2 | 3 if numbers:
             name = rng.choice(numbers)
-            is_wide = not isinstance(options[name], bool) and name.startswith(("stride", "dil", "filter", "axis", "bl"))
-            integers = INTEGERS if is_wide else range(2 if isinstance(options[name], bool) else 6)
+            integers = INTEGERS if re.search(WIDE_OPTIONS, name) else range(6 if name.startswith("fused") else 2)
             options[name] = rng.choice(REALS if isinstance(options[name], float) else integers)
         case _:
             operator.inputs = _changed(operator.inputs, indices, rng)
