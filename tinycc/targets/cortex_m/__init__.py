@@ -7,7 +7,8 @@ from tinycc.targets.cortex_m.kernels import tuned_kernels
 from tinycc.targets.cortex_m.toolchain import ArmToolchain
 from tinycc.targets.target import InstructionSet
 
-GUARD = " && ".join(f"defined({x})" for x in ("__GNUC__", "__ELF__", "__thumb2__", "__ARM_FEATURE_DSP", "__ARMEL__"))
+_NEEDED = ("__GNUC__", "__ELF__", "__ARMEL__", "__ARM_FEATURE_DSP", "__ARM_ARCH_PROFILE")
+GUARD = " && ".join([*(f"defined({macro})" for macro in _NEEDED), "__ARM_ARCH_PROFILE == 'M'"])
 
 CORTEX_M7 = InstructionSet(
     Core.M7.value,

@@ -57,9 +57,7 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
             _multiply_quad(asm, tiles, channels)
         _unmix(asm, tiles, channels)
         _store_outputs(asm, tiles.steps, channels)
-    return asm.finish(
-        "dense", f"One pixel of {4 * tiles.quads} inputs: a register for each of up to {WIDEST} channels."
-    )
+    return asm.finish("dense", f"One pixel of {4 * tiles.quads} inputs: a register for each channel of a tile.")
 
 
 @cache

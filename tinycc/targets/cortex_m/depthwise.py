@@ -30,8 +30,8 @@ DRIVER_CODE_BYTES, CALL_CODE_BYTES = 180, 70
 
 
 def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    line = None
-    if (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
+    line, zero_point = None, int(layer.weight_zero_points[0])
+    if not zero_point and (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
         line = Epilogue.line(layer, FRACTION_BITS)
     if not (epilogue := line or Epilogue.exact(layer)):
         return
@@ -51,6 +51,7 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
             multiplier=channels // depth,
             dtype=layer.input.dtype,
             steps=epilogue.steps,
+            weight_zero_point=zero_point,
             is_line=line is not None,
         )
         try:

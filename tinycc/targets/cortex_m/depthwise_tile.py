@@ -25,6 +25,7 @@ class Tile:
     multiplier: int
     dtype: DType
     steps: Steps
+    weight_zero_point: int
     is_line: bool
     padding: tuple[int, int, int] = (0, 0, 0)
     """The columns of it at each end, and what they hold."""
@@ -93,13 +94,17 @@ class _Weights:
         asm, word, name = self.asm, f"word{index // 2}", f"weights{index}"
         if self._is_new(word):
             asm.load("ldr", word, "w", 4 * (self.tile.is_line + index // 2))
-        if self._is_new(name):
-            if not self.tile.is_line:
-                asm.widen(name, word, index % 2)
-                return name
-            if index % 2 == 0:
-                asm(f"lsl {name}, {word}, #8")
-            asm(f"and {name}, {word if index % 2 else name}, #0xFF00FF00")
+        if not self._is_new(name):
+            return name
+        if self.tile.weight_zero_point:
+            asm(f"sxtab16 {name}, zeros, {word}" + ", ror #8" * (index % 2))
+        elif not self.tile.is_line:
+            asm.widen(name, word, index % 2)
+        elif index % 2:
+            asm(f"and {name}, {word}, #0xFF00FF00")
+        else:
+            asm(f"lsl {name}, {word}, #8")
+            asm(f"and {name}, {name}, #0xFF00FF00")
         return name
 
     def _is_new(self, name: str) -> bool:
@@ -114,6 +119,7 @@ def tile_function(core: Core, tile: Tile) -> Function:
     asm = Assembler(core, ", ".join(["const int32_t *w, void *y", *(f"const void *{line}" for line in lines)]))
     asm.save("y", *lines[:2])
     asm.constant("channel", tile.depth)
+    asm.constant("zeros", (-tile.weight_zero_point & 0xFFFF) * 0x10001)
     for _ in asm.count_down("channel", tile.depth):
         weights, started = _Weights(asm, tile), set[int]()
         if tile.is_line:

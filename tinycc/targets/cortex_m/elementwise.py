@@ -1,4 +1,4 @@
-"""Quantized add, subtract and multiply, table lookups, and the int16 gates of recurrent layers."""
+"""Quantizing, quantized add, subtract and multiply, table lookups, and the int16 gates of recurrent layers."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,13 +13,13 @@ from tinycc.compiler.types import Array, DType, Shape
 from tinycc.targets.addition import Affine, affine_form
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import code
-from tinycc.targets.cortex_m.interpolation import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments
 from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
+from tinycc.targets.cortex_m.tables import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments, rounding_edges
 from tinycc.targets.kernel import Kernel
 
-BATCH = 16
 DRIVER_CODE_BYTES = 32
 _LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
+_SUFFIXES = {1: "b", 2: "h", 4: ""}
 
 
 @dataclass(frozen=True)
@@ -29,25 +29,28 @@ class _Recipe:
     """Writes the code for that many elements of `a`, `b` and `y`, leaving the pointers where they are."""
     tables: dict[str, Array] = field(default_factory=dict)
     """A function of one operand finds its table at `b`."""
+    longest: int = 16
+    """The elements in one trip of its loop."""
 
 
 def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
-    asm = _assembler(core)
+    asm, size = _assembler(core), node.output.type.dtype.itemsize
 
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
             asm.load("ldrb", f"v{index}", "a", index)
-            asm(f"ldrb v{index}, [b, v{index}]")
-            yield f"v{index}", "y", index
+            asm(f"ldr{_SUFFIXES[size]} v{index}, [b, v{index}, lsl #{size.bit_length() - 1}]")
+            yield f"v{index}", "y", index * size
 
-    if node.output.type.dtype.itemsize == 1:
-        batch = _Recipe("byte table", lambda count: store_in_turn(asm, "strb", outputs(count), delay=4))
-        yield _kernel(node, asm, batch, _row_length(node), moving=1)
+    if size in _SUFFIXES:
+        recipe = _Recipe("table", lambda count: store_in_turn(asm, f"str{_SUFFIXES[size]}", outputs(count), delay=4))
+        yield _kernel(node, asm, recipe, _row_length(node), moving=1)
 
 
 def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
     output, types = node.output.type, [value.type for value in (*node.inputs, node.output)]
-    if not all(type.quant and type.dtype in _LOADS for type in types):
+    quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
+    if not all(type.quant and type.dtype in _LOADS for type in types[quantizes:]):
         return
     # An operand that spans only the last axes comes round again: every run starts it anew.
     sizes = [_trailing_size(value.type.shape, output.shape) for value in node.inputs]
@@ -56,7 +59,9 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
     if len(repeats) > 1 or period < 4:
         return
     asm, saturation = _assembler(core), Saturation(output.dtype, *stored_bounds(op.clamp, output))
-    if op.function == "mul":
+    if quantizes:
+        recipe = _quantize(asm, node.signature, saturation)
+    elif op.function == "mul":
         recipe = _product(asm, node.signature, saturation)
     elif op.function in ("logistic", "tanh"):
         recipe = _gate(asm, op, node.signature, saturation)
@@ -84,9 +89,9 @@ def _kernel(node: Node, asm: Assembler, recipe: _Recipe, period: int, moving: in
     """The first `moving` operands are walked along with the result."""
     values = [*zip("ab", node.inputs[:moving], strict=False), ("y", node.output)]
     sizes = {pointer: value.type.dtype.itemsize for pointer, value in values}
-    trips, rest = divmod(period, BATCH) if period >= 2 * BATCH else (0, period)
+    trips, rest = divmod(period, recipe.longest) if period >= 2 * recipe.longest else (0, period)
     for _ in asm.count_down("runs", spill=bool(trips)):
-        for times, count in ((trips, BATCH), (bool(rest), rest)):
+        for times, count in ((trips, recipe.longest), (bool(rest), rest)):
             for _ in asm.repeat(times):
                 recipe.batch(count)
                 for pointer, size in sizes.items():
@@ -194,3 +199,35 @@ def _gate(asm: Assembler, op: Elementwise, signature: Signature, saturation: Sat
 
     table = np.concatenate([segments.bases, segments.slopes])
     return _Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), {"table": table})
+
+
+def _quantize(asm: Assembler, signature: Signature, saturation: Saturation) -> _Recipe | None:
+    """With no division and no FPU: a rough quotient is short by one at most, and a table of edges says when."""
+    mantissa, exponent = Multiplier.of(1 / signature.output.scale)
+    if abs(exponent) > 30:
+        return None
+    asm.constant("reciprocal", mantissa)
+
+    def outputs(count: int) -> Iterator[Output]:
+        for index in range(count):
+            asm.load("ldr", "bits", "a", 4 * index)
+            asm("bic magnitude, bits, #0x80000000")
+            asm("lsr shift, magnitude, #23")
+            asm("rsb shift, shift, #%s", 149 - exponent)
+            asm("usat shift, #8, shift")
+            asm("bic steps, bits, #0xFF000000")
+            asm("orr steps, steps, #0x800000")
+            asm("smmul steps, steps, reciprocal")
+            asm("lsr steps, steps, shift")
+            asm("usat steps, #8, steps")
+            asm("ldr edge, [b, steps, lsl #2]")
+            asm("sub edge, edge, magnitude")
+            asm("sub steps, steps, edge, asr #31")
+            asm("asr sign, bits, #31")
+            asm("orr sign, sign, #1")
+            asm(f"mla v{index}, steps, sign, zero")
+            yield f"v{index}", "y", index
+
+    asm.constant("zero", signature.output.zero_point - saturation.origin)
+    table = {"edges": rounding_edges(signature.output.scale)}
+    return _Recipe("quantize by edges", lambda count: saturation.store(asm, outputs(count), 0), table, longest=8)

@@ -29,6 +29,8 @@ _ROUND_SOME_SIGNED: Stage = (
     ("lsr nudged, {v}, sign_bit", "sub nudged, offset, nudged", "smmlar {v}, {v}, factor, nudged"),
 )
 _LONG: Stage = (("factor", "lower", "upper"), ("smlal lower, upper, {v}, factor", "mov {v}, upper"))
+_USED_UP = ("sign_bit", "lower", "upper")
+"""Numbers that are loaded again for every sum."""
 _SHIFT: Stage = (("shift",), ("asr {v}, {v}, shift",))
 
 
@@ -53,7 +55,7 @@ class Steps:
             for channel, values in sums.items():
                 for position, value in enumerate(values):
                     for name in numbers:
-                        if name in self.own and (not position or name in _LONG[0][1:]):
+                        if name in self.own and (not position or name in _USED_UP):
                             asm.load("ldr", name, table, at + self.table_bytes(channel) + 4 * self.own.index(name))
                     for text in instructions:
                         asm(text.format(v=value))
@@ -77,7 +79,7 @@ class Epilogue:
         if layer.bias.dtype == np.int64:
             return _once_rounded(layer)
         channels = _Channels.of(layer, excess)
-        return channels and (channels.on_one_shift() or channels.step_for_step())
+        return (channels.on_one_shift() or channels.step_for_step()) if channels else None
 
     @classmethod
     def line(cls, layer: Contraction, fraction_bits: int) -> "Epilogue | None":
@@ -89,8 +91,9 @@ class Epilogue:
         if staircase is None:
             return None
         saturation, (mantissa, shift) = Saturation.of(layer), layer.multipliers
-        varies = (staircase.thresholds > staircase.least) & (staircase.thresholds <= staircase.greatest)
-        varies = varies.any(axis=1)
+        varies = np.asarray(
+            ((staircase.thresholds > staircase.least) & (staircase.thresholds <= staircase.greatest)).any(1)
+        )
         final_shift = min(int(-shift[varies].max(initial=-LONGEST_SHIFT)) - 1 + fraction_bits, LONGEST_SHIFT)
         bits, unit = 32 + final_shift - fraction_bits, 32 - fraction_bits
         ideal = np.ldexp(mantissa * varies, shift + bits - 31)
@@ -183,7 +186,7 @@ class _Channels:
 
     def _has_room(self, shift: Array | int) -> bool:
         """Whether the offset fits beside the greatest product."""
-        offset = (np.abs(self.zero - Saturation.of(self.layer).origin) + 1) << shift
+        offset = np.left_shift(abs(self.zero - Saturation.of(self.layer).origin) + 1, shift)
         return bool((offset + (self.reach << (self.left + shift - self.right)) < 1 << 31).all())
 
     def _numbers(self, extra: Array | int, offset: Array) -> dict[str, Array]:
@@ -206,7 +209,7 @@ def _once_rounded(layer: Contraction) -> Epilogue | None:
 
 def _epilogue(stages: Sequence[Stage], numbers: Mapping[str, Array], shift: int, saturation: Saturation) -> Epilogue:
     names = [name for needed, _ in stages for name in needed]
-    shared = [name for name in names if (numbers[name] == numbers[name][0]).all() and name not in _LONG[0][1:]]
+    shared = [name for name in names if (numbers[name] == numbers[name][0]).all() and name not in _USED_UP]
     own = [name for name in names if name not in shared]
     return Epilogue(Steps(tuple(stages), tuple(shared), tuple(own), shift, saturation), numbers)
 

@@ -33,11 +33,15 @@ def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if layer.input.dtype.is_float:
         yield from float_kernels(layer, core)
         return
-    # Padding is filled a byte at a time, and weights are multiplied as they are stored.
-    if layer.weight_zero_points.any() or (layer.input.dtype == DType.INT16 and layer.input.zero_point):
+    if layer.input.dtype == DType.INT16 and layer.input.zero_point:  # Padding is filled a byte at a time.
+        return
+    zero_points = set(layer.weight_zero_points.tolist())
+    if len(zero_points) > 1:
         return
     if layer.groups > 1 and layer.weights.shape[3] == 1:
         yield from depthwise_kernels(layer, core)
-    else:
-        for kernels in (packed_kernels, winograd_kernels, dense_kernels, sparse_kernels):
+        return
+    yield from packed_kernels(layer, core)
+    if zero_points == {0}:
+        for kernels in (winograd_kernels, dense_kernels, sparse_kernels):
             yield from kernels(layer, core)

@@ -48,17 +48,17 @@ class _Plan:
 
     @classmethod
     def of(cls, layer: Contraction, core: Core) -> "_Plan | None":
-        magnitudes = np.abs(layer.weights.reshape(len(layer.weights), -1).astype(np.int16))
+        zero_point = int(layer.weight_zero_points[0])
         fields, segments, epilogue = NARROW, 1, None
         if NARROW.holds(largest_magnitude(layer), HEAD_STARTS):
             epilogue = Epilogue.line(layer, NARROW.fraction_bits)
         if epilogue is None:
-            fields, segments = WIDE, _segments(magnitudes)
+            fields, segments = WIDE, _segments(layer.weights.reshape(len(layer.weights), -1), zero_point)
             epilogue = Epilogue.exact(layer, segments * WIDE.excess)
         if epilogue is None:
             return None
         channels, length = len(layer.weights), ceil_divide(layer.reduction, segments)
-        tile = Tile(fields, segments, length, channels // layer.groups, channels, epilogue.steps)
+        tile = Tile(fields, segments, length, channels // layer.groups, channels, epilogue.steps, zero_point)
         return cls(layer, core, tile, epilogue)
 
     @cached_property
@@ -126,13 +126,15 @@ for (int done = 0; done < rows * {width}; done += {block}) {{
         accumulators = tile.fields.start(pairs[..., 0], pairs[..., 1]).astype("<i8").view("<i4")
         header = np.hstack([accumulators, self.epilogue.output_table(tiles)])
         weights = layer.weights.reshape(len(layer.weights), -1)[tiles].transpose(0, 2, 1)
-        weights = np.pad(weights, ((0, 0), (0, tile.depth - layer.reduction), (0, 0))).reshape(len(tiles), -1)
+        filling = ((0, 0), (0, tile.depth - layer.reduction), (0, 0))
+        weights = np.pad(weights, filling, constant_values=tile.weight_zero_point).reshape(len(tiles), -1)
         weights = np.pad(weights, ((0, 0), (0, -weights.shape[1] % 4)))
         return np.concatenate([np.ascontiguousarray(header).view(np.int8), weights], axis=1).ravel()
 
 
-def _segments(magnitudes: Array) -> int:
+def _segments(weights: Array, zero_point: int) -> int:
     """The fewest equal parts into which every channel's sum must be cut."""
+    magnitudes = np.abs(weights.astype(np.int16) - zero_point)
     depth, count = magnitudes.shape[1], 1
     totals = np.concatenate([np.zeros((len(magnitudes), 1), np.int32), magnitudes.cumsum(axis=1, dtype=np.int32)], 1)
     while True:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Steps
@@ -31,7 +33,8 @@ class Fields:
 
     def start(self, a: Array, b: Array) -> Array:
         """An accumulator whose two channels' sums begin at `a` and `b`."""
-        return (a + (1 << 20)) + ((a + b + (1 << 21)) << self.spacing) + ((b + self.excess) << 2 * self.spacing)
+        fields = (a + (1 << 20), a + b + (1 << 21), b + self.excess)
+        return np.asarray(sum(field << index * self.spacing for index, field in enumerate(fields)))
 
 
 NARROW = Fields(22, 20, 0, 12)
@@ -82,6 +85,7 @@ class Tile:
     pixel_channels: int
     """The channels of all groups together."""
     steps: Steps
+    weight_zero_point: int
     resident: bool = False
     """Whether the weights of all tiles are packed beforehand, or each tile's just before it runs."""
 
@@ -176,11 +180,14 @@ def _pack_weights(asm: Assembler, tile: Tile) -> None:
     asm.restore("table")
     asm.restore("w", "panel")
     asm.advance("table", tile.weights_at)
+    asm.constant("zeros", tile.weight_zero_point * (1 + (1 << tile.fields.spacing)))
     for _ in asm.repeat(tile.depth, even_unroll(tile.depth, 8)):
         for _ in tile.pairs:
             asm.load("ldrsb", "a", "table")
             asm.load("ldrsb", "b", "table", 1)
             asm(f"add a, a, b, lsl #{tile.fields.spacing}")
+            if tile.weight_zero_point:
+                asm("sub a, a, zeros")
             asm.store("str", "a", "w")
             asm.advance("table", 2)
             asm.advance("w", 4)

@@ -27,7 +27,9 @@ class ArmToolchain:
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         firmware = work / "firmware.elf"
-        core = [f"-mcpu={self.cpu}", "-mthumb", f"-mfpu={self.fpu}", "-mfloat-abi=hard"]
+        core = [f"-mcpu={self.cpu}", "-mthumb", f"-mfpu={self.fpu}"]
+        if not any(flag.startswith("-mfloat-abi") for flag in flags):  # Given two, GCC links the wrong libraries.
+            core.append("-mfloat-abi=hard")
         sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
         board = ["-nostartfiles", "--specs=rdimon.specs", f"-Wl,--defsym=large_memory={self.large_memory:#x}"]
         inputs: list[str | Path] = ["-I", BOARD_HEADERS, "-T", BOARD / "board.ld", BOARD / "board.c", *sources]

@@ -243,8 +243,8 @@ def _finish(asm: Assembler, depth: int, channels: int, steps: Steps) -> None:
         steps.emit(asm, sums, "table", 4)
         asm.load("ldr", "place", "table")
         asm.restore("pair")
-        for index, row in enumerate(("top", "bottom")):
-            asm.load("ldr", row, "pair", 8 * tile + 4 * index)
-            asm(f"add {row}, {row}, place")
+        for index, pointer in enumerate(("top", "bottom")):
+            asm.load("ldr", pointer, "pair", 8 * tile + 4 * index)
+            asm(f"add {pointer}, {pointer}, place")
         places = [(row, channel, column) for row in ("bottom", "top") for channel, column in sides]
         steps.store(asm, [(f"{row}{i}{column}", row, (column * channels + i) * size) for row, i, column in places])

@@ -32,12 +32,12 @@ class Timing:
 
 _MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, Unit)
 _TIMINGS = {
-    "add and bic mov movw rsb sub subs": Timing(),
+    "add and bic mov movw orr rsb sub subs": Timing(),
     "movt": Timing(updates=True),
     "asr lsl lsr": Timing(units=_SHIFTER),
     "qadd qadd16": Timing(2, leads=True),
     "sxtb16 ssub8 ssub16 sadd16 sel": Timing(leads=True),
-    "pkhbt": Timing(units=_SHIFTER, leads=True, early=(2,)),
+    "pkhbt sxtab16": Timing(units=_SHIFTER, leads=True, early=(2,)),
     "ubfx": Timing(units=_SHIFTER, leads=True, early=(1,)),
     "ssat usat": Timing(2, _SHIFTER, leads=True, early=(1,)),
     "mul smmul smuad smuadx smulbb smulbt smultb smultt": Timing(2, _MULTIPLIER),

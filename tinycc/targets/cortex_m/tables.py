@@ -1,4 +1,4 @@
-"""TFLM's int16 logistic and tanh as one table of straight segments, fitted to and proved on all 65,536 inputs."""
+"""Tables that give an operator's exact results in a few instructions, made from the operator itself."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,7 +7,7 @@ import numpy as np
 
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Signature
-from tinycc.compiler.types import Array
+from tinycc.compiler.types import Array, DType, Quantization, TensorType
 
 SHIFT = 10
 POSITION_BITS = 18
@@ -31,6 +31,7 @@ class Segments:
 
 @lru_cache(maxsize=64)
 def fit_segments(op: Elementwise, signature: Signature) -> Segments | None:
+    """For TFLM's int16 logistic and tanh, proved on all 65,536 inputs."""
     results = np.asarray(op.evaluate(NUMPY, [_INPUTS], signature), np.int64)
     return next(filter(None, (_fit(results, bits) for bits in (9, 8, 7, 6, 5))), None)
 
@@ -55,3 +56,12 @@ def _fit(results: Array, bits: int) -> Segments | None:
         if found.all():
             return Segments(bits, int(positions[0] >> bits), bases.astype("<i4"), slopes.astype("<i4"))
     return None
+
+
+def rounding_edges(scale: float) -> Array:
+    """For 0 to 255 steps, the bits of the greatest float that is quantized to no more than that many."""
+    steps = np.arange(256)
+    near = ((steps + 0.5) * scale).astype(np.float32).view(np.int32)[:, None] + np.arange(-4, 5, dtype=np.int32)
+    real, stored = TensorType((), DType.FLOAT32), TensorType((), DType.INT16, Quantization.per_tensor(scale))
+    results = Elementwise("convert").evaluate(NUMPY, [near.view(np.float32)], Signature((real,), (stored,)))
+    return np.asarray(np.where(results <= steps[:, None], near, 0).max(axis=1))

@@ -1,0 +1,204 @@
+"""Every tuned kernel, on both cores, against the interpreter."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+import tinycc
+from tests import strategies as make
+from tests.support import WARNINGS, assert_kernels_match
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import NO_CLAMP
+from tinycc.compiler.graph import Value
+from tinycc.compiler.interpreter import evaluate
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Window
+from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.targets.cortex_m import CORTEX_M7
+
+pytestmark = pytest.mark.skipif(bool(CORTEX_M7.toolchain.missing()), reason="needs the Arm toolchain and QEMU")
+
+INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
+SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
+
+# newlib's memcpy reads unaligned words on purpose; its memmove does not.
+ALIGNED = (*WARNINGS, "-O2", "-DBOARD_TRAP_UNALIGNED", "-mno-unaligned-access", "-Wl,--defsym=memcpy=memmove")
+
+
+@pytest.fixture(params=["cortex-m7", "cortex-m4"])
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def random(target):
+    return np.random.default_rng(list(target.encode()))
+
+
+@pytest.fixture
+def check(target):
+    """Runs the kernels with unaligned accesses trapped, and sees that the named ones were among them."""
+
+    def run(graphs, *expected, only=""):
+        def keep(kernel, is_tuned):
+            return is_tuned and only in kernel.encoding
+
+        encodings = "\n".join(assert_kernels_match(graphs, target, flags=ALIGNED, keep=keep))
+        assert all(words in encodings for words in expected), encodings
+
+    return run
+
+
+def test_convolutions(random, check):
+    graphs = [make.layer(random, make.add_conv, dtype=dtype) for dtype in [INT8] * 7 + [INT16] * 2]
+    graphs += [
+        make.layer(random, make.add_conv, (1, 4, 5, depth), groups=groups) for depth, groups in [(6, 2), (12, 3)]
+    ]
+    graphs += [make.layer(random, make.add_conv, (1, 7, 1, 8), channels=channels) for channels in (1, 2, 3)]
+    check(graphs, "packed", "packed once", "raw weights", "widened weights")
+
+
+@pytest.mark.parametrize(
+    ("pixels", "depths", "encoding"), [(48, (31, 32, 64, 65, 190), "packed"), (1, (512, 516, 1216), "SMLAD on raw")]
+)
+def test_the_greatest_sums_stay_in_their_fields(target, random, pixels, depths, encoding):
+    """Extreme weights meet pixels that are extreme throughout, on each side of every depth that changes the proof."""
+    builder, unit, results = Builder(), Quantization.per_tensor(1.0), []
+    for depth, zero_point in product(depths, (-128, 3)):
+        x = builder.input("x", TensorType((pixels, depth), INT8, unit))
+        signs = np.resize([1, -1, -1, 1, 1, 1, -1, -1], 24)
+        weights = np.repeat(127 * signs[:, None], depth, axis=1).astype(np.int8)
+        constants = Value.constant(weights, quant=Quantization.per_tensor(1 / (140 * depth))), np.zeros(24, np.int32)
+        quant = Quantization.per_tensor(1.0, zero_point)
+        results.append(builder.apply(Dense(), x, constants[0], Value.constant(constants[1]), quant=quant))
+    graph = builder.finish(*results)
+    net = tinycc.compile(graph, target, ram=1 << 20)
+    assert all(encoding in stage.kernel.encoding for stage in net.sources.program.stages)
+    for first in (-128, 127):
+        levels = np.append(first, random.choice([-128, 127], pixels - 1)).astype(np.int8)
+        inputs = [np.repeat(levels[:, None], value.type.shape[1], axis=1) for value in graph.inputs]
+        for node, x, y in zip(graph.nodes, inputs, net.run(*inputs), strict=True):
+            np.testing.assert_array_equal(y, evaluate(node, [x, *(value.array for value in node.inputs[1:])])[0])
+
+
+def test_winograd(random, check):
+    shapes = [(1, 2, 2, 4), (1, 5, 7, 8), (1, 6, 3, 12), (1, 3, 4, 96)]
+    graphs = [make.layer(random, make.add_conv, shape, channels=make.pick(random, 8, 9), **SAME) for shape in shapes]
+    unpadded = SAME | {"pads": ((0, 0), (0, 0))}
+    graphs.append(make.layer(random, make.add_conv, (1, 7, 6, 16), channels=8, style="extreme", **unpadded))
+    check(graphs, "Winograd", only="Winograd")
+
+
+def test_depthwise(random, check):
+    graphs = [make.layer(random, make.add_depthwise, multiplier=make.pick(random, 1, 1, 3)) for _ in range(12)]
+    graphs += [make.layer(random, make.add_depthwise, (1, 17, 1, 5), size=(taps, 1)) for taps in (2, 3, 9, 14)]
+    graphs += [make.layer(random, make.add_depthwise, (1, 3, 20, depth), **SAME) for depth in (3, 900)]
+    graphs += [make.layer(random, make.add_depthwise, (1, 6, 9, 4), dtype=INT16) for _ in range(2)]
+    check(graphs, "depthwise", only="depthwise")
+
+
+def test_dense(random, check):
+    shapes = [(1, 5), (1, 64), (1, 130), (1, 1280), (3, 20)]
+    graphs = [make.layer(random, make.add_dense, shape, result=make.pick(random, INT8, INT16)) for shape in shapes]
+    graphs += [
+        make.layer(random, make.add_dense, (1, 1216), channels=19, style=style) for style in ("normal", "extreme")
+    ]
+    graphs += [make.layer(random, make.add_dense, (1, depth), dtype=INT16) for depth in (7, 48)]
+    check(graphs, "input widened", "accumulating")
+
+
+def test_sparse(random, check):
+    cases = [((1, 300), 0.8), ((1, 9), 0.95), ((4, 70), 0.7), ((1, 2800), 0.6), ((1, 500), 0.995)]
+    check([make.layer(random, make.add_dense, shape, zeros=zeros) for shape, zeros in cases], "sparse", only="sparse")
+
+
+def test_float(random, check):
+    graphs = [make.layer(random, make.add_conv, dtype=FLOAT32) for _ in range(8)]
+    graphs += [make.layer(random, make.add_conv, (1, 3, 4, 300), dtype=FLOAT32, **SAME)]
+    graphs += [make.layer(random, make.add_dense, shape, dtype=FLOAT32) for shape in [(1, 37), (1, 128), (5, 6)]]
+    check(graphs, "1 pixels", "4 pixels")
+
+
+def _scaled(random, groups, factors, bias=0, clamp=NO_CLAMP, weight_zero_point=0):
+    """A 3x3 layer of eight channels with these multipliers."""
+    builder = Builder()
+    x = builder.input("x", TensorType((1, 4, 5, 8), INT8, Quantization.per_tensor(1.0, 0)))
+    factors = np.resize(factors, 8)
+    limits = np.clip(0.02 / factors, 1, 100).reshape(-1, 1, 1, 1)
+    weights = np.rint(random.uniform(-1, 1, (8, 3, 3, 8 // groups)) * limits).astype(np.int8) + weight_zero_point
+    quant = Quantization(tuple(factors), (weight_zero_point,) * 8, 0)
+    op, bias = Conv(clamp, Window(**SAME)), Value.constant(np.resize(bias, 8).astype(np.int32))
+    return builder.finish(builder.apply(op, x, Value.constant(weights, quant=quant), bias, quant=x.type.quant))
+
+
+@pytest.mark.parametrize("groups", [1, 8])
+def test_unusual_scales(random, check, groups):
+    edge = 20.5 * 2**24
+    cases = [
+        {"factors": [0.7, 0.01, 0.3]},
+        {"factors": [1.5, 0.6]},
+        {"factors": [2.0**-9, 2.0**-3]},
+        {"factors": [0.003, 1e-9, 1e-12], "bias": [5, 2**30 + 9, -(2**30)]},
+        {"factors": [0.003, 2.0**-24], "bias": [5, edge, 0, -edge]},
+        {"factors": [0.002], "weight_zero_point": 20},
+    ]
+    graphs = [_scaled(random, groups, **case, clamp=clamp) for case in cases for clamp in (NO_CLAMP, (0.0, 90.0))]
+    assert all(list(CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
+    check(graphs)
+
+
+def test_max_pool(random, check):
+    shapes = [(1, *random.integers(3, 12, 2).tolist(), depth) for depth in (4, 4, 8, 12, 44, 1100)]
+    check([make.layer(random, make.add_pool, shape, kind="max") for shape in shapes], "SEL")
+
+
+def _elementwise(op, result, *operands):
+    builder = Builder()
+    inputs = [x if isinstance(x, Value) else builder.input("x", x) for x in operands]
+    return builder.finish(builder.apply(op, *inputs, dtype=result.dtype, quant=result.quant))
+
+
+def _integers(dtype, scale, zero_point=0, shape=(3, 46)):
+    return TensorType(shape, dtype, Quantization.per_tensor(scale, zero_point))
+
+
+def test_int8_arithmetic(random, check):
+    graphs = []
+    for function in ("add", "sub", "mul"):
+        graphs += [make.layer(random, make.add_binary, (1, 5, width, 7), function=function) for width in (1, 3, 11)]
+        image, gate = _integers(INT8, 0.03, -7, (1, 3, 4, 10)), _integers(INT8, 1 / 256, -128, (1, 1, 1, 10))
+        graphs += [_elementwise(Elementwise(function), image, *order) for order in ((image, gate), (gate, image))]
+    check(graphs, "affine sum", "product")
+
+
+def test_recurrent_steps(check):
+    gate, cell, every = _integers(INT16, 2.0**-15), _integers(INT16, 2.0**-12), (2, 30000)
+    graphs = [
+        _elementwise(Elementwise("add"), cell, cell, cell),
+        _elementwise(Elementwise("add", clamp=(-3.0, 7.9)), cell, cell, cell),
+        _elementwise(Elementwise("mul"), cell, gate, cell),
+        _elementwise(Elementwise("mul"), _integers(INT8, 0.0079, 3), gate, gate),
+        _elementwise(Elementwise("logistic"), gate, cell.with_shape(every)),
+        *(_elementwise(Elementwise("tanh"), gate, _integers(INT16, 2.0**-bits, 0, every)) for bits in (12, 10)),
+    ]
+    assert all(list(CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
+    check(graphs, "saturating add", "affine sum", "product", "straight segments")
+
+
+def test_lookups(random, check):
+    tables = [Value.constant(random.integers(-99, 99, 256).astype(dtype)) for dtype in ("i1", "i2", "f4")]
+    check([_elementwise(Lookup(), table.type, _integers(INT8, 1.0), table) for table in tables], "table")
+
+
+@pytest.mark.parametrize(("scale", "zero_point"), [(1 / 255, -128), (0.37, 5), (2.0**-3, 127)])
+def test_quantizing_is_exact_at_every_edge(target, scale, zero_point):
+    edges = ((np.arange(-260, 260) + 0.5) * np.float32(scale)).astype(np.float32).view(np.int32)
+    near = (edges[:, None] + np.arange(-2, 3, dtype=np.int32)).view(np.float32).ravel()
+    x = np.concatenate([near, np.array([0, -0.0, 1e-42, 3e38, -3e38, math.inf, -math.inf], np.float32)])[None]
+    result = _integers(INT8, scale, zero_point, x.shape)
+    graph = _elementwise(Elementwise("convert"), result, replace(result, dtype=FLOAT32, quant=None))
+    net = tinycc.compile(graph, target)
+    assert net.sources.program.stages[0].kernel.encoding == "quantize by edges"
+    np.testing.assert_array_equal(net.run(x), evaluate(graph.nodes[0], [x])[0])
