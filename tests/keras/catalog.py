@@ -91,9 +91,9 @@ def vector_cases(keras):
     frozen = block(nn.BatchNormalization(), nn.Dense(6), nn.BatchNormalization())
     frozen.trainable = False
     yield chain(shared, shared, inner, inner, block(frozen, nn.Dense(6)))
-    yield chain(keras.Sequential([nn.Dense(6), nn.BatchNormalization()]), frozen, inner)
+    yield chain(keras.Sequential([nn.Dense(6), nn.BatchNormalization()]), inner)
     if keras.__name__ == "keras":  # Keras 2 garbles the wiring of a layer that a model shares with one inside it.
-        yield block(nn.Dense(6), shared, nn.Dense(6))
+        yield chain(block(nn.Dense(6), shared, nn.Dense(6)), frozen)
 
 
 def keras3_cases(keras):
