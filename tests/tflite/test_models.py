@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from tests.tflite import layers
+from tests.support import assert_matches
+from tests.tflite import catalog, layers
 from tests.tflite.layers import RandomModel
 from tests.tflite_writer import NONE, RELU, SAME, VALID, Model
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Conv, Dense, Scan
+from tinycc.compiler.operators import Conv, Dense, Gather, Scan
 from tinycc.compiler.types import DType
 from tinycc.validation.samples import random_samples
 
@@ -199,6 +200,50 @@ def test_if_on_a_constant_takes_one_branch(condition, agrees):
     indices = {"then_subgraph_index": then.index, "else_subgraph_index": otherwise.index}
     model.op("IF", np.array([condition]), model.x(5), like=1, shape=(5,), **indices)
     agrees(model)
+
+
+def test_composite_is_its_decomposition(load):
+    model = RandomModel()
+    inner = model.subgraph()
+    inner.op("NEG", inner.input((5,)), shape=(5,))
+    model.op("STABLEHLO_COMPOSITE", model.x(5), shape=(5,))
+    (operator,), options = model.table.operators, schema.StableHLOCompositeOptionsT()
+    options.decompositionSubgraphIndex = inner.index
+    operator.builtinOptions2Type, operator.builtinOptions2 = schema.BuiltinOptions2.StableHLOCompositeOptions, options
+    assert load(model).nodes[0].op.function == "neg"
+
+
+def test_other_signatures_are_not_looked_at(load):
+    model = RandomModel()
+    training = model.subgraph()
+    training.op("CUSTOM:FlexReluGrad", training.input((5,)), shape=(5,))
+    model.op("NEG", model.x(5), shape=(5,))
+    assert len(load(model).nodes) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_embedding_table_stays_compressed(dtype, agrees):
+    model = RandomModel()
+    table = model.op("DEQUANTIZE", model.weights(9, 4, dtype=dtype), shape=(9, 4), dtype="float32")
+    model.op("GATHER", table, model.op("ARG_MAX", model.x(5, 9), 1, dtype="int32", output_type=2), axis=0)
+    graph = agrees(model, "TFLM" if dtype == "int8" else "LiteRT")
+    assert nodes(graph, Gather)[0].inputs[0].type.dtype == dtype
+    assert_matches(graph)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "add"),
+    [
+        ("float32", layers.keras_rnn),
+        ("int8", layers.streaming_convolution),
+        ("int8", lambda model: model.lstm(model.x(2, 4, 5), 6, cell_clip=1.0)),
+        ("int8", catalog.svdf),
+    ],
+)
+def test_loops_and_states_compile(dtype, add, load):
+    model = RandomModel(dtype)
+    add(model)
+    assert_matches(load(model), samples=4)
 
 
 def test_model_that_only_litert_runs_rounds_as_litert_does(load, tmp_path):

@@ -45,7 +45,12 @@ class Elementwise(Operator):
         function = FUNCTIONS[self.function]
         operands = signature.inputs[1:] if self.function == "select" else signature.inputs
         real = {bool(type.quant) or type.dtype.is_float for type in operands}
-        require(real == {True} or (real == {False} and function.integers), f"{self.function} cannot take {signature}")
+        if real == {False}:
+            takes_bool = function.boolean or self.function in ("convert", "select", "minimum", "maximum")
+            supported = function.integers and (takes_bool or all(type.dtype != DType.BOOL for type in operands))
+        else:
+            supported = real == {True} and self.function not in ("logical_and", "logical_or")
+        require(supported, f"{self.function} cannot take {signature}")
         require(all(not type.quant or type.quant.axis is None for type in operands), "each operand needs one scale")
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:

@@ -6,7 +6,8 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
 from tinycc.frontends.tflite.layer import Layer, Lowering
-from tinycc.frontends.tflite.loops import Loop
+from tinycc.frontends.tflite.loop_analysis import Loop
+from tinycc.frontends.tflite.loops import lower_loop
 from tinycc.frontends.tflite.reader import Subgraph
 from tinycc.frontends.tflite.scope import Variables
 
@@ -44,9 +45,12 @@ def _call_once(layer: Layer) -> list[Value]:
     return []
 
 
+def _inline(layer: Layer, role: str, operands: list[Value]) -> list[Value]:
+    return layer.scope.nested(layer.builder, layer.scope.variables).call(_subgraph(layer, role), operands)
+
+
 def _if(layer: Layer) -> list[Value]:
-    branch = _subgraph(layer, "then" if layer.constant(0).array.any() else "else")
-    return layer.scope.nested(layer.builder, layer.scope.variables).call(branch, layer.inputs()[1:])
+    return _inline(layer, "then" if layer.constant(0).array.any() else "else", layer.inputs()[1:])
 
 
 LOWERINGS: dict[str, Lowering] = {
@@ -54,6 +58,7 @@ LOWERINGS: dict[str, Lowering] = {
     "CALL_ONCE": _call_once,
     "IF": _if,
     "READ_VARIABLE": lambda layer: layer.variables.read(_variable(layer), layer.operator.name, layer.result),
+    "STABLEHLO_COMPOSITE": lambda layer: _inline(layer, "decomposition", layer.inputs()),
     "VAR_HANDLE": _var_handle,
-    "WHILE": lambda layer: Loop(layer, _subgraph(layer, "cond"), _subgraph(layer, "body")).lower(),
+    "WHILE": lambda layer: lower_loop(Loop(layer, _subgraph(layer, "cond"), _subgraph(layer, "body"))),
 }

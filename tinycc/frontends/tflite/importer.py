@@ -69,7 +69,7 @@ def _lower(scope: Scope, operator: FileOperator) -> None:
 
 def _refuse_unsupported(file: ModelFile) -> None:
     unsupported, ways_out = UnsupportedLayers(), []
-    for operator in (operator for subgraph in file.subgraphs for operator in subgraph.operators):
+    for operator in file.operators():
         if operator.kind not in _LOWERINGS:
             unsupported.add(operator.kind, operator.name)
             ways_out += [text for start, text in _WAYS_OUT.items() if operator.kind.startswith(start)]

@@ -78,6 +78,9 @@ def _gather(layer: Layer) -> Value:
         return builder.apply(Gather(0), rows, builder.elementwise("add", indices, starts))
     if indices.is_constant and not indices.type.rank:
         return shapes.index_axis(builder, x, axis, layer.scalar(1))
+    table = layer.session.compressed.get(x)
+    if table and (not table.type.quant or table.type.quant.axis is None):
+        return layer.apply(CONVERT, builder.apply(Gather(axis), table, indices))
     return builder.apply(Gather(axis), x, indices)
 
 

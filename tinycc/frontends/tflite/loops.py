@@ -1,215 +1,81 @@
-"""WHILE with a constant trip count, as a `Scan`.
+"""WHILE with a constant trip count, as a `Scan`. One that uses its counters but to walk a sequence is unrolled."""
 
-The converter spells a recurrent layer as a loop with counters. The body reads step `i` of a sequence with GATHER, and
-writes step `i` of a result by cutting it in two around that place, or with DYNAMIC_UPDATE_SLICE. Those become the
-scan's sequences and stacks. A loop that uses its counters in any other way is unrolled.
-"""
-
-from collections.abc import Iterable
-
-import numpy as np
-
-from tinycc.compiler import limits
 from tinycc.compiler.builder import Builder
-from tinycc.compiler.graph import Value
+from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.operators import Scan
-from tinycc.compiler.operators.base import require
 from tinycc.compiler.rewrite import without_dead_nodes
-from tinycc.compiler.types import Array, DType
 from tinycc.frontends.lowering import shapes
-from tinycc.frontends.tflite.layer import Layer
-from tinycc.frontends.tflite.reader import FileOperator, FileTensor, Subgraph
-from tinycc.frontends.tflite.scope import Scope, view
-
-AFFINE = {"ADD", "SUB", "CONCATENATION", "EXPAND_DIMS", "PACK", "RESHAPE", "SQUEEZE"}
-"""Where only these stand between the counters and an index, two steps tell what it is at every step."""
-COMPARISONS = {"EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "NOT_EQUAL"}
-LOGICAL = {"LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR"}
-NO_TRIP_COUNT = "its number of steps is not known when compiling; export the model with a fixed sequence length"
+from tinycc.frontends.tflite.loop_analysis import Loop, Probe
+from tinycc.frontends.tflite.reader import FileOperator, FileTensor
+from tinycc.frontends.tflite.scope import view
 
 
-class Loop:
-    def __init__(self, layer: Layer, condition: Subgraph, body: Subgraph) -> None:
-        self.layer, self.condition, self.body = layer, condition, body
-        self.operands = layer.inputs()
-        counts = {len(self.operands), len(condition.inputs), len(body.inputs), len(body.outputs)}
-        require(len(counts) == len(condition.outputs) == 1, "its subgraphs do not match its operands")
-        self.producers = {tensor: operator for operator in body.operators for tensor in operator.outputs}
-        self.positions = {tensor: index for index, tensor in enumerate(body.inputs)}
-        self.invariant = {index for tensor, index in self.positions.items() if body.outputs[index] is tensor}
-        self.counters = {index: step for index in range(len(self.operands)) if (step := self._increment(index))}
-        """What each step adds, by the operand's position."""
-        self.length = self._trip_count()
+def lower_loop(loop: Loop) -> list[Value]:
+    if loop.length > 1 and (plan := _ScanPlan(loop)).is_possible:
+        return plan.lower()
+    results = loop.operands
+    for _ in range(loop.length):
+        results = loop.layer.scope.nested(loop.layer.builder).call(loop.body, results)
+    return results
+
+
+class _ScanPlan:
+    def __init__(self, loop: Loop) -> None:
+        self.loop, probe, positions = loop, Probe(loop), range(len(loop.operands))
+        self.reads = {operator.outputs[0]: walk for operator in loop.body.operators if (walk := probe.read(operator))}
+        self.stacks = {index: piece for index in positions if (piece := probe.write(index))}
+        fixed = loop.invariant | loop.counters.keys() | self.stacks.keys()
+        self.carried = [index for index in positions if index not in fixed]
+        self.results = [*(loop.body.outputs[index] for index in self.carried), *self.stacks.values()]
+        self.operators, self.used = self._needed()
+        self.whole = [index for index in sorted(loop.invariant) if loop.body.inputs[index] in self.used]
+
+    @property
+    def is_possible(self) -> bool:
+        return self.used.isdisjoint(self.loop.body.inputs[index] for index in (*self.loop.counters, *self.stacks))
 
     def lower(self) -> list[Value]:
-        results = self._scan() if self.length > 1 else None
-        if results is None:
-            results = self.operands
-            for _ in range(self.length):
-                results = self.layer.scope.nested(self.layer.builder).call(self.body, results)
-        return results
-
-    def _increment(self, index: int) -> int:
-        start, update = self.operands[index], self.producers.get(self.body.outputs[index])
-        if not start.is_constant or start.type.dtype not in (DType.INT32, DType.INT64) or start.type.size != 1:
-            return 0
-        if not update or update.kind != "ADD" or update.options.get("fused_activation_function"):
-            return 0
-        others = [tensor for tensor in update.operands if tensor is not self.body.inputs[index]]
-        if len(update.operands) != 2 or len(others) != 1 or others[0] in self.producers or others[0] in self.positions:
-            return 0
-        step = self.layer.session.constant(others[0])
-        return int(step.array.item()) if step.type.size == 1 and step.type.dtype == start.type.dtype else 0
-
-    def _counter(self, index: int, steps: int | Array) -> Value:
-        start = self.operands[index].array
-        return Value.constant(np.asarray(start + self.counters[index] * steps, start.dtype))
-
-    def _at_step(self, builder: Builder, steps: int | Array) -> list[Value]:
-        """Stand-ins for the operands: the counters at those steps, the constants, and inputs for what else varies."""
-        return [
-            self._counter(index, steps) if index in self.counters else self._stand_in(builder, index)
-            for index in range(len(self.operands))
-        ]
-
-    def _stand_in(self, builder: Builder, index: int) -> Value:
-        operand = self.operands[index]
-        return operand if index in self.invariant and operand.is_constant else builder.input(operand.name, operand.type)
-
-    def _trip_count(self) -> int:
-        """The condition is elementwise, so it is folded for every step at once."""
-        builder, steps = Builder(), np.arange(limits.OPERATORS + 1)
-        varying = {self.condition.inputs[index] for index in self.counters}
-        for operator in self.condition.operators:
-            if not varying.isdisjoint(operator.operands):
-                require(operator.kind in {"ADD", "SUB", *COMPARISONS, *LOGICAL}, NO_TRIP_COUNT)
-                varying.update(operator.outputs)
-        (goes_on,) = self.layer.scope.nested(builder).call(self.condition, self._at_step(builder, steps))
-        require(goes_on.is_constant and goes_on.type.size in (1, steps.size), NO_TRIP_COUNT)
-        require(not goes_on.array.all(), f"it has more than {limits.OPERATORS:,} steps; use a shorter sequence")
-        return int(goes_on.array.argmin())
-
-    def _scan(self) -> list[Value] | None:
-        probe = _Probe(self, [self._probe(step) for step in (0, 1)])
-        reads = {operator.outputs[0]: source for operator in self.body.operators if (source := probe.read(operator))}
-        stacks = {index: piece for index in range(len(self.operands)) if (piece := probe.write(index))}
-        fixed = self.invariant | self.counters.keys() | stacks.keys()
-        carried = [index for index in range(len(self.operands)) if index not in fixed]
-        made = [*(self.body.outputs[index] for index in carried), *stacks.values()]
-        operators, used = self._needed(made, reads)
-        if any(self.body.inputs[index] in used for index in (*self.counters, *stacks)):
-            return None
-
-        builder = Builder()
-        builder.layer_name = self.layer.builder.layer_name
-        scope = self.layer.scope.nested(builder)
-        whole = sorted(index for index in self.invariant if self.body.inputs[index] in used)
-        sequences = {tensor: self._sequence(*source) for tensor, source in reads.items() if tensor in used}
-        for index in carried:
-            scope.bind(self.body.inputs[index], self._stand_in(builder, index))
-        for tensor, sequence in sequences.items():
-            scope.bind(tensor, builder.input(tensor.name, sequence.type.with_shape(sequence.type.shape[1:])))
-        for index in whole:
-            scope.bind(self.body.inputs[index], self._stand_in(builder, index))
-        scope.run(operators)
-        types = [self.operands[index].type for index in carried]
-        types += [(type := self.operands[index].type).with_shape(type.shape[1:]) for index in stacks]
-        graph = builder.finish(*(view(builder, scope.value(t), type) for t, type in zip(made, types, strict=True)))
+        loop = self.loop
+        sequences = {tensor: self._sequence(*walk) for tensor, walk in self.reads.items() if tensor in self.used}
         operands = [
-            *(self.operands[index] for index in carried),
+            *(loop.operands[index] for index in self.carried),
             *sequences.values(),
-            *(self.operands[index] for index in whole if not self.operands[index].is_constant),
+            *(loop.operands[index] for index in self.whole if not loop.operands[index].is_constant),
         ]
-        scan = Scan(without_dead_nodes(graph), self.length, len(carried), len(sequences))
-        results = dict(
-            zip([*carried, *stacks], self.layer.builder.apply_all(scan, *operands) if made else (), strict=True)
-        )
-        results |= {index: self._counter(index, self.length) for index in self.counters}
-        return [results.get(index, operand) for index, operand in enumerate(self.operands)]
+        finals = {index: loop.counter(index, loop.length) for index in loop.counters}
+        if self.results:
+            scan = Scan(self._body(sequences), loop.length, len(self.carried), len(sequences))
+            finals.update(
+                zip([*self.carried, *self.stacks], loop.layer.builder.apply_all(scan, *operands), strict=True)
+            )
+        return [finals.get(index, operand) for index, operand in enumerate(loop.operands)]
 
-    def _probe(self, step: int) -> Scope:
-        builder = Builder()
-        scope = self.layer.scope.nested(builder)
-        scope.call(self.body, self._at_step(builder, step))
-        return scope
-
-    def _sequence(self, index: int, start: int, step: int) -> Value:
-        stop = start + step * self.length
-        return shapes.index_axis(
-            self.layer.builder, self.operands[index], 0, slice(start, stop if stop >= 0 else None, step)
-        )
-
-    def _needed(
-        self, results: list[FileTensor], given: Iterable[FileTensor]
-    ) -> tuple[list[FileOperator], set[FileTensor]]:
-        """The operators that compute `results` from the body's inputs and `given`, and every tensor they read."""
-        used, operators, given = set(results), [], set(given)
-        for operator in reversed(self.body.operators):
-            if any(tensor in used and tensor not in given for tensor in operator.outputs):
+    def _needed(self) -> tuple[list[FileOperator], set[FileTensor]]:
+        """The operators that are left once the scan reads and writes the sequences, and every tensor they read."""
+        used, operators = set(self.results), []
+        for operator in reversed(self.loop.body.operators):
+            if any(tensor in used and tensor not in self.reads for tensor in operator.outputs):
                 operators.append(operator)
                 used.update(operator.operands)
         return operators[::-1], used
 
+    def _sequence(self, index: int, start: int, step: int) -> Value:
+        stop = start + step * self.loop.length
+        walk = slice(start, stop if stop >= 0 else None, step)
+        return shapes.index_axis(self.loop.layer.builder, self.loop.operands[index], 0, walk)
 
-class _Probe:
-    """Recognizes reads and writes of one step, from what the body's indices are at the first two."""
-
-    def __init__(self, loop: Loop, scopes: list[Scope]) -> None:
-        self.loop, self.scopes = loop, scopes
-        self.irregular: set[FileTensor] = set()
-        varying = {loop.body.inputs[index] for index in loop.counters}
-        for operator in loop.body.operators:
-            if not varying.isdisjoint(operator.operands):
-                varying.update(operator.outputs)
-                plain = operator.kind in AFFINE and not operator.options.get("fused_activation_function")
-                if not plain or not self.irregular.isdisjoint(operator.operands):
-                    self.irregular.update(operator.outputs)
-
-    def line(self, tensor: FileTensor) -> list[list[int]] | None:
-        """An index at steps 0 and 1, if it moves evenly."""
-        values = [scope.value(tensor) for scope in self.scopes]
-        if tensor in self.irregular or not all(value.is_constant for value in values):
-            return None
-        return [value.array.ravel().tolist() for value in values]
-
-    def read(self, operator: FileOperator) -> tuple[int, int, int] | None:
-        """The operand whose first axis the operator walks along, where it starts, and its step."""
-        if operator.kind != "GATHER" or any(operator.options.values()):
-            return None
-        source, position = operator.operands[:2]
-        index, line = self.loop.positions.get(source, -1), self.line(position)
-        if index not in self.loop.invariant or not line or self.scopes[0].value(position).type.rank:
-            return None
-        (start,), (second,) = line
-        last = start + (second - start) * (self.loop.length - 1)
-        inside = min(start, last) >= 0 and max(start, last) < self.loop.operands[index].type.shape[0]
-        return (index, start, second - start) if inside and second != start else None
-
-    def write(self, index: int) -> FileTensor | None:
-        """The piece that step `i` puts at place `i` of an operand with one place a step."""
-        loop = self.loop
-        target, writer = loop.body.inputs[index], loop.producers.get(loop.body.outputs[index])
-        shape = loop.operands[index].type.shape
-        if not writer or shape[:1] != (loop.length,) or len(writer.operands) != 3:
-            return None
-        first, piece, last = writer.operands
-
-        def starts_at(tensor: FileTensor, places: tuple[int, int]) -> bool:
-            return self.line(tensor) == [[place] + [0] * (len(shape) - 1) for place in places]
-
-        def has_rows(tensor: FileTensor, counts: tuple[int, int]) -> bool:
-            return [scope.value(tensor).type.shape for scope in self.scopes] == [(n, *shape[1:]) for n in counts]
-
-        def is_cut(tensor: FileTensor, places: tuple[int, int], counts: tuple[int, int]) -> bool:
-            cut = loop.producers.get(tensor)
-            if not cut or cut.kind != "SLICE" or cut.operands[0] is not target or not self.line(cut.operands[2]):
-                return False
-            return starts_at(cut.operands[1], places) and has_rows(tensor, counts)
-
-        if writer.kind == "DYNAMIC_UPDATE_SLICE":
-            fits = first is target and starts_at(last, (0, 1))
-        else:
-            joins = writer.kind == "CONCATENATION" and not any(writer.options.values())
-            fits = joins and is_cut(first, (0, 0), (0, 1)) and is_cut(last, (1, 2), (shape[0] - 1, shape[0] - 2))
-        alike = fits and self.scopes[0].value(piece).type.same_elements(loop.operands[index].type)
-        return piece if alike and has_rows(piece, (1, 1)) else None
+    def _body(self, sequences: dict[FileTensor, Value]) -> Graph:
+        loop, builder = self.loop, Builder()
+        builder.layer_name = loop.layer.builder.layer_name
+        scope = loop.layer.scope.nested(builder)
+        for index in self.carried:
+            scope.bind(loop.body.inputs[index], loop.stand_in(builder, index))
+        for tensor, sequence in sequences.items():
+            scope.bind(tensor, builder.input(tensor.name, sequence.type.with_shape(sequence.type.shape[1:])))
+        for index in self.whole:
+            scope.bind(loop.body.inputs[index], loop.stand_in(builder, index))
+        scope.run(self.operators)
+        types = [loop.operands[index].type for index in self.carried]
+        types += [(stack := loop.operands[index].type).with_shape(stack.shape[1:]) for index in self.stacks]
+        results = [view(builder, scope.value(tensor), type) for tensor, type in zip(self.results, types, strict=True)]
+        return without_dead_nodes(builder.finish(*results))

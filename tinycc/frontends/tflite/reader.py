@@ -92,6 +92,16 @@ class ModelFile:
     subgraphs: list[Subgraph]
     buffers: list[Array]
 
+    def operators(self) -> Iterator[FileOperator]:
+        """Those that the model can reach. A file may also hold other signatures, such as one for training."""
+        pending, seen = [0], {0}
+        while pending:
+            for operator in self.subgraphs[pending.pop()].operators:
+                yield operator
+                called = {index for name, index in operator.options.items() if name.endswith("_subgraph_index")}
+                pending += sorted(index for index in called - seen if 0 < index < len(self.subgraphs))
+                seen |= called
+
 
 def read(path: Path) -> ModelFile:
     content = path.read_bytes()
@@ -214,6 +224,8 @@ class _Reader:
 
     def options(self, operator: Any) -> dict[str, Any]:
         stored, kind = operator.BuiltinOptions(), OPTION_TABLES.get(operator.BuiltinOptionsType(), "NONE")
+        if operator.BuiltinOptions2Type() == tflite.BuiltinOptions2.StableHLOCompositeOptions:
+            stored, kind = operator.BuiltinOptions2(), "StableHLOCompositeOptions"
         if stored is None or kind == "NONE":
             return {}
         table = getattr(tflite, kind)()

@@ -21,13 +21,11 @@ from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.tflite.constants import flip_sign
 from tinycc.frontends.tflite.importer import declare_inputs
 from tinycc.frontends.tflite.reader import ModelFile, read
-from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare
+from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare, peak
 from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault, wrong_in_both
 
 HYBRID_TOLERANCE = 0.08
 """LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
-CANCELLATION = 1e-6
-"""Of a float layer's largest operand: the rounding noise that is all there is of a sum that should be zero."""
 SECONDS_PER_SAMPLE = 120
 SPARE_ARENA_BYTES = 4 << 20
 WORKER = Path(__file__).with_name("tflite_worker.py")
@@ -103,11 +101,10 @@ class _Comparison:
     def observe(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:
         operands = self.producers[value].inputs if value in self.producers else ()
         operand_peak = max((self.peaks.get(operand, 0.0) for operand in operands), default=0.0)
-        peak = float(np.abs(ours).max(where=np.isfinite(ours), initial=0)) if value.type.dtype.is_float else 0.0
         if value.name not in tensors:
-            self.peaks[value] = max(peak, operand_peak)
+            self.peaks[value] = max(peak(ours), operand_peak)
             return ours
-        self.peaks[value] = peak
+        self.peaks[value] = peak(ours)
         theirs = tensors[value.name]
         if theirs.size != ours.size:
             self.mismatches.append(Mismatch(value.name, number, math.inf, 0))
@@ -116,8 +113,8 @@ class _Comparison:
         if value.name in self.unchecked:
             return theirs.reshape(ours.shape)
         self.compared.add(value.name)
-        mismatch = compare(value.name, number, ours, theirs, self.steps if value.type.quant else 0, self.tolerance)
-        if mismatch and not (value.type.dtype.is_float and mismatch.error <= CANCELLATION * operand_peak):
+        steps = self.steps if value.type.quant else 0
+        if mismatch := compare(value.name, number, ours, theirs, steps, self.tolerance, operand_peak):
             self.mismatches.append(mismatch)
         return theirs.reshape(ours.shape)
 
@@ -150,14 +147,14 @@ def _run(
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         inputs = {f"{n}_{port}": array for n, sample in enumerate(samples) for port, array in enumerate(sample)}
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
-        _start_worker(folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
+        _start_worker(runtime, folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
         for number in range(len(samples)):
             with np.load(folder / f"{number}.npz") as stored:
                 tensors = {name: stored[str(index)] for index, name in wanted.items()}
             yield tensors
 
 
-def _start_worker(folder: Path, seconds: int) -> None:
+def _start_worker(runtime: Runtime, folder: Path, seconds: int) -> None:
     # -P keeps this folder off the worker's path, where tflite.py would hide the package of that name.
     command = [sys.executable, "-P", str(WORKER), str(folder)]
     try:
@@ -165,5 +162,7 @@ def _start_worker(folder: Path, seconds: int) -> None:
     except subprocess.TimeoutExpired:
         raise _CannotRunError(f"it took more than {seconds} s") from None
     if process.returncode:
-        lines = process.stderr.strip().splitlines()
-        raise _CannotRunError(lines[-1][:200] if process.returncode > 0 and lines else "it aborted")
+        # TFLM prints its reason before Python's traceback, and LiteRT raises its own.
+        printed, _, traceback = process.stderr.partition("Traceback")
+        lines = printed.splitlines()[:1] if runtime is TFLM and printed else traceback.strip().splitlines()[-1:]
+        raise _CannotRunError(lines[0][:200] if lines else "it aborted")

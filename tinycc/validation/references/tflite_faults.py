@@ -1,7 +1,7 @@
 """The models that TFLM refuses by design, or runs with wrong results and no complaint."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from tinycc.compiler.graph import Graph
 from tinycc.frontends.tflite.reader import FileOperator, ModelFile
@@ -64,27 +64,23 @@ _FAULTS: dict[str, tuple[Callable[[FileOperator], object], str]] = {
 }
 
 
-def _operators(file: ModelFile) -> Iterator[FileOperator]:
-    return (operator for subgraph in file.subgraphs for operator in subgraph.operators)
-
-
 def is_hybrid(file: ModelFile) -> bool:
     """Whether a layer has float input and integer weights."""
     return any(
-        x.kind in _WEIGHTED and (_has(x, "float32", "int8") or _has(x, "float32", "int4")) for x in _operators(file)
+        x.kind in _WEIGHTED and (_has(x, "float32", "int8") or _has(x, "float32", "int4")) for x in file.operators()
     )
 
 
 def wrong_in_both(file: ModelFile) -> set[str]:
     """The names of the tensors that neither TFLM nor LiteRT's reference kernels compute rightly."""
-    return {x.name for x in _operators(file) if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x)}
+    return {x.name for x in file.operators() if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x)}
 
 
 def tflm_fault(file: ModelFile, graph: Graph) -> str:
     """What makes TFLM no reference for the model that was imported as `graph`, if anything."""
     if is_hybrid(file):
         return "does not run hybrid models"
-    for operator in _operators(file):
+    for operator in file.operators():
         applies, fault = _FAULTS.get(operator.kind, (lambda operator: False, ""))
         if applies(operator):
             return fault
