@@ -61,9 +61,10 @@ class CompiledModel:
         build_files: bool,
         compressed: Compressed | None = None,
         evaluation: Evaluation | None = None,
+        stages: Sequence[Graph] = (),
     ) -> None:
         self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
-        self._self_test, self._build_files = self_test, build_files
+        self._self_test, self._build_files, self._stages = self_test, build_files, stages
         self.compressed, self.evaluation = compressed, evaluation
         self._source_macs = imported.macs
         if compressed:
@@ -159,7 +160,7 @@ class CompiledModel:
         data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
         checks = [
             check_generated_code(Firmware(self.sources, Mode.TRACE), data),
-            check_passes(self._imported, self.graph, data),
+            check_passes(self._imported, self.graph, data, self._stages),
         ]
         if references:
             checks += check_references(self._source, self._importing, self._imported, data)
@@ -263,10 +264,17 @@ def compile(
     )
     shapes = {str(key): tuple(shape) for key, shape in (input_shape or {}).items()}
     importing = ImportOptions(shapes, {str(key): value for key, value in (input_value or {}).items()}, trust_model)
-    stages: dict[str, bytes] = {}
+    texts: dict[str, bytes] = {}
+    stages: list[Graph] = []
+
+    def write_down(stage: str, graph: Graph) -> None:
+        texts[f"{len(texts):02}-{stage}.txt"] = to_text(graph, weights=False).encode()
 
     def dump(stage: str, graph: Graph) -> None:
-        stages[f"{len(stages):02}-{stage}.txt"] = to_text(graph, weights=False).encode()
+        if dump_ir:
+            write_down(stage, graph)
+        if graph.simulates_quantization and any(node.output.type.quant for node in graph.nodes):
+            stages.append(graph)
 
     compression = Compression(quantize, codebook, float_ports, prune, prune_pattern, epochs, learning_rate)
     limit = None if max_drop is None else parse_percent(max_drop)
@@ -276,14 +284,14 @@ def compile(
     datasets = Datasets.read(reader, calibration, finetune, data, compression.needs_data, limit is not None)
     compressor = Compressor(imported, datasets, progress, skip_pass)
     compressed = compressor.run(compression, limit, lambda graph: generate(graph, name, chip, options).flash_bytes)
-    graph = passes.optimize(compressed.graph if compressed else imported, dump if dump_ir else None, skip_pass)
+    graph = passes.optimize(compressed.graph if compressed else imported, dump, skip_pass)
     sources = generate(graph, name, chip, options)
     if dump_ir:
-        dump("encode", sources.program.encoded_graph())
-        write_folder(Path(dump_ir), stages)
+        write_down("encode", sources.program.encoded_graph())
+        write_folder(Path(dump_ir), texts)
     tests = golden.self_test(sources, self_test_from) if self_test or self_test_from else {}
     evaluation = accuracy.evaluate(imported, graph, datasets.scoring, progress) if datasets.scoring else None
-    return CompiledModel(model, importing, imported, sources, tests, build_files, compressed, evaluation)
+    return CompiledModel(model, importing, imported, sources, tests, build_files, compressed, evaluation, stages)
 
 
 def inspect(model: Model, target: str = "host", **options: Any) -> dict[str, Any]:

@@ -4,10 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tinycc.compiler.types import Array
+from tinycc.compiler.graph import Node, Value
+from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.types import Array, DType
 
 FLOAT_TOLERANCE = 1e-3
 """Of a float tensor's largest magnitude."""
+CANCELLATION = 1e-6
+"""Of a float layer's largest operand: the rounding noise that is all there is of a sum that should be zero."""
+APPROXIMATED = ("softmax", "logistic", "tanh", "squared_difference")
+"""What TFLM computes in int16 with coarse tables or products."""
+APPROXIMATED_STEPS = 128
+"""One step of an 8-bit result between 0 and 1."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +49,33 @@ class Check:
 
 
 def compare(
-    layer: str, sample: int, got: Array, expected: Array, steps: int = 0, tolerance: float = FLOAT_TOLERANCE
+    layer: str,
+    sample: int,
+    got: Array,
+    expected: Array,
+    steps: int = 0,
+    tolerance: float = FLOAT_TOLERANCE,
+    operand_peak: float = 0.0,
 ) -> Mismatch | None:
-    """Integers may be `steps` apart, and floats `tolerance` of the largest finite magnitude expected."""
-    is_float = expected.dtype.kind == "f"
+    """Integers may be `steps` apart. Floats may be off by `tolerance` of their peak, or by their operands' rounding."""
+    allowed = max(tolerance * peak(expected), CANCELLATION * operand_peak) if expected.dtype.kind == "f" else steps
     got, expected = got.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    allowed = tolerance * float(np.abs(expected).max(where=np.isfinite(expected), initial=0)) if is_float else steps
     differs = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
     error = float(np.abs(got[differs] - expected[differs]).max(initial=0))
     return None if error <= allowed else Mismatch(layer, sample, error, allowed)
+
+
+def peak(x: Array) -> float:
+    """The largest finite magnitude of a float tensor; 0 for any other."""
+    return float(np.abs(x).max(where=np.isfinite(x), initial=0)) if x.dtype.kind == "f" else 0.0
+
+
+def is_rounded(value: Value) -> bool:
+    """Whether its integers stand for real numbers. Plain bytes do, where the scale is computed as the model runs."""
+    return bool(value.type.quant) or value.type.dtype in (DType.INT8, DType.UINT8)
+
+
+def steps_from_real(node: Node) -> int:
+    """How far an integer layer may be from the same layer computed in real numbers and then rounded."""
+    name = node.op.function if isinstance(node.op, Elementwise) else node.op.mnemonic
+    return APPROXIMATED_STEPS if name in APPROXIMATED and node.output.type.dtype == DType.INT16 else 1

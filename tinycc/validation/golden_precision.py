@@ -10,7 +10,7 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array, TensorType
-from tinycc.validation.verify import _rounds_floats
+from tinycc.validation.verify import rounds_floats
 
 TOLERANCE = 1e-4
 """Of a float tensor's magnitude. Targets add in different orders, and some fuse the multiply."""
@@ -74,7 +74,7 @@ def centred(array: Array, type: TensorType) -> Array:
 
 
 def _is_approximate(node: Node) -> bool:
-    return any(value.type.quant for value in node.outputs) and _rounds_floats(node)
+    return any(value.type.quant for value in node.outputs) and rounds_floats(node)
 
 
 def _precision(node: Node, result: Value, given: Precision) -> Precision:

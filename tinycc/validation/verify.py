@@ -1,7 +1,9 @@
 """Holds the generated code to the interpreter, and the interpreter to other runtimes, layer by layer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,8 +12,11 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Elementwise, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array
-from tinycc.validation.comparison import Check, Mismatch, compare
+from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
 from tinycc.validation.harness import Firmware, Sample
+
+Trace = tuple[Mapping[Value, Array], Sequence[Array]]
+"""The tensors of one run, and its outputs."""
 
 
 @dataclass(frozen=True)
@@ -32,52 +37,77 @@ class Verification:
 def check_generated_code(firmware: Firmware, samples: Sequence[Sample]) -> Check:
     """`firmware` traces. Integers must be equal, unless they are rounded from a transcendental function."""
     graph = firmware.sources.program.network.graph
-    inexact = {value for node in graph.nodes if _rounds_floats(node) for value in node.outputs if value.type.quant}
+    inexact = {value for node in graph.nodes if rounds_floats(node) for value in node.outputs if value.type.quant}
     title = f"code for {firmware.sources.target.name} against the interpreter"
-    return _check_layers(title, graph, samples, firmware.trace(samples), lambda value: int(value in inexact))
+    return _check_layers(title, graph, samples, firmware.trace(samples), dict.fromkeys(inexact, 1))
 
 
-def check_passes(imported: Graph, optimized: Graph, samples: Sequence[Sample]) -> Check:
-    """Where the model only simulates quantization, real integer layers may round the other way."""
-    reference, steps = Interpreter(imported), int(imported.simulates_quantization)
+def check_passes(imported: Graph, optimized: Graph, samples: Sequence[Sample], between: Sequence[Graph] = ()) -> Check:
+    """Where the model only simulates quantization, real integer layers may round the other way.
 
-    def run(sample: Sample) -> tuple[Mapping[Value, Array], Sequence[Array]]:
-        tensors = reference.trace(sample)
-        return tensors, [tensors.get(value, value.data) for value in imported.outputs]  # type: ignore[misc]
+    Such errors build up unless two graphs share most of their tensors, so each stage `between` is held to the last.
+    """
+    title, tensors = "the optimized graph against the imported one", 0
+    for before, after in pairwise([*dict.fromkeys([imported, *between]), optimized]):
+        steps = _lowering_steps(before, after) if before.simulates_quantization else {}
+        check = _check_layers(title, after, samples, _traces(before, samples), steps)
+        tensors += check.tensors
+        if check.mismatch:
+            return Check(title, tensors, check.mismatch)
+    return Check(title, tensors)
 
-    title = "the optimized graph against the imported one"
-    return _check_layers(title, optimized, samples, map(run, samples), lambda value: steps)
+
+def _traces(graph: Graph, samples: Sequence[Sample]) -> Iterator[Trace]:
+    interpreter = Interpreter(graph)
+    for sample in samples:
+        tensors = interpreter.trace(sample)
+        yield tensors, [value.array if value.is_constant else tensors[value] for value in graph.outputs]
+
+
+def _lowering_steps(before: Graph, after: Graph) -> dict[Value, int]:
+    """A conversion also passes on the error of an operand that is new, and so is never put right."""
+    steps: dict[Value, int] = {}
+    known = {*before.sources, *before.producers()}
+    for node in after.nodes:
+        for value in filter(is_rounded, node.outputs):
+            steps[value], x = steps_from_real(node), node.inputs[0]
+            if node.op == Elementwise("convert") and x.type.quant and value.type.quant and x not in known:
+                steps[value] += round(steps.get(x, 0) * x.type.scale / value.type.scale)
+    return steps
 
 
 def _check_layers(
-    title: str,
-    graph: Graph,
-    samples: Sequence[Sample],
-    others: Iterable[tuple[Mapping[Value, Array], Sequence[Array]]],
-    steps: Callable[[Value], int],
+    title: str, graph: Graph, samples: Sequence[Sample], others: Iterable[Trace], steps: Mapping[Value, int]
 ) -> Check:
     """Each layer is given the other side's tensors, so that only its own error shows."""
-    interpreter = Interpreter(graph)
+    interpreter, producers = Interpreter(graph), graph.producers()
     compared: list[Mismatch | None] = []
+    peaks: dict[Value, float] = {}
+
+    def judge(number: int, value: Value, theirs: Array, ours: Array) -> None:
+        operands = max((peaks.get(x, 0.0) for x in producers[value].inputs), default=0.0) if value in producers else 0.0
+        compared.append(compare(value.name, number, theirs, ours, steps.get(value, 0), operand_peak=operands))
+
+    def observe(number: int, tensors: Mapping[Value, Array], value: Value, ours: Array) -> Array:
+        peaks[value] = peak(ours)
+        if value not in tensors or value in graph.inputs:
+            return ours
+        theirs = tensors[value].reshape(ours.shape)
+        theirs = np.where(np.ma.getmaskarray(theirs), ours, np.ma.getdata(theirs))
+        judge(number, value, theirs, ours)
+        return theirs
+
     for number, (sample, (tensors, outputs)) in enumerate(zip(samples, others, strict=True)):
-
-        def observe(value: Value, ours: Array, number: int = number, tensors: Mapping[Value, Array] = tensors) -> Array:
-            if value not in tensors or value in graph.inputs:
-                return ours
-            theirs = tensors[value].reshape(ours.shape)
-            theirs = np.where(np.ma.getmaskarray(theirs), ours, np.ma.getdata(theirs))
-            compared.append(compare(value.name, number, theirs, ours, steps(value)))
-            return theirs
-
-        for value, ours, theirs in zip(graph.outputs, interpreter.run(sample, observe), outputs, strict=True):
-            compared.append(compare(value.name, number, theirs, ours, steps(value)))
+        results = interpreter.run(sample, partial(observe, number, tensors))
+        for value, ours, theirs in zip(graph.outputs, results, outputs, strict=True):
+            judge(number, value, theirs, ours)
         if any(compared):
             break
     return Check(title, len(compared), next(filter(None, compared), None))
 
 
-def _rounds_floats(node: Node) -> bool:
+def rounds_floats(node: Node) -> bool:
     op = node.op
     if isinstance(op, Scan):
-        return any(_rounds_floats(inner) or inner.output.type.dtype.is_float for inner in op.body.nodes)
+        return any(rounds_floats(inner) or inner.output.type.dtype.is_float for inner in op.body.nodes)
     return isinstance(op, Elementwise) and op.function != "convert" and not integer_rule(op.function, node.signature)

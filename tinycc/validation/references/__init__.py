@@ -19,8 +19,8 @@ def check_references(
     from tinycc.validation.references.tflite import check_tflite
 
     inputs = [list(sample) for sample in samples]
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, Graph):
         return [check_onnxruntime(graph, inputs)]
-    path = Path(source)
-    checks = [check_tflite(path, graph, inputs)] if format_of(path) == "tflite" else []
-    return [*checks, check_onnxruntime(graph, inputs, *reference_model(path, options))]
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    checks = [check_tflite(path, graph, inputs, options)] if path and format_of(path) == "tflite" else []
+    return [*checks, check_onnxruntime(graph, inputs, *reference_model(source, options))]

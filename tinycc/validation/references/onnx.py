@@ -7,13 +7,13 @@ import numpy as np
 from onnx import ModelProto
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter, evaluate
+from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.namespace import NUMPY
-from tinycc.compiler.operators import Elementwise, Reduce, Scan
+from tinycc.compiler.operators import Elementwise, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.frontends.onnx.exporter import export_with_names
-from tinycc.validation.comparison import Check, Mismatch, compare
+from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
 from tinycc.validation.references.onnx_models import OWN_EXPORT, reference_model
 from tinycc.validation.references.onnx_session import CannotRun, Session
 
@@ -22,10 +22,6 @@ __all__ = ["check_onnxruntime", "reference_model"]
 Samples = Sequence[Sequence[Array]]
 LOOP_STEPS = 4
 """How many steps of a quantized loop are checked in each sample."""
-APPROXIMATED = ("softmax", "logistic", "tanh", "squared_difference")
-"""What TFLM computes in int16 with coarse tables or products."""
-APPROXIMATED_STEPS = 128
-"""One step of an 8-bit result between 0 and 1."""
 FLOAT_ROUNDING = 2.0**-22
 """The share of a number that float32 arithmetic may lose."""
 
@@ -70,13 +66,9 @@ def _is_quantized_loop(node: Node) -> bool:
     return isinstance(node.op, Scan) and _is_quantized(node.op.body)
 
 
-def _is_rounded(value: Value) -> bool:
-    return bool(value.type.quant) or value.type.dtype.numpy in (np.int8, np.uint8)
-
-
 def _of_export(graph: Graph) -> _Reference:
     (model, names), computed = export_with_names(graph), _computed(graph)
-    cuts = set(computed if _is_quantized(graph) else filter(_is_rounded, computed))
+    cuts = set(computed if _is_quantized(graph) else filter(is_rounded, computed))
     loops = list(filter(_is_quantized_loop, graph.nodes))
     return _Reference(graph, model, {value: names[value] for value in computed}, cuts, loops)
 
@@ -88,7 +80,7 @@ def _of_source(graph: Graph, model: ModelProto) -> _Reference:
     tensors = {name for node in model.graph.node for name in node.output if name}
     last = {value.name: value for value in _computed(graph)}
     names = {value: value.name for value in _computed(graph) if value.name in tensors and last[value.name] is value}
-    cuts = set(filter(_is_rounded, names))
+    cuts = set(filter(is_rounded, names))
     if not cuts and any(node.output.type.quant and node.inputs[0].type.dtype.is_float for node in graph.nodes):
         raise CannotRun("its quantized tensors cannot be told apart")
     return _Reference(graph, model, names, cuts)
@@ -126,8 +118,9 @@ def _judge(
             got = value.array if value.is_constant else trace[value]
             if got.squeeze().shape != expected.squeeze().shape:
                 return Mismatch(value.name, sample, np.inf, 0)
-            mismatch = compare(value.name, sample, got, expected, _steps(value, producers.get(value), got))
-            if mismatch and not _is_cancellation(mismatch, producers.get(value), trace):
+            node = producers.get(value)
+            operands = max((peak(trace[x]) for x in (node.inputs if node else ()) if x in trace), default=0.0)
+            if mismatch := compare(value.name, sample, got, expected, _steps(value, node, got), operand_peak=operands):
                 return mismatch
         return None
 
@@ -146,21 +139,11 @@ def _is_comparable(node: Node) -> bool:
     return not _is_quantized_loop(node)
 
 
-def _is_cancellation(mismatch: Mismatch, node: Node | None, trace: dict[Value, Array]) -> bool:
-    """A float sum that comes to nearly nothing is only as exact as its terms."""
-    if not (node and isinstance(node.op, Reduce) and node.output.type.dtype.is_float):
-        return False
-    (gross,) = evaluate(node, [np.abs(trace[node.inputs[0]])])
-    return bool(mismatch.error <= FLOAT_ROUNDING * gross.max())
-
-
 def _steps(value: Value, node: Node | None, got: Array) -> int:
     """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
-    if not _is_rounded(value):
+    if not is_rounded(value):
         return 0
-    if value.type.dtype == DType.INT16 and node and getattr(node.op, "function", node.op.mnemonic) in APPROXIMATED:
-        return APPROXIMATED_STEPS
-    return 1 + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
+    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
 
 
 def _check_body(loop: Node, runs: Sequence[Sequence[Array | None]]) -> Check:
