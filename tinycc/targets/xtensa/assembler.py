@@ -111,8 +111,8 @@ def unrolled(count: str, times: int, body: Callable[[int], Lines]) -> Lines:
     return [
         f"srli trips, {count}, {bits}",
         loop("trips", body(times), lambda counts: counts[count] // times),
-        f"extui trips, {count}, 0, {bits}",
-        loop("trips", body(1), lambda counts: counts[count] % times),
+        f"extui rest, {count}, 0, {bits}",
+        loop("rest", body(1), lambda counts: counts[count] % times),
     ]
 
 

@@ -10,9 +10,10 @@ from tinycc.compiler.types import Array
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, fits_loop, rolled, unrolled, until, widest
-from tinycc.targets.xtensa.epilogue import Epilogue, Requantizer
+from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import advance, offset
 from tinycc.targets.xtensa.plan import Plan
+from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.streams import WORD, Half, Stream, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
 from tinycc.targets.xtensa.weights import packed, padded, widened, widened_into, words_for
@@ -75,7 +76,7 @@ class Sweep:
             lambda pair, name: [f"wsr {name}, {homes[pair]}"] * (pair < in_m_registers),
         )
         weights = [Half(homes[index // 2], index % 2) for index in range(len(self.window))]
-        return self._function("in registers", setup, [], weights * self.period)
+        return self._function("in registers", setup, weights * self.period)
 
     def with_streamed_weights(self) -> Function:
         """With the weights just below the staged inputs, turned by one so that the streams load at different times."""
@@ -83,25 +84,20 @@ class Sweep:
         stream, weights = streamed("w", ("m2", "m3"), [(index + 1) % count for index in range(count)] * period, 0)
         below = -4 * self.pairs
         setup = [*offset("w", "staged", below), *widened_into("w", 4 * len(self.epilogue.fields), self.pairs)]
-        prime = stream.prime("staged", below)
-        if self.pitch and period > 1:  # A strip may end halfway through a period.
-            setup, prime = [*setup, *offset("weights", "staged", below)], stream.prime("weights")
-        else:
-            setup, prime = [*setup, *prime], []
-        return self._function("streaming through m2 and m3", setup, prime, weights)
+        return self._function("streaming through m2 and m3", [*setup, *stream.prime("staged", below)], weights)
 
-    def _function(self, weights_are: str, setup: Lines, prime: Lines, weights: Sequence[Half]) -> Function:
+    def _function(self, weights_are: str, setup: Lines, weights: Sequence[Half]) -> Function:
         count, (stream, inputs) = len(self.window), self._inputs
         products = [multiply(x, weight) for x, weight in zip(inputs, weights, strict=True)]
         sums = [
             dot_product(products[first : first + count], LONGEST_UNROLLED) for first in range(0, len(products), count)
         ]
-        body = [*stream.prime("staged"), *prime, *self._outputs(sums)]
+        body = [*stream.prime("staged"), *self._outputs(sums)]
         if self.pitch:
             body = [countdown("lines", [*body, *advance("staged", 2 * self.pitch)], lambda counts: counts["lines"])]
         parameters = f"{c_type(self.epilogue.dtype)} *y, int16_t *staged, const uint32_t *record, int count"
         summary = f"One channel of {count} products. Inputs stream through m0 and m1, with the weights {weights_are}."
-        body = [*self.epilogue.load("record"), *setup, *self.epilogue.start(), *body]
+        body = [*setup, *self.epilogue.load("record"), *self.epilogue.start(), *body]
         return Function("convolve", parameters + ", int lines" * bool(self.pitch), summary, body)
 
     def _outputs(self, sums: Sequence[Lines]) -> Lines:
@@ -151,7 +147,9 @@ def convolution_kernels(layer: Contraction, requantizer: Requantizer) -> Iterato
 
 def _plan(strips: Strips, requantizer: Requantizer, resident: bool, several_strips: bool) -> Plan | None:
     window, step = strips.window, strips.across.stride * strips.column
-    multiple = 1 if resident else 4 if len(window) > LONGEST_UNROLLED else 2
+    # Streamed weights are loaded once for all strips, so a strip must not end halfway through a period.
+    short = len(window) <= LONGEST_UNROLLED
+    multiple = 1 if resident else 2 if short and not (several_strips and strips.width % 2) else 4
     window += [window[-1] + 1 + extra for extra in range(-len(window) % multiple)]
     channels = len(requantizer.weights)
     sweep = Sweep(tuple(window), step, strips.pitch * several_strips, channels, requantizer.epilogue, resident)

@@ -15,8 +15,9 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
-from tinycc.targets.xtensa.epilogue import Epilogue, Requantizer, whole_sum, wide_requantizer
+from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
+from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL
 from tinycc.targets.xtensa.weights import HIGH_BYTES, padded, words_for
 
@@ -173,7 +174,7 @@ def dense_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kern
         layer.banding.accumulates
         and rows > 1
         and layer.reduction // rows % 4 == 0
-        and (wide := wide_requantizer(layer))
+        and (wide := Requantizer.wide(layer))
     ):
         for words in sorted({min(words, layer.reduction // 4) for words in ACCUMULATED_WORDS}):
             yield _accumulating_kernel(layer, wide, words)

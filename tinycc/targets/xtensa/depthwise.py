@@ -17,7 +17,8 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, fits_loop, loop, rolled
-from tinycc.targets.xtensa.epilogue import Epilogue, Requantizer
+from tinycc.targets.xtensa.epilogue import Epilogue
+from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL, Axis, Staging, widener
 from tinycc.targets.xtensa.streams import WORD, Half, Stream, Visit, multiply
 from tinycc.targets.xtensa.weights import packed, widened, words_for

@@ -10,7 +10,7 @@ from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.epilogue import Requantizer
+from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.strips import Chunk, Strips
 
 C_CODE_BYTES = 420

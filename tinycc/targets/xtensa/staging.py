@@ -49,6 +49,11 @@ class Axis:
         return f"const int start = {self.start(first)}, span = {count} * {self.stride} + {self.span(0)};\nconst int {cuts};"
 
 
+def widened_byte(name: str, added: int) -> list[str]:
+    """From the unsigned byte that was loaded to the int8 that it stands for, plus `added`."""
+    return [f"xor {name}, {name}, =128"] if added == UNSIGNED else [f"sext {name}, {name}, 7", *advance(name, added)]
+
+
 @dataclass(frozen=True)
 class Staging:
     """Takes `run` neighbouring elements of each pixel, plus `added`, to places `step` halfwords apart.
@@ -94,9 +99,7 @@ class Staging:
             load, store = ("l32i", "s32i") if self.by_words else ("l16ui", "s16i")
             return Step([f"{load} {raw}, x, {2 * source}"], [f"{store} {raw}, {place}"])
         if not self.by_words:
-            signed = [f"sext {raw}, {raw}, 7", *advance(raw, self.added)]
-            work = [f"xor {raw}, {raw}, =128"] if self.added == UNSIGNED else signed
-            return Step([f"l8ui {raw}, x, {source}"], [*work, f"s16i {raw}, {place}"])
+            return Step([f"l8ui {raw}, x, {source}"], [*widened_byte(raw, self.added), f"s16i {raw}, {place}"])
         work = [f"xor {raw}, {raw}, ={0x80808080}", f"and low, {raw}, {LOW_BYTES}"]
         work += [f"srli {raw}, {raw}, 8", f"and {raw}, {raw}, {LOW_BYTES}"]
         if self.added != UNSIGNED:  # The top bit of each half keeps a borrow from leaving it.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.targets.xtensa.assembler import Lines, rolled
+from tinycc.targets.xtensa.assembler import Lines, repeated
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 
 HIGH_BYTES = "=-16711936"
@@ -14,7 +14,7 @@ HIGH_BYTES = "=-16711936"
 LOW_BYTES = "=16711935"
 """0x00ff00ff."""
 
-WORDS_PER_TRIP = 8
+PAIRS_PER_TRIP = 16
 
 
 def words_for(count: int, per_word: int = 4) -> int:
@@ -32,26 +32,28 @@ def packed(rows: Array) -> Array:
     return np.ascontiguousarray(fours[:, :, [2, 0, 3, 1]]).view("<u4")[:, :, 0]
 
 
-def widened(start: int, pairs: int, register: Callable[[int], str], keep: Callable[[int, str], list[str]]) -> list[str]:
-    """Pairs of weights from `start` bytes into `record`: each goes into `register(pair)`, and `keep` follows."""
+def widened(
+    start: int, pairs: int, register: Callable[[int], str], keep: Callable[[int, str], list[str]], base: str = "record"
+) -> list[str]:
+    """Pairs of weights from `start` bytes past `base`: each goes into `register(pair)`, and `keep` follows."""
     steps = []
     for word in range(words_for(pairs, 2)):
         raw, first, second = f"raw{word % 3}", register(2 * word), register(2 * word + 1)
         work = [f"and {first}, {raw}, {HIGH_BYTES}", *keep(2 * word, first)]
         if 2 * word + 1 < pairs:
             work += [f"slli {raw}, {raw}, 8", f"and {second}, {raw}, {HIGH_BYTES}", *keep(2 * word + 1, second)]
-        steps.append(Step([f"l32i {raw}, record, {start + 4 * word}"], work))
+        steps.append(Step([f"l32i {raw}, {base}, {start + 4 * word}"], work))
     return overlapped(steps)
 
 
 def widened_into(pointer: str, start: int, pairs: int) -> Lines:
-    """Pairs of weights from `start` bytes into `record`, stored at `pointer`. Both may move."""
+    """Pairs of weights from `start` bytes into `record`, stored at `pointer`, which may move."""
 
-    def piece(count: int) -> list[str]:
-        return widened(start, count, lambda _: "pair", lambda pair, name: [f"s32i {name}, {pointer}, {4 * pair}"])
+    def piece(count: int, base: str) -> list[str]:
+        return widened(start, count, lambda _: "pair", lambda pair, name: [f"s32i {name}, {pointer}, {4 * pair}"], base)
 
-    trips, rest = divmod(pairs, 2 * WORDS_PER_TRIP)
-    if pairs <= 4 * WORDS_PER_TRIP:
-        return piece(pairs)
-    trip = [*piece(2 * WORDS_PER_TRIP), *advance("record", 4 * WORDS_PER_TRIP), *advance(pointer, 8 * WORDS_PER_TRIP)]
-    return rolled([*[trip] * trips, piece(rest)], least=0)
+    trips, rest = divmod(pairs, PAIRS_PER_TRIP)
+    if pairs <= 2 * PAIRS_PER_TRIP:
+        return piece(pairs, "record")
+    trip = [*piece(PAIRS_PER_TRIP, "from"), *advance("from", 2 * PAIRS_PER_TRIP), *advance(pointer, 4 * PAIRS_PER_TRIP)]
+    return ["mov from, record", *repeated(trips, trip), *piece(rest, "from")]

@@ -16,9 +16,10 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, repeated
 from tinycc.targets.xtensa.convolution import dot_product
-from tinycc.targets.xtensa.epilogue import Epilogue, requantizer
+from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import advance, offset
 from tinycc.targets.xtensa.plan import Plan
+from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import Axis
 from tinycc.targets.xtensa.streams import WORD, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
@@ -166,7 +167,7 @@ def winograd_kernels(layer: Contraction) -> Iterator[Kernel]:
     is_int8 = layer.input.dtype == layer.output.dtype == DType.INT8
     fits = (height, down.stride, down.dilation) == (3, 1, 1) and run % 4 == 0 and width * run <= LONGEST_SUM
     pays = rows > 2 and channels // layer.groups >= LEAST_CHANNELS and width * run >= LEAST_CHANNELS
-    if not (is_int8 and fits and pays and (found := requantizer(layer, SCALE))):
+    if not (is_int8 and fits and pays and (found := Requantizer.narrow(layer, SCALE))):
         return
     strips = Strips(layer, replace(down, size=POINTS, stride=TILE), across, layer.input_shape[2], columns, tile=TILE)
 

@@ -1,0 +1,171 @@
+"""Chooses a layer's epilogue, the shortest that provably gives TFLM's bits, and works out its constants."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import Multiplier, rescale
+from tinycc.compiler.types import Array, DType, TensorType
+from tinycc.targets.contraction import Contraction
+from tinycc.targets.requantize import Staircase
+from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
+
+VALUE_LIMIT = (1 << 31) - (1 << 12)
+"""Of what is multiplied by a factor. The margin leaves room for rounding."""
+
+LEAST_EXPONENT = -16
+"""Of a multiplier whose affine form can be checked in 64 bits."""
+
+Form = tuple[Epilogue, dict[str, Array]]
+"""With each channel's constants. `bias` is added to the layer's own, once that is scaled."""
+
+
+@dataclass(frozen=True)
+class Requantizer:
+    """For sums that reach the epilogue multiplied by `scale`. Kernels take their weights from here."""
+
+    layer: Contraction
+    scale: int
+    epilogue: Epilogue
+    constants: dict[str, Array]
+
+    @classmethod
+    def narrow(cls, layer: Contraction, scale: int = 1 << WEIGHT_BITS) -> "Requantizer | None":
+        """If the sums fit the accumulator's low word. Unless it is affine, the kernel must undo any odd factor."""
+        if layer.bias.dtype == np.int64:
+            return None
+        layer = _settled(layer)
+        form = _affine(layer, scale)
+        if not form and _fits(layer, scale):
+            form = exact_form(layer.multipliers, layer.output, layer.output_bounds, (scale & -scale).bit_length() - 1)
+        return form and cls(layer, scale, *form)
+
+    @classmethod
+    def wide(cls, layer: Contraction) -> "Requantizer | None":
+        """For sums that are read from all of the accumulator."""
+        if layer.bias.dtype == np.int64:
+            bits, form = 0, _rounding_once(layer)
+        else:
+            layer = _settled(layer)
+            bits = least_bits(layer.multipliers)
+            form = exact_form(layer.multipliers, layer.output, layer.output_bounds, bits)
+        if not form or bits >= WEIGHT_BITS or not _fits(layer, 1 << bits):
+            return None
+        return cls(layer, 1 << bits, replace(form[0], headroom=bits), form[1])
+
+    @property
+    def weights(self) -> Array:
+        return self.layer.weights
+
+    def table(self, added: int | Array) -> Array:
+        """[channels, fields], for a kernel that multiplies each input less its zero point, plus `added`."""
+        excess = (self.weights * np.asarray(added, np.int32)).reshape(len(self.weights), -1).sum(1, dtype=np.int64)
+        constants = self.constants | {"bias": self.scale * (self.layer.bias - excess) + self.constants.get("bias", 0)}
+        return np.stack([constants[field] for field in self.epilogue.fields], axis=1).astype(np.uint32)
+
+
+@dataclass(frozen=True)
+class _Settled(Contraction):
+    """A channel whose output never changes often has a huge bias. Here it is a quarter of a small one instead."""
+
+    constant: Array
+    steps: Array
+
+    @property
+    def bias(self) -> Array:
+        return np.where(self.constant, 4 * self.steps, super().bias).astype(np.int32)
+
+    @cached_property
+    def multipliers(self) -> Multiplier:
+        pairs = zip(Multiplier.of(0.25), self.op.multipliers(self.node.signature), strict=True)
+        return Multiplier(*(np.where(self.constant, *pair) for pair in pairs))
+
+
+def _settled(layer: Contraction) -> Contraction:
+    bounds, zero_point = np.stack(layer.sum_bounds), layer.output.zero_point
+    low, high = np.clip(rescale(bounds, layer.multipliers) + zero_point, *layer.output_bounds) - zero_point
+    constant = (low == high) & (np.abs(bounds).max(axis=0) < 1 << 31 >> np.maximum(layer.multipliers.shift, 0))
+    if not constant.any():
+        return layer
+    weights = layer.weights * ~constant[:, None, None, None]
+    return _Settled(layer.node, layer.op, layer.window, layer.input_shape, layer.output_shape, weights, constant, low)
+
+
+def _fits(layer: Contraction, scale: int) -> bool:
+    return max(int(np.abs(bound).max()) for bound in layer.sum_bounds) * scale < VALUE_LIMIT
+
+
+def _form(epilogue: Epilogue, **constants: Array) -> Form:
+    shifts = np.unique(constants["shift"])
+    return replace(epilogue, shift=int(shifts[0]) if len(shifts) == 1 else None), constants
+
+
+def least_bits(multipliers: Multiplier) -> int:
+    """That values must be shifted up by for `exact_form`."""
+    return 2 + max(int(np.max(multipliers.shift)), 0)
+
+
+def exact_form(multipliers: Multiplier, output: TensorType, bounds: tuple[int, int], bits: int) -> Form | None:
+    """TFLM's two roundings as one addition, for values that are shifted up by `bits`."""
+    if bits < least_bits(multipliers):
+        return None
+    mantissa, shift = multipliers
+    first, second = bits - 1 - np.maximum(shift, 0), np.maximum(-shift, 0)
+    vanishes = first + second > 30
+    second = second * ~vanishes
+    zero_point = output.zero_point << first + second
+    late = 0 if np.abs(zero_point).max() < 1 << 29 else output.zero_point
+    above = (1 << first - 1) + ((1 << second) >> 1 << first) + zero_point * (not late)
+    below = above - (second > 0) * (1 << first)
+    epilogue = Epilogue(output.dtype, bounds, affine=False, zero_point=late)
+    return _form(epilogue, factor=mantissa * ~vanishes, shift=first + second, above=above, below=below)
+
+
+def _rounding_once(layer: Contraction) -> Form | None:
+    """The rule of int16 layers with an int64 bias, whose multiplier has 16 bits."""
+    mantissa, shift = layer.multipliers.mantissa, -1 - layer.multipliers.shift
+    if shift.min() < 1 or shift.max() > 30:
+        return None
+    factor, half = np.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF) << 16, 1 << shift - 1
+    epilogue = Epilogue(layer.output.dtype, layer.output_bounds, affine=False, zero_point=layer.output.zero_point)
+    return _form(epilogue, factor=factor, shift=shift, above=half, below=half)
+
+
+def _affine(layer: Contraction, scale: int) -> Form | None:
+    """`mulsh(scale * sum + nudge, factor) >> shift`, if some nudge and factor put every step in its place."""
+    mantissa, exponent = layer.multipliers
+    is_plausible = layer.output.dtype == DType.INT8 and exponent.min() >= LEAST_EXPONENT and _fits(layer, scale)
+    if not (stairs := is_plausible and Staircase.of(layer)):
+        return None
+    bits = scale.bit_length() - 1
+    shift, stairs = bits - 1 - exponent, replace(stairs, levels=stairs.levels + layer.output.zero_point)
+    found = _search(stairs, (mantissa << bits) // scale, shift + 32, scale)
+    if not found or max(np.abs(scale * bound + found[1]).max() for bound in layer.sum_bounds) >= VALUE_LIMIT:
+        return None
+    return _form(Epilogue(DType.INT8, layer.output_bounds, affine=True), factor=found[0], bias=found[1], shift=shift)
+
+
+def _search(stairs: Staircase, factor: Array, bits: Array, scale: int) -> tuple[Array, Array] | None:
+    """Each channel's factor and nudge. The room for a nudge is concave in the factor, so halving steps climb to it."""
+
+    def offsets(channels: Array, factors: Array) -> tuple[Array, Array]:
+        own = Staircase(stairs.levels, stairs.thresholds[channels], stairs.least[channels], stairs.greatest[channels])
+        return own.offsets(factors * scale, bits[channels])
+
+    def solves(pending: Array) -> bool:
+        for step in 1 << np.arange(17)[::-1]:
+            trial = factor[pending]
+            low, high = offsets(pending, trial)
+            least, greatest = -(-low // trial), high // trial
+            nudge[pending], missed = np.clip(0, least, greatest), least > greatest
+            if not missed.any():
+                return True
+            pending, trial, room = pending[missed], trial[missed], (high - low)[missed]
+            low, high = offsets(pending, trial + 1)
+            factor[pending] = np.minimum(trial + np.where(high - low > room, step, -step), (1 << 31) - 2)
+        return False
+
+    # Where there is no solution, the first few channels nearly always show it.
+    nudge = np.zeros_like(factor)
+    return (factor, nudge) if all(map(solves, np.split(np.arange(len(factor)), [8]))) else None

@@ -1,0 +1,123 @@
+"""Dense layers with most weights zero: each stored weight finds its input by a 4-bit step from the one before.
+
+A row has its constants and its groups in `words`, and its counts and its remaining pairs in `bytes`. A group is a word
+of eight steps and two words of weights; a pair is a byte of two steps and two weights.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from tinycc.compiler.types import Array, DType
+from tinycc.targets.kernel import Code, Kernel, c_type
+from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
+from tinycc.targets.xtensa.assembler import Function, loop, until
+from tinycc.targets.xtensa.dense import each_pixel, pixel_stride, pixels_in
+from tinycc.targets.xtensa.epilogue import Epilogue
+from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
+from tinycc.targets.xtensa.requantizer import Requantizer
+from tinycc.targets.xtensa.staging import UNSIGNED, Staging, widener
+from tinycc.targets.xtensa.weights import HIGH_BYTES, packed
+
+STEP_BITS, SHIFT_BITS = 4, 5
+GROUP, MOST_GROUPS = 8, 255
+C_CODE_BYTES = 40
+
+
+def _entry(index: int, widen: list[str], weight: str, half: str) -> Step:
+    x = f"x{index % 3}"
+    find = [f"extui {x}, steps, {STEP_BITS * index}, {STEP_BITS}", f"addx2 at, {x}, at", f"l16si {x}, at, 0"]
+    return Step(find, [*widen, f"mula.aa.l{half} {x}, {weight}"])
+
+
+def _group() -> list[str]:
+    mask, lift = f"and pair, raw, {HIGH_BYTES}", "slli raw, raw, 8"
+    widen = [[mask], [], [lift, mask, "l32i raw, words, -4"], [], [mask], [], [lift, mask], []]
+    entries = [_entry(index, widen[index], "pair", "lh"[index % 2]) for index in range(GROUP)]
+    return ["l32i steps, words, 0", "l32i raw, words, 4", "addi words, words, 12", *overlapped(entries)]
+
+
+def _pair() -> list[str]:
+    entries = [_entry(index, [f"slli {name}, {name}, 8"], name, "l") for index, name in enumerate(("raw", "pair"))]
+    loads = ["l8ui steps, bytes, 0", "l8ui raw, bytes, 1", "l8ui pair, bytes, 2", "addi bytes, bytes, 3"]
+    return [*loads, *overlapped(entries)]
+
+
+def _constants_around(epilogue: Epilogue) -> tuple[list[str], list[str]]:
+    """Those before a row's groups and those after. The shift shares a byte with the number of pairs."""
+    fields, early = [name for name in epilogue.fields if name != "shift"], int(epilogue.headroom is None)
+    return fields[:early], fields[early:]
+
+
+@cache
+def _function(epilogue: Epilogue, channels: int) -> Function:
+    def load(names: list[str]) -> list[str]:
+        return [*(f"l32i {name}, words, {4 * n}" for n, name in enumerate(names)), *advance("words", 4 * len(names))]
+
+    (before, after), size = _constants_around(epilogue), epilogue.dtype.itemsize
+    row = [
+        *("l8ui groups, bytes, 0", "l8ui pairs, bytes, 1", *load(before), "addi bytes, bytes, 2"),
+        *("ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, staged", *epilogue.start()),
+        loop("groups", _group(), lambda counts: counts["groups"] / channels),
+        loop("pairs", _pair(), lambda counts: counts["pairs"] / channels),
+        *(*load(after), *epilogue.take(), *epilogue.finish("y"), *advance("y", size)),
+    ]
+    body = [*offset("end", "y", channels * size), until("y", "end", row, lambda _: channels)]
+    parameters = f"{c_type(epilogue.dtype)} *y, const int16_t *staged, const uint32_t *words, const uint8_t *bytes"
+    return Function(
+        "sparse", parameters, f"{channels} outputs, each of groups of {GROUP} entries and then pairs.", body
+    )
+
+
+def _constants(blocks: Blocks, requantizer: Requantizer) -> dict[str, Array]:
+    entries, epilogue = blocks.entries(STEP_BITS, 2), requantizer.epilogue
+    table = requantizer.table(requantizer.layer.input.zero_point + UNSIGNED)
+    before, after = (table[:, list(map(epilogue.fields.index, names))] for names in _constants_around(epilogue))
+    groups, left = np.divmod(entries.counts, GROUP)
+    grouped = np.repeat(np.tile([True, False], len(groups)), np.stack([groups * GROUP, left], axis=1).ravel())
+    deltas, values = entries.deltas, entries.values.ravel()
+    steps = pack_bits(deltas[grouped].reshape(-1, GROUP), STEP_BITS).view("<u4")
+    words = np.concatenate([steps, packed(values[grouped].reshape(-1, GROUP))], axis=1)
+    pairs = [pack_bits(deltas[~grouped].reshape(-1, 2), STEP_BITS), values[~grouped].reshape(-1, 2).view(np.uint8)]
+    counts = np.stack([groups, left // 2 << SHIFT_BITS | requantizer.constants["shift"]], axis=1).astype(np.uint8)
+    row_words = np.split(words.ravel(), 3 * np.cumsum(groups)[:-1])
+    row_bytes = np.split(np.concatenate(pairs, axis=1).ravel(), 3 * np.cumsum(left // 2)[:-1])
+    return {
+        "words": np.concatenate([x for row in zip(before, row_words, after, strict=True) for x in row]),
+        "bytes": np.concatenate([x for row in zip(counts, row_bytes, strict=True) for x in row]),
+    }
+
+
+def sparse_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
+    layer, depth = requantizer.layer, requantizer.layer.reduction
+    stride = pixel_stride(layer)
+    if layer.input.dtype != DType.INT8 or stride is None or (matrix := sparse_matrix(layer)) is None:
+        return
+    run = 4 if stride % 4 == depth % 4 == 0 else 1
+    staging = Staging(DType.INT8, UNSIGNED, run, run, run)
+    blocks = Blocks(matrix.reshape(len(matrix), -1, run)[:, :, staging.order].reshape(matrix.shape))
+    groups, left = np.divmod(blocks.counts(STEP_BITS, 2), GROUP)
+    function = _function(requantizer.epilogue, len(matrix))
+    if groups.max() > MOST_GROUPS:
+        return
+
+    def generate() -> Code:
+        calls = (
+            staging.call("(int16_t *)scratch", "x0", str(depth // run)),
+            f"{function.name}(y, scratch, words, bytes);",
+        )
+        routines = (widener(staging).routine, function.routine)
+        return Code(each_pixel(layer, *calls), _constants(blocks, requantizer), routines)
+
+    entries = int((GROUP * groups + left).sum())
+    each = staging.cost(depth // run) + function.cost(groups=int(groups.sum()), pairs=int(left.sum()) // 2)
+    yield Kernel(
+        "MAC16, sparse",
+        generate,
+        lambda rows: each * pixels_in(layer, rows),
+        weight_bytes=entries * 3 // 2 + len(matrix) * (2 + 4 * len(set(requantizer.epilogue.fields) - {"shift"})),
+        code_bytes=C_CODE_BYTES + function.code_bytes + widener(staging).code_bytes,
+        scratch_bytes=2 * depth,
+        weight_format=compressed_format(STEP_BITS),
+    )
