@@ -1,10 +1,89 @@
+import itertools
+import re
+
 import numpy as np
 import pytest
 
-from tests.kernels.cases import FAMILIES
-from tests.support import assert_kernels_match
+from tests import strategies
+from tests.kernels.cases import FAMILIES, single, with_weights
+from tests.kernels.chips import CHIPS
+from tests.support import WARNINGS, assert_kernels_match
+from tinycc.codegen.kernels import plain_kernels
+from tinycc.compiler.operators import Pool, Window
+from tinycc.compiler.types import DType, Quantization, TensorType
+
+
+def is_plain(kernel, is_tuned):
+    return not is_tuned
+
+
+def some_of_each(seed, step):
+    random = np.random.default_rng(seed)
+    return [graph for make in FAMILIES.values() for graph in itertools.islice(make(random), seed, None, step)]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_kernel_matches_the_interpreter_under_sanitizers(family):
     assert assert_kernels_match(FAMILIES[family](np.random.default_rng(0)))
+
+
+@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize(("level", "seed", "step"), [("-O2", 1, 12), ("-Os", 2, 24), ("-O0", 3, 24)])
+def test_a_slice_matches_on_the_chips(target, level, seed, step):
+    assert assert_kernels_match(some_of_each(seed, step), target, flags=(*WARNINGS, level), keep=is_plain)
+
+
+def test_sums_that_overflow_32_bits_wrap_or_widen_as_in_the_interpreter():
+    graphs = [
+        strategies.layer(
+            np.random.default_rng(seed), strategies.add_dense, (1, 2048), DType.INT16, channels=3, style="extreme"
+        )
+        for seed in range(6)
+    ]
+    image = TensorType((1, 300, 300, 1), DType.INT16, Quantization.per_tensor(0.1))
+    assert assert_kernels_match([*graphs, single(Pool("average", Window((300, 300))), image)])
+
+
+def test_declared_sizes_are_the_constants_own_and_the_first_kernel_needs_no_memory():
+    for graph in some_of_each(0, 1):
+        node = graph.nodes[0]
+        first, *others = plain_kernels(node)
+        assert (first.scratch_bytes, first.accumulator_bytes, first.weight_format) == (0, 0, None)
+        for kernel in (first, *others):
+            code = kernel.generate()
+            named = [x.array for n, x in enumerate(node.inputs) if x.is_constant and re.search(rf"\bx{n}\b", code.body)]
+            assert kernel.weight_bytes == sum(array.nbytes for array in (*code.constants.values(), *named))
+
+
+def test_integer_layers_use_no_float():
+    for family in ("weighted", "pool", "reduction", "resize", "softmax", "matmul"):
+        for graph in FAMILIES[family](np.random.default_rng(0)):
+            if not graph.inputs[0].type.dtype.is_float:
+                for code in (kernel.generate() for kernel in plain_kernels(graph.nodes[0])):
+                    assert "float" not in code.body + "".join(code.headers)
+
+
+@pytest.mark.parametrize(
+    ("zeros", "change", "description", "share"),
+    [
+        (0.8, lambda w: w, "sparse, 4-bit deltas", 0.34),
+        (0.6, lambda w: w, "bitmap", 0.54),
+        (0.97, lambda w: w, "sparse, 8-bit deltas", 0.08),
+        (0, lambda w: w >> 4, "4-bit values", 0.51),
+        (0, lambda w: w >> 5 << 5, "3-bit codebook", 0.39),
+        (0.8, lambda w: w >> 4, "sparse, 4-bit deltas, 4-bit values", 0.23),
+    ],
+)
+def test_the_smallest_kernel_takes_the_format_that_suits_the_weights(zeros, change, description, share):
+    random = np.random.default_rng(0)
+    graph = strategies.layer(random, strategies.add_dense, (1, 1024), channels=32, zeros=zeros, style="uniform")
+    weights = graph.nodes[0].inputs[1]
+    kernels = plain_kernels(with_weights(graph, change(weights.array), weights.type.quant).nodes[0])
+    smallest = min(kernels, key=lambda kernel: kernel.weight_bytes)
+    assert str(smallest.weight_format) == description
+    assert smallest.weight_bytes <= share * kernels[0].weight_bytes
+
+
+def test_weights_with_nothing_to_save_are_not_encoded():
+    graph = strategies.layer(np.random.default_rng(0), strategies.add_dense, (1, 256), channels=32, style="uniform")
+    assert not any(kernel.weight_format for kernel in plain_kernels(graph.nodes[0]))

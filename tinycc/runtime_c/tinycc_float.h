@@ -88,6 +88,17 @@ static inline float tinycc_from_half(uint32_t half) {
     return tinycc_from_bits(sign | (rest < 0x400 ? tinycc_bits((float)rest * 0x1p-24f) : rest << 13 | 0x7f800000));
 }
 
+/* Faster, for weights. An FPU that is set to flush subnormals may take those below 2^-14 for 0. */
+static inline float tinycc_from_finite_half(uint16_t half) {
+#if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && defined(__ARM_FP)
+    float real;
+    __asm__("vcvtb.f32.f16 %0, %1" : "=t"(real) : "t"(tinycc_from_bits(half)));
+    return real;
+#else
+    return tinycc_from_bits((uint32_t)(int16_t)half << 13 & 0x8fffe000) * 0x1p112f;
+#endif
+}
+
 /* Rounds to nearest, ties to even. */
 static inline uint16_t tinycc_to_half(float x) {
     const uint32_t sign = tinycc_bits(x) >> 31 << 15, rest = tinycc_bits(x) & 0x7fffffff;

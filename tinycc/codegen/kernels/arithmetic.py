@@ -107,9 +107,13 @@ class Arithmetic:
     def input(self, stored: str) -> str:
         return linear(stored, -self.layer.input.zero_point) if self.centres else stored
 
+    @cached_property
+    def _from_half(self) -> str:
+        return "tinycc_from_finite_half" if np.isfinite(self.layer.weights).all() else "tinycc_from_half"
+
     def weight(self, stored: str, channel: str) -> str:
         if self.layer.weights.dtype == np.float16:
-            return f"tinycc_from_half({stored})"
+            return f"{self._from_half}({stored})"
         if self.layer.weight_zero_points.any():
             stored = f"({stored} - {self._of_channel('weight_zero', channel)})"
         return f"(float){stored}" if "scale" in self._per_channel else stored
@@ -175,7 +179,7 @@ class Arithmetic:
     @cached_property
     def weight_cost(self) -> float:
         """Of making a loaded weight ready to multiply."""
-        conversion = 6 if self.layer.weights.dtype == np.float16 else "scale" in self._per_channel
+        conversion = 3 * (self.is_float and self.layer.weights.dtype != np.float32)
         return conversion + 2 * bool(self.layer.weight_zero_points.any())
 
     @property

@@ -5,20 +5,16 @@ import math
 import numpy as np
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
+from tinycc.codegen.kernels.folds import kept_between_bands, kept_pointer
 from tinycc.codegen.kernels.sliding import Sliding
 from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, code, linear, loop, tiled, total_bytes
 from tinycc.codegen.kernels.streams import Values
-from tinycc.codegen.kernels.tiles import TILE_CHANNELS, Tile, over_tiles, packed_by_tile
+from tinycc.codegen.kernels.tiles import TILE_CHANNELS, Tile, over_tiles, packed_by_tile, written_tiles
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 TILE_PIXELS = 2
-
-
-def written_tiles(channels: int) -> set[int]:
-    """The widths for which `tiled` writes code."""
-    return {min(channels, TILE_CHANNELS), channels % TILE_CHANNELS} - {0}
 
 
 def sliding_of(layer: Contraction) -> Sliding:
@@ -120,11 +116,12 @@ def accumulating_kernel(arithmetic: Arithmetic, values: Values) -> Kernel:
             ("row", values.length(run * count)),
         )
         inputs = f"const {arithmetic.input_type} *a0 = x0 + {linear(('r', run))};"
-        keep = block(f"if (row + rows < {total_rows})", (f"kept[{name}] = s0{n};" for n, name in enumerate(names)))
+        pairs = [(f"s0{index}", name) for index, name in enumerate(names)]
+        resume, keep = kept_between_bands(pairs, arithmetic.sum_bytes, total_rows)
         return lines(
             f"const {values.type} *w = weights + {linear(*start)};",
             arithmetic.declare(1, [arithmetic.start(name) for name in names]),
-            block("if (row)", (f"s0{n} = kept[{name}];" for n, name in enumerate(names))),
+            resume,
             loop("r", "rows", inputs, Tile(arithmetic, values, 1, count).multiply(run)),
             block(f"{keep} else", arithmetic.finish(1, names, lambda _, channel: f"y[{channel}]")),
         )
@@ -135,7 +132,7 @@ def accumulating_kernel(arithmetic: Arithmetic, values: Values) -> Kernel:
         weights = packed_by_tile(layer.weights.reshape(channels, -1, run), values)
         tiles = tiled("c", channels, TILE_CHANNELS, tile_text)
         return code(
-            f"{arithmetic.sum_type} *kept = ({arithmetic.sum_type} *)sums;",
+            kept_pointer(arithmetic.sum_type, arithmetic.sum_bytes),
             tiles,
             constants={"weights": weights} | constants,
         )

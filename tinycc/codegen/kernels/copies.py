@@ -21,6 +21,7 @@ from tinycc.codegen.kernels.source import (
     position,
     strides_of,
     times,
+    total_bytes,
 )
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Broadcast, Concat, Gather, Pad, Slice, Transpose
@@ -129,7 +130,7 @@ def _rows(node: Node) -> int:
 
 
 def _kernel(node: Node, text: str, row_cost: float, constants: dict[str, Array] | None = None) -> list[Kernel]:
-    stored = sum(value.type.nbytes for value in node.inputs if value.is_constant)
+    stored = sum(value.type.nbytes for value in node.inputs if value.is_constant) + total_bytes(constants or {})
     size = 40 + 16 * text.count("\n")
     return [Kernel("copy", lambda: code(text, constants=constants), lambda n: CALL_COST + n * row_cost, stored, size)]
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
-from tinycc.codegen.kernels.convolution import sliding_of, written_tiles
+from tinycc.codegen.kernels.convolution import sliding_of
 from tinycc.codegen.kernels.source import CALL_COST, Index, code, linear, tiled, times, total_bytes
 from tinycc.codegen.kernels.streams import Values
-from tinycc.codegen.kernels.tiles import TILE_CHANNELS, over_tiles, packed_by_tile
+from tinycc.codegen.kernels.tiles import TILE_CHANNELS, over_tiles, packed_by_tile, written_tiles
 from tinycc.targets.c_text import lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel

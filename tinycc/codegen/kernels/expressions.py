@@ -7,7 +7,6 @@ NumPy's does, without undefined behaviour, only where it can overflow.
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -31,10 +30,6 @@ _FLOAT_COMPARISONS = {
     "==": "tinycc_equal({0}, {1})",
     "!=": "!tinycc_equal({0}, {1})",
 }
-
-
-def _method(function: Callable[..., "Expr"], symbol: str, reflected: bool = False) -> Callable[[Any, Any], "Expr"]:
-    return lambda a, b: function(symbol, b, a) if reflected else function(symbol, a, b)
 
 
 def arithmetic(symbol: str, a: Any, b: Any) -> "Expr":
@@ -111,8 +106,8 @@ class Expr:
     @classmethod
     def of(cls, dtype: DType, template: str, *operands: "Expr", cost: float = 1) -> "Expr":
         """One that may have any value of its type."""
-        bounds = (-math.inf, math.inf) if dtype.is_float else (0, 1) if dtype == DType.BOOL else dtype.bounds
-        return cls(template, operands, dtype, *bounds, cost)
+        low, high = (-math.inf, math.inf) if dtype.is_float else (0, 1) if dtype == DType.BOOL else dtype.bounds
+        return cls(template, operands, dtype, low, high, cost)
 
     @classmethod
     def number(cls, value: Any, dtype: DType) -> "Expr":
@@ -150,14 +145,46 @@ class Expr:
         template = f"(int32_t)({self.template})" if wide else f"(int64_t){self.template}"
         return Expr(template, self.operands, self.dtype, self.low, self.high, 2 * self.cost)
 
-    __add__, __radd__ = _method(arithmetic, "+"), _method(arithmetic, "+")
-    __sub__, __rsub__ = _method(arithmetic, "-"), _method(arithmetic, "-", reflected=True)
-    __mul__, __rmul__ = _method(arithmetic, "*"), _method(arithmetic, "*")
-    __and__, __rand__ = _method(bitwise, "&"), _method(bitwise, "&")
-    __or__, __ror__ = _method(bitwise, "|"), _method(bitwise, "|")
-    __lshift__, __rlshift__ = _method(shift, "<<"), _method(shift, "<<", reflected=True)
-    __rshift__, __rrshift__ = _method(shift, ">>"), _method(shift, ">>", reflected=True)
-    __lt__, __le__, __gt__, __ge__ = (_method(compare, symbol) for symbol in _COMPARISONS)
+    def __add__(self, other: Any) -> "Expr":
+        return arithmetic("+", self, other)
+
+    def __sub__(self, other: Any) -> "Expr":
+        return arithmetic("-", self, other)
+
+    def __rsub__(self, other: Any) -> "Expr":
+        return arithmetic("-", other, self)
+
+    def __mul__(self, other: Any) -> "Expr":
+        return arithmetic("*", self, other)
+
+    def __and__(self, other: Any) -> "Expr":
+        return bitwise("&", self, other)
+
+    def __or__(self, other: Any) -> "Expr":
+        return bitwise("|", self, other)
+
+    def __lshift__(self, other: Any) -> "Expr":
+        return shift("<<", self, other)
+
+    def __rlshift__(self, other: Any) -> "Expr":
+        return shift("<<", other, self)
+
+    def __rshift__(self, other: Any) -> "Expr":
+        return shift(">>", self, other)
+
+    def __lt__(self, other: Any) -> "Expr":
+        return compare("<", self, other)
+
+    def __le__(self, other: Any) -> "Expr":
+        return compare("<=", self, other)
+
+    def __gt__(self, other: Any) -> "Expr":
+        return compare(">", self, other)
+
+    def __ge__(self, other: Any) -> "Expr":
+        return compare(">=", self, other)
+
+    __radd__, __rmul__, __rand__, __ror__ = __add__, __mul__, __and__, __or__
 
     def __neg__(self) -> "Expr":
         return Expr("-{0}", (self,), self.dtype) if self.dtype.is_float else 0 - self

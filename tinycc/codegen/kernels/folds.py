@@ -1,12 +1,14 @@
 """The running values of pools and reductions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 from tinycc.codegen.kernels.expressions import Expr, render
 from tinycc.codegen.kernels.source import literal
 from tinycc.codegen.kernels.tracing import CNamespace, element
 from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.c_text import block
 from tinycc.targets.kernel import c_type
 
 LANES = 4
@@ -65,3 +67,20 @@ class Fold:
     @property
     def store_cost(self) -> float:
         return 3 + render(self.finish(CNamespace(), self.running("s"))).cost
+
+
+def kept_pointer(type: str, itemsize: int) -> str:
+    """Declares `kept`. The accumulators are aligned only to words, so 64-bit sums are kept as pairs of them."""
+    kind = type if itemsize == 4 else "uint32_t"
+    return f"{kind} *kept = ({kind} *)sums;"
+
+
+def kept_between_bands(sums: Sequence[tuple[str, str]], itemsize: int, rows: int) -> tuple[str, str]:
+    """For (variable, index) pairs: what resumes them in a later band, and an `if` that keeps them for the next."""
+    resume, keep = "{0} = kept[{1}];", "kept[{1}] = {0};"
+    if itemsize == 8:
+        resume, keep = "tinycc_move(&{0}, kept + 2 * ({1}), 8);", "tinycc_move(kept + 2 * ({1}), &{0}, 8);"
+    return (
+        block("if (row)", starmap(resume.format, sums)),
+        block(f"if (row + rows < {rows})", starmap(keep.format, sums)),
+    )

@@ -7,16 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.codegen.kernels.arithmetic import Arithmetic
-from tinycc.codegen.kernels.convolution import written_tiles
 from tinycc.codegen.kernels.source import LOOP_COST, linear, loop, narrowest, total_bytes
 from tinycc.codegen.kernels.streams import Values, field, fields_per_cycle
 from tinycc.codegen.kernels.tiles import (
-    TILE_CHANNELS,
     Tile,
     multiply_add,
     multiply_add_cost,
     over_tiles,
     packed_by_tile,
+    written_tiles,
 )
 from tinycc.compiler.formats import Format, Level
 from tinycc.compiler.types import Array
@@ -28,8 +27,7 @@ from tinycc.targets.sparse import Blocks, compressed_format, pack_bits
 class DenseLayout:
     arithmetic: Arithmetic
     values: Values
-
-    channels = TILE_CHANNELS
+    channels: int
 
     @property
     def format(self) -> Format | None:
@@ -42,13 +40,12 @@ class DenseLayout:
     @property
     def nbytes(self) -> int:
         outputs, run = self._shape
-        return int(over_tiles(outputs, lambda count: self.values.nbytes(run * count))) + total_bytes(
-            self.values.constants
-        )
+        stored = over_tiles(outputs, lambda count: self.values.nbytes(run * count), self.channels)
+        return int(stored) + total_bytes(self.values.constants)
 
     def constants(self) -> dict[str, Array]:
-        weights = self.arithmetic.layer.weights
-        return {"weights": packed_by_tile(weights.reshape(len(weights), 1, -1), self.values)} | self.values.constants
+        rows = self.arithmetic.layer.weights.reshape(self._shape[0], 1, -1)
+        return {"weights": packed_by_tile(rows, self.values, width=self.channels)} | self.values.constants
 
     def rewind(self) -> str:
         return f"const {self.values.type} *w = weights;"
@@ -62,11 +59,11 @@ class DenseLayout:
 
     def cost(self, pixels: int) -> float:
         outputs, run = self._shape
-        return over_tiles(outputs, lambda count: 8 + self._tile(pixels, count).cost(run))
+        return over_tiles(outputs, lambda count: 8 + self._tile(pixels, count).cost(run), self.channels)
 
     def code_bytes(self, pixels: int) -> float:
         outputs, run = self._shape
-        return sum(self._tile(pixels, count).code_bytes(run) for count in written_tiles(outputs))
+        return sum(self._tile(pixels, count).code_bytes(run) for count in written_tiles(outputs, self.channels))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.folds import LANES, Fold
+from tinycc.codegen.kernels.folds import LANES, Fold, kept_between_bands, kept_pointer
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
@@ -65,15 +65,14 @@ def axis_kernels(
         finish = lines(fold.store(name, f"y[{index}]") for name, index in names.items())
         if not accumulates:
             return lines(fold.declare(lanes), nest(inner, steps, letter="k"), finish)
-        resume = block("if (row)", (f"{name} = kept[{index}];" for name, index in names.items()))
-        keep = block(f"if (row + rows < {total_rows})", (f"kept[{index}] = {name};" for name, index in names.items()))
+        resume, keep = kept_between_bands(list(names.items()), fold.storage.itemsize, total_rows)
         return lines(fold.declare(lanes), resume, nest(inner, steps, letter="k"), block(f"{keep} else", finish))
 
     def kernel(accumulates: bool) -> Kernel:
         def generate() -> Code:
-            kind, body = c_type(fold.storage), partial(tile, accumulates=accumulates)
+            body = partial(tile, accumulates=accumulates)
             tiles = tiled("c", last.count, LANES, body) if last.count > 1 else body(1)
-            return code(f"{kind} *kept = ({kind} *)sums;" * accumulates, nest(outer, tiles))
+            return code(kept_pointer(c_type(fold.storage), fold.storage.itemsize) * accumulates, nest(outer, tiles))
 
         results, lanes = math.prod(reduced), min(last.count, LANES)
         whole = math.prod(shape) * (fold.step_cost + (LOOP_COST + 1) / lanes) + results * fold.store_cost
@@ -85,7 +84,7 @@ def axis_kernels(
             accumulator_bytes=results * fold.storage.itemsize * accumulates,
         )
 
-    can_accumulate = banded in over and total_rows > 1 and fold.storage.itemsize == 4
+    can_accumulate = banded in over and total_rows > 1
     return [kernel(False), kernel(True)] if can_accumulate else [kernel(False)]
 
 

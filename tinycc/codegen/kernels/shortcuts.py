@@ -32,27 +32,21 @@ def _sum(form: Affine, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
 
 
 def _product(form: Product, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
-    a, b = map(xp.widen, operands)
-    product = (a - form.a_zero) * (b - form.b_zero)
-    # Raised until the offsets lie wholly in the high word, the low one is not needed.
+    """Once the product is raised until the offsets lie wholly in its high word, the low one is not needed."""
+    a, b = xp.widen(operands[0]) - form.a_zero, xp.widen(operands[1]) - form.b_zero
     offsets = form.offset | form.negative_offset | 1 << 32
     bits = 33 - (offsets & -offsets).bit_length()
     in_factor = min(bits, 31 - form.factor.bit_length())
-    raised = (a - form.a_zero) * ((b - form.b_zero) << bits - in_factor)
-    if not raised.fits(DType.INT32):
-        offset = xp.where(product < 0, form.negative_offset, form.offset)
-        return xp.clip((product * form.factor + offset) >> form.shift, *form.bounds)
-    factor = form.factor << in_factor
-    high = Expr(
-        f"tinycc_high_word({{0}}, {factor})",
-        (raised,),
-        DType.INT64,
-        int(raised.low) * factor >> 32,
-        int(raised.high) * factor >> 32,
-    )
-    offset, change = form.offset >> 32 - bits, form.negative_offset - form.offset >> 32 - bits
-    total = high + offset + (xp.negative_mask(raised) & change if change else 0)
-    return xp.clip(total >> form.shift - 32 + bits, *form.bounds)
+    raised, factor = a * (b << bits - in_factor), form.factor << in_factor
+    if raised.fits(DType.INT32):
+        low, high = (int(bound) * factor >> 32 for bound in (raised.low, raised.high))
+        scaled, dropped = Expr(f"tinycc_high_word({{0}}, {factor})", (raised,), DType.INT64, low, high), 32 - bits
+    else:
+        raised = a * b
+        scaled, dropped = raised * form.factor, 0
+    change = form.negative_offset - form.offset >> dropped
+    total = scaled + (form.offset >> dropped) + (xp.negative_mask(raised) & change if change else 0)
+    return xp.clip(total >> form.shift - dropped, *form.bounds)
 
 
 def _quantize(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Any:

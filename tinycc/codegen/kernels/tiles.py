@@ -14,7 +14,7 @@ from tinycc.targets.c_text import block, lines
 
 TILE_CHANNELS = 4
 SPILLING = 1.3
-"""Measured: chips with 16 registers cannot quite hold a tile and its pointers."""
+"""Measured: chips with 16 registers cannot quite hold a tile of several channels, and its pointers."""
 
 
 def over_tiles(count: int, cost: Callable[[int], float], width: int = TILE_CHANNELS) -> float:
@@ -22,13 +22,18 @@ def over_tiles(count: int, cost: Callable[[int], float], width: int = TILE_CHANN
     return count // width * cost(width) + (cost(count % width) if count % width else 0)
 
 
-def packed_by_tile(weights: Array, values: Values, groups: int = 1) -> Array:
+def written_tiles(count: int, width: int = TILE_CHANNELS) -> set[int]:
+    """The widths for which `tiled` writes code."""
+    return {min(count, width), count % width} - {0}
+
+
+def packed_by_tile(weights: Array, values: Values, groups: int = 1, width: int = TILE_CHANNELS) -> Array:
     """[outputs, runs, inputs] in the order that tiles read: a tile's weights for each input in turn."""
     rows = weights.reshape(groups, -1, *weights.shape[1:])
-    whole = rows.shape[1] - rows.shape[1] % TILE_CHANNELS
+    whole = rows.shape[1] - rows.shape[1] % width
 
     def pack(part: Array) -> Array:
-        tiles = part.reshape(groups, -1, min(part.shape[1], TILE_CHANNELS), *weights.shape[1:])
+        tiles = part.reshape(groups, -1, min(part.shape[1], width), *weights.shape[1:])
         runs = np.moveaxis(tiles, 2, -1).reshape(*tiles.shape[:2], weights.shape[1], -1)
         return values.coding.pack(runs).reshape(groups, -1)
 
@@ -89,7 +94,7 @@ class Tile:
     def cost(self, run: int) -> float:
         trip = LOOP_COST + 1 + (1 if self.interleaved else self.pixels)
         step = multiply_add_cost(self.arithmetic, self.values, self.pixels, self.channels)
-        return SPILLING * (run * step + run // self._unrolling(run) * trip)
+        return (SPILLING if self.channels > 1 else 1) * (run * step + run // self._unrolling(run) * trip)
 
     def code_bytes(self, run: int) -> float:
         count = min(self._unrolling(run), run)

@@ -53,8 +53,8 @@ class CNamespace:
         x = self.cast(x, dtype)
         return x if x.storage == dtype else Expr(f"({c_type(dtype)}){{0}}", (x,), dtype, x.low, x.high, 0)
 
-    def cast(self, x: Any, dtype: DType) -> Expr:
-        x = lift(x)
+    def cast(self, value: Any, dtype: DType) -> Expr:
+        x = lift(value)
         if dtype.is_float:
             return x.like(DType.FLOAT32)
         if dtype == DType.BOOL:
@@ -171,13 +171,13 @@ class CNamespace:
         """-1 where `x` is negative, and 0 elsewhere."""
         return x >> 63 if x.low < 0 else lift(0)
 
-    def rounding_shift(self, x: Any, bits: Any) -> Expr:
+    def rounding_shift(self, value: Any, count: Any) -> Expr:
         """By a count that is not a constant, it is a shift of 32 bits."""
-        x, bits = self.widen(x), self.widen(bits)
+        x, bits = self.widen(value), self.widen(count)
         if bits.constant is not None:
             return (x + (1 << int(bits.constant) - 1) + self.negative_mask(x)) >> bits if bits.constant else x
-        operands = x, _ = self.cast(x, DType.INT32), self.cast(self.clip(bits, 0, 31), DType.INT32)
-        return Expr("tinycc_rounding_shift({0}, {1})", operands, DType.INT64, min(x.low, 0), max(x.high, 0), 8)
+        x, bits = self.cast(x, DType.INT32), self.cast(self.clip(bits, 0, 31), DType.INT32)
+        return Expr("tinycc_rounding_shift({0}, {1})", (x, bits), DType.INT64, min(x.low, 0), max(x.high, 0), 8)
 
     def rescale(self, x: Any, multiplier: Multiplier) -> Expr:
         (mantissa, shift), x = map(int, multiplier), self.widen(self.cast(x, DType.INT32))

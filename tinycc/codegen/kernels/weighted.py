@@ -8,6 +8,7 @@ from tinycc.codegen.kernels.depthwise import depthwise_kernel
 from tinycc.codegen.kernels.layouts import BitmapLayout, CompressedLayout, DenseLayout
 from tinycc.codegen.kernels.patches import Layout, patch_kernel
 from tinycc.codegen.kernels.streams import Values
+from tinycc.codegen.kernels.tiles import TILE_CHANNELS
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators.contraction import Weighted
 from tinycc.targets.contraction import Contraction
@@ -54,8 +55,16 @@ def _dense_kernels(arithmetic: Arithmetic, values: Values) -> Iterator[Kernel]:
     yield direct_kernel(arithmetic, values)
     if layer.banding.accumulates and layer.banding.rows > 1:
         yield accumulating_kernel(arithmetic, values)
-    if layer.groups == 1 and not sliding_of(layer).is_pointwise:
-        yield patch_kernel(arithmetic, DenseLayout(arithmetic, values), min(TILE_PIXELS, _pixel_count(layer)))
+    if layer.groups > 1:
+        return
+    if not sliding_of(layer).is_pointwise:
+        yield patch_kernel(
+            arithmetic, DenseLayout(arithmetic, values, TILE_CHANNELS), min(TILE_PIXELS, _pixel_count(layer))
+        )
+    # Weights that must be decoded are best shared by more pixels. Floats have registers of their own.
+    pixels, channels = (4, 4) if arithmetic.is_float else (8, 1)
+    if (values.coding.bits or arithmetic.weight_cost) and _pixel_count(layer) >= pixels:
+        yield patch_kernel(arithmetic, DenseLayout(arithmetic, values, channels), pixels)
 
 
 def _sparse_kernels(arithmetic: Arithmetic) -> Iterator[Kernel]:
