@@ -107,7 +107,7 @@ def load(path, model, **options):
 
 def read_in_process(data):
     """In place of `hdf5.read`, for tests of many sound files."""
-    return hdf5._contents(h5py.File(io.BytesIO(data)))
+    return hdf5._contents(h5py.File(io.BytesIO(data)), lambda size: None)
 
 
 def assert_computes(graph, x, *expected):

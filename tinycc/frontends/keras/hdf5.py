@@ -5,6 +5,7 @@ import io
 import pickle
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +19,9 @@ from tinycc.errors import ModelError, ToolError
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
 ATTRIBUTES = ("model_config", "keras_version", "weight_names")
 OPTIMIZER_GROUPS = ("optimizer/", "optimizer_weights/")
+OBJECTS = 20 * limits.OPERATORS
 PATIENCE_SECONDS = 5
-SLOWEST_BYTES_PER_SECOND = 2_000_000
+SLOWEST_BYTES_PER_SECOND = 10_000_000
 DAMAGED = "the file's HDF5 data is damaged; save the model again"
 STARTED = b"started"
 
@@ -52,41 +54,58 @@ def serve() -> None:
     data, output = sys.stdin.buffer.read(), sys.stdout.buffer
     output.write(STARTED)
     output.flush()
-    faulthandler.dump_traceback_later(PATIENCE_SECONDS + len(data) / SLOWEST_BYTES_PER_SECOND, exit=True)
+
+    def allow(size: int) -> None:
+        faulthandler.dump_traceback_later(PATIENCE_SECONDS + size / SLOWEST_BYTES_PER_SECOND, exit=True)
+
+    allow(0)
     result: Contents | ModelError
     try:
-        result = _contents(h5py.File(io.BytesIO(data)))
+        result = _contents(h5py.File(io.BytesIO(data)), allow)
     except ModelError as error:
         result = error
+    faulthandler.cancel_dump_traceback_later()
     pickle.dump(result, output, pickle.HIGHEST_PROTOCOL)
 
 
-def _contents(file: Any) -> Contents:
+def _contents(file: Any, allow: Callable[[int], None]) -> Contents:
+    """`allow` grants the time for one step that reads so many bytes, so that only a stalled reader runs out of it."""
     import h5py
 
     links: dict[str, Any] = {}
-    file.visititems_links(links.__setitem__)
-    items = {"": file}
-    for path, link in links.items():
-        require(isinstance(link, h5py.HardLink), _outside(path))
-        items[path] = file[path]
-    datasets = {path: item for path, item in items.items() if isinstance(item, h5py.Dataset)}
-    for path, dataset in datasets.items():
-        require(not (dataset.external or dataset.is_virtual), _outside(path))
-        limits.check_limit(f"the size in bytes of {path!r}", dataset.nbytes, limits.TENSOR_BYTES)
-    weights = {path: dataset for path, dataset in datasets.items() if not path.startswith(OPTIMIZER_GROUPS)}
-    limits.check_limit("the weights' size in bytes", sum(x.nbytes for x in weights.values()), limits.UNPACKED_BYTES)
 
-    contents = Contents()
-    for path, dataset in weights.items():
-        require(dataset.dtype.kind in "fiub", f"{path!r} does not hold plain numbers; save the model in float32")
-        contents.arrays[path] = np.asarray(dataset[()])
-    for path, item in items.items():
-        for name in item.attrs:
-            if name.startswith(ATTRIBUTES):
-                texts = np.ravel(np.asarray(item.attrs[name], object))
-                contents.texts[path, name] = [x.decode() if isinstance(x, bytes) else str(x) for x in texts]
+    def note(path: str, link: Any) -> None:
+        allow(0)
+        links[path] = link
+
+    file.visititems_links(note)
+    limits.check_limit("the number of objects in the file", len(links), OBJECTS)
+    contents, sizes = Contents(texts=_texts("", file)), {}
+    for path, link in links.items():
+        allow(0)
+        require(isinstance(link, h5py.HardLink), _outside(path))
+        item = file[path]
+        if isinstance(item, h5py.Dataset):
+            require(not (item.external or item.is_virtual), _outside(path))
+            limits.check_limit(f"the size in bytes of {path!r}", item.nbytes, limits.TENSOR_BYTES)
+            if not path.startswith(OPTIMIZER_GROUPS):
+                require(item.dtype.kind in "fiub", f"{path!r} does not hold plain numbers; save the model in float32")
+                sizes[path] = item.nbytes
+        else:
+            contents.texts |= _texts(path, item)
+    limits.check_limit("the weights' size in bytes", sum(sizes.values()), limits.UNPACKED_BYTES)
+    for path, size in sizes.items():
+        allow(size)
+        contents.arrays[path] = np.asarray(file[path][()])
     return contents
+
+
+def _texts(path: str, group: Any) -> dict[tuple[str, str], list[str]]:
+    return {
+        (path, name): [x.decode() if isinstance(x, bytes) else str(x) for x in np.array(group.attrs[name], object).flat]
+        for name in group.attrs
+        if name.startswith(ATTRIBUTES)
+    }
 
 
 def _outside(path: str) -> str:
