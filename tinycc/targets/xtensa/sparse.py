@@ -33,9 +33,9 @@ def _entry(index: int, widen: list[str], weight: str, half: str) -> Step:
 
 def _group() -> list[str]:
     mask, lift = f"and pair, raw, {HIGH_BYTES}", "slli raw, raw, 8"
-    widen = [[mask], [], [lift, mask, "l32i raw, words, -4"], [], [mask], [], [lift, mask], []]
+    widen = [[mask], [], [lift, mask, "l32i raw, words, 8"], [], [mask], [], [lift, mask], []]
     entries = [_entry(index, widen[index], "pair", "lh"[index % 2]) for index in range(GROUP)]
-    return ["l32i steps, words, 0", "l32i raw, words, 4", "addi words, words, 12", *overlapped(entries)]
+    return ["l32i steps, words, 0", "l32i raw, words, 4", *overlapped(entries), "addi words, words, 12"]
 
 
 def _pair() -> list[str]:

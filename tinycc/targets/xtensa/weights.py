@@ -28,7 +28,7 @@ def padded(rows: Array, multiple: int) -> Array:
 
 def packed(rows: Array) -> Array:
     """[channels, weights] as the words that `widened` turns into halfwords in that order."""
-    fours = padded(rows, 4).astype(np.uint8).reshape(len(rows), -1, 4)
+    fours = padded(rows, 4).astype(np.uint8).reshape(len(rows), words_for(rows.shape[1]), 4)
     return np.ascontiguousarray(fours[:, :, [2, 0, 3, 1]]).view("<u4")[:, :, 0]
 
 
