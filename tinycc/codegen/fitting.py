@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import cache, partial
 
 from tinycc.codegen.candidates import candidates
+from tinycc.codegen.functions import Module
 from tinycc.codegen.groups import GroupFinder, Pricing
 from tinycc.codegen.layers import Network, lower
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.planner import Buffer, lower_bound
 from tinycc.codegen.program import Program
 from tinycc.codegen.schedule import Scheduler
+from tinycc.codegen.weights import Build
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.operators import Conv
 from tinycc.errors import BudgetError
@@ -87,7 +89,9 @@ class _Search:
             for flash_cost in (self.isa.flash_cost / steps, self.isa.flash_cost):
                 inside = replace(target, isa=replace(self.isa, flash_cost=flash_cost))
                 program = _Search(body, inside, CodegenOptions(options.optimize), byte_price).program(pricing, math.inf)
-                if sum(x.kernel.weight_bytes + x.kernel.code_bytes for x in program.stages) <= 2 * self.isa.cache_bytes:
+                module = Module()
+                module.add_program(program)  # which counts once the code and tables that layers share
+                if module.code_bytes + module.constants.size(Build.TUNED) <= 2 * self.isa.cache_bytes:
                     break
             return program
 
