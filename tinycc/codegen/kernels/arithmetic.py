@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,19 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.c_text import Text, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import c_type
+
+
+class Rescale(StrEnum):
+    """The functions of tinycc_fixed_point.h that turn a sum into output steps."""
+
+    ANY = "tinycc_rescale"
+    DOWN = "tinycc_rescale_down"
+    POSITIVE = "tinycc_rescale_positive"
+    WIDE = "tinycc_rescale_wide"
+
+    @property
+    def shrinks(self) -> bool:
+        return self in (Rescale.DOWN, Rescale.POSITIVE)
 
 
 def wide_multiplier(multiplier: Multiplier) -> tuple[Array, Array]:
@@ -71,14 +85,14 @@ class Arithmetic:
         return bias if self.is_wide else wrap32(bias)
 
     @cached_property
-    def _rescale(self) -> str:
+    def _rescale(self) -> Rescale:
         if self.is_wide:
-            return "tinycc_rescale_wide"
+            return Rescale.WIDE
         least, greatest = self.layer.sum_bounds
         if self.layer.multipliers.shift.max() >= 0 or max(-least.min(), greatest.max()) >= DOUBLING_LIMIT:
-            return "tinycc_rescale"
+            return Rescale.ANY
         clamps_negatives = self.layer.output_bounds[0] >= self.layer.output.zero_point
-        return "tinycc_rescale_positive" if clamps_negatives else "tinycc_rescale_down"
+        return Rescale.POSITIVE if clamps_negatives else Rescale.DOWN
 
     @cached_property
     def _per_channel(self) -> dict[str, Array]:
@@ -86,8 +100,7 @@ class Arithmetic:
         quant = self.layer.node.inputs[1].type.quant
         if not self.is_float:
             mantissa, shift = wide_multiplier(self.layer.multipliers) if self.is_wide else self.layer.multipliers
-            counts_down = self._rescale in ("tinycc_rescale_positive", "tinycc_rescale_down")
-            arrays |= {"mantissa": mantissa, "shift": -1 - shift if counts_down else shift}
+            arrays |= {"mantissa": mantissa, "shift": -1 - shift if self._rescale.shrinks else shift}
         elif quant:
             arrays["scale"] = np.array(quant.scales, np.float32)
         return arrays
@@ -131,12 +144,11 @@ class Arithmetic:
             total = f"(int32_t){total}"
         steps = f"{self._rescale}({total}, factor, bits)"
         low, high = self.layer.output_bounds
-        if self._rescale in ("tinycc_rescale", "tinycc_rescale_wide"):  # Adding the zero point first might overflow.
-            held = linear(
-                f"tinycc_clamp({steps}, {low - output.zero_point}, {high - output.zero_point})", output.zero_point
-            )
-        else:
-            held = f"tinycc_clamp({linear(steps, output.zero_point)}, {low}, {high})"
+        zero = output.zero_point
+        if self._rescale.shrinks:
+            held = f"tinycc_clamp({linear(steps, zero)}, {low}, {high})"
+        else:  # Adding the zero point first might overflow.
+            held = linear(f"tinycc_clamp({steps}, {low - zero}, {high - zero})", zero)
         return Expr.of(output.dtype, f"({c_type(output.dtype)})({held})")
 
     def store(self, channel: str, totals: dict[str, str]) -> str:
@@ -186,4 +198,4 @@ class Arithmetic:
     def output_cost(self) -> float:
         if self.is_float:
             return 8
-        return {"tinycc_rescale_positive": 14, "tinycc_rescale_down": 15}.get(self._rescale, 28)
+        return 14 if self._rescale.shrinks else 28

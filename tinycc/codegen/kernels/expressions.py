@@ -32,8 +32,8 @@ _FLOAT_COMPARISONS = {
 }
 
 
-def arithmetic(symbol: str, a: Any, b: Any) -> "Expr":
-    dtype, a, b = promote(a, b)
+def arithmetic(symbol: str, left: Any, right: Any) -> "Expr":
+    dtype, a, b = promote(left, right)
     neutral = int(symbol == "*")
     if b.constant == neutral:
         return a.like(dtype)
@@ -73,9 +73,9 @@ def bitwise(symbol: str, a: Any, b: Any) -> "Expr":
     return Expr(f"{{0}} {symbol} {{1}}", (a, b), dtype, low, high).in_own_width()
 
 
-def shift(symbol: str, a: Any, b: Any) -> "Expr":
+def shift(symbol: str, left: Any, right: Any) -> "Expr":
     """By a count that is not a constant, it is a shift of 32 bits."""
-    dtype, a, b = promote(a, b)
+    dtype, a, b = promote(left, right)
     if b.constant is not None:
         bits = min(int(b.constant), 8 * a.storage.itemsize - 1)
         if symbol == "<<" or not bits:

@@ -6,12 +6,7 @@ from tinycc.codegen.kernels.expressions import Expr
 from tinycc.codegen.kernels.folds import LANES, Fold
 from tinycc.codegen.kernels.reductions import axis_kernels
 from tinycc.codegen.kernels.sliding import Sliding
-from tinycc.codegen.kernels.source import (
-    CALL_COST,
-    code,
-    linear,
-    tiled,
-)
+from tinycc.codegen.kernels.source import CALL_COST, code, linear, tiled
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node

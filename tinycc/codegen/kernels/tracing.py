@@ -84,8 +84,8 @@ class CNamespace:
     def not_equal(self, a: Any, b: Any) -> Expr:
         return compare("!=", a, b)
 
-    def where(self, condition: Any, a: Any, b: Any) -> Expr:
-        (dtype, a, b), condition = promote(a, b), self.cast(condition, DType.BOOL)
+    def where(self, condition: Any, chosen: Any, other: Any) -> Expr:
+        (dtype, a, b), condition = promote(chosen, other), self.cast(condition, DType.BOOL)
         if condition.constant is not None:
             return a if condition.constant else b
         return Expr("{0} ? {1} : {2}", (condition, a, b), dtype, min(a.low, b.low), max(a.high, b.high), 2)
@@ -203,9 +203,9 @@ def _float_call(name: str, cost: float, *operands: Any) -> Expr:
     return Expr.of(DType.FLOAT32, f"tinycc_{name}({slots})", *(lift(x, DType.FLOAT32) for x in operands), cost=cost)
 
 
-def _extreme(choose: Callable[[float, float], float], a: Any, b: Any) -> Expr:
+def _extreme(choose: Callable[[float, float], float], left: Any, right: Any) -> Expr:
     """NaN in either operand gives NaN."""
-    dtype, a, b = promote(a, b)
+    dtype, a, b = promote(left, right)
     if a.constant is not None:
         a, b = b, a
     low, high = choose(a.low, b.low), choose(a.high, b.high)
