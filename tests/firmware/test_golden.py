@@ -94,6 +94,13 @@ def test_recording_again_gives_the_same_bytes(recorded, tmp_path):
     assert (tmp_path / "again").read_bytes() == recorded[DType.INT8].read_bytes()
 
 
+def test_recording_never_replaces_another_kind_of_file(tmp_path):
+    model = save(classifier(), tmp_path / "net.tir")
+    with pytest.raises(tinycc.TinyccError, match="is there already and is not a golden file"):
+        tinycc.golden_record(model, model)
+    assert tinycc.compile(model).macs
+
+
 def test_renamed_layers_are_reported_and_the_rest_decide(recorded):
     names = ("first", *LAYERS[1:])
     result = tinycc.golden_check(classifier(names=names), recorded[DType.INT8])

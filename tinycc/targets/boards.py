@@ -69,7 +69,7 @@ def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> 
 
 def _check(key: str, value: object) -> None:
     if key in TEXTS:
-        if not (isinstance(value, str) and value.strip() and value.isprintable()):
+        if not isinstance(value, str) or (key != "description" and not (value.strip() and value.isprintable())):
             raise ValueError(f"{key} takes one line of text in quotes, not {value!r}")
     elif key in NUMBERS:
         least = 0 if key == "slow_ram_kb" else 0.1

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -81,6 +82,9 @@ def write_golden(path: Path, golden: Golden) -> None:
     text = ",\n".join(f' "{key}": {_lines(value)}' for key, value in document.items())
     if len(text) >= LARGEST_FILE - 8:
         raise TinyccError(f"a golden file may take {LARGEST_FILE >> 20} MB; record fewer samples")
+    with suppress(OSError), path.open("rb") as file:
+        if (start := file.read(1024)) and FORMAT.encode() not in start:
+            raise TinyccError(f"{path} is there already and is not a golden file; move it away or give another name")
     write_file(path, f"{{\n{text}\n}}\n".encode())
 
 
