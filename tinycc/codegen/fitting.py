@@ -20,13 +20,15 @@ from tinycc.compiler.operators import Conv
 from tinycc.errors import BudgetError
 from tinycc.targets.target import Target
 
-RAM_WEIGHTS = {Objective.SPEED: 0.05, Objective.RAM: 8.0, Objective.FLASH: 0.01}
+RAM_WEIGHTS = {Objective.SPEED: 0.05, Objective.RAM: 5.0, Objective.FLASH: 0.05}
 """The percent of cost that one percent of RAM is worth."""
 SPARE_RAM_WEIGHT = 0.002
 """The same, for RAM that the user has offered with a budget."""
 
 BYTE_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 1e6)
 """The cost charged for a byte of flash, rising until the flash budget is met."""
+FLASH_WEIGHT = 512
+"""With --optimize flash, the MACs that one percent of the weights' bytes is worth, in percent."""
 
 CONTROL_BYTES = 24
 """Two pointers and the next step, with room for a 64-bit desktop's pointers."""
@@ -37,7 +39,11 @@ REPLANS = 8
 
 def fit(graph: Graph, target: Target, options: CodegenOptions, flash_bytes: Callable[[Program], int]) -> Program:
     limit = options.flash or (target.flash_bytes if target.is_board else None)
-    prices = BYTE_PRICES[-1:] if options.optimize == Objective.FLASH else BYTE_PRICES
+    prices = list(BYTE_PRICES)
+    if options.optimize == Objective.FLASH:
+        weights = sum(value.type.nbytes for node in graph.nodes for value in node.inputs if value.is_constant)
+        first = FLASH_WEIGHT * max(graph.macs / (weights + 1), 2)
+        prices = [first, *(price for price in prices if price > first)]
     program_at = cache(partial(_fit_ram, graph, target, options))
     if limit is None or flash_bytes(program_at(prices[0])) <= limit:
         return program_at(prices[0])

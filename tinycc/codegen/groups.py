@@ -173,11 +173,13 @@ class GroupFinder:
     def _best_kernels_uncached(self, layer: Layer, sizes: BandSizes, byte_price: float) -> Array:
         """For each scratch limit: the best kernel's index, cost, scratch, accumulators, flash and `in_place`."""
         calls, table = sum(count for _, count in sizes), []
+        # Charging for what every kernel needs would only make the real differences look small.
+        unavoidable = min(kernel.weight_bytes + kernel.code_bytes for kernel, _ in layer.kernels)
         for index, pair in enumerate(layer.kernels):
             kernel, flash = pair[0], pair[0].weight_bytes + pair[0].code_bytes
             cost = sum(kernel.cost(rows) * count for rows, count in sizes)
             cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * (self.isa.flash_cost + byte_price))
-            cost += flash * (self.isa.flash_cost + byte_price)
+            cost += (flash - unavoidable) * (self.isa.flash_cost + byte_price)
             if layer.accumulates and calls > 1 and not kernel.accumulator_bytes:
                 cost = math.inf
             table.append((index, cost, scratch_bytes(pair), accumulator_bytes(pair), flash, in_place(pair)))

@@ -10,6 +10,8 @@ from tinycc.codegen.groups import Group, Offers
 from tinycc.compiler.types import Array
 
 RAM_LIMITS = 96
+BASE_RAM = 1024
+"""The stack, which makes saving the last few hundred bytes worth less."""
 
 
 class _Choices(NamedTuple):
@@ -42,7 +44,7 @@ class Scheduler:
             costs = np.where(choices.ram[:, None] <= limits, totals[choices.first] + choices.cost[:, None], math.inf)
             picks.append(costs.argmin(axis=0))
             totals[last + 1] = costs.min(axis=0)
-        limit = (np.log(totals[-1] + 1) + ram_weight * np.log(limits)).argmin()
+        limit = (np.log(totals[-1] + 1) + ram_weight * np.log(limits + BASE_RAM)).argmin()
         groups: list[Group] = []
         end = len(picks)
         while end:
