@@ -149,11 +149,11 @@ def pixel_stride(layer: Contraction) -> int | None:
     return window.strides[0] * width * depth if window.size[1] == width else None
 
 
-def each_pixel(layer: Contraction, *work: str) -> str:
+def each_pixel(layer: Contraction, stride: int | None, *work: str) -> str:
     """C that does `work` with `x0` and `y` at each pixel of the band."""
     if layer.output.size == len(layer.weights):
         return lines(*work)
-    steps = f"x0 += {pixel_stride(layer)}, y += {len(layer.weights)}"
+    steps = f"x0 += {stride}, y += {len(layer.weights)}"
     return block(f"for (int left = rows * {layer.output_shape[1]}; left; left--, {steps})", *work)
 
 
@@ -200,7 +200,7 @@ def _whole_kernel(layer: Contraction, requantizer: Requantizer, staged: bool, co
     def generate() -> Code:
         x = f"memcpy((uint32_t *)scratch + {words}, x0, {layer.reduction})" if copies else "x0"
         call = f"{function.name}(y, (const int8_t *){x}, weights, table, {words}{', scratch' * staged});"
-        return Code(each_pixel(layer, call), _constants(layer, requantizer), (function.routine,))
+        return Code(each_pixel(layer, pixel_stride(layer), call), _constants(layer, requantizer), (function.routine,))
 
     return Kernel(
         "MAC16 on raw weights" + " and inputs" * (not staged),

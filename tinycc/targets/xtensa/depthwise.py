@@ -40,6 +40,7 @@ class Plane:
     width: int
     channels: int
     epilogue: Epilogue
+    single_pixel: bool
 
     @property
     def pairs(self) -> int:
@@ -115,6 +116,8 @@ class Plane:
             [*epilogue.start(), *sums[0], *exchange],
             epilogue.finish_each(self.width, self.channels, group)[-1],
         )
+        if self.single_pixel:
+            return [*epilogue.start(), *sums[0], *epilogue.take(), *epilogue.finish("y")]
         if self.width == 1:
             return [*first, "addi rows, rows, -1", loop("rows", outputs[0], lambda counts: counts["rows"] - 1), *last]
         groups = [[line for output in outputs[n : n + group] for line in output] for n in range(1, self.width, group)]
@@ -154,7 +157,7 @@ def depthwise_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[
     if layer.weights.shape[3] > 1 or not 1 < layer.groups >= channels / MOST_MULTIPLIER or layer.reduction > MOST_TAPS:
         return
     down, across = (Axis.of(layer.window, layer.input_shape, axis) for axis in (0, 1))
-    plane = Plane(down, across, width, channels, requantizer.epilogue)
+    plane = Plane(down, across, width, channels, requantizer.epilogue, height * width == 1)
     if found := _functions(plane):
         plan = Plan(layer, requantizer, plane, *found)
         for rows in sorted({math.ceil(height / math.ceil(height / rows)) for rows in CHUNK_ROWS}):

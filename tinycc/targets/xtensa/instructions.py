@@ -12,7 +12,7 @@ LOOKAHEAD = 16
 
 _LOADS = ("l8ui", "l16ui", "l16si", "l32i", "lsi", "lsip", "lsx", "ldinc", "lddec")
 _STORES = ("s8i", "s16i", "s32i", "ssi")
-_ONLY_READ = (*_STORES, "ssr", "ssl", "ssai", "wsr", "mul.", "mula.")
+_ONLY_READ = (*_STORES, "ssr", "ssl", "ssai", "wsr", "mul.aa", "mula.")
 _UPDATE_THEIR_RESULT = ("movltz", "movgez", "moveqz", "movnez", "movt.s", "xsr", "madd.s")
 _CONTROL = ("b", "j", "loop", "entry", "retw")
 
@@ -54,7 +54,7 @@ def effects(line: str) -> Effects:
         reads.add(names[0])
     if mnemonic in ("wsr", "xsr"):
         writes.add(names[1])
-    if mnemonic.startswith(("mul.", "mula.")):
+    if mnemonic.startswith(("mul.aa", "mula.")):
         writes |= {"acclo", "acchi"}
     reads |= {"memory"} if mnemonic.endswith(_LOADS) else set()
     writes |= {"memory"} if mnemonic in _STORES else set()

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise, Lookup, Pool
+from tinycc.compiler.operators import Elementwise, Lookup, Pool, Reduce
 from tinycc.compiler.types import DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel
+from tinycc.targets.xtensa.averaging import averaging_kernels
+from tinycc.targets.xtensa.column import column_kernels
 from tinycc.targets.xtensa.convolution import convolution_kernels
 from tinycc.targets.xtensa.dense import dense_kernels
 from tinycc.targets.xtensa.depthwise import depthwise_kernels
 from tinycc.targets.xtensa.elementwise import elementwise_kernels, lookup_kernels
+from tinycc.targets.xtensa.floating import float_kernels
 from tinycc.targets.xtensa.pooling import pool_kernels
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.sparse import sparse_kernels
@@ -19,21 +22,24 @@ from tinycc.targets.xtensa.winograd import winograd_kernels
 
 def tuned_kernels(node: Node) -> Iterator[Kernel]:
     if layer := Contraction.of(node):
-        yield from _integer_contraction(layer)
+        if not layer.weight_zero_points.any():
+            yield from float_kernels(layer) if layer.input.dtype.is_float else _integer_kernels(layer)
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op)
     elif isinstance(node.op, Lookup):
         yield from lookup_kernels(node)
     elif isinstance(node.op, Pool):
         yield from pool_kernels(node, node.op)
+    if isinstance(node.op, Pool | Reduce):
+        yield from averaging_kernels(node, node.op)
 
 
-def _integer_contraction(layer: Contraction) -> Iterator[Kernel]:
-    int16_zero_points = [type.zero_point for type in (layer.input, layer.output) if type.dtype == DType.INT16]
-    if layer.input.dtype.is_float or layer.weight_zero_points.any() or any(int16_zero_points):
+def _integer_kernels(layer: Contraction) -> Iterator[Kernel]:
+    if any(type.zero_point for type in (layer.input, layer.output) if type.dtype == DType.INT16):
         return
     if requantizer := Requantizer.narrow(layer) or Requantizer.wide(layer):
         yield from dense_kernels(layer, requantizer)
+        yield from column_kernels(requantizer)
         yield from sparse_kernels(requantizer)
         if depthwise := list(depthwise_kernels(layer, requantizer)):
             yield from depthwise

@@ -12,12 +12,12 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
-from tinycc.targets.xtensa.assembler import Function, loop, until
+from tinycc.targets.xtensa.assembler import Function, loop, unrolled, until
 from tinycc.targets.xtensa.dense import each_pixel, pixel_stride, pixels_in
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.staging import UNSIGNED, Staging, widener
+from tinycc.targets.xtensa.staging import SIGN_BITS, UNSIGNED
 from tinycc.targets.xtensa.weights import HIGH_BYTES, packed
 
 STEP_BITS, SHIFT_BITS = 4, 5
@@ -25,21 +25,23 @@ GROUP, MOST_GROUPS = 8, 255
 C_CODE_BYTES = 40
 
 
-def _entry(index: int, widen: list[str], weight: str, half: str) -> Step:
+def _entry(index: int, staged: bool, widen: list[str], weight: str, half: str) -> Step:
     x = f"x{index % 3}"
-    find = [f"extui {x}, steps, {STEP_BITS * index}, {STEP_BITS}", f"addx2 at, {x}, at", f"l16si {x}, at, 0"]
-    return Step(find, [*widen, f"mula.aa.l{half} {x}, {weight}"])
+    find = [f"extui {x}, steps, {STEP_BITS * index}, {STEP_BITS}", f"add at, at, {x}", f"l8ui {x}, at, 0"]
+    return Step(find, [*widen, *[f"sext {x}, {x}, 7"] * (not staged), f"mula.aa.l{half} {x}, {weight}"])
 
 
-def _group() -> list[str]:
+def _group(staged: bool) -> list[str]:
     mask, lift = f"and pair, raw, {HIGH_BYTES}", "slli raw, raw, 8"
     widen = [[mask], [], [lift, mask, "l32i raw, words, 8"], [], [mask], [], [lift, mask], []]
-    entries = [_entry(index, widen[index], "pair", "lh"[index % 2]) for index in range(GROUP)]
+    entries = [_entry(index, staged, widen[index], "pair", "lh"[index % 2]) for index in range(GROUP)]
     return ["l32i steps, words, 0", "l32i raw, words, 4", *overlapped(entries), "addi words, words, 12"]
 
 
-def _pair() -> list[str]:
-    entries = [_entry(index, [f"slli {name}, {name}, 8"], name, "l") for index, name in enumerate(("raw", "pair"))]
+def _pair(staged: bool) -> list[str]:
+    entries = [
+        _entry(index, staged, [f"slli {name}, {name}, 8"], name, "l") for index, name in enumerate(("raw", "pair"))
+    ]
     loads = ["l8ui steps, bytes, 0", "l8ui raw, bytes, 1", "l8ui pair, bytes, 2", "addi bytes, bytes, 3"]
     return [*loads, *overlapped(entries)]
 
@@ -51,28 +53,28 @@ def _constants_around(epilogue: Epilogue) -> tuple[list[str], list[str]]:
 
 
 @cache
-def _function(epilogue: Epilogue, channels: int) -> Function:
+def _function(epilogue: Epilogue, channels: int, staged: bool) -> Function:
     def load(names: list[str]) -> list[str]:
         return [*(f"l32i {name}, words, {4 * n}" for n, name in enumerate(names)), *advance("words", 4 * len(names))]
 
     (before, after), size = _constants_around(epilogue), epilogue.dtype.itemsize
     row = [
         *("l8ui groups, bytes, 0", "l8ui pairs, bytes, 1", *load(before), "addi bytes, bytes, 2"),
-        *("ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, staged", *epilogue.start()),
-        loop("groups", _group(), lambda counts: counts["groups"] / channels),
-        loop("pairs", _pair(), lambda counts: counts["pairs"] / channels),
+        *("ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, x", *epilogue.start()),
+        loop("groups", _group(staged), lambda counts: counts["groups"] / channels),
+        loop("pairs", _pair(staged), lambda counts: counts["pairs"] / channels),
         *(*load(after), *epilogue.take(), *epilogue.finish("y"), *advance("y", size)),
     ]
     body = [*offset("end", "y", channels * size), until("y", "end", row, lambda _: channels)]
-    parameters = f"{c_type(epilogue.dtype)} *y, const int16_t *staged, const uint32_t *words, const uint8_t *bytes"
+    parameters = f"{c_type(epilogue.dtype)} *y, const void *x, const uint32_t *words, const uint8_t *bytes"
     return Function(
         "sparse", parameters, f"{channels} outputs, each of groups of {GROUP} entries and then pairs.", body
     )
 
 
-def _constants(blocks: Blocks, requantizer: Requantizer) -> dict[str, Array]:
+def _constants(blocks: Blocks, requantizer: Requantizer, staged: bool) -> dict[str, Array]:
     entries, epilogue = blocks.entries(STEP_BITS, 2), requantizer.epilogue
-    table = requantizer.table(requantizer.layer.input.zero_point + UNSIGNED)
+    table = requantizer.table(requantizer.layer.input.zero_point + UNSIGNED * staged)
     before, after = (table[:, list(map(epilogue.fields.index, names))] for names in _constants_around(epilogue))
     groups, left = np.divmod(entries.counts, GROUP)
     grouped = np.repeat(np.tile([True, False], len(groups)), np.stack([groups * GROUP, left], axis=1).ravel())
@@ -89,35 +91,50 @@ def _constants(blocks: Blocks, requantizer: Requantizer) -> dict[str, Array]:
     }
 
 
+def _flip_signs(count: int) -> list[str]:
+    steps = [
+        Step([f"l32i v{n}, x, {4 * n}"], [f"xor v{n}, v{n}, {SIGN_BITS}", f"s32i v{n}, to, {4 * n}"])
+        for n in range(count)
+    ]
+    return [*overlapped(steps), *advance("x", 4 * count), *advance("to", 4 * count)]
+
+
+UNSIGN = Function(
+    "unsign", "void *to, const int8_t *x, int count", "Adds 128 to words of bytes.", unrolled("count", 4, _flip_signs)
+)
+
+
 def sparse_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
-    layer, depth = requantizer.layer, requantizer.layer.reduction
-    stride = pixel_stride(layer)
+    layer, stride = requantizer.layer, pixel_stride(requantizer.layer)
     if layer.input.dtype != DType.INT8 or stride is None or (matrix := sparse_matrix(layer)) is None:
         return
-    run = 4 if stride % 4 == depth % 4 == 0 else 1
-    staging = Staging(DType.INT8, UNSIGNED, run, run, run)
-    blocks = Blocks(matrix.reshape(len(matrix), -1, run)[:, :, staging.order].reshape(matrix.shape))
-    groups, left = np.divmod(blocks.counts(STEP_BITS, 2), GROUP)
-    function = _function(requantizer.epilogue, len(matrix))
-    if groups.max() > MOST_GROUPS:
-        return
+    blocks = Blocks(matrix)
+    counts = blocks.counts(STEP_BITS, 2)
+    if counts.max() // GROUP <= MOST_GROUPS:
+        for staged in (False, True)[: 1 + (stride % 4 == layer.reduction % 4 == 0)]:
+            yield _kernel(requantizer, blocks, counts, staged)
+
+
+def _kernel(requantizer: Requantizer, blocks: Blocks, counts: Array, staged: bool) -> Kernel:
+    """Inputs that are `staged` as unsigned bytes need no sign extension."""
+    layer, words = requantizer.layer, requantizer.layer.reduction // 4
+    function = _function(requantizer.epilogue, len(counts), staged)
+    functions = [*[UNSIGN] * staged, function]
 
     def generate() -> Code:
-        calls = (
-            staging.call("(int16_t *)scratch", "x0", str(depth // run)),
-            f"{function.name}(y, scratch, words, bytes);",
-        )
-        routines = (widener(staging).routine, function.routine)
-        return Code(each_pixel(layer, *calls), _constants(blocks, requantizer), routines)
+        call = f"{function.name}(y, {'scratch' if staged else 'x0'}, words, bytes);"
+        body = each_pixel(layer, pixel_stride(layer), f"{UNSIGN.name}(scratch, x0, {words});" * staged, call)
+        return Code(body, _constants(blocks, requantizer, staged), tuple(x.routine for x in functions))
 
-    entries = int((GROUP * groups + left).sum())
-    each = staging.cost(depth // run) + function.cost(groups=int(groups.sum()), pairs=int(left.sum()) // 2)
-    yield Kernel(
-        "MAC16, sparse",
+    groups, left = (int(part.sum()) for part in np.divmod(counts, GROUP))
+    each = staged * UNSIGN.cost(count=words) + function.cost(groups=groups, pairs=left // 2)
+    row_bytes = 2 + 4 * sum(map(len, _constants_around(requantizer.epilogue)))
+    return Kernel(
+        "MAC16, sparse" + ", on unsigned inputs" * staged,
         generate,
         lambda rows: each * pixels_in(layer, rows),
-        weight_bytes=entries * 3 // 2 + len(matrix) * (2 + 4 * len(set(requantizer.epilogue.fields) - {"shift"})),
-        code_bytes=C_CODE_BYTES + function.code_bytes + widener(staging).code_bytes,
-        scratch_bytes=2 * depth,
+        weight_bytes=int(counts.sum()) * 3 // 2 + len(counts) * row_bytes,
+        code_bytes=C_CODE_BYTES + sum(x.code_bytes for x in functions),
+        scratch_bytes=4 * words * staged,
         weight_format=compressed_format(STEP_BITS),
     )

@@ -13,6 +13,8 @@ from tinycc.targets.xtensa.weights import LOW_BYTES
 UNSIGNED = 128
 """What is cheapest to add to an int8."""
 
+SIGN_BITS = f"={0x80808080}"
+
 STEPS_PER_TRIP = 8
 
 
@@ -100,7 +102,7 @@ class Staging:
             return Step([f"{load} {raw}, x, {2 * source}"], [f"{store} {raw}, {place}"])
         if not self.by_words:
             return Step([f"l8ui {raw}, x, {source}"], [*widened_byte(raw, self.added), f"s16i {raw}, {place}"])
-        work = [f"xor {raw}, {raw}, ={0x80808080}", f"and low, {raw}, {LOW_BYTES}"]
+        work = [f"xor {raw}, {raw}, {SIGN_BITS}", f"and low, {raw}, {LOW_BYTES}"]
         work += [f"srli {raw}, {raw}, 8", f"and {raw}, {raw}, {LOW_BYTES}"]
         if self.added != UNSIGNED:  # The top bit of each half keeps a borrow from leaving it.
             lifted = (0x8000 + self.added - UNSIGNED) * 0x10001

@@ -122,8 +122,8 @@ class Strips:
     def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
         """The sizes of chunk that a band is cut into, each with how many there are."""
         strips, columns = (1, rows * self.width) if self.along_band else (-(-rows // self.tile), self.width)
-        for down, height in _cut(strips, chunk.strips):
-            for across, width in _cut(columns, chunk.columns):
+        for down, height in cut(strips, chunk.strips):
+            for across, width in cut(columns, chunk.columns):
                 yield down * across * self.layer.groups, Chunk(height, width)
 
     @property
@@ -206,5 +206,5 @@ def _evened(total: int, most: int) -> int:
     return -(-total // -(-total // most))
 
 
-def _cut(total: int, size: int) -> list[tuple[int, int]]:
+def cut(total: int, size: int) -> list[tuple[int, int]]:
     return [(times, length) for times, length in ((total // size, size), (1, total % size)) if times and length]
