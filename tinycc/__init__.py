@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tinycc.api import (
         CompiledModel,
         bench,
+        build,
         compile,
         evaluate,
         golden_check,
@@ -26,6 +27,7 @@ __all__ = [
     "TinyccError",
     "ToolError",
     "bench",
+    "build",
     "compile",
     "evaluate",
     "golden_check",

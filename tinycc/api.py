@@ -33,6 +33,7 @@ from tinycc.targets.registry import all_targets, find_target
 from tinycc.targets.target import Target
 from tinycc.validation import accuracy, golden
 from tinycc.validation.accuracy import Evaluation
+from tinycc.validation.application import Application
 from tinycc.validation.bench import Benchmark, benchmark
 from tinycc.validation.compressing import Compressor, Datasets, parse_percent
 from tinycc.validation.data import Data, DataReader, parse_numbers
@@ -327,6 +328,14 @@ def golden_record(
 def golden_check(model: Model, file: PathLike, target: PathLike = "host", **options: Any) -> golden.GoldenCheck:
     limits = {name: options.pop(name) for name in GOLDEN_LIMITS if name in options}
     return compile(model, target, **options).golden_check(file, **limits)
+
+
+def build(
+    sources: PathLike | Sequence[PathLike], *models: CompiledModel, flags: Sequence[str] = ("-O2",)
+) -> Application:
+    """Link your own C, which has `int main(void)`, with models compiled for one target. See docs/applications.md."""
+    paths = [sources] if isinstance(sources, str | os.PathLike) else sources
+    return Application([Path(path) for path in paths], [model.sources for model in models], flags)
 
 
 def list_targets() -> list[Target]:
