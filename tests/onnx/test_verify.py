@@ -1,0 +1,73 @@
+"""`verify` passes what onnxruntime's own quantizer writes, and still sees a pass go wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+import tinycc
+from tests.onnx.models import Net, floats
+from tinycc.compiler.operators import Conv
+from tinycc.passes import integer_layers
+
+SHAPE = (1, 3, 12, 12)
+
+
+def network():
+    net = Net()
+
+    def conv(x, outputs, inputs, size, **attributes):
+        weights = floats(outputs, inputs, size, size) / (inputs * size * size) ** 0.5
+        return net("Conv", x, weights, floats(outputs) / 4, pads=[size // 2] * 4, **attributes)
+
+    stem = net("Clip", conv(net.input(floats(*SHAPE)), 8, 3, 3), np.float32(0), np.float32(6))
+    x = net("HardSwish", conv(stem, 8, 1, 3, group=8))
+    gate = net("Sigmoid", conv(net("Relu", conv(net("GlobalAveragePool", x), 4, 8, 1)), 8, 4, 1))
+    x = net("Concat", net("Add", conv(net("Mul", x, gate), 8, 8, 1), stem), stem, axis=1)
+    x = net("Flatten", net("AveragePool", x, kernel_shape=[4, 4], strides=[4, 4]))
+    net("Softmax", net("Gemm", x, floats(5, 144) / 20, floats(5), transB=1))
+    return onnx.shape_inference.infer_shapes(net.model())
+
+
+class Calibration(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.samples = iter(floats(4, *SHAPE))
+
+    def get_next(self):
+        return next(({"x0": sample} for sample in self.samples), None)
+
+
+def quantized(folder, format=QuantFormat.QDQ, activations=QuantType.QInt8):
+    source, path = folder / "float.onnx", folder / "quantized.onnx"
+    onnx.save(network(), source)
+    quantization.quantize_static(source, path, Calibration(), format, per_channel=True, activation_type=activations)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("format", "activations"),
+    [
+        (QuantFormat.QDQ, QuantType.QInt8),
+        (QuantFormat.QDQ, QuantType.QInt16),
+        (QuantFormat.QOperator, QuantType.QUInt8),
+    ],
+)
+def test_quantized_model_verifies_on_integer_kernels(tmp_path, format, activations):
+    net = tinycc.compile(quantized(tmp_path, format, activations), "host")
+    verification = net.verify(samples=2)
+    assert verification.passed, str(verification)
+    assert all(node.output.type.quant for node in net.graph.nodes if isinstance(node.op, Conv))
+
+
+def test_fault_in_lowering_is_caught(tmp_path, monkeypatch):
+    with_integer_bias = integer_layers.with_integer_bias
+
+    def without_bias(x, weights, bias):
+        return with_integer_bias(x, weights, replace(bias, data=0 * bias.array))
+
+    monkeypatch.setattr(integer_layers, "with_integer_bias", without_bias)
+    code, passes = tinycc.compile(quantized(tmp_path), "host").verify(samples=1, references=False).checks
+    assert code.passed and not passes.passed
