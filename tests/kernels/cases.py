@@ -196,6 +196,18 @@ def float_functions(random):
         yield single(op, *operands)
 
 
+def float_choices():
+    """Choices between two float constants, which clang's Xtensa back end cannot compile if it sees them."""
+    flags, constants = TensorType((5, 7), DType.BOOL), [Value.constant(np.float32(x)) for x in (0.5, -3)]
+    yield single(Elementwise("select"), flags, *constants)
+    for dtype, clamp in itertools.product(
+        (DType.BOOL, DType.INT8, DType.INT64, DType.FLOAT32), [(0.0, 6.0), (0.25, 0.5)]
+    ):
+        yield single(Elementwise("convert", clamp=clamp), TensorType((5, 7), dtype), dtype=DType.FLOAT32)
+    yield single(Elementwise("convert"), flags, dtype=DType.FLOAT32)
+    yield single(Elementwise("sign", clamp=(-0.5, 0.5)), TensorType((5, 7), DType.FLOAT32))
+
+
 def plain_integer_functions(random):
     for name in (name for name, function in FUNCTIONS.items() if function.integers):
         for dtype in (pick(random, DType.INT8, DType.UINT8, DType.INT16), DType.INT32, DType.INT64):

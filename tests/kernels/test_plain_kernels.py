@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests import strategies
-from tests.kernels.cases import FAMILIES, single, with_weights
+from tests.kernels.cases import FAMILIES, float_choices, single, with_weights
 from tests.kernels.chips import CHIPS
 from tests.support import WARNINGS, assert_kernels_match
 from tinycc.codegen.kernels import plain_kernels
@@ -31,6 +31,12 @@ def test_every_kernel_matches_the_interpreter_under_sanitizers(family):
 @pytest.mark.parametrize(("level", "seed", "step"), [("-O2", 1, 12), ("-Os", 2, 24), ("-O0", 3, 24)])
 def test_a_slice_matches_on_the_chips(target, level, seed, step):
     assert assert_kernels_match(some_of_each(seed, step), target, flags=(*WARNINGS, level), keep=is_plain)
+
+
+@pytest.mark.parametrize("target", CHIPS)
+def test_every_float_function_builds_and_matches_on_the_chips(target):
+    graphs = [*float_choices(), *FAMILIES["float functions"](np.random.default_rng(0))]
+    assert assert_kernels_match(graphs, target, keep=is_plain)
 
 
 def test_sums_that_overflow_32_bits_wrap_or_widen_as_in_the_interpreter():
@@ -87,3 +93,14 @@ def test_the_smallest_kernel_takes_the_format_that_suits_the_weights(zeros, chan
 def test_weights_with_nothing_to_save_are_not_encoded():
     graph = strategies.layer(np.random.default_rng(0), strategies.add_dense, (1, 256), channels=32, style="uniform")
     assert not any(kernel.weight_format for kernel in plain_kernels(graph.nodes[0]))
+
+
+def test_bitmaps_hold_narrow_and_shared_values():
+    graphs = []
+    for change in (lambda w: w >> 4, lambda w: w >> 6, lambda w: w >> 4 << 4):
+        random = np.random.default_rng(0)
+        graph = strategies.layer(random, strategies.add_dense, (2, 1003), channels=64, zeros=0.55, style="uniform")
+        weights = graph.nodes[0].inputs[1]
+        graphs.append(with_weights(graph, change(weights.array), weights.type.quant))
+    run = assert_kernels_match(graphs, keep=lambda kernel, is_tuned: "bitmap" in kernel.encoding)
+    assert {name.partition("bitmap, ")[2] for name in run} >= {"4-bit values", "2-bit values", "4-bit codebook"}

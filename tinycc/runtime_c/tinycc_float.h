@@ -121,9 +121,10 @@ static inline int64_t tinycc_to_int64(float x) {
 
 static inline float tinycc_from_int64(int64_t x) {
     uint64_t size = x < 0 ? 0 - (uint64_t)x : (uint64_t)x;
-    float unit = x < 0 ? -1.0f : 1.0f;
+    float unit = 1;
     for (; size >> 32; unit *= 2) size = size >> 1 | (size & 1); /* The lowest bit remembers that more was lost. */
-    return (float)(uint32_t)size * unit;
+    const float magnitude = (float)(uint32_t)size * unit;
+    return x < 0 ? -magnitude : magnitude;
 }
 
 /* The nearest integer to x, with ties away from zero. Past 2^29, and for NaN, it is 2^29 with the sign of x. */

@@ -88,6 +88,9 @@ class CNamespace:
         (dtype, a, b), condition = promote(chosen, other), self.cast(condition, DType.BOOL)
         if condition.constant is not None:
             return a if condition.constant else b
+        if dtype.is_float and a.constant is not None and b.constant is not None:
+            # clang's Xtensa back end crashes on a choice between two float constants.
+            return self.take(np.array([b.constant, a.constant], np.float32), condition)
         return Expr("{0} ? {1} : {2}", (condition, a, b), dtype, min(a.low, b.low), max(a.high, b.high), 2)
 
     def maximum(self, a: Any, b: Any) -> Expr:
