@@ -76,6 +76,12 @@ def _merge(bundles: dict[Value, Bundle], *pair: Bundle) -> None:
         bundles.update(dict.fromkeys(smaller.values, larger))
 
 
+def _is_block_sparse(reader: Node) -> bool:
+    """Whether its zeros lie in aligned blocks of inputs, which removing single channels would break up."""
+    zeros = centred(reader.inputs[1]).reshape(-1, KERNEL_CHANNELS) == 0
+    return bool(zeros.all(axis=1).mean() > max(0.15, 0.9 * zeros.mean()))
+
+
 def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]) -> Array:
     """Which channels some reader gives weight to and cannot take as part of its bias."""
     needed = np.zeros(bundle.channels, bool)
@@ -84,6 +90,8 @@ def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]
         rows = centred(weights)[kept.get(reader.output, slice(None))]
         foldable = ranges[x].is_constant & (not is_padded(reader) or ranges[x].low == x.type.zero_point)
         needed |= (rows.reshape(-1, _width(x)).any(axis=0) & ~foldable).reshape(-1, len(needed)).any(axis=0)
+    if len(needed) % KERNEL_CHANNELS == 0 and not needed.all() and any(map(_is_block_sparse, bundle.readers)):
+        needed = needed.reshape(-1, KERNEL_CHANNELS).any(axis=1).repeat(KERNEL_CHANNELS)
     multiple = KERNEL_CHANNELS if len(needed) % KERNEL_CHANNELS == 0 else 1
     spare = -needed.sum() % multiple if needed.any() else multiple
     needed[np.flatnonzero(~needed)[:spare]] = True

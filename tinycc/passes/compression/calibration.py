@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Conv, Dense, Elementwise, Pool, Reduce, Resize, Scan, Softmax
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Pad, Pool, Reduce, Resize, Scan, Softmax
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
 from tinycc.passes.compression.dataset import Sample
 from tinycc.passes.compression.tracing import Progress, all_nodes, tracked, watch
@@ -50,7 +50,7 @@ def _ties(graph: Graph) -> Iterator[Sequence[Value]]:
         if isinstance(op := node.op, Scan):
             yield from zip(node.inputs, op.body.inputs, strict=True)
             yield from zip(node.outputs, op.body.outputs, strict=True)
-            yield from zip(node.inputs[: op.carried], node.outputs, strict=False)
+            yield from zip(op.body.inputs[: op.carried], op.body.outputs, strict=False)
         elif shares_scale(node):
             yield (*node.inputs, node.output)
 
@@ -119,13 +119,17 @@ class Calibration:
         self._spans[family] = min(low, float(array.min())), max(high, float(array.max()))
 
     def _add_constants(self) -> list[Value]:
-        """Tables and starting values are stored in their family's scale. Returns those families."""
+        """Tables, starting values and borders are stored in their family's scale. Returns those families."""
         families = []
         for values in _ties(self.graph):
             computed = [x for x in values if is_float(x) and not x.is_constant]
             for constant in (x for x in values if x.is_constant and is_float(x) and computed):
                 self._widen(self._family[computed[0]], _finite(constant.array))
                 families.append(computed[0])
+        for node in all_nodes(self.graph):
+            if isinstance(node.op, Pad) and is_float(node.output) and node.op.fill:
+                self._widen(self._family[node.output], _finite(np.array(node.op.fill)))
+                families.append(node.output)
         return families
 
     def _trim(self, runs: Sequence[Sample], tables: list[Value], progress: Progress) -> None:

@@ -27,9 +27,9 @@ from tinycc.passes.integer_layers import nearest
 from tinycc.passes.matching import keeps_elements, with_data
 
 BATCH = 32
-EPOCHS = 12
+EPOCHS = 8
 FEWEST_STEPS, MOST_STEPS = 300, 5000
-CHECKS = 8
+CHECKS = 6
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 256
 TEMPERATURE = 3.0
 
@@ -88,7 +88,7 @@ class _Parameters:
         return self.layer.rebuilt(with_data(old, weights), bias)
 
 
-def _run_batch(graph: Graph, inputs: Sequence[Tensor], parameters: dict[Node, list[Tensor]]) -> list[Tensor]:
+def run_batch(graph: Graph, inputs: Sequence[Tensor], parameters: dict[Node, list[Tensor]]) -> list[Tensor]:
     """The real outputs, up to any final softmax, with a first axis of samples."""
 
     def around(node: Node, operands: Sequence[Tensor], compute: Compute) -> list[Tensor]:
@@ -112,7 +112,7 @@ class _Objective:
         self.heads = [squashing_node(original, output) for output in original.outputs]
 
     def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wanted: Tensor) -> Tensor:
-        taught = _run_batch(self.original, inputs, {})
+        taught = run_batch(self.original, inputs, {})
         total = self._first(outputs[0], taught[0], wanted) if self.labels else 0.0
         for ours, theirs, head in islice(zip(outputs, taught, self.heads, strict=True), bool(self.labels), None):
             if head:
@@ -187,7 +187,7 @@ def finetune(graph: Graph, original: Graph, data: Dataset, compression: Compress
     optimizer.build(variables)
 
     def loss(inputs: list[Tensor], wanted: Tensor) -> Tensor:
-        return objective(inputs, _run_batch(graph, inputs, {node: x.real() for node, x in layers.items()}), wanted)
+        return objective(inputs, run_batch(graph, inputs, {node: x.real() for node, x in layers.items()}), wanted)
 
     def learn(inputs: list[Tensor], wanted: Tensor) -> None:
         with tf.GradientTape() as tape:
@@ -195,7 +195,7 @@ def finetune(graph: Graph, original: Graph, data: Dataset, compression: Compress
         gradients = tape.gradient(total, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
         optimizer.apply_gradients(zip(gradients, variables, strict=True))
 
-    compiled_loss, compiled_learn = (tf.function(x, jit_compile=True, autograph=False) for x in (loss, learn))
+    compiled_loss, compiled_learn = (tf.function(x, autograph=False) for x in (loss, learn))
 
     def held_out_loss() -> float:
         return sum(float(compiled_loss(*batch)) for batch in _batches(checking, labels))

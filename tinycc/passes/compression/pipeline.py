@@ -1,5 +1,6 @@
 """The order of the lossy steps, and the samples that each of them sees."""
 
+import os
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from importlib import import_module
@@ -75,6 +76,7 @@ def compress(
     elif compression.is_lossy:
         result = round_weights(original, compression)
     if finetune:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         trainer = import_module("tinycc.passes.compression.finetune")
         result = trainer.finetune(result, original, finetune, compression, progress)
     verify(result)

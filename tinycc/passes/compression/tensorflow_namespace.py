@@ -1,5 +1,6 @@
 """The array namespace in which TensorFlow differentiates the operators' own float code."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,11 @@ class TensorFlowNamespace:
 
     @staticmethod
     def matmul(a: Tensor, b: Tensor) -> Tensor:
-        return tf.tensordot(a, b, 1) if len(b.shape) == 2 else tf.matmul(a, b)
+        """One large product is far quicker than a stack of small ones."""
+        if math.prod(b.shape[:-2]) > 1 or len(b.shape) > max(len(a.shape), 2):
+            return tf.matmul(a, b)
+        product = tf.matmul(tf.reshape(a, (-1, a.shape[-1])), tf.reshape(b, b.shape[-2:]))
+        return tf.reshape(product, (*a.shape[:-1], b.shape[-1]))
 
     @staticmethod
     def pad(x: Tensor, pads: Sequence[tuple[int, int]], mode: str, constant_values: float = 0) -> Tensor:

@@ -1,0 +1,169 @@
+import random
+
+import numpy as np
+import pytest
+import soundfile
+from PIL import Image
+
+from tests.compression.models import mlp
+from tests.passes.checks import graph_of
+from tinycc.audio import PRESETS
+from tinycc.errors import TinyccError
+from tinycc.passes.compression.heads import Labels
+from tinycc.validation.data import DataReader, parse_numbers
+
+GRAPH = mlp((3, 2), softmax=True)
+X = np.array([[1.5, -2, 3], [4, 5, 6.25]], np.float32)
+Y = np.array([1, 0])
+
+
+def taking(*types):
+    return graph_of("".join(f"input %in{index}: {type} " for index, type in enumerate(types)) + "output %in0")
+
+
+def read(data, graph=GRAPH, **options):
+    dataset = DataReader(graph, **options).read(data, "data")
+    return np.array([sample[0] for sample in dataset]), dataset
+
+
+def assert_is_the_sample(data):
+    x, dataset = read(data)
+    np.testing.assert_array_equal(x, X[:, None], strict=True)
+    assert Labels.of(GRAPH, dataset).values.ravel().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        (X, Y),
+        (X.tolist(), np.eye(2)[Y]),
+        {"x": X.astype(np.float16), "y": ["on", "off"]},
+        list(zip(X, Y, strict=True)),
+        lambda: (({"x": x}, y) for x, y in [(X[:1], Y[:1]), (X[1:], Y[1:])]),
+        lambda: iter([(X, Y)]),
+    ],
+)
+def test_arrays_and_iterables(data):
+    assert_is_the_sample(data)
+
+
+def test_numpy_files(tmp_path):
+    np.savez_compressed(tmp_path / "data.npz", x=np.asfortranarray(X), y=Y, classes=["off", "on"], other=[1])
+    assert_is_the_sample(tmp_path / "data.npz")
+    assert read(tmp_path / "data.npz")[1].class_names == ("off", "on")
+    np.save(tmp_path / "data.npy", X[0])
+    assert read(str(tmp_path / "data.npy"))[0].tolist() == [[X[0].tolist()]]
+
+
+def test_several_inputs():
+    graph = taking("float32[1,3]", "int32[1]")
+    for data in ({"x0": X, "in1": Y}, ([X, Y], None), [[X[0], Y[0]], [X[1], Y[1]]]):
+        assert [[x.tolist() for x in sample] for sample in read(data, graph)[1]][1] == [[X[1].tolist()], [0]]
+
+
+def test_scaling_and_stored_integers():
+    graph, steps = taking("int8[1,2]<0.5, 10>"), np.array([[12, 14]])
+    assert read(steps.astype(np.int8), graph)[0].ravel().tolist() == [1, 2]
+    assert read(steps.astype(np.uint8), graph)[0].ravel().tolist() == [12, 14]
+    scaling = {"scale": parse_numbers("", "1/4"), "offset": parse_numbers("", "-1,0.5")}
+    assert read(steps.astype(np.int8), graph, **scaling)[0].ravel().tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2,3,1\n4,5,6.25,0",
+        '\ufeffLabel,"a, in g",b,c\r\n1,1.5,-2,3\r\n\r\n0,4,5,"6.25"\r\n,,,\r\n',
+        "sep=;\nWalk 3;;;\na;b;c;class;\n1,5;\N{MINUS SIGN}2;3;on;\n4;5;6,25;off;\n",
+        "on\t1.5\t-2\t3\noff\t4\t5\t625E-2\n",
+        ",a,b,c,y\n0,1.5,-2,3,1.0\n1,4,5,6.25,0.0\n",
+        "0,1,2,3\n1.5, -2, 3, 1\n4, 5, 6.25, 0\n",
+    ],
+)
+def test_tables_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "data.csv").write_bytes(text.encode())
+    assert_is_the_sample(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"1,,3,1\n4,5,6,0", "line 1 .* '' in column 2"),
+        (b"a,b,c,y\n1,2,3,1\n4,#N/A,6,0", "line 3 .* '#N/A' in column 2"),
+        (b'1,2,3,1\n"4,000",5,6,0', "'4,000' in column 1"),
+        (b"1.000;2;3;1\n4,5;5;6;0", "mixes points and commas"),
+        (b"1,2,3,1\n4,5,6", "line 2 .* 3 cells"),
+        (b"1,2\n4,5", "2 inputs, and the model takes 3"),
+        (b"1,2,3,0\n" * 9, "first or last"),
+        (b"a,b,c\n", "no row of 3 numbers"),
+        ("1,2,3".encode("utf-16"), "save it as CSV UTF-8"),
+    ],
+)
+def test_doubtful_tables_are_refused(tmp_path, content, message):
+    (tmp_path / "data.csv").write_bytes(content)
+    with pytest.raises(TinyccError, match=message):
+        read(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": X.T}, r"shape \[3, 2\].*float32\[1,3\]"),
+        ({"x": X[:0]}, "no samples"),
+        ({"x": X * [[1], [np.nan]]}, "sample 1 .* NaN"),
+        ({"x": X.astype(str)}, "takes numbers"),
+        ({"x": X.astype(object)}, "pickles are never loaded"),
+        ({"images": X, "y": Y}, "name the samples for 'x' x"),
+        ({"x": X, "y": Y[:1]}, r"\[2, 1\] samples"),
+        ({"x": X, "y": Y + 1}, "label 2.* 0 to 1"),
+        ({"x": X, "y": X}, "3 labels a sample"),
+        ({"x": X, "y": ["on", "on"]}, "names 1 classes"),
+    ],
+)
+def test_bad_arrays_are_refused(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(TinyccError, match=message):
+        Labels.of(GRAPH, read(tmp_path / "data.npz")[1])
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damaged_archives_read_or_are_refused(tmp_path, save):
+    save(path := tmp_path / "data.npz", x=X, y=Y)
+    whole, chance, refused = path.read_bytes(), random.Random(0), 0
+    for _ in range(300):
+        damaged = bytearray(whole[: chance.choice([None, None, chance.randrange(1, len(whole))])])
+        damaged[chance.randrange(len(damaged))] = chance.randrange(256)
+        path.write_bytes(damaged)
+        try:
+            read(path)
+        except TinyccError:
+            refused += 1
+    assert 150 < refused < 300
+
+
+@pytest.mark.parametrize(("shape", "pixel"), [("1,6,5,3", [200, 100, 0]), ("1,3,6,5", [200] * 3), ("1,6,5", [119] * 3)])
+def test_folders_of_images(tmp_path, shape, pixel):
+    for name in ("dog/b.PNG", "cat/more/a.bmp", "cat/.hidden.png"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (9, 9), (200, 100, 0)).save(tmp_path / name)
+    x, dataset = read(tmp_path, taking(f"float32[{shape}]"))
+    assert (dataset.class_names, dataset.labels.tolist()) == (("cat", "dog"), [0, 1])
+    np.testing.assert_allclose(x.ravel()[:3], pixel, atol=1)
+    (tmp_path / "dog/b.PNG").write_bytes(b"not a picture")
+    with pytest.raises(TinyccError, match=r"b\.PNG"):
+        read(tmp_path, taking(f"float32[{shape}]"))
+
+
+def test_folders_of_sounds(tmp_path):
+    clip, spec = (np.sin(np.arange(4000)) * 9000).astype(np.int16), PRESETS["kws-8khz"]
+    for label in ("10", "2"):
+        (tmp_path / label).mkdir()
+        soundfile.write(tmp_path / label / "word.wav", clip, 8000)
+    x, dataset = read(tmp_path, taking("float32[1,4100]"))
+    assert dataset.labels.tolist() == [10, 2]
+    np.testing.assert_array_equal(x[0, 0], np.pad(clip / 32768, (0, 100)))
+    for data in (tmp_path, clip[None]):
+        features, _ = read(data, taking("float32[1,13,50,1]"), audio=spec)
+        np.testing.assert_array_equal(features[0].squeeze(), spec.features(clip))
+    with pytest.raises(TinyccError, match="--audio"):
+        read(tmp_path, taking("float32[1,13,50,1]"))

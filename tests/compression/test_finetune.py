@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
+from tinycc.compiler.namespace import NUMPY
+from tinycc.compiler.operators.functions import FUNCTIONS
+from tinycc.passes.compression import Compression, compress
+from tinycc.passes.compression.tracing import predictions
+from tinycc.validation.data import DataReader
+
+tf = pytest.importorskip("tensorflow")
+
+from tinycc.passes.compression.finetune import run_batch  # noqa: E402
+from tinycc.passes.compression.tensorflow_namespace import TENSORFLOW  # noqa: E402
+
+
+def outputs(graph, x):
+    return np.array([y for (y,) in predictions(graph, zip(x))])
+
+
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if not FUNCTIONS[name].boolean and name != "select"])
+def test_each_function_means_the_same_in_tensorflow(name):
+    function = FUNCTIONS[name]
+    operands = list(np.random.default_rng(0).normal(0, 2, (function.arity, 32)).astype(np.float32))
+    alpha = [0.2] * function.takes_alpha
+    with np.errstate(invalid="ignore"):
+        expected = function.compute(NUMPY, *operands, *alpha)
+    found = function.compute(TENSORFLOW, *map(tf.constant, operands), *alpha)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("graph", [convnet(), rnn("gru")], ids=["convnet", "gru"])
+def test_the_simulation_follows_the_integers(graph):
+    quantized, x = compressed(graph, Compression("int8"), 16).graph, inputs_for(graph, 4)
+    (simulated,) = run_batch(quantized, [tf.constant(x)], {})
+    np.testing.assert_allclose(simulated, outputs(quantized, x), atol=4 * quantized.outputs[0].type.scale)
+
+
+def test_distillation_recovers_accuracy_and_keeps_zeros_and_levels():
+    graph, options = mlp(), Compression("int4", prune=0.8, epochs=20)
+    data, x = DataReader(graph).read(inputs_for(graph, 512), "data"), inputs_for(graph, seed=9)
+    before, after = (compress(graph, options, data, tuning).graph for tuning in (None, data))
+    errors = [np.linalg.norm(outputs(each, x) - outputs(graph, x)) for each in (before, after)]
+    assert errors[1] < 0.85 * errors[0]
+    for old, new in zip(weights_of(before), weights_of(after), strict=True):
+        assert not new[old == 0].any()
+    assert abs(weights_of(after)[1]).max() <= 8
+
+
+def test_labels_adapt_a_model_to_new_classes():
+    graph = mlp(softmax=True)
+    x = inputs_for(graph, 512)
+    y = (x[:, 0, 0] > 0) * 2 + (x[:, 0, 1] > 0)
+    tuned = compress(graph, Compression(), finetune=DataReader(graph).read((x[:400], y[:400]), "data")).graph
+    accuracy = [(outputs(each, x[400:])[:, 0].argmax(axis=1) == y[400:]).mean() for each in (graph, tuned)]
+    assert accuracy[0] < 0.5 and accuracy[1] > 0.85
