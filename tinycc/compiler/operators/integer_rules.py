@@ -136,10 +136,6 @@ def _interpolated(activation: Callable[[Namespace, Tensor, float], Tensor]) -> R
     return lambda xp, operands, signature, alpha: activation(xp, operands[0], signature.input.scale)
 
 
-def _always(signature: Signature) -> bool:
-    return True
-
-
 def _all_bytes(signature: Signature) -> bool:
     return all(type.dtype.itemsize == 1 for type in (*signature.inputs, signature.output))
 
@@ -148,8 +144,13 @@ def _int8(signature: Signature) -> bool:
     return all(type.dtype == DType.INT8 for type in (*signature.inputs, signature.output))
 
 
+def _symmetric(signature: Signature) -> bool:
+    """As in TFLM, only bytes have zero points. Less one, an int16 takes 17 bits, and products would overflow."""
+    return all(type.dtype.itemsize == 1 or not type.zero_point for type in signature.inputs)
+
+
 def _narrow(signature: Signature) -> bool:
-    return all(type.dtype.itemsize <= 2 for type in signature.inputs)
+    return _symmetric(signature) and all(type.dtype.itemsize <= 2 for type in signature.inputs)
 
 
 def _alike(signature: Signature) -> bool:
@@ -182,14 +183,14 @@ def _comparable(signature: Signature) -> bool:
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 _RULES: dict[str, list[tuple[Condition, Rule]]] = {
-    "convert": [(_always, _convert)],
+    "convert": [(lambda signature: True, _convert)],
     "abs": [(_narrow, _abs)],
     "leaky_relu": [(_narrow, _leaky_relu)],
     "prelu": [(_narrow, _prelu)],
     "add": [(_narrow, _sum(lambda a, b: a + b))],
     "sub": [(_narrow, _sum(lambda a, b: a - b))],
     "squared_difference": [(_narrow, _squared_difference)],
-    "mul": [(_always, _mul)],
+    "mul": [(_symmetric, _mul)],
     "div": [(lambda signature: _int8(signature) and _quotient_factor(signature) < 2**22, _div)],
     "div_sqrt": [(_normalizes, _div_sqrt)],
     "minimum": [(_alike, _on_stored("minimum"))],

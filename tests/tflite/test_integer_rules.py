@@ -1,0 +1,23 @@
+"""Integer arithmetic on types that TFLM does not have, and so cannot vouch for."""
+
+import numpy as np
+import pytest
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import dequantize, quantize
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators.functions import FUNCTIONS
+from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.validation.samples import random_samples
+
+
+@pytest.mark.parametrize("function", ["add", "sub", "mul", "prelu", "squared_difference"])
+def test_int16_with_a_zero_point_does_not_overflow(function):
+    builder, type = Builder(), TensorType((500,), DType.INT16, Quantization.per_tensor(1e-4, 30_000))
+    operands = [builder.input(name, type) for name in "ab"]
+    result = builder.apply(Elementwise(function), *operands, quant=Quantization.per_tensor(2e-3))
+    (sample,) = random_samples(operands, 1)
+    (got,) = Interpreter(builder.finish(result)).run(sample)
+    expected = quantize(FUNCTIONS[function].compute(np, *(dequantize(x, type) for x in sample)), result.type)
+    assert np.abs(got.astype(int) - expected).max() <= 1
