@@ -78,8 +78,9 @@ def _merge(bundles: dict[Value, Bundle], *pair: Bundle) -> None:
 
 def _is_block_sparse(reader: Node) -> bool:
     """Whether its zeros lie in aligned blocks of inputs, which removing single channels would break up."""
-    zeros = centred(reader.inputs[1]).reshape(-1, KERNEL_CHANNELS) == 0
-    return bool(zeros.all(axis=1).mean() > max(0.15, 0.9 * zeros.mean()))
+    zeros = centred(reader.inputs[1]).reshape(_width(reader.output), -1, KERNEL_CHANNELS) == 0
+    zeros = zeros[~zeros.all(axis=(1, 2))][:, ~zeros.all(axis=(0, 2))]
+    return bool(zeros.size and zeros.all(axis=2).mean() > max(0.15, 0.9 * zeros.mean()))
 
 
 def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]) -> Array:
