@@ -135,18 +135,29 @@ def _scaled(random, groups, factors, bias=0, clamp=NO_CLAMP, weight_zero_point=0
 
 @pytest.mark.parametrize("groups", [1, 8])
 def test_unusual_scales(random, check, groups):
-    edge = 20.5 * 2**24
     cases = [
         {"factors": [0.7, 0.01, 0.3]},
         {"factors": [1.5, 0.6]},
         {"factors": [2.0**-9, 2.0**-3]},
         {"factors": [0.003, 1e-9, 1e-12], "bias": [5, 2**30 + 9, -(2**30)]},
-        {"factors": [0.003, 2.0**-24], "bias": [5, edge, 0, -edge]},
         {"factors": [0.002], "weight_zero_point": 20},
     ]
     graphs = [_scaled(random, groups, **case, clamp=clamp) for case in cases for clamp in (NO_CLAMP, (0.0, 90.0))]
     assert all(list(CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
     check(graphs)
+
+
+def test_nearly_dead_channels_step_at_the_right_sum(check):
+    """Each channel's sum is one input plus a bias that puts the only step within its reach."""
+    graphs = []
+    for groups, clamp in product((1, 4), (NO_CLAMP, (0.0, math.inf))):
+        builder, unit = Builder(), Quantization.per_tensor(1.0)
+        x = builder.input("x", TensorType((1, 2, 512, 4), INT8, unit))
+        weights = (np.eye(4) if groups == 1 else np.ones(4)).astype(np.int8).reshape(4, 1, 1, -1)
+        weights = Value.constant(weights, quant=Quantization((2.0**-24,) * 3 + (0.3,), (0,) * 4, 0))
+        bias = Value.constant(np.array([41 << 23, -41 << 23, 1 << 23, 0], np.int32))
+        graphs.append(builder.finish(builder.apply(Conv(clamp), x, weights, bias, quant=unit)))
+    check(graphs, "depthwise", "SMLAD on", only="SMLAD")
 
 
 def test_max_pool(random, check):

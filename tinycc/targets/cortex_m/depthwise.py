@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from textwrap import indent
 
 import numpy as np
 
 from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core, Function
 from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
@@ -40,7 +40,7 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     taps, outputs = window.size[axis], layer.output_shape[axis]
     if layer.reduction // taps > MOST_ROWS:
         return
-    for most in range(min(6 if taps < 5 else 5, MOST_PRODUCTS // layer.reduction), 0, -1):
+    for most in range(min(_widest_tile(taps, outputs), MOST_PRODUCTS // layer.reduction), 0, -1):
         tile = Tile(
             outputs=even_width(outputs, most),
             rows=layer.reduction // taps,
@@ -60,6 +60,13 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
             return
         except OutOfRegisters:
             continue
+
+
+def _widest_tile(taps: int, outputs: int) -> int:
+    """Wider ones leave too few registers to load ahead. Seven is a little slower than six, unless it fits exactly."""
+    if taps < 5:
+        return 7 if outputs % 7 == 0 and outputs % 6 else 6
+    return 5 if taps < 9 else 4
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class _Plan:
             last = f"(row + rows - 1) * {window.strides[0]} + {window.extent(0) - window.pads[0][0]}"
             prepare = f"if (row * {window.strides[0]} < {window.pads[0][0]} || {last} > {height})\n"
             prepare += f"    memset(scratch, {layer.input.zero_point}, {blank_bytes});"
-        body = [declare, f"for (int i = 0; i < {tile.rows}; i++) {{", *(f"    {line}" for line in choose), "}"]
+        body = [declare, block(f"for (int i = 0; i < {tile.rows}; i++)", choose)]
         for function, starts in runs:
             column = Loop("column", len(starts), starts[0], tile.outputs)
             at = column.times(tile.stride * depth, -window.pads[1][0] * depth)
@@ -116,18 +123,14 @@ class _Plan:
         source, padder = image.padded_rows("line", "count", "scratch")
 
         def generate() -> Code:
-            short, long = (indent(self._call(f, f"y + line * {channels}", ["x"]), " " * 8) for f in (single, whole))
-            body = f"""\
-const int count = rows < {tile.outputs} ? 1 : {tile.outputs};
-for (int done = 0; done < rows; done += count) {{
-    const int line = done + count > rows ? rows - count : done;
-    const {c_type(tile.dtype)} *x = {source};
-    if (count == 1) {{
-{short}
-    }} else {{
-{long}
-    }}
-}}"""
+            short, long = (self._call(function, f"y + line * {channels}", ["x"]) for function in (single, whole))
+            each = block(
+                "for (int done = 0; done < rows; done += count)",
+                "const int line = done + count > rows ? rows - count : done;",
+                f"const {c_type(tile.dtype)} *x = {source};",
+                block(block("if (count == 1)", short) + " else", long),
+            )
+            body = statements(f"const int count = rows < {tile.outputs} ? 1 : {tile.outputs};", each)
             return code(body, [*padder, whole, single], weights=self._weights)
 
         def cost(rows: int) -> float:
@@ -169,7 +172,7 @@ for (int done = 0; done < rows; done += count) {{
     @cached_property
     def _weights(self) -> Array:
         tile, count = self.tile, len(self.layer.weights)
-        order = np.arange(count).reshape(tile.depth, -1).T[:, ::-1].reshape(-1, 1)
+        order = np.arange(count).reshape(tile.depth, -1).T.reshape(-1, 1)
         pairs = self.layer.weights.reshape(count, -1)[order[:, 0]][:, np.array(tile.stored_pairs)]
         pairs = np.pad(pairs, ((0, 0), (0, pairs.shape[1] % 2), (0, 0))).reshape(count, -1, 2, 2)
         words = np.ascontiguousarray(pairs.transpose(0, 1, 3, 2)).reshape(count, -1).view("<i4")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 
 from tinycc.compiler.types import DType
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
@@ -14,7 +15,7 @@ FRACTION_BITS = 8
 
 @dataclass(frozen=True)
 class Tile:
-    """In flash each channel, from the last to the first, has its head start, its weights and its epilogue's table."""
+    """In flash each channel has its head start, its weights and its epilogue's table."""
 
     outputs: int
     rows: int
@@ -117,24 +118,31 @@ class _Weights:
 def tile_function(core: Core, tile: Tile) -> Function:
     lines = [f"line{row}" for row in range(tile.rows)]
     asm = Assembler(core, ", ".join(["const int32_t *w, void *y", *(f"const void *{line}" for line in lines)]))
-    asm.save("y", *lines[:2])
-    asm.constant("channel", tile.depth)
+    asm.save("y")
+    asm("mov x, line0")
+    if tile.rows > 1:
+        _save_gaps(asm, lines, tile.dtype.itemsize)
     asm.constant("zeros", (-tile.weight_zero_point & 0xFFFF) * 0x10001)
-    for _ in asm.count_down("channel", tile.depth):
+    for _ in asm.walk("w", tile.depth, 4 * tile.channel_words):
         weights, started = _Weights(asm, tile), set[int]()
         if tile.is_line:
             asm.load("ldr", "start", "w")
         for row, line in enumerate(lines):
-            _point_at_channel(asm, "x", line, tile.dtype.itemsize)
             for columns in tile.column_groups():
                 _load_columns(asm, tile, columns)
                 _multiply(asm, tile, weights, row, columns, started)
-        sums, saturation = [f"sum{output}" for output in range(tile.outputs)], tile.steps.saturation
+            if tile.rows == 1:
+                asm.advance("x", tile.dtype.itemsize)
+            else:
+                asm.restore("gap", f"after_{line}")
+                asm("add x, x, gap")
+        sums = [f"sum{output}" for output in range(tile.outputs)]
+        step = tile.multiplier * tile.steps.saturation.dtype.itemsize
         tile.steps.emit(asm, {0: sums}, "w", tile.table_at)
-        step = tile.multiplier * saturation.dtype.itemsize
-        _point_at_channel(asm, "y", "y", step)
+        asm.restore("y")
+        asm.add("next", "y", step)
+        asm("str next, [sp, #@y]")
         tile.steps.store(asm, [(name, "y", output * tile.depth * step) for output, name in enumerate(sums)])
-        asm.advance("w", 4 * tile.channel_words)
     summary = (
         f"{tile.outputs} outputs of a {tile.rows}x{tile.taps} window for each of {tile.depth} channels, a register\n"
         "each. Bytes from neighbouring columns are paired to meet pairs of weights."
@@ -142,14 +150,14 @@ def tile_function(core: Core, tile: Tile) -> Function:
     return asm.finish("depthwise", summary)
 
 
-def _point_at_channel(asm: Assembler, pointer: str, slot: str, step: int) -> None:
-    asm.restore(pointer, slot)
-    if step == 1:
-        asm(f"add {pointer}, {pointer}, channel")
-    else:
-        asm.constant("step", step)
-        asm(f"mla {pointer}, channel, step, {pointer}")
-    asm.advance(pointer, -step)
+def _save_gaps(asm: Assembler, lines: list[str], size: int) -> None:
+    """One pointer hops from line to line, and from the last to the next channel of the first."""
+    asm.add("again", "line0", size)
+    for line, following in pairwise([*lines, "again"]):
+        if following in lines[2:]:
+            asm.restore(following)
+        asm(f"sub after_{line}, {following}, {line}")
+        asm.save(f"after_{line}")
 
 
 def _load_columns(asm: Assembler, tile: Tile, columns: tuple[int, ...]) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from textwrap import indent
 
 from tinycc.compiler.types import Array
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.cortex_m.assembler import Function
 from tinycc.targets.kernel import Code, Routine
 
 
 def statements(*parts: str) -> str:
     """Without the blank lines that statements which were left out leave."""
-    return "\n".join(line for part in parts for line in part.split("\n") if line.strip())
+    return lines(line.rstrip() for part in parts for line in part.split("\n"))
 
 
 def code(body: str, callees: Iterable[Function | Routine], **constants: Array) -> Code:
@@ -30,11 +30,10 @@ class Loop:
 
     def around(self, *body: str) -> str:
         if self.count == 1:
-            return statements(*body)
+            return lines(*body)
         stop = self.start + self.count * self.step if isinstance(self.count, int) else self.count
         advance = f"{self.name}++" if self.step == 1 else f"{self.name} += {self.step}"
-        head = f"for (int {self.name} = {self.start}; {self.name} < {stop}; {advance})"
-        return f"{head} {{\n{indent(statements(*body), '    ')}\n}}"
+        return block(f"for (int {self.name} = {self.start}; {self.name} < {stop}; {advance})", *body)
 
     def times(self, factor: int, plus: int = 0) -> str:
         """What adds `factor` times the loop's variable, and `plus`, to the expression before it."""

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
 from tinycc.compiler.fixed_point import Multiplier, rescale, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Signature
-from tinycc.compiler.types import Array, DType, Shape
+from tinycc.compiler.types import Array, DType
 from tinycc.targets.addition import Affine, affine_form
+from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import code
 from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
 from tinycc.targets.cortex_m.tables import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments, rounding_edges
 from tinycc.targets.kernel import Kernel
 
+SHORTEST_RUN = 4
 DRIVER_CODE_BYTES = 32
 _LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
 _SUFFIXES = {1: "b", 2: "h", 4: ""}
@@ -34,7 +37,7 @@ class _Recipe:
 
 
 def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
-    asm, size = _assembler(core), node.output.type.dtype.itemsize
+    asm, size, rows = _assembler(core), node.output.type.dtype.itemsize, node.op.banding(node.signature).rows
 
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
@@ -44,7 +47,7 @@ def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
 
     if size in _SUFFIXES:
         recipe = _Recipe("table", lambda count: store_in_turn(asm, f"str{_SUFFIXES[size]}", outputs(count), delay=4))
-        yield _kernel(node, asm, recipe, _row_length(node), moving=1)
+        yield _kernel(node, asm, recipe, Runs(node.output.type.size // rows, 1, (False,)))
 
 
 def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
@@ -52,11 +55,7 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
     quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
     if not all(type.quant and type.dtype in _LOADS for type in types[quantizes:]):
         return
-    # An operand that spans only the last axes comes round again: every run starts it anew.
-    sizes = [_trailing_size(value.type.shape, output.shape) for value in node.inputs]
-    repeats = [name for name, size in zip("ab", sizes, strict=False) if size != output.size]
-    period = min(sizes) if repeats else _row_length(node)
-    if len(repeats) > 1 or period < 4:
+    if not (runs := Runs.of(node)) or runs.length < SHORTEST_RUN:
         return
     asm, saturation = _assembler(core), Saturation(output.dtype, *stored_bounds(op.clamp, output))
     if quantizes:
@@ -66,28 +65,18 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
     elif op.function in ("logistic", "tanh"):
         recipe = _gate(asm, op, node.signature, saturation)
     else:
-        recipe = _sum(asm, node, op, saturation, period)
+        recipe = _sum(asm, node, op, saturation, runs.length)
     if recipe:
-        yield _kernel(node, asm, recipe, period, len(node.inputs), "".join(repeats))
+        yield _kernel(node, asm, recipe, runs)
 
 
 def _assembler(core: Core) -> Assembler:
     return Assembler(core, "const void *a, const void *b, void *y, int runs")
 
 
-def _row_length(node: Node) -> int:
-    return node.output.type.size // node.op.banding(node.signature).rows
-
-
-def _trailing_size(operand: Shape, result: Shape) -> int:
-    """0 unless the operand has the result's last axes and no others."""
-    kept = next((operand[axis:] for axis, length in enumerate(operand) if length > 1), ())
-    return math.prod(kept) if result[len(result) - len(kept) :] == kept else 0
-
-
-def _kernel(node: Node, asm: Assembler, recipe: _Recipe, period: int, moving: int, repeats: str = "") -> Kernel:
-    """The first `moving` operands are walked along with the result."""
-    values = [*zip("ab", node.inputs[:moving], strict=False), ("y", node.output)]
+def _kernel(node: Node, asm: Assembler, recipe: _Recipe, runs: Runs) -> Kernel:
+    """Only the operands that `runs` knows of are walked along with the result."""
+    values, period = [*zip("ab", node.inputs[: len(runs.repeats)], strict=False), ("y", node.output)], runs.length
     sizes = {pointer: value.type.dtype.itemsize for pointer, value in values}
     trips, rest = divmod(period, recipe.longest) if period >= 2 * recipe.longest else (0, period)
     for _ in asm.count_down("runs", spill=bool(trips)):
@@ -96,15 +85,15 @@ def _kernel(node: Node, asm: Assembler, recipe: _Recipe, period: int, moving: in
                 recipe.batch(count)
                 for pointer, size in sizes.items():
                     asm.advance(pointer, count * size)
-        for pointer in repeats:
+        for pointer in compress("ab", runs.repeats):
             asm.advance(pointer, -period * sizes[pointer])
     function = asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements.")
-    runs, constants = _row_length(node) // period, [value.array for value in node.inputs if value.is_constant]
-    call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs});"
+    constants = [value.array for value in node.inputs if value.is_constant]
+    call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs.per_row});"
     return Kernel(
         recipe.name,
         lambda: code(function.name + call, [function], **recipe.tables),
-        lambda rows: function.cycles(runs=rows * runs),
+        lambda rows: function.cycles(runs=rows * runs.per_row),
         weight_bytes=sum(array.nbytes for array in (*constants, *recipe.tables.values())),
         code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
         in_place=len(set(sizes.values())) == 1,

@@ -91,24 +91,15 @@ class Epilogue:
         if staircase is None:
             return None
         saturation, (mantissa, shift) = Saturation.of(layer), layer.multipliers
-        varies = np.asarray(
-            ((staircase.thresholds > staircase.least) & (staircase.thresholds <= staircase.greatest)).any(1)
-        )
+        varies = np.any((staircase.thresholds > staircase.least) & (staircase.thresholds <= staircase.greatest), axis=1)
         final_shift = min(int(-shift[varies].max(initial=-LONGEST_SHIFT)) - 1 + fraction_bits, LONGEST_SHIFT)
-        bits, unit = 32 + final_shift - fraction_bits, 32 - fraction_bits
-        ideal = np.ldexp(mantissa * varies, shift + bits - 31)
-        base = (layer.output.zero_point - saturation.origin) << bits
-        found, factors, offsets, starts = np.zeros((4, len(ideal)), np.int64)
-        for factor in _factors_near(ideal):
-            least, greatest = staircase.offsets(factor, bits)
-            greatest = np.where(greatest == UNBOUNDED, least + (1 << unit), greatest)
-            room = (greatest + base + layer.folded_bias() * factor)[:, None] - np.outer(factor, range(HEAD_STARTS))
-            fits = room & ((1 << unit) - 1) <= (greatest - least)[:, None]
-            start = fits.argmax(axis=1)
-            offset = room[np.arange(len(start)), start] >> unit
-            new = fits.any(axis=1) & (np.abs(offset) < 1 << 30) & (found == 0)
-            found[new], factors[new], offsets[new], starts[new] = 1, factor[new], offset[new], start[new]
-            if found.all():
+        bits = 32 + final_shift - fraction_bits
+        lines = np.full((3, len(shift)), -1)
+        for factor in _factors_near(np.ldexp(mantissa * varies, shift + bits - 31)):
+            folded = ((layer.output.zero_point - saturation.origin) << bits) + layer.folded_bias() * factor
+            offset, start = _split_offset(staircase.offsets(factor, bits), folded, factor, 32 - fraction_bits)
+            factors, offsets, starts = lines = np.where(lines[2] < 0, [factor, offset, start], lines)
+            if starts.min() >= 0:
                 line = _epilogue([_LINE], {"factor": factors, "offset": offsets}, final_shift, saturation)
                 return replace(line, head_starts=starts)
         return None
@@ -148,14 +139,14 @@ class _Channels:
         first, last = (np.clip(rescale(x, layer.multipliers) + zero, *layer.output_bounds) for x in (least, greatest))
         is_huge = (right > LONGEST_SHIFT) | (reach >> (30 - left) > 0)
         if (steps_once := is_huge & (first != last)).any():
-            staircase = Staircase.of(layer)
-            if not staircase or ((last - first > 1) | (greatest - least >> LONGEST_SHIFT > 0))[steps_once].any():
+            is_steep = (last - first > 1) | (greatest - least >> LONGEST_SHIFT > 0)
+            if is_steep[steps_once].any() or not (staircase := Staircase.of(layer)):
                 return None
+            # With a multiplier of 1, the step comes where the sum reaches a half of the shift's unit.
             edge = staircase.thresholds[np.arange(len(bias)), last - layer.output_bounds[0] - 1]
-            restated = (bias - edge, greatest - least, (1 << 31) - 1, LONGEST_SHIFT + 1)
-            bias, reach, mantissa, right = _where(steps_once, restated, (bias, reach, mantissa, right))
-            bias, zero = _where(steps_once, (bias - (1 << LONGEST_SHIFT), last), (bias, zero))
-            reach = reach + (steps_once << LONGEST_SHIFT)
+            half = 1 << LONGEST_SHIFT
+            restated = (bias - edge + half, 2 * half, (1 << 31) - 1, LONGEST_SHIFT + 1, first)
+            bias, reach, mantissa, right, zero = _where(steps_once, restated, (bias, reach, mantissa, right, zero))
         is_constant = (first == last) & (is_huge | (right != right[0]).any())
         usual = right[~is_constant].max(initial=1)
         reach, mantissa, right, zero = _where(is_constant, (0, 0, usual, last), (reach, mantissa, right, zero))
@@ -186,8 +177,8 @@ class _Channels:
 
     def _has_room(self, shift: Array | int) -> bool:
         """Whether the offset fits beside the greatest product."""
-        offset = np.left_shift(abs(self.zero - Saturation.of(self.layer).origin) + 1, shift)
-        return bool((offset + (self.reach << (self.left + shift - self.right)) < 1 << 31).all())
+        offset = np.abs(self.zero - Saturation.of(self.layer).origin) + 1
+        return bool(np.max((offset + np.ldexp(self.reach, self.left - self.right)) * 2.0**shift) < 2**31)
 
     def _numbers(self, extra: Array | int, offset: Array) -> dict[str, Array]:
         scale = (2 << (self.left + extra)) * (self.reach > 0)
@@ -222,6 +213,17 @@ def largest_magnitude(layer: Contraction) -> int:
     """The greatest sum of the magnitudes of one channel's weights."""
     negative, positive = layer.signed_sums
     return int((positive - negative).max())
+
+
+def _split_offset(limits: tuple[Array, Array], added: Array, factor: Array, bits: int) -> tuple[Array, Array]:
+    """`whole` and `start` such that `(whole << bits) + start * factor - added` is within the limits; -1 for none."""
+    least, greatest = limits
+    greatest = np.where(greatest == UNBOUNDED, least + (1 << bits), greatest)
+    room = (greatest + added)[:, None] - np.outer(factor, range(HEAD_STARTS))
+    fits = room & ((1 << bits) - 1) <= (greatest - least)[:, None]
+    start = fits.argmax(axis=1)
+    whole = room[np.arange(len(start)), start] >> bits
+    return whole, np.where(fits.any(axis=1) & (np.abs(whole) < 1 << 30), start, -1)
 
 
 def _factors_near(ideal: Array) -> Iterator[Array]:

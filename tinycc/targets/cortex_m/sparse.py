@@ -25,7 +25,7 @@ def sparse_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if (matrix := sparse_matrix(layer)) is None or 2 * np.count_nonzero(matrix) > matrix.size:
         return
     fraction_bits = min(31 - (128 * largest_magnitude(layer) + HEAD_STARTS).bit_length(), MOST_FRACTION_BITS)
-    epilogue = Epilogue.line(layer, fraction_bits) or Epilogue.exact(layer)
+    epilogue = (Epilogue.line(layer, fraction_bits) if fraction_bits > 0 else None) or Epilogue.exact(layer)
     blocks = Blocks(matrix)
     groups = np.maximum(blocks.counts(INDEX_BITS, GROUP) // GROUP, 1)
     if not epilogue or groups.max() >= 1 << 16:

@@ -1,6 +1,7 @@
 """Writes a routine: instructions on named registers, counted loops, and pointers that move for free."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tinycc.targets.cortex_m.assembler.function import Block, Function, Loop
 from tinycc.targets.cortex_m.assembler.instruction import Form
@@ -85,20 +86,42 @@ class Assembler:
         """A loop that runs until `counter` has fallen to 0. With `spill` the body has its register."""
         if spill:
             self.save(counter)
-        loop, outside, lags = Loop(trips or counter), self._body, dict(self._lags)
+        with self._loop(trips or counter):
+            yield from self._trip()
+            if spill:
+                self.restore(counter)
+            self(f"subs {counter}, {counter}, #1")
+            if spill:
+                self.save(counter)
+
+    def walk(self, pointer: str, trips: int, stride: int) -> Iterator[None]:
+        """A loop that moves `pointer` on by `stride`, and so needs no counter."""
+        end = f"end{self._depth}"
+        self.add(end, pointer, trips * stride)
+        self.save(end)
+        with self._loop(trips):
+            for _ in self._trip():
+                yield
+                self.advance(pointer, stride)
+            self.restore(end)
+            self(f"subs {end}, {end}, {pointer}")
+
+    @contextmanager
+    def _loop(self, trips: int | str) -> Iterator[None]:
+        loop, outside = Loop(trips), self._body
         self._body, self._depth = loop.body, self._depth + 1
         self.fence()
         yield
-        for pointer in list({**self._lags, **lags}):
-            self._catch_up(pointer, lags.get(pointer, 0))
-        if spill:
-            self.restore(counter)
-        self(f"subs {counter}, {counter}, #1")
-        if spill:
-            self.save(counter)
         self._body, self._depth = outside, self._depth - 1
         outside.append(loop)
         self.fence()
+
+    def _trip(self) -> Iterator[None]:
+        """Every register must lag behind its pointer at the end as it did at the start."""
+        lags = dict(self._lags)
+        yield
+        for pointer in list(self._lags | lags):
+            self._catch_up(pointer, lags.get(pointer, 0))
 
     def fence(self) -> None:
         """Nothing moves across it."""
