@@ -90,6 +90,12 @@ def test_mean_that_cancels_raises_no_alarm():
     assert checked(import_model(net.model())).passed
 
 
+def test_saturated_logistic_raises_no_alarm():
+    net = Net()
+    net("Flatten", net("Sigmoid", net("Sub", net.input(floats(1, 8, 8)), np.float32(17))))
+    assert checked(import_model(net.model()), net.model()).passed
+
+
 def test_source_that_onnxruntime_refuses_gives_way_to_the_export_and_says_so():
     model = single("Add", floats(2), floats(2), opset=1).model()
     check = checked(import_model(model), model)

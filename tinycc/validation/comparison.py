@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators import Elementwise, Reduce
 from tinycc.compiler.types import Array, DType
 
 FLOAT_TOLERANCE = 1e-3
@@ -77,5 +77,9 @@ def is_rounded(value: Value) -> bool:
 
 def steps_from_real(node: Node) -> int:
     """How far an integer layer may be from the same layer computed in real numbers and then rounded."""
+    x, result = node.inputs[0].type, node.output.type
+    if isinstance(node.op, Reduce) and x.quant and x.dtype.itemsize <= 2:
+        # A mean that should be zero is calibrated to steps finer than the rounding of its terms.
+        return 1 + int(CANCELLATION * x.scale * x.dtype.bounds[1] / result.scale)
     name = node.op.function if isinstance(node.op, Elementwise) else node.op.mnemonic
-    return APPROXIMATED_STEPS if name in APPROXIMATED and node.output.type.dtype == DType.INT16 else 1
+    return APPROXIMATED_STEPS if name in APPROXIMATED and result.dtype == DType.INT16 else 1

@@ -9,7 +9,7 @@ from onnx import ModelProto
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.namespace import NUMPY
-from tinycc.compiler.operators import Elementwise, Scan
+from tinycc.compiler.operators import Elementwise, Reshape, Scan, Transpose
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.frontends.onnx.exporter import export_with_names
@@ -118,9 +118,8 @@ def _judge(
             got = value.array if value.is_constant else trace[value]
             if got.squeeze().shape != expected.squeeze().shape:
                 return Mismatch(value.name, sample, np.inf, 0)
-            node = producers.get(value)
-            operands = max((peak(trace[x]) for x in (node.inputs if node else ()) if x in trace), default=0.0)
-            if mismatch := compare(value.name, sample, got, expected, _steps(value, node, got), operand_peak=operands):
+            steps, operands = _steps(value, producers.get(value), got), _operand_peak(value, producers, trace)
+            if mismatch := compare(value.name, sample, got, expected, steps, operand_peak=operands):
                 return mismatch
         return None
 
@@ -130,6 +129,13 @@ def _judge(
     judged += [pair for pair in zip(graph.results, outputs, strict=True) if pair[0] not in reference.cuts]
     mismatch = first_mismatch(judged)
     return len(judged), mismatch and (first_mismatch(x for x in layers if x[1].shape == x[0].type.shape) or mismatch)
+
+
+def _operand_peak(value: Value, producers: dict[Value, Node], trace: dict[Value, Array]) -> float:
+    """Of the last layer that computed anything: a saturated logistic is as inexact after a reshape as before."""
+    while (node := producers.get(value)) and isinstance(node.op, Reshape | Transpose):
+        value = node.inputs[0]
+    return max((peak(trace[x]) for x in node.inputs if x in trace), default=0.0) if node else 0.0
 
 
 def _is_comparable(node: Node) -> bool:
