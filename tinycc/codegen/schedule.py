@@ -10,8 +10,8 @@ from tinycc.codegen.groups import Group, Offers
 from tinycc.compiler.types import Array
 
 RAM_LIMITS = 96
-BASE_RAM = 1024
-"""The stack, which makes saving the last few hundred bytes worth less."""
+BASE_RAM = 4096
+"""What any firmware has besides the arena, which makes saving the last kilobyte worth less."""
 
 
 class _Choices(NamedTuple):
