@@ -59,6 +59,7 @@ def loop_that_depends_on_data(m):
         ("float32", lambda m: m.conv(m.x(1, 3, 3, 1), m.x(1, 1, 1, 1), shape=(1, 3, 3, 1)), "must be known"),
         ("int8", lambda m: m.op("SOFTMAX", m.x(4), shape=(4,), beta=1.0), "its result must have the scale"),
         ("int8", lambda m: m.lstm(m.x(1, 2, 3), 4, peepholes=True), "only a standard LSTM"),
+        ("uint8", lambda m: m.op("RESIZE_BILINEAR", m.x(1, 2, 2, 1), [2**31 - 1, 2], shape=(1, 2, 2, 1)), "limit"),
         ("float32", endless_loop, "more than 20,000 steps"),
         ("float32", loop_that_depends_on_data, "number of steps is not known"),
         ("float32", recursion, "nesting"),

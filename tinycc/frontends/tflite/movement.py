@@ -65,7 +65,7 @@ def _resize(layer: Layer, kind: Literal["nearest", "bilinear"]) -> Value:
         return layer.apply(op, layer.input())
     # TFLite interpolates uint8 in float and rounds up. Fixed point does the same only if it holds the weights exactly.
     x = layer.stored_input()
-    op.infer([x.type])
+    verify_type(*op.infer([x.type]))
     floats = element_type(DType.FLOAT32).with_shape(x.type.shape)
     if all(
         np.array_equal(op.samples(a, floats).weight * (1 << FRACTION_BITS), op.samples(a, x.type).weight)
