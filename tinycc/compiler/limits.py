@@ -1,4 +1,4 @@
-"""Sizes past which input is refused before anything is allocated for it. docs/limits.md lists them."""
+"""Sizes past which input is refused before anything is allocated for it. docs/models.md lists them."""
 
 from tinycc.errors import ModelError
 
