@@ -1,5 +1,6 @@
 """Layers that go one pixel at a time: dense ones, int16 ones, and bands too small to be worth packing."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,7 +69,7 @@ class _Plan:
             self.encoding,
             lambda: self._pixel_code(functions, patch_bytes, trips),
             lambda rows: cycles * layer.groups * (1 if layer.banding.accumulates else rows * layer.output_shape[1]),
-            weight_bytes=layer.groups * tiles.flash_bytes,
+            weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
             code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * self.gathers,
             scratch_bytes=patch_bytes + 8 * tiles.quads * self.widens,
         )
@@ -85,11 +86,12 @@ class _Plan:
             x = f"{routine.name}(x0{group.times(depth)}, {first}, {row}, {column}, scratch)"
         widened = f"(char *)scratch + {patch_bytes}"
         y = f"y{line.times(columns * channels)}{column.times(channels)}{group.times(self.tiles.channels)}"
+        constants = f"weights{group.times(self.tiles.weight_bytes)}, table{group.times(self.tiles.table_bytes // 4)}"
         body = statements(
             *(f"{function.name}({x}, {widened}, {trips});" for function in widen),
-            f"{dense.name}({widened if widen else x}, weights{group.times(self.tiles.flash_bytes)}, {y});",
+            f"{dense.name}({widened if widen else x}, {constants}, {y});",
         )
-        return code(line.around(column.around(group.around(body))), [*gather, *functions], weights=self._weights)
+        return code(line.around(column.around(group.around(body))), [*gather, *functions], **self._constants)
 
     def as_rows_arrive(self) -> Kernel:
         """Partial sums wait in memory, which also lets a long sum use the mixture piece by piece."""
@@ -108,8 +110,8 @@ for (int done = 0; done < rows; done += {most}) {{
     {"".join(f"{function.name}({x}, scratch, {trips});" for function in widen)}
     {add.name}({"scratch" if widen else x}, weights, sums, {trips}, (row + done) * {length});
 }}
-if (row + rows == {total}) {finish.name}(sums, weights, y);"""
-            return code(body, [*widen, add, finish], weights=self._weights)
+if (row + rows == {total}) {finish.name}(sums, table, y);"""
+            return code(body, [*widen, add, finish], **self._constants)
 
         def cost(rows: int) -> float:
             calls = ceil_divide(rows, most)
@@ -120,20 +122,23 @@ if (row + rows == {total}) {finish.name}(sums, weights, y);"""
             f"{self.encoding}, accumulating",
             generate,
             cost,
-            weight_bytes=tiles.flash_bytes,
+            weight_bytes=tiles.weight_bytes + tiles.table_bytes,
             code_bytes=_code_bytes([*widen, add, finish]),
             scratch_bytes=2 * most * length * self.widens,
             accumulator_bytes=4 * tiles.channels,
         )
 
     @cached_property
-    def _weights(self) -> Array:
-        parts, first = [], 0
-        for count, channels in self.tiles.runs * self.layer.groups:
-            indices = first + np.arange(count * channels).reshape(count, channels)
-            parts.append(np.hstack([self._tile_weights(indices), self.epilogue.table(indices).view(np.int8)]).ravel())
-            first += indices.size
-        return np.concatenate(parts)
+    def _constants(self) -> dict[str, Array]:
+        runs = self.tiles.runs * self.layer.groups
+        parts = np.split(
+            np.arange(len(self.layer.weights)), np.cumsum([math.prod(run) for run in runs[:-1]], dtype=int)
+        )
+        tiles = [part.reshape(run) for part, run in zip(parts, runs, strict=True)]
+        return {
+            "weights": np.concatenate([self._tile_weights(indices) for indices in tiles], axis=None),
+            "table": np.concatenate([self.epilogue.table(indices) for indices in tiles], axis=None),
+        }
 
     def _tile_weights(self, indices: Array) -> Array:
         layer = self.layer
@@ -144,7 +149,7 @@ if (row + rows == {total}) {finish.name}(sums, weights, y);"""
         if self.tiles.mixes:
             weights[:, :, 1] -= weights[:, :, 0] < 0
         order = (0, 3, 5, 1, 4, 2) if layer.input.dtype == DType.INT8 else (0, 3, 4, 1, 5, 2)
-        return weights.transpose(order).reshape(len(indices), -1)
+        return weights.transpose(order)
 
 
 def _even_step(quads: int) -> int:

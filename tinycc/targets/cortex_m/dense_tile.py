@@ -18,7 +18,7 @@ UNROLL = 8
 
 @dataclass(frozen=True)
 class Tiles:
-    """In flash each tile has its weights and then its epilogue's table."""
+    """The weights lie apart from the epilogue's tables, so that the steps of an unrolled recurrence can share them."""
 
     channels: int
     quads: int
@@ -34,14 +34,15 @@ class Tiles:
         return [run for run in ((self.channels // WIDEST, WIDEST), (1, self.channels % WIDEST)) if all(run)]
 
     @property
-    def flash_bytes(self) -> int:
+    def weight_bytes(self) -> int:
         return sum(count * self.stride(channels) for count, channels in self.runs)
 
-    def table_at(self, channels: int) -> int:
-        return 4 * self.quads * len(_sums(channels))
+    @property
+    def table_bytes(self) -> int:
+        return sum(count * self.steps.table_bytes(channels) for count, channels in self.runs)
 
     def stride(self, channels: int) -> int:
-        return self.table_at(channels) + self.steps.table_bytes(channels)
+        return 4 * self.quads * len(_sums(channels))
 
     def each(self, asm: Assembler) -> Iterator[int]:
         return (channels for count, channels in self.runs for _ in asm.repeat(count, spill=True))
@@ -49,8 +50,8 @@ class Tiles:
 
 @cache
 def dense_function(core: Core, tiles: Tiles) -> Function:
-    asm = Assembler(core, "const void *x, const int8_t *w, void *y")
-    asm.save("x", "y")
+    asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y")
+    asm.save("x", "table", "y")
     for channels in tiles.each(asm):
         _clear(asm, channels)
         for _ in asm.repeat(tiles.quads, even_unroll(tiles.quads, UNROLL), spill=True):
@@ -86,12 +87,11 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
 
 @cache
 def finisher(core: Core, tiles: Tiles) -> Function:
-    asm = Assembler(core, "const int32_t *totals, const int8_t *w, void *y")
-    asm.save("totals", "y")
+    asm = Assembler(core, "const int32_t *totals, const int32_t *table, void *y")
+    asm.save("totals", "table", "y")
     for channels in tiles.each(asm):
         for name in _each_total(asm, channels):
             asm.load("ldr", name, "totals")
-        asm.advance("w", tiles.table_at(channels))
         _store_outputs(asm, tiles.steps, channels)
     return asm.finish("finish", f"Totals to outputs, up to {WIDEST} at a time.")
 
@@ -162,9 +162,11 @@ def _unmix(asm: Assembler, tiles: Tiles, channels: int) -> None:
 
 def _store_outputs(asm: Assembler, steps: Steps, channels: int) -> None:
     size, sums = steps.saturation.dtype.itemsize, _sums(channels)[:channels]
-    steps.emit(asm, {channel: [name] for channel, name in enumerate(sums)}, "w")
+    asm.restore("table")
+    steps.emit(asm, {channel: [name] for channel, name in enumerate(sums)}, "table")
+    asm.advance("table", steps.table_bytes(channels))
+    asm.save("table")
     asm.restore("y")
     steps.store(asm, [(name, "y", channel * size) for channel, name in enumerate(sums)])
-    asm.advance("w", steps.table_bytes(channels))
     asm.advance("y", channels * size)
     asm.save("y")

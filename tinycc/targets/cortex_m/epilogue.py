@@ -181,7 +181,7 @@ class _Channels:
         return bool(np.max((offset + np.ldexp(self.reach, self.left - self.right)) * 2.0**shift) < 2**31)
 
     def _numbers(self, extra: Array | int, offset: Array) -> dict[str, Array]:
-        scale = (2 << (self.left + extra)) * (self.reach > 0)
+        scale = np.left_shift(2 * (self.reach > 0), self.left + extra)
         return {"scale": scale, "bias": self.bias * scale, "factor": self.mantissa, "offset": offset}
 
 
