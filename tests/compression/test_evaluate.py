@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import tinycc
 from tests.compression.models import inputs_for, mlp
+from tests.passes.checks import graph_of
 from tinycc.cli.commands import app
 from tinycc.compiler.text import to_text
 from tinycc.passes.compression.tracing import predictions
@@ -49,6 +50,24 @@ def test_regression_is_scored_in_real_units():
     assert result.original.metrics == pytest.approx({"mae": 0.5, "mse": 0.25})
     assert result.compiled.mae == pytest.approx(0.5, abs=0.01) and result.compiled != result.original
     assert list(result.layers) == ["dense1", "dense2", "dense3"] and 0 < max(result.layers.values()) < 0.05
+
+
+@pytest.mark.parametrize(("length", "sums"), [(1, [1, 2, 3]), (2, [2, 2, 2])])
+def test_only_a_streaming_model_remembers_the_sample_before(length, sums):
+    graph = graph_of(f"""
+        input %x: float32[{length},1]
+        state %total: float32[1] = [0]
+        %y: float32[1] = scan(%total, %x, body={{
+          input %a: float32[1]
+          input %b: float32[1]
+          %sum: float32[1] = elementwise(%a, %b, function="add")
+          output %sum
+        }}, length={length}, carried=1, sequences=1)
+        update %total = %y
+        output %y
+    """)
+    result = tinycc.evaluate(graph, (np.ones((3, length)), sums))
+    assert result.original.mae == result.compiled.mae == 0
 
 
 def test_evaluate_prints_the_comparison(files):

@@ -11,9 +11,10 @@ from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Reshape
+from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.compiler.types import Array
 from tinycc.passes import optimize
-from tinycc.passes.compression.dataset import Dataset, Sample, real, stored
+from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
 from tinycc.passes.compression.drift import Drift, DriftMeter, ErrorSums
 from tinycc.passes.compression.heads import Labels
 from tinycc.passes.compression.tracing import Progress, all_nodes, predictions, tracked
@@ -80,10 +81,10 @@ def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress
 
 
 def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:
-    """The real outputs for each sample. A model with state takes them all in one run, as one sequence."""
-    firmware = Firmware(generate(graph, "net", find_target("host"), CodegenOptions()))
+    """The real outputs for each sample. A streaming model takes them all in one run, as one sequence."""
+    firmware = Firmware(generate(without_dead_nodes(as_sampled(graph)), "net", find_target("host"), CodegenOptions()))
     port_bytes = sum(port.type.nbytes for port in (*graph.inputs, *graph.outputs))
-    step = len(data) if graph.states else max(CHUNK_BYTES // port_bytes, 1)
+    step = len(data) if is_streaming(graph) else max(CHUNK_BYTES // port_bytes, 1)
     for start in range(0, len(data), step):
         outputs = firmware.run(stored(sample, graph.inputs) for sample in data[start : start + step])
         yield from (real(each, graph.outputs) for each in zip(*outputs, strict=True))
@@ -98,7 +99,7 @@ def _layer_errors(original: Graph, compiled: Graph, data: Dataset) -> dict[str, 
         values = [node.output for node in graph.nodes if not isinstance(node.op, Reshape)]
         return {value.name: dequantize(traced[value], value.type) for value in values}
 
-    interpreters = Interpreter(original), Interpreter(compiled)
+    interpreters = Interpreter(as_sampled(original)), Interpreter(as_sampled(compiled))
     sums: defaultdict[str, ErrorSums] = defaultdict(ErrorSums)
     for sample in data:
         before, after = (tensors(interpreter, sample) for interpreter in interpreters)

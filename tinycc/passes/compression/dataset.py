@@ -7,6 +7,7 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.operators import Reshape, Scan
 from tinycc.compiler.types import Array
 
 Sample = Sequence[Array]
@@ -33,8 +34,27 @@ class Dataset:
         return replace(self, rows=self.rows[part])
 
     def shuffled(self, graph: Graph, seed: int = 0) -> "Dataset":
-        """Files are often sorted by class. But for a model with state the samples are one sequence, and stay so."""
-        return self if graph.states else self[np.random.default_rng(seed).permutation(len(self))]
+        """Files are often sorted by class. But for a streaming model the samples are one sequence, and stay so."""
+        return self if is_streaming(graph) else self[np.random.default_rng(seed).permutation(len(self))]
+
+
+def is_streaming(graph: Graph) -> bool:
+    """Whether a sample continues the one before. Not so if the state only starts loops over whole sequences."""
+    if not graph.states:
+        return False
+    readers, pending = graph.consumers(), [state.value for state in graph.states]
+    while pending:
+        for node in readers[pending.pop()]:
+            if isinstance(node.op, Reshape):
+                pending.append(node.output)
+            elif not isinstance(node.op, Scan) or node.op.length == 1:
+                return True
+    return False
+
+
+def as_sampled(graph: Graph) -> Graph:
+    """The graph as a data set drives it: unless it is streaming, each sample starts from the initial state."""
+    return graph if is_streaming(graph) else replace(graph, states=[replace(x, update=x.value) for x in graph.states])
 
 
 def stored(sample: Sample, ports: Sequence[Value]) -> list[Array]:

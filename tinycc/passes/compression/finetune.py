@@ -16,7 +16,7 @@ from tinycc.compiler.operators import Lookup, Pad, Softmax
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array, DType, TensorType
 from tinycc.errors import TinyccError
-from tinycc.passes.compression.dataset import Dataset
+from tinycc.passes.compression.dataset import Dataset, is_streaming, real
 from tinycc.passes.compression.grids import levels_in_use
 from tinycc.passes.compression.heads import Labels, before_probabilities, squashing_node
 from tinycc.passes.compression.layers import Layer, layers_of
@@ -99,9 +99,15 @@ def run_batch(graph: Graph, inputs: Sequence[Tensor], parameters: dict[Node, lis
         (result,) = compute(op, list(map(tf.convert_to_tensor, given)))
         return [result if isinstance(op, Movement) else _simulate(result, type)]
 
-    real = intercept(before_probabilities(graph), around, _as_real)
+    twin = intercept(before_probabilities(graph), around, _as_real)
     given = [_simulate(x, port.type) for x, port in zip(inputs, graph.inputs, strict=True)]
-    return list(tf.vectorized_map(lambda x: execute(real, dict(zip(real.inputs, x, strict=True)), TENSORFLOW), given))
+    starts = real([state.initial for state in graph.states], [state.value for state in graph.states])
+
+    def run(sample: list[Tensor]) -> list[Tensor]:
+        sources = dict(zip(twin.inputs, [*sample, *map(tf.constant, starts)], strict=True))
+        return execute(twin, sources, TENSORFLOW)[: len(graph.outputs)]
+
+    return list(tf.vectorized_map(run, given))
 
 
 class _Objective:
@@ -162,8 +168,8 @@ def _batches(data: Dataset, labels: Labels | None) -> Iterator[tuple[list[Array]
 
 
 def _check_trainable(graph: Graph) -> None:
-    if graph.states:
-        raise TinyccError("--finetune cannot train a model that keeps state between runs; leave it out")
+    if is_streaming(graph):
+        raise TinyccError("--finetune cannot train a streaming model, which keeps state between runs; leave it out")
     for node in all_nodes(graph):
         if isinstance(node.op, Lookup) or (isinstance(node.op, Movement) and not keeps_elements(node)):
             raise TinyccError(f"--finetune cannot train through layer {node.name!r}; fine-tune the float model instead")

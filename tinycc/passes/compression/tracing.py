@@ -11,7 +11,7 @@ from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators import Operator, Scan, Signature
 from tinycc.compiler.pass_manager import map_bodies
 from tinycc.compiler.types import Array
-from tinycc.passes.compression.dataset import Dataset, Sample, real, stored
+from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
 from tinycc.passes.order_operators import live_bytes
 
 Item = TypeVar("Item")
@@ -21,9 +21,9 @@ Compute = Callable[[Operator, Sequence[Tensor]], list[Tensor]]
 Around = Callable[[Node, Sequence[Tensor], Compute], list[Tensor]]
 """Gives a node's results from its operands, for which it may call `compute(node.op, operands)`."""
 
-NODE_WORK = 100_000
-"""The interpreter takes about as long to start a node as to do this many MACs."""
-CALIBRATION_WORK = 7_000_000_000
+NODE_WORK, ELEMENT_WORK = 100_000, 30
+"""What the interpreter spends on starting a node, and on each element of its result, in MACs."""
+CALIBRATION_WORK = 8_000_000_000
 CALIBRATION_BYTES = 250 << 20
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 4096
 
@@ -89,30 +89,33 @@ def watch(graph: Graph, runs: Iterable[Sample], see: Callable[[Node, Sequence[Ar
         execute(watched, dict(zip(graph.sources, run, strict=True)))
 
 
+def _work(graph: Graph) -> int:
+    loops = sum(node.op.length * _work(node.op.body) for node in graph.nodes if isinstance(node.op, Scan))
+    others = (node for node in graph.nodes if not isinstance(node.op, Scan))
+    return loops + sum(NODE_WORK + ELEMENT_WORK * node.output.type.size + node.macs for node in others)
+
+
 def affordable_samples(graph: Graph) -> int:
     """As many as calibration can run in seconds and hold in memory, however many the user has."""
 
-    def work(part: Graph) -> int:
-        return sum(n.op.length * work(n.op.body) if isinstance(n.op, Scan) else NODE_WORK + n.macs for n in part.nodes)
-
     held = max(live_bytes(graph, graph.nodes), default=0) + sum(value.type.nbytes for value in graph.sources)
     return min(
-        max(min(CALIBRATION_WORK // (work(graph) + 1), CALIBRATION_BYTES // (held + 1)), FEWEST_SAMPLES), MOST_SAMPLES
+        max(min(CALIBRATION_WORK // (_work(graph) + 1), CALIBRATION_BYTES // (held + 1)), FEWEST_SAMPLES), MOST_SAMPLES
     )
 
 
 def independent_runs(graph: Graph, data: Dataset) -> list[Sample]:
     """The sources of each run: a sample, then the states that the samples before it left."""
-    interpreter, runs = Interpreter(graph), []
+    interpreter, runs, streams = Interpreter(graph), list[Sample](), is_streaming(graph)
     for sample in data:
         inputs = stored(sample, graph.inputs)
         runs.append([*inputs, *interpreter.states])
-        if graph.states:
+        if streams:
             interpreter.run(inputs)
-    return list(runs)
+    return runs
 
 
 def predictions(graph: Graph, samples: Iterable[Sample]) -> Iterator[list[Array]]:
     """The real outputs for each sample in turn."""
-    interpreter = Interpreter(graph)
+    interpreter = Interpreter(as_sampled(graph))
     return (real(interpreter.run(stored(sample, graph.inputs)), graph.outputs) for sample in samples)
