@@ -135,9 +135,8 @@ def convolution_kernels(layer: Contraction, requantizer: Requantizer) -> Iterato
     strips = Strips.of(layer)
     even, in_words = replace(strips, even=True), strips.across.dilation == 1 and strips.across.stride % 2 == 0
     # Streamed weights need every window, and each of its runs, to start on a word.
-    layouts = [(strips, True), (even, True)] * (layer.reduction <= MOST_RESIDENT) + [
-        (strips if in_words else even, False)
-    ]
+    layouts = [(strips, True), (even, True)] * (layer.reduction <= MOST_RESIDENT)
+    layouts.append((strips if in_words else even, False))
     for several in (False, True) if layer.reduction <= LONGEST_WINDOW else ():
         chunks = [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several]
         plans = (_plan(layout, requantizer, resident, several) for layout, resident in layouts if chunks)

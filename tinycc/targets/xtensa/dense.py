@@ -16,6 +16,7 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
+from tinycc.targets.xtensa.geometry import cut
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL
@@ -87,6 +88,7 @@ def each_output(epilogue: Epilogue, channels: int, sum_it: Lines, record_bytes: 
 @cache
 def _whole(epilogue: Epilogue, channels: int, staged: bool) -> Function:
     dot = _dot_product(STAGED_WORD if staged else RAW_WORD)
+    total: Lines
     if epilogue.headroom is None:
         total = [*epilogue.load("table", "bias"), "add bias, bias, excess", *epilogue.start(), *dot, *epilogue.take()]
     else:
@@ -183,7 +185,7 @@ def dense_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kern
 def _constants(layer: Contraction, requantizer: Requantizer) -> dict[str, Array]:
     """One word follows the weights, for the last load."""
     pairs = padded(requantizer.weights.reshape(len(layer.weights), -1), 4).astype(np.uint8).reshape(-1, 2)
-    raw = np.append(pairs[:, ::-1] ^ np.uint8([128, 0]), np.zeros(4, np.uint8))
+    raw = np.append(pairs[:, ::-1] ^ np.array([128, 0], np.uint8), np.zeros(4, np.uint8))
     added = layer.input.zero_point - 128 * (np.arange(layer.reduction) % 2 == 0)
     return {"weights": raw.view("<u4"), "table": requantizer.table(added.reshape(layer.weights.shape[1:])).ravel()}
 
@@ -231,8 +233,7 @@ def _accumulating_kernel(layer: Contraction, requantizer: Requantizer, chunk: in
         return Code(body, _constants(layer, requantizer), routines, ("tinycc_fixed_point.h",))
 
     def cost(rows: int) -> float:
-        whole, rest = divmod(rows * per_row, chunk)
-        chunks = sum(times * (CHUNK_COST + accumulator.cost(count=n)) for times, n in ((whole, chunk), (1, rest)) if n)
+        chunks = sum(times * (CHUNK_COST + accumulator.cost(count=n)) for times, n in cut(rows * per_row, chunk))
         return chunks + (finisher.cost() + FILL.cost(count=2 * channels)) * rows / layer.banding.rows
 
     return Kernel(

@@ -17,8 +17,8 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, repeated
+from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.staging import Axis
 
 TILES = ((1, 8), (3, 3))
 """Pixels by channels: with their factors they fill the 16 registers."""
@@ -55,7 +55,7 @@ class Tiling:
 
     def _products(self, width: int) -> list[str]:
         """Of one weight for each channel. Spare registers 0 to 2 take weights in turn, and those after them inputs."""
-        steps, inputs = [], [self._spare(3 + pixel) for pixel in range(self.pixels)]
+        steps, inputs = list[Step](), [self._spare(3 + pixel) for pixel in range(self.pixels)]
         for channel in range(width):
             weight = self._spare(channel % 3)
             loads, work = self._weight(weight, channel)
@@ -70,7 +70,7 @@ class Tiling:
     def _finish(self, width: int) -> list[str]:
         """Comparisons that fail for NaN leave it as it is."""
         sums = [[self._sum(pixel, channel) for pixel in range(self.pixels)] for channel in range(width)]
-        steps, spare = [], self._spare(3)
+        steps, spare = list[Step](), self._spare(3)
         for mnemonic in ["mul.s"] * (self.weights == DType.INT8) + ["add.s"]:
             for own in sums:
                 constant = self._spare(len(steps) % 3)
@@ -123,7 +123,7 @@ def float_kernels(layer: Contraction) -> Iterator[Kernel]:
     depthwise = layer.groups > 1
     if weights == DType.FLOAT16 or (depthwise and not layer.groups == channels == layer.input_shape[2]):
         return
-    down, across = (Axis.of(layer.window, layer.input_shape, axis) for axis in (0, 1))
+    down, across = Axis.both(layer)
     columns = across.size if depthwise or across.overhangs or across.dilation > 1 else 1
     taps = down.size * columns
     for pixels, most in TILES[: 1 + (height * width > 1)]:

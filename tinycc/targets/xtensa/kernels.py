@@ -19,8 +19,15 @@ from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.sparse import sparse_kernels
 from tinycc.targets.xtensa.winograd import winograd_kernels
 
+MOST_CODE_BYTES = 5000
+"""With more, a layer's loop would crowd its weights out of the cache."""
 
-def tuned_kernels(node: Node) -> Iterator[Kernel]:
+
+def tuned_kernels(node: Node) -> list[Kernel]:
+    return [kernel for kernel in _kernels(node) if kernel.code_bytes <= MOST_CODE_BYTES]
+
+
+def _kernels(node: Node) -> Iterator[Kernel]:
     if layer := Contraction.of(node):
         if not layer.weight_zero_points.any():
             yield from float_kernels(layer) if layer.input.dtype.is_float else _integer_kernels(layer)

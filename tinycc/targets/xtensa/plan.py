@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from tinycc.compiler.operators import Window
 from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
@@ -44,20 +45,16 @@ class Plan:
 
     def kernel(self, chunk: Chunk) -> Kernel:
         strips, layer = self.strips, self.strips.layer
-        pointwise = strips.along_band and strips.across.size == 1 and layer.input_shape == layer.output_shape
+        pointwise = layer.window == Window() and layer.input_shape == layer.output_shape and layer.groups == 1
+        beyond = max(self.reach - 2 * strips.column * strips.across.span(1), 0)
         return Kernel(
             f"{self.encoding}, {chunk.strips * strips.tile * chunk.columns} pixels at a time",
             lambda: self._code(chunk),
             cache(lambda rows: sum(times * self._cost(piece) for times, piece in strips.pieces(chunk, rows))),
             weight_bytes=4 * self._record_words * len(layer.weights),
             code_bytes=C_CODE_BYTES // (1 + strips.along_band) + sum(x.code_bytes for x in self._functions),
-            scratch_bytes=self.below
-            + strips.staged_bytes(chunk)
-            + max(self.reach - 2 * strips.column * strips.across.span(1), 0),
-            in_place=pointwise
-            and strips.source_step == strips.run
-            and not strips.across.overhangs
-            and layer.input.dtype == layer.output.dtype,
+            scratch_bytes=self.below + strips.staged_bytes(chunk) + beyond,
+            in_place=pointwise and layer.input.dtype == layer.output.dtype,
         )
 
     def _cost(self, chunk: Chunk) -> float:

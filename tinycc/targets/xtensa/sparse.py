@@ -12,7 +12,7 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
-from tinycc.targets.xtensa.assembler import Function, loop, unrolled, until
+from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
 from tinycc.targets.xtensa.dense import each_pixel, pixel_stride, pixels_in
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
@@ -58,14 +58,14 @@ def _function(epilogue: Epilogue, channels: int, staged: bool) -> Function:
         return [*(f"l32i {name}, words, {4 * n}" for n, name in enumerate(names)), *advance("words", 4 * len(names))]
 
     (before, after), size = _constants_around(epilogue), epilogue.dtype.itemsize
-    row = [
+    row: Lines = [
         *("l8ui groups, bytes, 0", "l8ui pairs, bytes, 1", *load(before), "addi bytes, bytes, 2"),
         *("ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, x", *epilogue.start()),
         loop("groups", _group(staged), lambda counts: counts["groups"] / channels),
         loop("pairs", _pair(staged), lambda counts: counts["pairs"] / channels),
         *(*load(after), *epilogue.take(), *epilogue.finish("y"), *advance("y", size)),
     ]
-    body = [*offset("end", "y", channels * size), until("y", "end", row, lambda _: channels)]
+    body: Lines = [*offset("end", "y", channels * size), until("y", "end", row, lambda _: channels)]
     parameters = f"{c_type(epilogue.dtype)} *y, const void *x, const uint32_t *words, const uint8_t *bytes"
     return Function(
         "sparse", parameters, f"{channels} outputs, each of groups of {GROUP} entries and then pairs.", body

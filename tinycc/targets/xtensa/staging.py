@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cache
 
-from tinycc.compiler.operators import Window
 from tinycc.compiler.types import DType
 from tinycc.targets.kernel import c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, rolled, unrolled, widest
@@ -16,39 +15,6 @@ UNSIGNED = 128
 SIGN_BITS = f"={0x80808080}"
 
 STEPS_PER_TRIP = 8
-
-
-@dataclass(frozen=True)
-class Axis:
-    """How a window moves along one axis of the input."""
-
-    length: int = 1
-    size: int = 1
-    stride: int = 1
-    dilation: int = 1
-    pad: int = 0
-    overhangs: bool = False
-
-    @classmethod
-    def of(cls, window: Window, shape: tuple[int, ...], axis: int) -> "Axis":
-        pads = window.pads[axis]
-        return cls(shape[axis], window.size[axis], window.strides[axis], window.dilations[axis], pads[0], any(pads))
-
-    def span(self, outputs: int) -> int:
-        """The positions that so many outputs read, padding included."""
-        return (outputs - 1) * self.stride + (self.size - 1) * self.dilation + 1
-
-    def start(self, output: str) -> str:
-        """In C, the position of an output's first tap."""
-        return f"{f'({output})' if ' ' in output else output} * {self.stride} - {self.pad}"
-
-    def split(self, first: str, count: str) -> str:
-        """C that cuts the `span` that some outputs read from `start`: padding `before`, then `inside`, then `after`."""
-        cuts = "before = 0, inside = span"
-        if self.overhangs:
-            cuts = f"before = tinycc_clamp(-start, 0, span),\n    inside = tinycc_clamp({self.length} - start, before, span) - before"
-            cuts += ", after = span - before - inside"
-        return f"const int start = {self.start(first)}, span = {count} * {self.stride} + {self.span(0)};\nconst int {cuts};"
 
 
 def widened_byte(name: str, added: int) -> list[str]:

@@ -88,14 +88,15 @@ class Half(NamedTuple):
     """One factor of a multiply, and the load that its register is then free for."""
 
     register: str
-    index: int
+    part: int
+    """0 for the low half and 1 for the high."""
     refill: Load | None = None
 
 
 def multiply(x: Half, weight: Half) -> list[str]:
     """Accumulate a product. `x` is in m0 or m1; `weight` is in m2, m3 or an address register."""
     kind = "dd" if weight.register in ("m2", "m3") else "da"
-    mnemonic, factors = f"mula.{kind}.{'lh'[x.index]}{'lh'[weight.index]}", f"{x.register}, {weight.register}"
+    mnemonic, factors = f"mula.{kind}.{'lh'[x.part]}{'lh'[weight.part]}", f"{x.register}, {weight.register}"
     loads = [half.refill for half in (x, weight) if half.refill]
     if not loads:
         return [f"{mnemonic} {factors}"]

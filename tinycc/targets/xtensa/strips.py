@@ -17,7 +17,8 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import c_type
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.staging import FILL, UNSIGNED, Axis, Staging, widener
+from tinycc.targets.xtensa.geometry import Axis, cut, evened
+from tinycc.targets.xtensa.staging import FILL, UNSIGNED, Staging, widener
 
 CHUNK_PIXELS = (2, 4, 8, 12, 18, 26, 36, 48, 64, 96, 144, 256, 512)
 LARGEST_STAGING_BYTES = 32 << 10
@@ -51,7 +52,7 @@ class Strips:
     @classmethod
     def of(cls, layer: Contraction) -> "Strips":
         (height, width, depth), columns = layer.input_shape, layer.output_shape[1]
-        down, across = (Axis.of(layer.window, layer.input_shape, axis) for axis in (0, 1))
+        down, across = Axis.both(layer)
         if across == Axis(width) and down == Axis(height):
             return cls(layer, Axis(), Axis(height * width), depth, columns, along_band=True)
         along_band = across.span(columns) == width == 1 and not across.overhangs
@@ -106,17 +107,17 @@ class Strips:
 
     def chunks(self) -> Iterator[Chunk]:
         """From the smallest up, in sizes that split the whole layer evenly."""
-        rows, found = self.layer.output_shape[0], []
+        rows, found = self.layer.output_shape[0], set[Chunk]()
         for pixels in CHUNK_PIXELS:
             if self.along_band:
-                chunk = Chunk(1, _evened(rows * self.width, pixels))
+                chunk = Chunk(1, evened(rows * self.width, pixels))
             else:
-                strips = _evened(-(-rows // self.tile), max(pixels // self.width, 1))
-                chunk = Chunk(strips, _evened(self.width, pixels))
+                strips = evened(-(-rows // self.tile), max(pixels // self.width, 1))
+                chunk = Chunk(strips, evened(self.width, pixels))
             if found and self.staged_bytes(chunk) > LARGEST_STAGING_BYTES:
                 return
             if chunk not in found:
-                found.append(chunk)
+                found.add(chunk)
                 yield chunk
 
     def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
@@ -200,11 +201,3 @@ class Strips:
                 self.staging.call(f"strip + before * {self.column} + tap * {self.run}", source, "inside"),
             ),
         )
-
-
-def _evened(total: int, most: int) -> int:
-    return -(-total // -(-total // most))
-
-
-def cut(total: int, size: int) -> list[tuple[int, int]]:
-    return [(times, length) for times, length in ((total // size, size), (1, total % size)) if times and length]

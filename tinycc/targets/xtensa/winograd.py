@@ -17,10 +17,10 @@ from tinycc.targets.kernel import Kernel
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, repeated
 from tinycc.targets.xtensa.convolution import dot_product
 from tinycc.targets.xtensa.epilogue import Epilogue
+from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import advance, offset
 from tinycc.targets.xtensa.plan import Plan
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.staging import Axis
 from tinycc.targets.xtensa.streams import WORD, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
 from tinycc.targets.xtensa.weights import packed
@@ -36,7 +36,7 @@ RECORD, STRIP, COLUMNS, STRIPS = range(0, 4 * WORD, WORD)
 
 
 def _places(base: str, stride: int) -> tuple[list[str], list[str], list[tuple[str, int]]]:
-    """For six arrays `stride` bytes apart: the code that sets as few pointers as reach them all, those, and each start."""
+    """For six arrays `stride` bytes apart: code that sets pointers to reach them, those pointers, and each start."""
     served = min((1020 - 4) // stride + 1, POINTS)
     pointers = [base, *(f"{base}{number}" for number in range(1, -(-POINTS // served)))]
     setup = [line for number, name in enumerate(pointers) for line in offset(name, base, number * served * stride)]
@@ -62,7 +62,7 @@ def _input_transform(run: int) -> Function:
         *(line for pointer in pointers for line in advance(pointer, 4)),
     ]
     column = [*repeated(run // 2, pair), *(line for name in pointers for line in advance(name, 2 * run * (POINTS - 1)))]
-    body = ["mov lift, =32768", *setup, countdown("count", column, lambda counts: counts["count"])]
+    body: Lines = ["mov lift, =32768", *setup, countdown("count", column, lambda counts: counts["count"])]
     return Function("winograd_inputs", "int16_t *staged, int count", f"Transforms columns of {POINTS} by {run}.", body)
 
 
@@ -147,7 +147,7 @@ def _sweep(run: int, across: Axis, width: int, channels: int, epilogue: Epilogue
         primed = [*weights.prime("staged", below), *inputs.prime("staged")]
         body = [*body, *primed, countdown("height", tile, lambda counts: counts["lines"])]
     else:
-        strip = [
+        strip: Lines = [
             *(f"l32i strip, a1, {STRIP}", f"l32i left, a1, {COLUMNS}", *inputs.prime("strip")),
             *(*advance("strip", 2 * pitch), f"s32i strip, a1, {STRIP}"),
             countdown("left", tile, lambda counts: counts["count"]),
@@ -163,7 +163,7 @@ def _sweep(run: int, across: Axis, width: int, channels: int, epilogue: Epilogue
 
 def winograd_kernels(layer: Contraction) -> Iterator[Kernel]:
     (channels, height, width, run), (rows, columns, _) = layer.weights.shape, layer.output_shape
-    down, across = (Axis.of(layer.window, layer.input_shape, axis) for axis in (0, 1))
+    down, across = Axis.both(layer)
     is_int8 = layer.input.dtype == layer.output.dtype == DType.INT8
     fits = (height, down.stride, down.dilation) == (3, 1, 1) and run % 4 == 0 and width * run <= LONGEST_SUM
     pays = rows > 2 and channels // layer.groups >= LEAST_CHANNELS and width * run >= LEAST_CHANNELS

@@ -1,0 +1,146 @@
+"""Seeded families of layers that between them reach every Xtensa kernel."""
+
+import numpy as np
+
+from tests.strategies import (
+    add_binary,
+    add_conv,
+    add_dense,
+    add_depthwise,
+    add_mean,
+    add_pool,
+    layer,
+    pick,
+    quantization,
+)
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Lookup
+from tinycc.compiler.types import DType, Quantization, TensorType
+
+UNPADDED = ((0, 0), (0, 0))
+
+
+def with_constants(graph, weights=None, bias=None, quant=None):
+    (node,) = graph.nodes
+    x, old_weights, old_bias = node.inputs
+    weights = Value.constant(old_weights.array if weights is None else weights, quant=quant or old_weights.type.quant)
+    node.inputs = (x, weights, old_bias if bias is None else Value.constant(bias.astype(old_bias.array.dtype)))
+    return graph
+
+
+def convolution(random):
+    return layer(random, add_conv)
+
+
+def long_convolution(random):
+    shape = (1, pick(random, 2, 5), pick(random, 1, 3), pick(random, 37, 72, 132, 300))
+    return layer(random, add_conv, shape, channels=pick(random, 3, 5), size=pick(random, (1, 1), (2, 1), (2, 3)))
+
+
+def grouped(random):
+    return layer(random, add_conv, (1, 5, 4, pick(random, 6, 8, 24)), groups=2)
+
+
+def winograd(random):
+    width, depth = pick(random, 1, 2, 5, 7), pick(random, 8, 12, 32, 108)
+    size, strides = (3, pick(random, 1, 2, 3) if width > 1 else 1), (1, pick(random, 1, 1, 2))
+    geometry = {"size": size, "strides": strides, "dilations": (1, pick(random, 1, 1, 2))}
+    return layer(random, add_conv, (1, int(random.integers(5, 12)), width, depth), channels=8, **geometry)
+
+
+def depthwise(random):
+    return layer(random, add_depthwise, multiplier=pick(random, 1, 1, 1, 2))
+
+
+def wide_depthwise(random):
+    shape = (1, 3, pick(random, 4, 9, 40), pick(random, 8, 132, 260))
+    return layer(random, add_depthwise, (*shape[:3], 8) if shape[2] == 40 else shape, size=pick(random, (3, 3), (5, 5)))
+
+
+def column(random):
+    taps = pick(random, 3, 10, 21)
+    shape = (1, taps + pick(random, 0, 6), 1, pick(random, 6, 64))
+    return layer(random, add_depthwise, shape, size=(taps, 1), dilations=(1, 1), pads=UNPADDED)
+
+
+def dense(random, **choices):
+    shape = (pick(random, 1, 1, 3), pick(random, 5, 8, 132, 640, 1200, int(random.integers(1, 99))))
+    return layer(random, add_dense, shape, result=pick(random, None, None, DType.INT16), **choices)
+
+
+def sparse(random):
+    return dense(random, zeros=pick(random, 0.5, 0.8, 0.97, 1))
+
+
+def odd_channels(random):
+    """Among them are channels that are constant, that barely change, and that are scaled up."""
+    graph = layer(random, pick(random, add_conv, add_depthwise), (1, 4, 3, 8))
+    (node,) = graph.nodes
+    (_, weights, bias), channels = node.inputs, node.output.type.shape[-1]
+    factors = 2.0 ** random.choice([0, 0, pick(random, -24, -12, -7, 7)], channels)
+    quant = Quantization(tuple(weights.type.quant.scales * factors), (0,) * channels, 0)
+    return with_constants(graph, bias=np.clip(bias.array / factors, -(2**30), 2**30), quant=quant)
+
+
+def int16(random):
+    return layer(random, pick(random, add_conv, add_depthwise, add_dense), dtype=DType.INT16)
+
+
+def floating(random):
+    graph = layer(random, pick(random, add_conv, add_depthwise, add_dense), dtype=DType.FLOAT32)
+    shape = graph.nodes[0].inputs[1].type.shape
+    quant = Quantization(tuple(random.uniform(0.001, 0.01, shape[0])), (0,) * shape[0], 0)
+    is_hybrid = random.random() < 0.4
+    return with_constants(graph, random.integers(-128, 128, shape, np.int8), quant=quant) if is_hybrid else graph
+
+
+def binary(random):
+    def add(builder, random, x):
+        shape = pick(random, x.type.shape, (1, 1, 1, x.type.shape[3]))
+        other = builder.input("other", TensorType(shape, DType.INT8, quantization(random)))
+        return add_binary(builder, random, *random.permutation([x, other]), function=pick(random, "add", "sub", "mul"))
+
+    return layer(random, add, (1, 3, pick(random, 1, 5), pick(random, 4, 7, 24)))
+
+
+def lookup(random):
+    table = Value.constant(random.integers(-128, 128, 256).astype(pick(random, np.int8, np.int16, np.float32)))
+    return layer(random, lambda builder, _, x: builder.apply(Lookup(), x, table))
+
+
+def max_pool(random):
+    width = pick(random, 1, 8, 8)
+    size = (pick(random, 2, 3), min(pick(random, 1, 2, 3), width))
+    return layer(random, add_pool, (1, 9, width, pick(random, 4, 24, 300)), kind="max", size=size, pads=UNPADDED)
+
+
+def average(random):
+    shape = (1, pick(random, 2, 20), pick(random, 1, 5, 19), pick(random, 4, 24))
+    pool = {"kind": "average", "size": shape[1:3], "pads": UNPADDED}
+    return layer(random, add_mean, shape) if random.random() < 0.5 else layer(random, add_pool, shape, **pool)
+
+
+# For each, how many to try, and patterns that some kernel's encoding must match.
+FAMILIES = {
+    convolution: (16, ["weights in registers", "weights streamed"]),
+    long_convolution: (6, ["weights streamed"]),
+    grouped: (4, ["weights streamed"]),
+    winograd: (8, ["Winograd"]),
+    depthwise: (14, ["depthwise"]),
+    wide_depthwise: (4, ["depthwise"]),
+    column: (5, ["a pixel at a time"]),
+    dense: (12, ["raw weights$", "raw weights and inputs", "accumulating"]),
+    sparse: (8, ["sparse$", "unsigned inputs"]),
+    odd_channels: (10, ["weights", "depthwise"]),
+    int16: (10, ["weights", "depthwise"]),
+    floating: (10, ["1 pixels", "3 pixels"]),
+    binary: (12, ["add", "multiply"]),
+    lookup: (4, ["lookup"]),
+    max_pool: (6, ["max pool"]),
+    average: (8, ["sums"]),
+}
+
+
+def graphs_of(family, count, seed=0):
+    random = np.random.default_rng(seed)
+    return [family(random) for _ in range(count)]

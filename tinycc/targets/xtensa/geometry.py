@@ -1,0 +1,55 @@
+"""Windows along one axis, and cutting work into chunks."""
+
+from dataclasses import dataclass
+
+from tinycc.targets.c_text import lines
+from tinycc.targets.contraction import Contraction
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How a window moves along one axis of the input."""
+
+    length: int = 1
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    pad: int = 0
+    overhangs: bool = False
+
+    @classmethod
+    def both(cls, layer: Contraction) -> list["Axis"]:
+        """Down, and across."""
+        window = layer.window
+        fields = zip(layer.input_shape[:2], window.size, window.strides, window.dilations, window.pads, strict=True)
+        return [cls(length, size, stride, gap, pads[0], any(pads)) for length, size, stride, gap, pads in fields]
+
+    def span(self, outputs: int) -> int:
+        """The positions that so many outputs read, padding included."""
+        return (outputs - 1) * self.stride + (self.size - 1) * self.dilation + 1
+
+    def start(self, output: str) -> str:
+        """In C, the position of an output's first tap."""
+        return f"{f'({output})' if ' ' in output else output} * {self.stride} - {self.pad}"
+
+    def split(self, first: str, count: str) -> str:
+        """C that cuts the `span` that some outputs read from `start`: padding `before`, then `inside`, then `after`."""
+        extent = f"const int start = {self.start(first)}, span = {count} * {self.stride} + {self.span(0)};"
+        if not self.overhangs:
+            return lines(extent, "const int before = 0, inside = span;")
+        return lines(
+            extent,
+            "const int before = tinycc_clamp(-start, 0, span);",
+            f"const int inside = tinycc_clamp({self.length} - start, before, span) - before;",
+            "const int after = span - before - inside;",
+        )
+
+
+def evened(total: int, most: int) -> int:
+    """The least size that cuts `total` into as few chunks as `most` does."""
+    return -(-total // -(-total // most))
+
+
+def cut(total: int, size: int) -> list[tuple[int, int]]:
+    """How many chunks there are of each length."""
+    return [(times, length) for times, length in ((total // size, size), (1, total % size)) if times and length]
