@@ -77,6 +77,7 @@ def test_scaling_and_stored_integers():
         "sep=;\nWalk 3;;;\na;b;c;class;\n1,5;\N{MINUS SIGN}2;3;on;\n4;5;6,25;off;\n",
         "on\t1.5\t-2\t3\noff\t4\t5\t625E-2\n",
         ",a,b,c,y\n0,1.5,-2,3,1.0\n1,4,5,6.25,0.0\n",
+        "# logged\nTime,a,b,c,note,y\n100,1.5,-2,3,fine,1\n110,4,5,6.25,,0\n",
         "0,1,2,3\n1.5, -2, 3, 1\n4, 5, 6.25, 0\n",
     ],
 )
@@ -89,7 +90,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
     ("content", "message"),
     [
         (b"1,,3,1\n4,5,6,0", "line 1 .* '' in column 2"),
-        (b"a,b,c,y\n1,2,3,1\n4,#N/A,6,0", "line 3 .* '#N/A' in column 2"),
+        (b"a,b,c,y\n1,2,3,1\n#N/A,5,6,0", "line 3 .* '#N/A' in column 1"),
         (b'1,2,3,1\n"4,000",5,6,0', "'4,000' in column 1"),
         (b"1.000;2;3;1\n4,5;5;6;0", "mixes points and commas"),
         (b"1,2,3,1\n4,5,6", "line 2 .* 3 cells"),

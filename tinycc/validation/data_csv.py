@@ -12,6 +12,7 @@ from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
 
 LABEL_HEADINGS = ("y", "label", "labels", "class", "target")
+INDEX_HEADINGS = ("id", "index", "time", "timestamp", "date")
 SEPARATORS = "\t;|,"
 FIRST_ROWS = 32
 
@@ -42,7 +43,7 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[_Row]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells and not cells[0].startswith("# "):
             yield _Row(reader.line_num, cells)
 
 
@@ -89,11 +90,15 @@ class _Table:
             if (headings[x] if headings else any(row.cells[x:][:1] != [""] for row in rows))
         ]
         labels = [x for x in used if headings and headings[x].lower() in LABEL_HEADINGS][-1:] * (len(used) > self.size)
+        if headings and len(used) > self.size + len(labels):
+            used = [x for x in used if headings[x].lower() not in INDEX_HEADINGS]
         if not labels and len(used) > self.size:
             labels = used[self.size :] if _is_number(self._plain(cells[used[0]])) else used[:1]
             if len(rows) > 8 and not headings and all(row.cells[-1] == "0" != cells[0] for row in rows):
                 raise self._error(rows[0], "may hold its label first or last; add headings, with `label` among them")
         inputs = [column for column in used if column not in labels]
+        if len(inputs) > self.size:
+            inputs = [column for column in inputs if _is_number(self._plain(cells[column]))]
         if len(inputs) != self.size:
             raise self._error(rows[0], f"has {len(inputs)} inputs, and the model takes {self.size}; check the columns")
         return inputs, labels
