@@ -5,15 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from tinycc.compiler.types import DType
-from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.dense import each_output, each_pixel
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.weights import HIGH_BYTES, packed, words_for
+from tinycc.targets.xtensa.weights import HIGH_BYTES, record_words, records, words_for
 
 MOST_TAPS, BYTE_REACH = 64, 255
 C_CODE_BYTES = 50
@@ -38,18 +36,16 @@ def _function(offsets: tuple[int, ...], channels: int, epilogue: Epilogue) -> Fu
 
 
 def column_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
-    layer: Contraction = requantizer.layer
+    layer = requantizer.layer
     (_, length, depth), (_, width, channels), window = layer.input_shape, layer.output_shape, layer.window
-    is_depthwise = layer.input.dtype == DType.INT8 and 1 < layer.groups == depth == channels
-    if not is_depthwise or width > 1 or window.is_padded or layer.reduction > MOST_TAPS:
+    if not 1 < layer.groups == depth == channels or width > 1 or window.is_padded or layer.reduction > MOST_TAPS:
         return
     down, across = window.dilations
     offsets = tuple((row * down * length + column * across) * depth for row, column in np.ndindex(window.size))
     function = _function(offsets, channels, requantizer.epilogue)
 
     def generate() -> Code:
-        weights = packed(layer.weights.reshape(channels, -1))
-        table = np.concatenate([requantizer.table(layer.input.zero_point), weights], axis=1).ravel()
+        table = records(requantizer, layer.input.zero_point, requantizer.weights.reshape(channels, -1))
         body = each_pixel(layer, window.strides[0] * length * depth, f"{function.name}(y, x0, table);")
         return Code(body, {"table": table}, (function.routine,))
 
@@ -57,6 +53,6 @@ def column_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
         "MAC16 depthwise, a pixel at a time",
         generate,
         lambda rows: rows * function.cost(),
-        weight_bytes=4 * channels * (len(requantizer.epilogue.fields) + words_for(layer.reduction)),
+        weight_bytes=4 * channels * record_words(requantizer.epilogue, layer.reduction),
         code_bytes=C_CODE_BYTES + function.code_bytes,
     )

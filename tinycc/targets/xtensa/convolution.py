@@ -7,7 +7,6 @@ from functools import cache, cached_property
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, fits_loop, rolled, unrolled, until, widest
 from tinycc.targets.xtensa.epilogue import Epilogue
@@ -16,7 +15,7 @@ from tinycc.targets.xtensa.plan import Plan
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.streams import WORD, Half, Stream, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
-from tinycc.targets.xtensa.weights import packed, padded, widened, widened_into, words_for
+from tinycc.targets.xtensa.weights import padded, widened, widened_into, words_for
 
 MOST_RESIDENT = 20
 """The weights that might fit in registers."""
@@ -70,7 +69,7 @@ class Sweep:
         """With the weights in registers, the first few pairs in m2 and m3."""
         homes = [f"m{2 + pair}" if pair < in_m_registers else f"w{pair}" for pair in range(self.pairs)]
         setup = widened(
-            4 * len(self.epilogue.fields),
+            self.epilogue,
             self.pairs,
             lambda pair: "pair" if pair < in_m_registers else f"w{pair}",
             lambda pair, name: [f"wsr {name}, {homes[pair]}"] * (pair < in_m_registers),
@@ -83,7 +82,7 @@ class Sweep:
         count, period = len(self.window), self.period
         stream, weights = streamed("w", ("m2", "m3"), [(index + 1) % count for index in range(count)] * period, 0)
         below = -4 * self.pairs
-        setup = [*offset("w", "staged", below), *widened_into("w", 4 * len(self.epilogue.fields), self.pairs)]
+        setup = [*offset("w", "staged", below), *widened_into(self.epilogue, self.pairs, "w")]
         return self._function("streaming through m2 and m3", [*setup, *stream.prime("staged", below)], weights)
 
     def _function(self, weights_are: str, setup: Lines, weights: Sequence[Half]) -> Function:
@@ -131,8 +130,8 @@ def _best_function(sweep: Sweep) -> tuple[Function, int] | None:
     return (min(fitting, key=lambda function: function.cost(count=24, lines=1)), sweep.reach) if fitting else None
 
 
-def convolution_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kernel]:
-    strips = Strips.of(layer)
+def convolution_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
+    layer, strips = requantizer.layer, Strips.of(requantizer.layer)
     even, in_words = replace(strips, even=True), strips.across.dilation == 1 and strips.across.stride % 2 == 0
     # Streamed weights need every window, and each of its runs, to start on a word.
     layouts = [(strips, True), (even, True)] * (layer.reduction <= MOST_RESIDENT)
@@ -157,8 +156,8 @@ def _plan(strips: Strips, requantizer: Requantizer, resident: bool, several_stri
 
     def weights() -> Array:
         ordered = padded(strips.in_window_order(requantizer.weights), multiple)
-        return packed(ordered if resident else np.roll(ordered, 1, axis=1))
+        return ordered if resident else np.roll(ordered, 1, axis=1)
 
     encoding = f"MAC16, weights {'in registers' if resident else 'streamed'}"
     below = 0 if resident else WORD * sweep.pairs
-    return Plan(encoding, strips, requantizer, weights, words_for(len(window)), below, *found)
+    return Plan(encoding, strips, requantizer, weights, len(window), below, *found)

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
@@ -107,7 +107,7 @@ def _whole(epilogue: Epilogue, channels: int, staged: bool) -> Function:
 
 @cache
 def _accumulator(channels: int, words: int) -> Function:
-    output = [
+    output: Lines = [
         "mov weights, row",
         "ldinc m2, weights",
         "l32i total, sums, 0",
@@ -120,12 +120,11 @@ def _accumulator(channels: int, words: int) -> Function:
         "s32i total, sums, 0",
         "addi sums, sums, 4",
     ]
-    outputs = [*offset("end", "sums", 4 * channels), until("sums", "end", output, lambda _: channels)]
+    outputs: Lines = [*offset("end", "sums", 4 * channels), until("sums", "end", output, lambda _: channels)]
     parameters = "void *sums, const int8_t *x, const uint32_t *weights, int count, void *scratch"
     summary = f"Adds the products of `count` words of inputs to {channels} sums."
-    return Function(
-        "accumulate", parameters, summary, [*_prepare(staged=True, headroom=0), "mov row, weights", *outputs]
-    )
+    body = [*_prepare(staged=True, headroom=0), "mov row, weights", *outputs]
+    return Function("accumulate", parameters, summary, body)
 
 
 @cache
@@ -163,9 +162,9 @@ def pixels_in(layer: Contraction, rows: int) -> int:
     return 1 if layer.banding.accumulates else rows * layer.output_shape[1]
 
 
-def dense_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kernel]:
-    stride = pixel_stride(layer)
-    if layer.input.dtype != DType.INT8 or stride is None:
+def dense_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
+    layer = requantizer.layer
+    if (stride := pixel_stride(layer)) is None:
         return
     aligned = stride % 4 == layer.reduction % 4 == 0
     yield _whole_kernel(layer, requantizer, staged=True, copies=not aligned)

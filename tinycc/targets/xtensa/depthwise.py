@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import numpy as np
-
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
@@ -19,7 +17,7 @@ from tinycc.targets.xtensa.plane import Plane, fitted_function
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL, Staging, widener
 from tinycc.targets.xtensa.streams import WORD
-from tinycc.targets.xtensa.weights import packed, words_for
+from tinycc.targets.xtensa.weights import record_words, records
 
 MOST_TAPS, MOST_MULTIPLIER = 64, 4
 LARGEST_PLANES_BYTES = 16 << 10
@@ -28,7 +26,8 @@ CHUNK_ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 CHUNK_COST, C_CODE_BYTES = 40, 330
 
 
-def depthwise_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kernel]:
+def depthwise_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
+    layer = requantizer.layer
     height, width, channels = layer.output_shape
     if layer.weights.shape[3] > 1 or not 1 < layer.groups >= channels / MOST_MULTIPLIER or layer.reduction > MOST_TAPS:
         return
@@ -57,7 +56,7 @@ class _Driver:
 
     @property
     def _record_words(self) -> int:
-        return len(self.plane.epilogue.fields) + words_for(self.layer.reduction)
+        return record_words(self.plane.epilogue, self.layer.reduction)
 
     def _plane_words(self, rows: int) -> int:
         return self.plane.down.span(rows) * self.plane.across.length
@@ -122,7 +121,6 @@ class _Driver:
                 self._chunk_code(rows, halves),
             ),
         )
-        weights = packed(self.requantizer.weights.reshape(plane.channels, -1))
-        table = np.concatenate([self.requantizer.table(0), weights], axis=1).ravel()
+        table = records(self.requantizer, 0, self.requantizer.weights.reshape(plane.channels, -1))
         routines = tuple(x.routine for x in (widener(self.staging), *halves, *[FILL] * plane.down.overhangs))
         return Code(body, {"table": table}, routines, ("tinycc_fixed_point.h",))

@@ -6,7 +6,7 @@ from tinycc.compiler.types import DType
 from tinycc.targets.xtensa.instructions import advance
 
 WEIGHT_BITS = 8
-"""Weights are widened by masking, which leaves each this far up in a halfword."""
+"""Widening by a mask leaves a weight this far up in a halfword. One with a zero point needs a bit more room."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Epilogue:
     zero_point: int = 0
     """If it is too large to go before the shift."""
     headroom: int | None = None
+    weight_bits: int = WEIGHT_BITS
 
     @property
     def fields(self) -> list[str]:
@@ -43,7 +44,9 @@ class Epilogue:
 
     def take(self) -> list[str]:
         """The finished sum into `value`."""
-        return ["rsr value, acclo"] if self.headroom is None else [*whole_sum(self.headroom), "add value, value, bias"]
+        if self.headroom is None:
+            return ["rsr value, acclo"]
+        return [*whole_sum(self.headroom, weight_bits=self.weight_bits), "add value, value, bias"]
 
     def finish(self, pointer: str, offset: int = 0, value: str = "value", spare: str = "rounding") -> list[str]:
         rounding = [f"mov {spare}, above", f"movltz {spare}, below, {value}", f"add {value}, {value}, {spare}"]
@@ -75,12 +78,12 @@ def saturate(value: str, dtype: DType, bounds: tuple[int, int]) -> list[str]:
     ]
 
 
-def whole_sum(headroom: int, result: str = "value", top: str = "rounding") -> list[str]:
-    """The accumulator's 40 bits, scaled by `2**headroom` in place of `2**WEIGHT_BITS`."""
+def whole_sum(headroom: int, result: str = "value", top: str = "rounding", weight_bits: int = WEIGHT_BITS) -> list[str]:
+    """The accumulator's 40 bits, scaled by `2**headroom` in place of `2**weight_bits`."""
     return [
         f"rsr {result}, acclo",
         f"rsr {top}, acchi",
-        f"srli {result}, {result}, {WEIGHT_BITS - headroom}",
-        f"slli {top}, {top}, {32 - WEIGHT_BITS + headroom}",
+        f"srli {result}, {result}, {weight_bits - headroom}",
+        f"slli {top}, {top}, {32 - weight_bits + headroom}",
         f"or {result}, {result}, {top}",
     ]

@@ -121,7 +121,8 @@ def _by_tile(rows: Array, width: int) -> Array:
 def float_kernels(layer: Contraction) -> Iterator[Kernel]:
     (height, width, channels), weights = layer.output_shape, layer.node.inputs[1].type.dtype
     depthwise = layer.groups > 1
-    if weights == DType.FLOAT16 or (depthwise and not layer.groups == channels == layer.input_shape[2]):
+    is_grouped = depthwise and not layer.groups == channels == layer.input_shape[2]
+    if weights == DType.FLOAT16 or layer.weight_zero_points.any() or is_grouped:
         return
     down, across = Axis.both(layer)
     columns = across.size if depthwise or across.overhangs or across.dilation > 1 else 1

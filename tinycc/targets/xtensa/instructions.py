@@ -8,7 +8,7 @@ from typing import NamedTuple
 LOAD_DISTANCE = 3
 """A loaded value that is used any sooner stalls the pipeline."""
 
-LOOKAHEAD = 16
+LOOKAHEAD = 48
 
 _LOADS = ("l8ui", "l16ui", "l16si", "l32i", "lsi", "lsip", "lsx", "ldinc", "lddec")
 _STORES = ("s8i", "s16i", "s32i", "ssi")

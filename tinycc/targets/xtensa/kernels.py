@@ -29,8 +29,7 @@ def tuned_kernels(node: Node) -> list[Kernel]:
 
 def _kernels(node: Node) -> Iterator[Kernel]:
     if layer := Contraction.of(node):
-        if not layer.weight_zero_points.any():
-            yield from float_kernels(layer) if layer.input.dtype.is_float else _integer_kernels(layer)
+        yield from float_kernels(layer) if layer.input.dtype.is_float else _integer_kernels(layer)
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op)
     elif isinstance(node.op, Lookup):
@@ -44,12 +43,12 @@ def _kernels(node: Node) -> Iterator[Kernel]:
 def _integer_kernels(layer: Contraction) -> Iterator[Kernel]:
     if any(type.zero_point for type in (layer.input, layer.output) if type.dtype == DType.INT16):
         return
-    if requantizer := Requantizer.narrow(layer) or Requantizer.wide(layer):
-        yield from dense_kernels(layer, requantizer)
-        yield from column_kernels(requantizer)
-        yield from sparse_kernels(requantizer)
-        if depthwise := list(depthwise_kernels(layer, requantizer)):
-            yield from depthwise
-        elif layer.input.dtype == DType.INT16 or not layer.banding.accumulates:
-            yield from convolution_kernels(layer, requantizer)
-            yield from winograd_kernels(layer)
+    if not (requantizer := Requantizer.narrow(layer) or Requantizer.wide(layer)):
+        return
+    # These multiply weights as they lie in flash, or add them up first.
+    is_symmetric = layer.input.dtype == DType.INT8 and not layer.weight_zero_points.any()
+    if is_symmetric:
+        for kernels in (dense_kernels, sparse_kernels, column_kernels, winograd_kernels):
+            yield from kernels(requantizer)
+    if not (is_symmetric and layer.banding.accumulates):
+        yield from list(depthwise_kernels(requantizer)) or convolution_kernels(requantizer)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
-
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
@@ -13,6 +11,7 @@ from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.strips import Chunk, Strips
+from tinycc.targets.xtensa.weights import record_words, records
 
 C_CODE_BYTES = 420
 
@@ -21,7 +20,7 @@ C_CODE_BYTES = 420
 class Plan:
     """A convolution that calls `function` for each channel of each chunk, with that channel's record.
 
-    A record is the epilogue's constants and `weight_words` of `weights()`. The function uses scratch from `below`
+    A record has a row of `weights()`, which is `weight_count` long. The function uses scratch from `below`
     bytes under the staged inputs to `reach` bytes past a window's start. `transform` works on each staged column first.
     """
 
@@ -29,7 +28,7 @@ class Plan:
     strips: Strips
     requantizer: Requantizer
     weights: Callable[[], Array]
-    weight_words: int
+    weight_count: int
     below: int
     function: Function
     reach: int
@@ -37,7 +36,7 @@ class Plan:
 
     @property
     def _record_words(self) -> int:
-        return len(self.requantizer.epilogue.fields) + self.weight_words
+        return record_words(self.requantizer.epilogue, self.weight_count)
 
     @property
     def _functions(self) -> list[Function]:
@@ -78,6 +77,6 @@ class Plan:
             ),
         )
         body = lines(f"int16_t *staged = (int16_t *)scratch + {self.below // 2};", strips.code(chunk, work))
-        records = np.concatenate([self.requantizer.table(strips.padding), self.weights()], axis=1)
+        table = records(self.requantizer, strips.padding, self.weights())
         routines = tuple(function.routine for function in self._functions)
-        return Code(body, {"records": records.ravel()}, routines, ("tinycc_fixed_point.h",))
+        return Code(body, {"records": table}, routines, ("tinycc_fixed_point.h",))

@@ -71,8 +71,7 @@ class Plane:
                 return [f"s32i {name}, a1, {WORD * (pair - len(homes))}"]
             return [f"wsr {name}, {homes[pair]}"] * (pair >= resident)
 
-        start = WORD * len(self.epilogue.fields)
-        setup = widened(start, self.pairs, lambda pair: homes[pair] if pair < resident else "pair", keep)
+        setup = widened(self.epilogue, self.pairs, lambda pair: homes[pair] if pair < resident else "pair", keep)
         body = [
             *setup,
             *self.epilogue.load("record"),

@@ -31,15 +31,15 @@ class Requantizer:
     constants: dict[str, Array]
 
     @classmethod
-    def narrow(cls, layer: Contraction, scale: int = 1 << WEIGHT_BITS) -> "Requantizer | None":
+    def narrow(cls, layer: Contraction, scale: int = 0) -> "Requantizer | None":
         """If the sums fit the accumulator's low word. Unless it is affine, the kernel must undo any odd factor."""
         if layer.bias.dtype == np.int64:
             return None
-        layer = _settled(layer)
+        layer, scale = _settled(layer), scale or 1 << _weight_bits(layer)
         form = _affine(layer, scale)
         if not form and _fits(layer, scale):
             form = exact_form(layer.multipliers, layer.output, layer.output_bounds, (scale & -scale).bit_length() - 1)
-        return form and cls(layer, scale, *form)
+        return form and cls(layer, scale, replace(form[0], weight_bits=_weight_bits(layer)), form[1])
 
     @classmethod
     def wide(cls, layer: Contraction) -> "Requantizer | None":
@@ -50,13 +50,15 @@ class Requantizer:
             layer = _settled(layer)
             bits = least_bits(layer.multipliers)
             form = exact_form(layer.multipliers, layer.output, layer.output_bounds, bits)
-        if not form or bits >= WEIGHT_BITS or not _fits(layer, 1 << bits):
+        if not form or bits >= _weight_bits(layer) or not _fits(layer, 1 << bits):
             return None
-        return cls(layer, 1 << bits, replace(form[0], headroom=bits), form[1])
+        return cls(layer, 1 << bits, replace(form[0], headroom=bits, weight_bits=_weight_bits(layer)), form[1])
 
-    @property
+    @cached_property
     def weights(self) -> Array:
-        return self.layer.weights
+        """Less their zero points."""
+        weights, zero_points = self.layer.weights, self.layer.weight_zero_points
+        return weights - zero_points.astype(np.int16)[:, None, None, None] if zero_points.any() else weights
 
     def table(self, added: int | Array) -> Array:
         """[channels, fields], for a kernel that multiplies each input less its zero point, plus `added`."""
@@ -83,13 +85,20 @@ class _Settled(Contraction):
 
 
 def _settled(layer: Contraction) -> Contraction:
+    if isinstance(layer, _Settled):
+        return layer
     bounds, zero_point = np.stack(layer.sum_bounds), layer.output.zero_point
     low, high = np.clip(rescale(bounds, layer.multipliers) + zero_point, *layer.output_bounds) - zero_point
     constant = (low == high) & (np.abs(bounds).max(axis=0) < 1 << 31 >> np.maximum(layer.multipliers.shift, 0))
     if not constant.any():
         return layer
-    weights = layer.weights * ~constant[:, None, None, None]
+    weights = layer.weights.copy()
+    weights[constant] = layer.weight_zero_points[constant, None, None, None]
     return _Settled(layer.node, layer.op, layer.window, layer.input_shape, layer.output_shape, weights, constant, low)
+
+
+def _weight_bits(layer: Contraction) -> int:
+    return WEIGHT_BITS - bool(layer.weight_zero_points.any())
 
 
 def _fits(layer: Contraction, scale: int) -> bool:

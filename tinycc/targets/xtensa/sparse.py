@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.types import Array
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
@@ -35,7 +35,8 @@ def _group(staged: bool) -> list[str]:
     mask, lift = f"and pair, raw, {HIGH_BYTES}", "slli raw, raw, 8"
     widen = [[mask], [], [lift, mask, "l32i raw, words, 8"], [], [mask], [], [lift, mask], []]
     entries = [_entry(index, staged, widen[index], "pair", "lh"[index % 2]) for index in range(GROUP)]
-    return ["l32i steps, words, 0", "l32i raw, words, 4", *overlapped(entries), "addi words, words, 12"]
+    entries.append(Step(["l32i steps, words, 12"], []))  # The next group's, or one of the row's constants.
+    return ["l32i raw, words, 4", *overlapped(entries), "addi words, words, 12"]
 
 
 def _pair(staged: bool) -> list[str]:
@@ -60,7 +61,7 @@ def _function(epilogue: Epilogue, channels: int, staged: bool) -> Function:
     (before, after), size = _constants_around(epilogue), epilogue.dtype.itemsize
     row: Lines = [
         *("l8ui groups, bytes, 0", "l8ui pairs, bytes, 1", *load(before), "addi bytes, bytes, 2"),
-        *("ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, x", *epilogue.start()),
+        *("l32i steps, words, 0", "ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, x", *epilogue.start()),
         loop("groups", _group(staged), lambda counts: counts["groups"] / channels),
         loop("pairs", _pair(staged), lambda counts: counts["pairs"] / channels),
         *(*load(after), *epilogue.take(), *epilogue.finish("y"), *advance("y", size)),
@@ -106,7 +107,7 @@ UNSIGN = Function(
 
 def sparse_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     layer, stride = requantizer.layer, pixel_stride(requantizer.layer)
-    if layer.input.dtype != DType.INT8 or stride is None or (matrix := sparse_matrix(layer)) is None:
+    if stride is None or (matrix := sparse_matrix(layer)) is None:
         return
     blocks = Blocks(matrix)
     counts = blocks.counts(STEP_BITS, 2)

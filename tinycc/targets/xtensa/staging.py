@@ -7,7 +7,7 @@ from tinycc.compiler.types import DType
 from tinycc.targets.kernel import c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, rolled, unrolled, widest
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.weights import LOW_BYTES
+from tinycc.targets.xtensa.weights import LOW_BYTES, TOP_BITS
 
 UNSIGNED = 128
 """What is cheapest to add to an int8."""
@@ -72,7 +72,8 @@ class Staging:
         work += [f"srli {raw}, {raw}, 8", f"and {raw}, {raw}, {LOW_BYTES}"]
         if self.added != UNSIGNED:  # The top bit of each half keeps a borrow from leaving it.
             lifted = (0x8000 + self.added - UNSIGNED) * 0x10001
-            work += [f"{op} {x}, {x}, ={n}" for x in ("low", raw) for op, n in (("add", lifted), ("xor", 0x80008000))]
+            for name in ("low", raw):
+                work += [f"add {name}, {name}, ={lifted}", f"xor {name}, {name}, {TOP_BITS}"]
         second = f"second, {2 * target}" if self.split else f"staged, {2 * target + 4}"
         return Step([f"l32i {raw}, x, {source}"], [*work, f"s32i low, {place}", f"s32i {raw}, {second}"])
 

@@ -12,7 +12,6 @@ from functools import cache
 import numpy as np
 
 from tinycc.compiler.types import Array, DType
-from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, repeated
 from tinycc.targets.xtensa.convolution import dot_product
@@ -23,7 +22,6 @@ from tinycc.targets.xtensa.plan import Plan
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.streams import WORD, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
-from tinycc.targets.xtensa.weights import packed
 
 TILE, POINTS = 4, 6
 SCALE = 24 * 16
@@ -87,14 +85,17 @@ def _weight_transform(length: int, start: int) -> Lines:
 
     constants = [f"mov clean, ={0xFFF0FFFF}", f"mov bytes, ={0x0FF00FF0}", f"mov middle, ={0x07FF0800}"]
     four = [*pair(0, "srli"), *pair(1, "slli"), *advance("record", 12), *(f"addi {x}, {x}, 8" for x in pointers)]
-    # Each sum's last weight shares a word with the next sum's first.
     back = [line for name in pointers for line in advance(name, -2 * length)]
-    near = [[*offset("at", name, place), f"l16ui end{point}, at, 0"] for point, (name, place) in enumerate(places)]
-    turn = [
-        [*offset("at", name, place), f"s16i end{(point - 1) % POINTS}, at, 0"]
-        for point, (name, place) in enumerate(places)
-    ]
-    return [*constants, *setup, *repeated(length // 4, four), *back, *(x for lines in near + turn for x in lines)]
+    return [*constants, *setup, *repeated(length // 4, four), *back, *_chained(places)]
+
+
+def _chained(places: list[tuple[str, int]]) -> list[str]:
+    """Each sum's weights are turned by one, so its last comes first. That moves on, to just before the next sum's."""
+    loads, stores = [], []
+    for point, place in enumerate(places):
+        loads += [*offset("at", *place), f"l16ui end{point}, at, 0"]
+        stores += [*offset("at", *place), f"s16i end{(point - 1) % POINTS}, at, 0"]
+    return loads + stores
 
 
 def _tile(sums: list[Lines], epilogue: Epilogue, row_bytes: int) -> Lines:
@@ -102,24 +103,25 @@ def _tile(sums: list[Lines], epilogue: Epilogue, row_bytes: int) -> Lines:
 
     Rows past the chunk's end are stored at its `last` output, before that is.
     """
-    outputs, start, stores = ("even", "second", "third", "odd"), [], []
+    outputs, recall, stores = ("even", "second", "third", "odd"), [], []
     if not epilogue.affine:  # There are too few registers to keep its constants.
-        start = [f"l32i head, a1, {RECORD}", *epilogue.load("head", "bias")]
-        stores = [f"mov inverse, ={pow(3, -1, 1 << 32)}", f"l32i constants, a1, {RECORD}"]
-        stores += [*(f"mull {x}, {x}, inverse" for x in outputs), *epilogue.load("constants", "above", "below")]
+        recall = [f"l32i constants, a1, {RECORD}", f"l32i next, constants, {WORD * epilogue.fields.index('bias')}"]
+        stores = [f"mov inverse, ={pow(3, -1, 1 << 32)}", *epilogue.load("constants", "above", "below")]
+        stores += [f"mull {name}, {name}, inverse" for name in outputs]
     for row in range(TILE)[::-1]:
         *steps, store = epilogue.finish("rounding" if row else "y", 0, outputs[row])
         place = [*offset("rounding", "y", row * row_bytes), "minu rounding, rounding, last"]
         stores += [*steps, *place * bool(row), store]
-    return [
-        *start,
-        "wsr bias, acclo",
-        *(*sums[0], "rsr odd, acclo", *sums[1], "rsr even, acclo", "subx2 odd, odd, even"),
-        *(*sums[2], "rsr second, acclo", "sub second, second, even", *sums[3], "rsr third, acclo"),
-        *("sub third, third, even", "subx2 second, second, third", "addx4 third, third, even"),
-        *(*sums[4], "rsr even, acclo", "addx8 fourth, second, odd", "wsr fourth, acclo", "addx2 second, second, odd"),
-        *(*sums[5], "rsr odd, acclo", *stores),
+    after = [
+        ["rsr odd, acclo"],
+        ["rsr even, acclo", "subx2 odd, odd, even"],
+        ["rsr second, acclo", "sub second, second, even"],
+        ["rsr third, acclo", "sub third, third, even", "subx2 second, second, third", "addx4 third, third, even"],
+        ["rsr even, acclo", "addx8 fourth, second, odd", "wsr fourth, acclo", "addx2 second, second, odd"],
+        ["rsr odd, acclo", f"wsr {'next' if recall else 'bias'}, acclo", *stores],
     ]
+    before = [[], [], [], [], recall[:1], recall[1:]]
+    return [line for parts in zip(before, sums, after, strict=True) for part in parts for line in part]
 
 
 @cache
@@ -137,7 +139,8 @@ def _sweep(run: int, across: Axis, width: int, channels: int, epilogue: Epilogue
     body: Lines = [
         *("addi last, height, -1", f"mull last, last, ={width}", "add last, last, count", "addi last, last, -1"),
         *(f"mull last, last, ={channels}", "add last, last, y", "addi height, height, 3", "srli height, height, 2"),
-        *epilogue.load("record", *([] if epilogue.affine else ["factor", "shift"])),
+        *epilogue.load("record", *([] if epilogue.affine else ["bias", "factor", "shift"])),
+        *epilogue.start(),
         f"s32i record, a1, {RECORD}",
         *[f"s32i staged, a1, {STRIP}", f"s32i count, a1, {COLUMNS}", f"s32i height, a1, {STRIPS}"] * (width > 1),
         *offset("to", "staged", below),
@@ -161,10 +164,11 @@ def _sweep(run: int, across: Axis, width: int, channels: int, epilogue: Epilogue
     return Function("winograd", parameters, summary, body, frame_bytes=STRIPS + WORD), WORD * inputs.reach
 
 
-def winograd_kernels(layer: Contraction) -> Iterator[Kernel]:
+def winograd_kernels(direct: Requantizer) -> Iterator[Kernel]:
+    layer = direct.layer
     (channels, height, width, run), (rows, columns, _) = layer.weights.shape, layer.output_shape
     down, across = Axis.both(layer)
-    is_int8 = layer.input.dtype == layer.output.dtype == DType.INT8
+    is_int8 = layer.output.dtype == DType.INT8
     fits = (height, down.stride, down.dilation) == (3, 1, 1) and run % 4 == 0 and width * run <= LONGEST_SUM
     pays = rows > 2 and channels // layer.groups >= LEAST_CHANNELS and width * run >= LEAST_CHANNELS
     if not (is_int8 and fits and pays and (found := Requantizer.narrow(layer, SCALE))):
@@ -172,12 +176,12 @@ def winograd_kernels(layer: Contraction) -> Iterator[Kernel]:
     strips = Strips(layer, replace(down, size=POINTS, stride=TILE), across, layer.input_shape[2], columns, tile=TILE)
 
     def weights() -> Array:
-        sums = found.weights[..., strips.staging.order].reshape(3 * channels, -1)
-        words = packed(np.roll(sums, 1, axis=1).astype(np.uint8) ^ 128).reshape(channels, 3, -1)
-        return words.swapaxes(1, 2).reshape(channels, -1)
+        """Unsigned, and the window's three rows take turns by words."""
+        sums = found.weights[..., strips.staging.order].reshape(channels, 3, -1).astype(np.uint8) ^ 128
+        return np.roll(sums, 1, axis=2).reshape(channels, 3, -1, 4).swapaxes(1, 2).reshape(channels, -1)
 
     function, reach = _sweep(run, across, columns, channels, found.epilogue)
     if function.spare_registers >= 0:
-        words, below = layer.reduction // 4, 2 * POINTS * width * run
-        plan = Plan("MAC16 Winograd", strips, found, weights, words, below, function, reach, _input_transform(run))
+        below, transform = 2 * POINTS * width * run, _input_transform(run)
+        plan = Plan("MAC16 Winograd", strips, found, weights, layer.reduction, below, function, reach, transform)
         yield from map(plan.kernel, strips.chunks())
