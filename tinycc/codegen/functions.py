@@ -58,6 +58,10 @@ class Procedure:
     """The table, or nothing if the steps are written out as calls."""
 
     @property
+    def has_moves(self) -> bool:
+        return any(isinstance(step, Move) for step in self.program.steps)
+
+    @property
     def word_type(self) -> str:
         return "uint16_t" if max((max(step) for step in self.steps), default=0) < 1 << 16 else "uint32_t"
 

@@ -1,0 +1,35 @@
+"""The differential fuzzer: python -m tests.fuzz --target cortex-m7 --count 500 --seed 0"""
+
+import argparse
+import sys
+
+from tests.fuzz.campaign import BATCH, Campaign
+
+PROGRESS_EVERY = 5 * BATCH
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", default="host")
+    parser.add_argument("--count", type=int, default=100, help="how many networks; a lone one is printed if it fails")
+    parser.add_argument("--seed", type=int, default=0, help="of the first network")
+    parser.add_argument("--level", help="the C compiler's -O level: by default 0 on the host and 2 on a chip")
+    parser.add_argument("--kernels", action="store_true", help="list the kernels that ran")
+    options = parser.parse_args()
+
+    def report(seed, text):
+        level = f" --level {options.level}" if options.level else ""
+        print(f"FAILED: python -m tests.fuzz --target {options.target} --count 1 --seed {seed}{level}\n{text}")
+
+    campaign = Campaign(options.target, report, options.level, describe=options.count == 1)
+    seeds = range(options.seed, options.seed + options.count)
+    for start in range(0, len(seeds), PROGRESS_EVERY):
+        campaign.run(seeds[start : start + PROGRESS_EVERY])
+        print(campaign, flush=True)
+    for encoding, count in sorted(campaign.kernels.items()) if options.kernels else ():
+        print(f"{count:6} {encoding}")
+    return bool(campaign.failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,112 @@
+"""One seed: a network, the options that it is compiled with, and the checks that it must pass."""
+
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import onnx
+
+import tinycc
+from tests.fuzz.networks import network
+from tests.fuzz.to_tflite import Translation
+from tests.strategies import pick
+from tinycc import frontends
+from tinycc.codegen.kernels import plain_kernels
+from tinycc.compiler.operators.base import row_count
+from tinycc.compiler.text import to_text
+from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.onnx import export
+from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.references.onnx import check_onnxruntime, reference_model
+from tinycc.validation.references.tflite import check_tflite
+from tinycc.validation.samples import random_samples
+from tinycc.validation.verify import check_generated_code, check_passes
+
+
+class Case:
+    def __init__(self, seed, target, work):
+        self.seed, self.target, self.work = seed, target, work
+        self.random = np.random.default_rng([seed, *target.name.encode()])
+        self.graph = network(self.random, mostly_common=target.name != "host")
+        self.source, self.options = self.graph, {}
+
+    def compile(self, flags):
+        """Half the time costs are skewed, so that small layers get the kernels that only large ones would."""
+        self.source = (
+            pick(self.random, *[lambda: None] * 6, self._tflite_file, self._onnx_file, self._ir_file)() or self.graph
+        )
+        chip, plain = self.target, plain_kernels
+        if self.random.random() < 0.5:
+            chip = replace(chip, isa=replace(chip.isa, kernels=self._skewed(chip.isa.kernels, -6), flash_cost=1e-9))
+            plain = self._skewed(plain_kernels, 0)
+        with patch("tinycc.api.find_target", lambda _: chip), patch("tinycc.codegen.candidates.plain_kernels", plain):
+            self.net = self._within_budgets()
+        self.samples = self._samples(self.net.graph.inputs)
+        self.firmware = Firmware(self.net.sources, Mode.TRACE, flags)
+
+    def checks(self):
+        net = self.net
+        yield "code", check_generated_code(self.firmware, self.samples)
+        yield "passes", check_passes(net._imported, net.graph, self.samples, net._stages)
+
+    def reference_checks(self):
+        if (path := self._tflite_file()) and (graph := frontends.load(path)).inputs:
+            check = check_tflite(path, graph, self._samples(graph.inputs))
+            yield "LiteRT" if "against LiteRT" in check.title else "TFLM", check
+        onnx_file = isinstance(self.source, Path) and self.source.suffix == ".onnx"
+        model = reference_model(self.source, ImportOptions()) if onnx_file else ()
+        yield "onnxruntime", check_onnxruntime(self.net._imported, self.samples, *model)
+
+    @property
+    def kernels(self):
+        return {stage.kernel.encoding for stage in self.net.sources.program.stages}
+
+    def __str__(self):
+        return f"{getattr(self.source, 'name', 'a graph')} with {self.options}\n{to_text(self.graph, weights=False)}"
+
+    def _tflite_file(self):
+        model = Translation(self.graph)
+        return model.write(self.work / f"{self.seed}.tflite") if model.outputs else None
+
+    def _onnx_file(self):
+        onnx.save(export(self.graph), path := self.work / f"{self.seed}.onnx")
+        return path
+
+    def _ir_file(self):
+        (path := self.work / f"{self.seed}.tir").write_text(to_text(self.graph), encoding="utf-8")
+        return path
+
+    def _skewed(self, kernels, power):
+        def skew(kernel, factor):
+            return replace(kernel, cost=lambda rows: kernel.cost(rows) * factor)
+
+        return lambda node: [skew(kernel, 10 ** self.random.uniform(power, power + 5)) for kernel in kernels(node)]
+
+    def _within_budgets(self):
+        random, source = self.random, self.source
+        flags = {flag: random.random() < 0.2 for flag in ("keep_input", "yielding", "weights_blob")}
+        if random.random() < 0.2 and row_count(frontends.load(source).inputs[0].type.shape) > 1:
+            flags |= {"stream_input": True, "keep_input": False, "yielding": False}
+        self.options = {"optimize": pick(random, "speed", "ram", "ram", "flash"), **flags}
+        net = tinycc.compile(source, name=f"net{self.seed}", **self.options)
+        ram, flash = (int(size * random.uniform(0.5, 1.05)) + 1 for size in (net.ram_bytes, net.flash_bytes))
+        if budgets := pick(random, *[None] * 8, {"ram": ram}, {"flash": flash}, *[{"ram": ram, "slow_ram": "1M"}] * 2):
+            try:
+                net = tinycc.compile(source, name=net.name, **self.options, **budgets)
+            except tinycc.BudgetError:
+                return net
+            self.options |= budgets
+            assert net.ram_bytes <= budgets.get("ram", np.inf) and net.flash_bytes <= budgets.get("flash", np.inf)
+        return net
+
+    def _samples(self, inputs):
+        """Two random ones, then one of the least and greatest integers."""
+
+        def extreme(value, array):
+            least, greatest = value.type.dtype.bounds
+            return np.where(self.random.random(array.shape) < pick(self.random, 0, 0.5, 1), least, greatest)
+
+        *samples, last = random_samples(inputs, 3, self.seed)
+        pairs = zip(inputs, last, strict=True)
+        return [*samples, [extreme(x, array).astype(array.dtype) if x.type.quant else array for x, array in pairs]]

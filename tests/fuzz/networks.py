@@ -1,0 +1,49 @@
+"""Draws a whole network."""
+
+from tests.fuzz import arithmetic, contractions, movement
+from tests.fuzz.draft import Draft
+from tinycc.compiler.types import DType, TensorType
+
+COMMON = {
+    contractions.conv: 10,
+    contractions.depthwise: 5,
+    contractions.dense: 3,
+    arithmetic.binary: 5,
+    arithmetic.pool: 2,
+    arithmetic.unary: 2,
+    arithmetic.scaling: 3,
+    arithmetic.activation: 1,
+    arithmetic.reduce: 1,
+}
+"""What most models are made of, and the targets have tuned kernels for."""
+VIEWS = {movement.reshape: 3, movement.crop: 4, movement.concat: 4, movement.pad: 2, movement.remember: 1}
+RARE = (
+    *(contractions.matmul, arithmetic.convert, arithmetic.select, arithmetic.softmax, arithmetic.look_up_best),
+    *(movement.transpose, movement.broadcast, movement.gather, movement.resize, movement.branch, movement.loop),
+)
+EVERYTHING = COMMON | VIEWS | dict.fromkeys(RARE, 1.5)
+
+
+def _input_shape(draft):
+    depth = draft.pick(1, 3, 4, 8, 8, 16, 32, draft.count(1, 20), draft.count(1, 70))
+    height = draft.pick(1, *(draft.count(1, 24) for _ in range(7)))
+    width = min(draft.pick(1, *(draft.count(1, 16) for _ in range(4))), max(3000 // (height * depth), 1))
+    image = (draft.pick(*[1] * 10, 2, 3), height, width, depth)
+    return draft.pick(*[image] * 9, image[1:], (1, height * depth), (height, depth))
+
+
+def network(random, mostly_common=False):
+    """Each network favours a few kinds of step, so that rare ones meet each other."""
+    draft = Draft(random, {})
+    steps = draft.pick(*[COMMON] * (6 if mostly_common else 1), COMMON | VIEWS, EVERYTHING, EVERYTHING, EVERYTHING)
+    draft.steps = {step: share * draft.pick(0.1, 1, 1, 1, 5) for step, share in steps.items()}
+    dtype = draft.pick(*[DType.INT8] * 4, DType.INT16, DType.FLOAT32, DType.FLOAT32)
+    draft.port(TensorType(_input_shape(draft), dtype, draft.quant(dtype)))
+    last = draft.grow(draft.count(1, 9))
+    read = draft.graph.consumers()
+    outputs = [x for x in draft.values if x is not last and not read[x] and draft.chance(0.8)]
+    outputs += [draft.pick(*draft.values)] * draft.chance(0.15)
+    graph = draft.finish(*random.permutation([last, *outputs, *draft.side_outputs]))
+    for number, value in enumerate(value for node in graph.nodes for value in node.outputs):
+        value.name += str(number)
+    return graph
