@@ -3,6 +3,7 @@ import pytest
 from tests.passes.checks import assert_becomes, assert_untouched, operators, rewritten
 from tinycc.passes.dead_code import RemoveDeadCode
 from tinycc.passes.fuse_activations import FuseActivations
+from tinycc.passes.lookup_tables import BuildLookupTables
 from tinycc.passes.lower_quantization import LowerQuantization
 
 DENSE = """
@@ -21,7 +22,7 @@ DENSE = """
 def test_a_simulated_layer_becomes_an_integer_one():
     expected = """
         %flat: int8[1,8]<0.02, 5> = reshape(%x, shape=(1, 8))
-        %y: int8[1,3]<0.05, -100> = dense(%flat, %w, %b, clamp=(0.0, inf))
+        %y: int8[1,3]<0.05, -100> = dense(%flat, %w, %b, clamp=(0.0, inf), rounds_once=true)
     """
     assert_becomes("simulated" + DENSE, [FuseActivations(), LowerQuantization()], expected, steps=1)
 
@@ -51,12 +52,12 @@ def test_a_faint_filter_with_a_saturated_bias_is_still_an_integer_layer():
     ("shape", "layer", "expected"),
     [
         ("1,4,4,2", 'elementwise(%a, %b, function="add")', ["add"]),
-        ("1,4,4,4", "concat(%a, %b, axis=3)", ["convert", "convert", "concat"]),
+        ("1,4,4,4", "concat(%a, %b, axis=3)", ["lookup", "lookup", "concat"]),
         ("1,1,1,2", 'pool(%a, kind="average", window=Window(size=(4, 4)))', ["reduce"]),
         ("1,3,3,2", 'pool(%a, kind="average", window=Window(size=(2, 2)))', ["conv"]),
-        ("1,3,3,2", 'pool(%a, kind="max", window=Window(size=(2, 2)))', ["pool", "convert"]),
-        ("1,5,4,2", "pad(%a, pads=((0, 0), (1, 0), (0, 0), (0, 0)))", ["pad", "convert"]),
-        ("1,4,4,2", "softmax(%a)", ["softmax", "convert"]),
+        ("1,3,3,2", 'pool(%a, kind="max", window=Window(size=(2, 2)))', ["pool", "lookup"]),
+        ("1,5,4,2", "pad(%a, pads=((0, 0), (1, 0), (0, 0), (0, 0)))", ["pad", "lookup"]),
+        ("1,4,4,2", "softmax(%a)", ["softmax", "lookup"]),
         ("1,7,7,2", 'resize(%a, kind="bilinear", size=(7, 7))', ["convert", "resize", "convert"]),
     ],
 )
@@ -71,7 +72,7 @@ def test_operators_between_scales(shape, layer, expected):
         %y: int8[{shape}]<0.015, -20> = elementwise(%real, function="convert")
         output %y
     """
-    assert operators(rewritten(text, RemoveDeadCode(), LowerQuantization(), steps=1)) == expected
+    assert operators(rewritten(text, RemoveDeadCode(), LowerQuantization(), BuildLookupTables(), steps=1)) == expected
 
 
 def test_unsigned_tensors_are_signed_inside():

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+import numpy as np
+
 from tinycc.compiler.graph import Graph, Node
 from tinycc.compiler.operators import Scan
 from tinycc.compiler.verifier import verify
@@ -48,7 +50,10 @@ def run_passes(graph: Graph, passes: Iterable[Pass], dump: Dump | None = None, s
         if step.name in skip:
             continue
         try:
-            if (result := step(graph)) is not graph:
+            # Constants may be infinite or NaN, which passes carry through as the model would.
+            with np.errstate(all="ignore"):
+                result = step(graph)
+            if result is not graph:
                 verify(result)
         except ModelError as error:
             raise ModelError(f"in the pass {step.name}: {error}") from None

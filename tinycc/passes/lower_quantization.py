@@ -1,10 +1,10 @@
 """Turns simulated quantization, as ONNX's QDQ form and quantization-aware training leave it, into integer layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import ArgReduce, Elementwise, Gather, Operator, Pad, Scan
+from tinycc.compiler.operators import ArgReduce, Conv, Dense, Elementwise, Gather, Operator, Pad, Scan
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
@@ -48,7 +48,9 @@ def compute_quantized(rewriter: Rewriter, node: Node, op: Elementwise) -> Replac
     if op.function != "convert" or x.type.dtype != DType.FLOAT32 or not result.quant:
         return None
     if stored := _stored(rewriter, x):
-        return recompute(node, op, stored)
+        # Between two scales a table, which a later pass makes, rounds once where integer arithmetic rounds twice.
+        tabulated = stored.type.dtype.itemsize == 1 and stored.type.scale != result.scale
+        return None if tabulated else recompute(node, op, stored)
     layer = rewriter.sole_producer(x, Operator)
     made = _quantized_result(rewriter, layer, signed(result)) if layer else None
     if not made and result.dtype == DType.UINT8:
@@ -66,7 +68,10 @@ def _quantized_result(rewriter: Rewriter, layer: Node, result: TensorType) -> Va
         return rewriter.apply(on_stored_values(layer.op, result), *operands, *indices)
     operands = [_stored(rewriter, value) or value for value in layer.inputs]
     is_ready = all(value.is_constant or value.type.quant for value in operands) and not isinstance(layer.op, Scan)
-    return compute_in_integers(rewriter, layer.op, operands, result) if is_ready else None
+    op = layer.op
+    if isinstance(op, Conv | Dense) and operands[0].type.dtype.itemsize == 1:
+        op = replace(op, rounds_once=True)
+    return compute_in_integers(rewriter, op, operands, result) if is_ready else None
 
 
 @dataclass(frozen=True)

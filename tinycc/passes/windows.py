@@ -53,7 +53,7 @@ def use_dense_for_one_window(rewriter: Rewriter, node: Node, op: Conv) -> Replac
         return None
     depth = x.size // batch
     shapes = ((batch, 1, 1, depth), (weights.shape[0], depth), node.output.type.shape)
-    return _in_other_shapes(rewriter, node, Dense(op.clamp), shapes)
+    return _in_other_shapes(rewriter, node, Dense(op.clamp, rounds_once=op.rounds_once), shapes)
 
 
 @rule(Conv, Pool)

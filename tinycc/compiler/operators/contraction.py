@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Weighted(Operator):
     constant_operands = (1, 2)
 
     clamp: Clamp = NO_CLAMP
+    rounds_once: bool = field(default=False, kw_only=True)
+    """Whether int8 results round once, as in LiteRT's dense layers and in onnxruntime, and not twice as in TFLM."""
 
     def contract(self, xp: Namespace, x: Tensor, weights: Tensor, signature: Signature) -> Tensor:
         raise NotImplementedError
@@ -58,7 +60,9 @@ class Weighted(Operator):
         x, weights, _ = signature.inputs
         assert weights.quant
         scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
-        return Multiplier.of(x.scale * scales / signature.output.scale)
+        mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale)
+        moved = np.minimum(shift, 0) * self.rounds_once
+        return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         x, weights, bias = operands
@@ -118,16 +122,9 @@ class Conv(Weighted):
 
 @dataclass(frozen=True)
 class Dense(Weighted):
-    """The last axis times weights of [outputs, inputs]. With `rounds_once`, integers round as in LiteRT, not TFLM."""
+    """The last axis times weights of [outputs, inputs]."""
 
     mnemonic = "dense"
-
-    rounds_once: bool = False
-
-    def multipliers(self, signature: Signature) -> Multiplier:
-        mantissa, shift = super().multipliers(signature)
-        moved = np.minimum(shift, 0) * self.rounds_once
-        return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
 
     def infer(self, inputs: Sequence[TensorType]) -> tuple[TensorType, ...]:
         x, weights, _ = expect_operands(inputs, 3)

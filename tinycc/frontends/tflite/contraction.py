@@ -112,7 +112,7 @@ def _fully_connected(layer: Layer) -> Value:
         return _computed_weights(layer, x, matrix)
     weights = weights_of(layer, 1, 2)
     rounds_once = x.type.dtype == DType.INT8 and layer.session.is_for_litert
-    return layer.apply(Dense(layer.clamp(), rounds_once), x, weights, bias_of(layer, 2, x, weights))
+    return layer.apply(Dense(layer.clamp(), rounds_once=rounds_once), x, weights, bias_of(layer, 2, x, weights))
 
 
 def _computed_weights(layer: Layer, x: Value, matrix: Value) -> Value:
