@@ -16,7 +16,7 @@ from tinycc.codegen.program import Program
 from tinycc.codegen.schedule import Scheduler
 from tinycc.codegen.weights import Build
 from tinycc.compiler.graph import Graph
-from tinycc.compiler.operators import Conv
+from tinycc.compiler.operators import Conv, Dense
 from tinycc.errors import BudgetError
 from tinycc.targets.target import Target
 
@@ -135,7 +135,8 @@ class _Search:
 def _interpreter_bytes(network: Network) -> int:
     """Less than an interpreter such as TFLM needs: its live tensors, and its records of layers and channels."""
     live = lower_bound([Buffer(tensor.footprint, tensor.first, tensor.last) for tensor in network.roots])
-    channels = sum(node.output.type.shape[-1] for node in network.graph.nodes if isinstance(node.op, Conv))
+    weights = [node.inputs[1].type for node in network.graph.nodes if isinstance(node.op, Conv | Dense)]
+    channels = sum(len(type.quant.scales) for type in weights if type.quant)
     return live + 768 + 96 * len(network.layers) + 6 * channels
 
 
