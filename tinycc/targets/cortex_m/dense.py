@@ -30,7 +30,9 @@ def dense_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     mixes = can_mix and largest_magnitude(layer) < 1 << 16
     tiles = Tiles(channels, ceil_divide(layer.reduction, 4), not is_int8, mixes, epilogue.steps)
     streams = layer.banding.accumulates and layer.banding.rows > 1 and layer.reduction % (4 * layer.banding.rows) == 0
-    for widens in [False, True] if is_int8 and channels > 2 * WIDEST else [False]:
+    # With wider rows this kernel is chosen only for its small scratch, which widening would spoil.
+    may_widen = is_int8 and channels > 2 * WIDEST and layer.output_shape[1] < 5
+    for widens in [False, True] if may_widen else [False]:
         plan = _Plan(layer, core, replace(tiles, halfwords=tiles.halfwords or widens), epilogue)
         yield plan.pixel_by_pixel()
         if streams and is_int8 and not (widens and mixes):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import IntFlag, auto
-from functools import cache
+from functools import cache, cached_property
 
 
 class Unit(IntFlag):
@@ -96,10 +96,10 @@ class Form:
         named = tuple(filter(is_named, dict.fromkeys(operands)))
         return Form(mnemonic, f"{mnemonic} {fields}".replace("%S", "%s"), timing, tuple(writes), tuple(reads), named)
 
-    @property
+    @cached_property
     def is_narrow_store(self) -> bool:
         return self.mnemonic in ("strb", "strh")
 
-    @property
+    @cached_property
     def is_load(self) -> bool:
         return "ldr" in self.mnemonic

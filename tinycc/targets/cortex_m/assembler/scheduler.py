@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from tinycc.targets.cortex_m.assembler.instruction import Form, Unit, is_named
 from tinycc.targets.cortex_m.assembler.pipeline import Core, can_pair, single_issue_cycles, stall
@@ -21,8 +22,7 @@ class OutOfRegisters(Exception):
     """The routine holds more values at once than the core has registers."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     index: int
     """In the run as it was written."""
     sources: tuple[Value, ...]
@@ -149,17 +149,19 @@ class _Run:
 
     def _ready(self, cycle: int, retired: int, lookahead: int) -> list[int]:
         """What can issue in this cycle, the most urgent first."""
-        ready, peak = [], self.in_use
+        ready, is_full = [], self.in_use == REGISTERS
+        awaited, earliest, in_use_after = self.awaited, self.earliest, self.in_use_after
         for place, index in enumerate(self.pending[:lookahead]):
-            if not self.awaited[index] and self.earliest[index] <= cycle:
+            if not awaited[index] and earliest[index] <= cycle:
                 timing = self.forms[index].timing
-                if cycle + timing.latency >= retired and (peak < REGISTERS or self._growth(index) <= 0):
+                if cycle + timing.latency >= retired and not (is_full and self._takes_a_register(index)):
                     ready.append((place - _URGENCY.get(timing.units, 0), index))
-            peak = max(peak, self.in_use_after[index])
+            is_full = is_full or in_use_after[index] >= REGISTERS
         return [index for _, index in sorted(ready)]
 
-    def _growth(self, index: int) -> int:
-        return len(self.results[index]) - sum(len(self.readers[value]) == 1 for value in self.sources[index])
+    def _takes_a_register(self, index: int) -> bool:
+        """Unless it is the last to read one of its sources, whose register it can have."""
+        return bool(self.results[index]) and 1 not in [len(self.readers[value]) for value in self.sources[index]]
 
     def _worth_waiting(self, previous: Form, cycle: int, lookahead: int) -> bool:
         return any(not stall(previous, self.forms[index]) for index in self._ready(cycle + 1, 0, lookahead))
