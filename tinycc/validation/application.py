@@ -13,8 +13,8 @@ from tinycc.errors import TinyccError, ToolError
 from tinycc.targets.toolchain import Count, require_installed
 
 LAUNCHER = Path(__file__).with_name("launcher.c")
-RENAMING = b'int main(void) __asm__("tinycc_application");\n#line 1\n'
-"""Goes before each of the user's files. Unlike a macro, it keeps the rule that `main` returns 0 at its end."""
+RENAMING = b'#define main tinycc_application\n#pragma GCC diagnostic error "-Wreturn-type"\n#line 1\n'
+"""Goes before each of the user's files. Under another name, `main` no longer returns 0 by reaching its end."""
 TRAILER, TRAILER_TAG = struct.Struct("<4sI"), b"TCCS"
 RUN_SECONDS = 600
 

@@ -7,14 +7,14 @@
 #define PAINTED_BYTES (256 << 10)
 #define OWN_BYTES 128 /* left alone, since this function's frame is there */
 
-int application(void) __asm__("tinycc_application");
+int tinycc_application(void);
 
 int main(void) {
     volatile uint32_t here = 0;
     volatile uintptr_t top = (uintptr_t)&here;
     volatile uint32_t *bottom = (uint32_t *)(top - PAINTED_BYTES), *end = (uint32_t *)(top - OWN_BYTES), *word;
     for (word = end; word != bottom;) *--word = PAINT;
-    int status = application();
+    int status = tinycc_application();
     while (word != end && *word == PAINT) word++;
     struct {
         char tag[4];
