@@ -106,14 +106,14 @@ class Function:
             registers: dict[Value, str] = {(name, -1): held[name] for name in placed.given | placed.pinned}
             free = [register for register in reversed(_REGISTERS) if register not in registers.values()]
             for step in placed.schedule.steps:
-                form = placed.block.forms[step.index]
+                form = placed.block.forms[step.written_at]
                 sources = {value[0]: registers[value] for value in step.sources}
                 free += [registers.pop(value) for value in step.spent]
                 registers |= {value: free.pop() for value in step.results}
                 results = {name: registers[name, -1] for name in form.writes if name in placed.pinned}
                 results |= {value[0]: registers[value] for value in step.results}
                 free += [registers.pop(value) for value in step.unread]
-                yield _text(form, sources | offsets, results) % placed.block.immediates[step.index]
+                yield _text(form, sources | offsets, results) % placed.block.immediates[step.written_at]
             held = {name: register for (name, _), register in registers.items()}
             if _ends_loop(placed):
                 yield f"bne {labels[id(placed.loops[-1])]}"

@@ -23,8 +23,8 @@ class OutOfRegisters(Exception):
 
 
 class Step(NamedTuple):
-    index: int
-    """In the run as it was written."""
+    written_at: int
+    """Its place in the run as it was written."""
     sources: tuple[Value, ...]
     results: tuple[Value, ...]
     spent: tuple[Value, ...]
