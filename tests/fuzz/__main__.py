@@ -3,9 +3,7 @@
 import argparse
 import sys
 
-from tests.fuzz.campaign import BATCH, Campaign
-
-PROGRESS_EVERY = 5 * BATCH
+from tests.fuzz.campaign import Campaign
 
 
 def main():
@@ -22,10 +20,7 @@ def main():
         print(f"FAILED: python -m tests.fuzz --target {options.target} --count 1 --seed {seed}{level}\n{text}")
 
     campaign = Campaign(options.target, report, options.level, describe=options.count == 1)
-    seeds = range(options.seed, options.seed + options.count)
-    for start in range(0, len(seeds), PROGRESS_EVERY):
-        campaign.run(seeds[start : start + PROGRESS_EVERY])
-        print(campaign, flush=True)
+    campaign.run(range(options.seed, options.seed + options.count), print)
     for encoding, count in sorted(campaign.kernels.items()) if options.kernels else ():
         print(f"{count:6} {encoding}")
     return bool(campaign.failed)

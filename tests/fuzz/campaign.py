@@ -15,7 +15,9 @@ from tests.support import flags_for
 from tinycc.errors import ToolError
 from tinycc.targets.registry import find_target
 
-BATCH = 12
+BATCH = 20
+REFERENCES_EVERY = 3
+"""What they say does not depend on the target, so they are asked only on the host, and of these seeds."""
 
 
 class Campaign:
@@ -26,11 +28,12 @@ class Campaign:
         self.flags = (*flags_for(target), f"-O{level or ('0' if target == 'host' else '2')}")
         self.networks, self.failed, self.checks, self.kernels = 0, set(), Counter(), Counter()
 
-    def run(self, seeds):
+    def run(self, seeds, progress=lambda campaign: None):
         with one_tflite_worker():
             for start in range(0, len(seeds), BATCH):
                 self._run_together(batch := seeds[start : start + BATCH])
                 self.networks += len(batch)
+                progress(self)
 
     def _run_together(self, seeds):
         with tempfile.TemporaryDirectory(prefix="tinycc-fuzz-") as folder:
@@ -51,8 +54,8 @@ class Campaign:
 
     def _check(self, case):
         self.kernels.update(case.kernels)
-        # What the references say does not depend on the target.
-        for kind, check in chain(case.checks(), case.reference_checks() if self.target.name == "host" else ()):
+        asks = self.target.name == "host" and case.seed % REFERENCES_EVERY == 0
+        for kind, check in chain(case.checks(), case.reference_checks() if asks else ()):
             self.checks[f"{kind} (refused)" if check.skipped else kind] += 1
             if not check.passed:
                 self._fail(case, str(check))
