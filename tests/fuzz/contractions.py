@@ -16,6 +16,8 @@ MOST_MACS = 400_000
 
 
 def _channels(draft):
+    if draft.room > 1 and draft.chance(0.3):
+        return draft.long_axis()
     return draft.pick(4, 8, 8, 12, 16, 16, 24, 32, 48, draft.count(1, 9), draft.count(1, 40), draft.count(1, 70))
 
 
@@ -59,7 +61,7 @@ def _float_weights(draft, reals):
 
 
 def _weighted(draft, x, op, shape):
-    if math.prod(shape) > MOST_WEIGHTS or x.type.dtype not in (DType.INT8, DType.INT16, DType.FLOAT32):
+    if math.prod(shape) > MOST_WEIGHTS * draft.room or x.type.dtype not in (DType.INT8, DType.INT16, DType.FLOAT32):
         return None
     widens = x.type.dtype == DType.INT8 and draft.chance(0.04)
     y = strategies.weighted(draft, draft.random, x, op, shape, result=DType.INT16 if widens else None)
@@ -72,7 +74,7 @@ def _weighted(draft, x, op, shape):
     else:
         weights = _float_weights(draft, weights.array)
     node.inputs = (x, weights, bias)
-    return y if node.macs <= MOST_MACS else None
+    return y if node.macs <= MOST_MACS * draft.room else None
 
 
 def window(draft, x, **geometry):
@@ -114,7 +116,9 @@ def depthwise(draft, x):
 def dense(draft, x):
     if not x.type.rank or draft.chance(0.4):
         x = draft.reshape(x, (1, x.type.size))
-    channels = min(draft.pick(x.type.shape[-1], _channels(draft)), max(MOST_WEIGHTS // x.type.shape[-1], 1))
+    channels = min(
+        draft.pick(x.type.shape[-1], _channels(draft)), max(MOST_WEIGHTS * draft.room // x.type.shape[-1], 1)
+    )
     op = Dense(strategies.clamp(draft.random), rounds_once=draft.chance(0.05))
     return _weighted(draft, x, op, (channels, x.type.shape[-1]))
 

@@ -21,11 +21,14 @@ def width_of(type):
 
 
 class Draft(Builder):
-    """`steps` maps each function `step(draft, x)`, which returns a new value or None, to how often it is drawn."""
+    """`steps` maps each function `step(draft, x)`, which returns a new value or None, to how often it is drawn.
 
-    def __init__(self, random, steps, in_loop=False):
+    `room` multiplies the limits on sizes.
+    """
+
+    def __init__(self, random, steps, in_loop=False, room=1):
         super().__init__()
-        self.random, self.steps, self.in_loop = random, steps, in_loop
+        self.random, self.steps, self.in_loop, self.room = random, steps, in_loop, room
         self.values = []
         """The float and quantized tensors that later steps may read."""
         self.side_outputs = []
@@ -38,6 +41,13 @@ class Draft(Builder):
 
     def chance(self, probability):
         return bool(self.random.random() < probability)
+
+    def long_axis(self):
+        """Near where an instruction's offset or a sum runs out of bits."""
+        edge = self.pick(64, 128, 128, 256, 256, 512, 1024, 2048, 4096)
+        return self.pick(
+            edge, edge + self.count(-4, 4), edge + 4 * self.count(-2, 2), 4 * self.count(edge // 8, edge // 4)
+        )
 
     def quant(self, dtype, width=None):
         """For about that width of real numbers, or now and then a far different one."""
@@ -93,7 +103,7 @@ class Draft(Builder):
             self.layer_name = step.__name__
             with suppress(ModelError):
                 y = step(self, x)
-            if y is None or y.is_constant or not 0 < y.type.size <= MOST_ELEMENTS:
+            if y is None or y.is_constant or not 0 < y.type.size <= MOST_ELEMENTS * self.room:
                 del self.graph.nodes[nodes:], self.values[values:]
                 del self.graph.inputs[inputs:], self.graph.states[states:], self.side_outputs[sides:]
                 continue

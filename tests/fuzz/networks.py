@@ -1,7 +1,10 @@
 """Draws a whole network."""
 
+import math
+
 from tests.fuzz import arithmetic, contractions, movement
 from tests.fuzz.draft import Draft
+from tests.strategies import pick
 from tinycc.compiler.types import DType, TensorType
 
 COMMON = {
@@ -32,14 +35,22 @@ def _input_shape(draft):
     return draft.pick(*[image] * 9, image[1:], (1, height * depth), (height, depth))
 
 
+def _long_shape(draft):
+    """One axis is long, and the others as short as that requires."""
+    lengths = [draft.long_axis(), draft.pick(1, 3, 4, 8, 8, 16, 32), draft.count(1, 9)]
+    while math.prod(lengths) > 40_000:
+        lengths[draft.count(1, 2)] = draft.pick(1, 3, 4)
+    return (1, *(lengths[axis] for axis in draft.pick((1, 2, 0), (2, 1, 0), (2, 0, 1), (0, 2, 1))))
+
+
 def network(random, mostly_common=False):
     """Each network favours a few kinds of step, so that rare ones meet each other."""
-    draft = Draft(random, {})
+    draft = Draft(random, {}, room=pick(random, 1, 1, 1, 1, 6))
     steps = draft.pick(*[COMMON] * (6 if mostly_common else 1), COMMON | VIEWS, EVERYTHING, EVERYTHING, EVERYTHING)
     draft.steps = {step: share * draft.pick(0.1, 1, 1, 1, 5) for step, share in steps.items()}
     dtype = draft.pick(*[DType.INT8] * 4, DType.INT16, DType.FLOAT32, DType.FLOAT32)
-    draft.port(TensorType(_input_shape(draft), dtype, draft.quant(dtype)))
-    last = draft.grow(draft.count(1, 9))
+    draft.port(TensorType((_input_shape if draft.room == 1 else _long_shape)(draft), dtype, draft.quant(dtype)))
+    last = draft.grow(draft.count(1, 9 if draft.room == 1 else 3))
     read = draft.graph.consumers()
     outputs = [x for x in draft.values if x is not last and not read[x] and draft.chance(0.8)]
     outputs += [draft.pick(*draft.values)] * draft.chance(0.15)
