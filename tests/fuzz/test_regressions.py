@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 
+import tinycc
 from tests import strategies
 from tests.support import assert_matches
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Value
 
 
 @pytest.fixture
@@ -14,3 +17,8 @@ def random():
 
 def test_a_table_of_one_step_builds_without_warnings(random):
     assert_matches(strategies.layer(random, strategies.add_dense, (1, 8)), "cortex-m7", yielding=True)
+
+
+def test_a_model_with_no_input_cannot_stream_it():
+    with pytest.raises(tinycc.TinyccError, match="no input"):
+        tinycc.compile(Builder().finish(Value.constant(np.float32([1]))), stream_input=True)

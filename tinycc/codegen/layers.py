@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Banding, Broadcast, Concat, Reshape, RowWindow, Slice
 from tinycc.compiler.operators.base import split_at_axis
+from tinycc.errors import TinyccError
 from tinycc.targets.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -163,6 +164,8 @@ def lower(
     tensors |= {value: Tensor(value) for value in graph.inputs}
     tensors |= {state.value: Tensor(state.value, is_state=True) for state in graph.states}
     if stream_input:
+        if not graph.inputs:
+            raise TinyccError("the model has no input to stream; leave out --stream-input")
         add_layer(Node(Broadcast(graph.inputs[0].type.shape), (), (graph.inputs[0],)))
     for node in graph.nodes:
         if not _make_view(node, tensors):

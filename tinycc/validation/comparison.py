@@ -26,6 +26,11 @@ class Mismatch:
     allowed: float
 
     def __str__(self) -> str:
+        if np.isnan(self.error):
+            return (
+                f"layer {self.layer!r} gives NaN on one side only on sample {self.sample}; "
+                "runtimes differ in what they make of NaN, so try inputs that suit the model"
+            )
         return f"layer {self.layer!r} is off by {self.error:g} on sample {self.sample} ({self.allowed:g} allowed)"
 
 
