@@ -149,9 +149,15 @@ class Function:
         return re.findall(r"(\w+)(?:,|$)", self.parameters)
 
     def _assembled(self, kept: Sequence[int]) -> Lines:
-        loads = [line for value in kept for line in load_constant(_constant_name(value), value)]
-        frame = -(-self.frame_bytes // 16) * 16 + 16
-        return [f"entry a1, {frame}", *loads, *_with_constants(self.body, kept, itertools.count()), "retw"]
+        """A constant that is kept is loaded as late as it can be without that being in a loop."""
+        lines: list[str | Loop] = [f"entry a1, {-(-self.frame_bytes // 16) * 16 + 16}"]
+        unloaded, numbers = list(kept), itertools.count()
+        for item in self.body:
+            for value in [value for value in _constant_uses([item]) if value in unloaded] if unloaded else []:
+                unloaded.remove(value)
+                lines += load_constant(_constant_name(value), value)
+            lines += _with_constants([item], kept, numbers)
+        return [*lines, "retw"]
 
     def _spare_with(self, kept: Sequence[int]) -> int:
         changes: Counter[int] = Counter()
@@ -167,11 +173,12 @@ class Function:
 
     @cached_property
     def _lines(self) -> Lines:
-        """A constant that is kept may free the register that it was loaded into each time."""
-        wanted, kept = [value for value, _ in _constant_uses(self.body).most_common()], self.spare_registers
-        while kept < len(wanted) and self._spare_with(wanted[: kept + 1]) >= 0:
-            kept += 1
-        return self._assembled(wanted[:kept])
+        """Of the constants that are used again and again, the busiest that there are registers for are kept."""
+        kept: list[int] = []
+        for value, uses in _constant_uses(self.body).most_common():
+            if uses > 1 and (len(kept) < self.spare_registers or self._spare_with([*kept, value]) >= 0):
+                kept.append(value)
+        return self._assembled(kept)
 
     @cached_property
     def _executed(self) -> Trips:

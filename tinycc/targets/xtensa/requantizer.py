@@ -143,7 +143,7 @@ def _rounding_once(layer: Contraction) -> Form | None:
 
 def _affine(layer: Contraction, scale: int) -> Form | None:
     """`mulsh(scale * sum + nudge, factor) >> shift`, if some nudge and factor put every step in its place."""
-    mantissa, exponent = layer.multipliers
+    mantissa, exponent = Multiplier.of(np.ldexp(layer.multipliers.mantissa, layer.multipliers.shift - 31))
     is_plausible = layer.output.dtype == DType.INT8 and exponent.min() >= LEAST_EXPONENT and _fits(layer, scale)
     if not (stairs := is_plausible and Staircase.of(layer)):
         return None

@@ -122,6 +122,7 @@ class Strips:
 
     def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
         """The sizes of chunk that a band is cut into, each with how many there are."""
+        rows = 1 if self.layer.banding.accumulates else rows
         strips, columns = (1, rows * self.width) if self.along_band else (-(-rows // self.tile), self.width)
         for down, height in cut(strips, chunk.strips):
             for across, width in cut(columns, chunk.columns):
@@ -150,6 +151,7 @@ class Strips:
         """
         layer, channels = self.layer, self.layer.output_shape[2]
         columns, first = (f"rows * {self.width}", f"row * {self.width} + c") if self.along_band else (self.width, "c")
+        columns = 1 if layer.banding.accumulates else columns
         pixel = "c" if self.along_band else f"(r * {self.width} + c)"
         work = lines(self._staging_code(), f"{c_type(layer.output.dtype)} *out = y + {pixel} * {channels};", work)
         text = block(
