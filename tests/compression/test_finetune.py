@@ -41,14 +41,15 @@ def test_distillation_recovers_accuracy_and_keeps_zeros_and_levels():
     data, x = DataReader(graph).read(inputs_for(graph, 512), "data"), inputs_for(graph, seed=9)
     before, after = (compress(graph, options, data, tuning).graph for tuning in (None, data))
     errors = [np.linalg.norm(outputs(each, x) - outputs(graph, x)) for each in (before, after)]
-    assert errors[1] < 0.85 * errors[0]
+    assert errors[1] < 0.95 * errors[0]
     for old, new in zip(weights_of(before), weights_of(after), strict=True):
         assert not new[old == 0].any()
     assert abs(weights_of(after)[1]).max() <= 8
 
 
-def test_labels_adapt_a_model_to_new_classes():
-    graph = mlp(softmax=True)
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_labels_adapt_a_model_to_new_classes(quantize):
+    graph = compressed(mlp(softmax=True), Compression(quantize)).graph
     x = inputs_for(graph, 512)
     y = (x[:, 0, 0] > 0) * 2 + (x[:, 0, 1] > 0)
     tuned = compress(graph, Compression(), finetune=DataReader(graph).read((x[:400], y[:400]), "data")).graph

@@ -10,7 +10,7 @@ from tinycc.cli.tables import print_table, shortened
 from tinycc.errors import TinyccError
 
 if TYPE_CHECKING:
-    from tinycc.api import CompiledModel
+    from tinycc.compiled import CompiledModel
 
 SIZES = ("weight_bytes", "flash_bytes", "ram_bytes", "source_macs", "macs")
 

@@ -88,8 +88,10 @@ class _Parameters:
         return self.layer.rebuilt(with_data(old, weights), bias)
 
 
-def run_batch(graph: Graph, inputs: Sequence[Tensor], parameters: dict[Node, list[Tensor]]) -> list[Tensor]:
-    """The real outputs, up to any final softmax, with a first axis of samples."""
+def run_batch(graph: Graph, inputs: Sequence[Tensor], trained: dict[Node, list[Tensor]]) -> list[Tensor]:
+    """The real outputs before any softmax, with a first axis of samples. `trained` holds weights and biases."""
+    parameters = {node: [x.real_weights, x.real_bias.astype(np.float32)] for node, x in layers_of(graph).items()}
+    parameters |= trained
 
     def around(node: Node, operands: Sequence[Tensor], compute: Compute) -> list[Tensor]:
         op, type = node.op, node.output.type

@@ -38,7 +38,7 @@ class TensorFlowNamespace:
     @staticmethod
     def maximum(a: Tensor, b: Tensor) -> Tensor:
         """A ReLU at exactly 0 passes no gradient, as in Keras."""
-        return tf.where(a > b, a, b)
+        return tf.where(a <= b, b, a)
 
     @staticmethod
     def fmod(a: Tensor, b: Tensor) -> Tensor:
