@@ -7,7 +7,6 @@ from tinycc.errors import BudgetError, ModelError, TinyccError, ToolError
 
 if TYPE_CHECKING:
     from tinycc.api import (
-        CompiledModel,
         bench,
         build,
         compile,
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
         run,
         verify,
     )
+    from tinycc.compiled import CompiledModel
 
 __all__ = [
     "BudgetError",

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tinycc import api
+from tinycc.compiled import PathLike
 from tinycc.errors import TinyccError
 
 UPDATE = "TINYCC_UPDATE_GOLDEN"
@@ -15,8 +16,8 @@ UPDATE = "TINYCC_UPDATE_GOLDEN"
 
 def assert_golden(
     model: api.Model,
-    file: api.PathLike,
-    target: api.PathLike = "host",
+    file: PathLike,
+    target: PathLike = "host",
     *,
     inputs: Sequence[ArrayLike] = (),
     **options: Any,

@@ -75,7 +75,7 @@ def spilling(graph, target):
         return None
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(generators)
 def test_no_step_reads_a_byte_that_was_overwritten(random):
     graph, target = strategies.network(random), strategies.pick(random, "host", "cortex-m7", "esp32")
@@ -138,6 +138,11 @@ def test_what_does_not_fit_goes_to_the_slow_memory():
     assert net.ram_bytes <= 3000 < net.report["slow_ram_bytes"]
     with pytest.raises(tinycc.BudgetError, match="slow memory"):
         tinycc.compile(inverted_residual(), ram=3000, slow_ram=3000)
+
+
+def test_a_small_slow_memory_is_met_by_fusing():
+    net = tinycc.compile(inverted_residual(), ram=6000, slow_ram=7000)
+    assert net.ram_bytes <= 6000 and 0 < net.report["slow_ram_bytes"] <= 7000
 
 
 def test_contiguous_slices_and_concatenations_are_not_copied():

@@ -13,7 +13,7 @@ from tinycc.cli.model_options import InputFiles, Seed, takes_model
 from tinycc.cli.tables import print_table, shortened
 
 if TYPE_CHECKING:
-    from tinycc.api import CompiledModel
+    from tinycc.compiled import CompiledModel
 
 app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer, echo
 from tinycc.cli.model_options import InputFiles, Seed, takes_model
 
 if TYPE_CHECKING:
-    from tinycc.api import CompiledModel
+    from tinycc.compiled import CompiledModel
 
 app = Typer(no_args_is_help=True, rich_markup_mode=None, help="Record a model's outputs, and check later builds.")
 

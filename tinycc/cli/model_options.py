@@ -12,7 +12,7 @@ from tinycc.cli.progress import ProgressDisplay
 from tinycc.errors import TinyccError
 
 if TYPE_CHECKING:
-    from tinycc.api import CompiledModel
+    from tinycc.compiled import CompiledModel
 
 InputFiles = Annotated[
     list[Path] | None,

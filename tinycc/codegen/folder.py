@@ -33,7 +33,7 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
                 if os.path.lexists(folder / name) and name not in written:
                     raise TinyccError(
                         f"{folder / name} was not written by tinycc, or has been edited; "
-                        "move it away or choose another folder (--no-build-files leaves out CMakeLists.txt and its like)"
+                        "move it away or choose another folder (--no-build-files leaves out the manifests)"
                     )
             if _contents(folder / MANIFEST) != (listing := json.dumps(manifest, indent=1).encode()):
                 changed[MANIFEST] = listing

@@ -27,6 +27,8 @@ YIELD_COST = 1_000_000
 
 CALL_OPERATIONS, CALL_BYTES = 40, 10
 SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
+OVERFLOW_PRICE = 1e6
+"""Of each byte past the slow memory: a price and not a ban, so that the nearest miss can be reported."""
 
 BandSizes = tuple[tuple[int, int], ...]
 """How many calls a layer gets for each number of rows."""
@@ -64,6 +66,7 @@ class Pricing:
     may_outgrow_cache: bool
     slow_from: float = math.inf
     """Whole tensors of this size or more lie in the slow memory."""
+    slow_limit: float = math.inf
 
     def is_slow(self, tensor: Tensor) -> bool:
         return tensor.root.nbytes >= self.slow_from and not tensor.root.is_state
@@ -108,12 +111,11 @@ class GroupFinder:
 
     def offers(self, pricing: Pricing) -> list[list[Offers]]:
         """For each layer, the groups that end with it."""
-        changes = np.zeros(len(self.runs) + 2, np.int64)
+        changes = np.zeros((2, len(self.runs) + 2), np.int64)
         for tensor in self.network.roots:
-            if not pricing.is_slow(tensor):
-                changes[tensor.first + 1] += tensor.footprint
-                changes[tensor.last + 1] -= tensor.footprint
-        held_before = np.cumsum(changes)
+            changes[int(pricing.is_slow(tensor)), tensor.first + 1] += tensor.footprint
+            changes[int(pricing.is_slow(tensor)), tensor.last + 1] -= tensor.footprint
+        held_before = np.cumsum(changes, axis=1)
         return [[self._price(run, last, held_before, pricing) for run in runs] for last, runs in enumerate(self.runs)]
 
     def _play(self, last: int) -> Iterator[Run]:
@@ -209,18 +211,25 @@ class GroupFinder:
         if not (pricing.may_outgrow_cache or self.yielding):
             cost[outgrown] = math.inf
 
-        lines = np.cumsum([0, *(run.stream.capacity.get(layer.results[0], 0) for layer in run.layers[1:])])
-        fresh = {x.root for x in sink.results if x.root.first == last and not (x.is_state or pricing.is_slow(x))}
-        held = held_before[last - np.arange(count)] + sum(tensor.footprint for tensor in fresh) + lines
-        ram = held[:, None] + np.maximum.accumulate(scratch, axis=0) + accumulators[0]
-
         overlaps = _overlaps(run, last, pricing, bool(works_in_place[0].all()))
-        saved = np.array([_saving(overlap, sink.results[0]) if overlap else 0 for overlap in overlaps])
-        saved *= not pricing.is_slow(sink.results[0])
-        moved = np.array([x.tensor.nbytes * isa.copy_cost * x.moves if x else math.inf for x in overlaps])
-        # The small charge settles a tie against an overlap that nothing needs.
-        rams, prices = np.stack([ram, ram - saved[:, None]]), np.stack([cost, cost + moved[:, None] + 1])
-        return Offers(run, rams, prices, indices.astype(np.int64), reread, overlaps)
+        fast, slow = _tensor_bytes(run, last, held_before, pricing, overlaps)
+        lines = np.cumsum([0, *(run.stream.capacity[layer.results[0]] for layer in run.layers[1:])])
+        ram = (fast + lines)[..., None] + np.maximum.accumulate(scratch, axis=0) + accumulators[0]
+        # The 1 settles a tie against an overlap that nothing needs.
+        moving = [x.tensor.nbytes * isa.copy_cost * x.moves + 1 if x else math.inf for x in overlaps]
+        surcharge = np.array([np.zeros(count), moving]) + np.maximum(slow - pricing.slow_limit, 0) * OVERFLOW_PRICE
+        return Offers(run, ram, cost + surcharge[..., None], indices.astype(np.int64), reread, overlaps)
+
+
+def _tensor_bytes(run: Run, last: int, held_before: Array, pricing: Pricing, overlaps: list[Overlap | None]) -> Array:
+    """The whole tensors that are live, by [fast or slow memory, overlapped or not, layers - 1]."""
+    results = run.layers[0].results
+    held = np.repeat(held_before[:, None, last - np.arange(len(overlaps))], 2, axis=1)
+    for root in {tensor.root for tensor in results}:
+        if root.first == last and not root.is_state:
+            held[int(pricing.is_slow(root))] += root.footprint
+    held[int(pricing.is_slow(results[0])), 1] -= [_saving(x, results[0]) if x else 0 for x in overlaps]
+    return held
 
 
 def _overlaps(run: Run, last: int, pricing: Pricing, works_in_place: bool) -> list[Overlap | None]:

@@ -1,5 +1,6 @@
 """Renders a program as the files of its output folder."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from tinycc.codegen import c_text
 from tinycc.codegen.audio import AudioFrontEnd
 from tinycc.codegen.fitting import fit
 from tinycc.codegen.functions import ACTION_SPACING, Module
+from tinycc.codegen.interpreter_sizes import interpreter_flash
 from tinycc.codegen.layers import Tensor
 from tinycc.codegen.memory import Place
 from tinycc.codegen.options import CodegenOptions
@@ -128,9 +130,11 @@ class Sources:
         return re.sub(f"{PREFIX}|{PREFIX.upper()}", replace, text)
 
 
-def generate(graph: Graph, name: str, target: Target, options: CodegenOptions) -> Sources:
+def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None = None) -> Sources:
+    """`source` is the graph before the passes, whose size is the flash to stay under."""
     sources = cache(lambda program: Sources(program, name, target, options))
-    return sources(fit(graph, target, options, lambda program: sources(program).flash_bytes))
+    usual_flash = math.inf if options.audio else interpreter_flash(source or graph)
+    return sources(fit(graph, target, options, lambda program: sources(program).flash_bytes, usual_flash))
 
 
 def runtime_headers(names: Sequence[str]) -> dict[str, str]:

@@ -1,0 +1,34 @@
+"""Low estimates of what an interpreter such as TFLM needs for a model. By default, tinycc stays under both."""
+
+from collections.abc import Iterator
+
+from tinycc.codegen.layers import Network
+from tinycc.codegen.planner import Buffer, lower_bound
+from tinycc.compiler.graph import Graph, Node
+from tinycc.compiler.operators import Conv, Dense, Scan
+
+RAM_FIXED, RAM_PER_LAYER, RAM_PER_SCALE = 768, 96, 6
+FLASH_FIXED, FLASH_PER_LAYER, FLASH_PER_SCALE = 23_500, 320, 23
+
+
+def interpreter_ram(network: Network) -> int:
+    """Its live tensors, layer by layer, and its records."""
+    live = lower_bound([Buffer(tensor.footprint, tensor.first, tensor.last) for tensor in network.roots])
+    return live + RAM_FIXED + RAM_PER_LAYER * len(network.layers) + RAM_PER_SCALE * _scales(network.graph.nodes)
+
+
+def interpreter_flash(graph: Graph) -> int:
+    """The model's file and the smallest runtime."""
+    nodes = list(_all_nodes(graph))
+    constants = sum(value.type.nbytes for value in {x for node in nodes for x in node.inputs if x.is_constant})
+    return constants + FLASH_FIXED + FLASH_PER_LAYER * len(nodes) + FLASH_PER_SCALE * _scales(nodes)
+
+
+def _scales(nodes: list[Node]) -> int:
+    weights = [node.inputs[1].type for node in nodes if isinstance(node.op, Conv | Dense)]
+    return sum(len(type.quant.scales) for type in weights if type.quant)
+
+
+def _all_nodes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        yield from _all_nodes(node.op.body) if isinstance(node.op, Scan) else [node]

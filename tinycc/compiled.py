@@ -1,0 +1,190 @@
+"""A model that has been compiled, and all that can be done with it."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tinycc.codegen.build_files import with_build_files
+from tinycc.codegen.folder import write_file, write_folder
+from tinycc.codegen.sources import Port, Sources
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.text import to_text
+from tinycc.compiler.types import Array
+from tinycc.errors import TinyccError
+from tinycc.frontends import IR_SUFFIX
+from tinycc.frontends.importing import ImportOptions
+from tinycc.passes.compression import Compressed
+from tinycc.report.facts import facts
+from tinycc.report.page import page
+from tinycc.report.text import summary
+from tinycc.targets.target import Target
+from tinycc.validation import golden
+from tinycc.validation.accuracy import Evaluation
+from tinycc.validation.bench import Benchmark, benchmark
+from tinycc.validation.golden_file import Golden, write_golden
+from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.references import check_references
+from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
+from tinycc.validation.verify import Verification, check_generated_code, check_passes
+
+PathLike = str | os.PathLike[str]
+
+
+class CompiledModel:
+    def __init__(
+        self,
+        source: object,
+        importing: ImportOptions,
+        imported: Graph,
+        sources: Sources,
+        self_test: Mapping[str, bytes],
+        build_files: bool,
+        compressed: Compressed | None = None,
+        evaluation: Evaluation | None = None,
+        stages: Sequence[Graph] = (),
+    ) -> None:
+        self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
+        self._self_test, self._build_files, self._stages = self_test, build_files, stages
+        self.compressed, self.evaluation = compressed, evaluation
+        self._source_macs = imported.macs
+        if compressed:
+            # From here on it is the compressed model that the code is held to.
+            self._source = self._imported = compressed.graph
+
+    @property
+    def name(self) -> str:
+        return self.sources.name
+
+    @property
+    def target(self) -> Target:
+        return self.sources.target
+
+    @property
+    def graph(self) -> Graph:
+        """The IR after every pass."""
+        return self.sources.program.network.graph
+
+    @property
+    def inputs(self) -> list[Port]:
+        return self.sources.inputs
+
+    @property
+    def outputs(self) -> list[Port]:
+        return self.sources.outputs
+
+    @property
+    def ram_bytes(self) -> int:
+        """The arena: ports, state and scratch."""
+        return self.sources.program.arena_bytes
+
+    @property
+    def flash_bytes(self) -> int:
+        """The weights exactly, and an estimate of the code."""
+        return self.sources.flash_bytes
+
+    @property
+    def macs(self) -> int:
+        return self.graph.macs
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What report.json holds."""
+        lossy = {"compression": self.compressed, "evaluation": self.evaluation}
+        return facts(self.sources, self._source_macs) | {key: x.as_dict() for key, x in lossy.items() if x}
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The output folder, by file name."""
+        code = {**self.sources.files, **self._self_test}
+        files = with_build_files(self.sources, code) if self._build_files else code
+        return files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
+
+    def write(self, folder: PathLike, report: bool = False) -> Path:
+        """Write the output folder, whole or not at all. `report` adds report.html."""
+        write_folder(Path(folder), self.files | ({"report.html": page(self.report).encode()} if report else {}))
+        return Path(folder)
+
+    def save_ir(self, path: PathLike) -> None:
+        """Write the model, with any compression, as a .tir file that compiles to the same code."""
+        if Path(path).suffix.lower() != IR_SUFFIX:
+            raise TinyccError(f"saved IR is known by its name, so end {path} in {IR_SUFFIX}")
+        write_file(Path(path), to_text(self._imported).encode())
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write the optimized graph as an ONNX file."""
+        from tinycc.frontends.onnx import export
+
+        write_file(Path(path), export(self.graph).SerializeToString())
+
+    def run(self, *inputs: ArrayLike) -> Array | list[Array]:
+        """Build the code and run it, natively or in QEMU. Returns the output, or a list if there are several.
+
+        Each input holds one sample, or a first axis of samples that are fed in sequence from the initial state;
+        the outputs then have that axis, in place of a batch of 1. Floats given to a quantized port are quantized.
+        Outputs have their port's type.
+        """
+        results = self._firmware.run(fit_samples(self.graph.inputs, inputs))
+        return shaped_as_given(results, all(map(holds_one_sample, self.graph.inputs, inputs)))
+
+    def run_audio(self, audio: ArrayLike | PathLike) -> Array | list[Array]:
+        """Like `run`, from a sound file, a clip or a first axis of clips, through the generated features."""
+        if not (spec := self.sources.options.audio):
+            raise TinyccError("to run from sound, say how the features are made with --audio")
+        clips = spec.clips(spec.read(audio) if isinstance(audio, str | os.PathLike) else audio)
+        results = self._audio_firmware.run([clip] for clip in clips.reshape(-1, spec.clip_samples))
+        return shaped_as_given(results, clips.ndim == 1)
+
+    def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
+        """Compare every layer on the inputs given, or on seeded random ones."""
+        ports = self.graph.inputs
+        data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
+        checks = [
+            check_generated_code(Firmware(self.sources, Mode.TRACE), data),
+            check_passes(self._imported, self.graph, data, self._stages),
+        ]
+        if references:
+            checks += check_references(self._source, self._importing, self._imported, data)
+        return Verification(tuple(checks))
+
+    def bench(self) -> Benchmark:
+        """Count what each layer costs in QEMU."""
+        return benchmark(self.sources)
+
+    def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:
+        """Run the inputs given, or seeded random ones, and write a golden file."""
+        data = fit_samples(self.graph.inputs, inputs) if inputs else golden.default_samples(self.graph, samples, seed)
+        recorded = golden.record(self._imported, self.sources, data)
+        write_golden(Path(file), recorded)
+        return recorded
+
+    def golden_check(
+        self,
+        file: PathLike,
+        *,
+        tolerance: float | None = None,
+        max_ram_growth: float | None = None,
+        max_flash_growth: float | None = None,
+        max_cycle_growth: float | None = None,
+    ) -> golden.GoldenCheck:
+        """Run a golden file's inputs, and compare every layer. Growth is in percent."""
+        limits = {"ram": max_ram_growth, "flash": max_flash_growth, "cycle": max_cycle_growth}
+        return golden.check(self._imported, self.sources, Path(file), tolerance, limits)
+
+    @cached_property
+    def _firmware(self) -> Firmware:
+        return Firmware(self.sources)
+
+    @cached_property
+    def _audio_firmware(self) -> Firmware:
+        return Firmware(self.sources, from_audio=True)
+
+    def __str__(self) -> str:
+        return summary(self.report, self.sources.usage)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} for {self.target.name}: {self.ram_bytes:,} B of RAM, {self.flash_bytes:,} B of flash>"
