@@ -14,6 +14,8 @@ BOARD_HEADERS = Path(__file__).with_name("include")
 
 BUILD_SECONDS = 600
 FAULT_STATUS = 99
+SHOWN = 1500
+"""The characters of a failed tool's messages that are kept from each end."""
 
 
 @dataclass(frozen=True)
@@ -61,5 +63,10 @@ def call(command: Sequence[str | Path], work: Path, seconds: float = BUILD_SECON
         raise ToolError(f"cannot start {program}: {error.strerror}; install it or put it on the PATH") from None
     if result.returncode:
         cause = " (a CPU fault)" if result.returncode == FAULT_STATUS else ""
-        raise ToolError(f"{program} stopped with status {result.returncode}{cause}\n{result.stderr[-3000:]}".rstrip())
+        raise ToolError(f"{program} stopped with status {result.returncode}{cause}\n{_ends(result.stderr)}".rstrip())
     return result.stdout
+
+
+def _ends(text: str) -> str:
+    """A crash names its cause first, and a linker last."""
+    return text if len(text) <= 2 * SHOWN else f"{text[:SHOWN]}\n...\n{text[-SHOWN:]}"
