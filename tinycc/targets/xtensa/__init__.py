@@ -9,7 +9,7 @@ _HAS_MAC16 = (
     "defined(CONFIG_IDF_TARGET_ESP32) || defined(CONFIG_IDF_TARGET_ESP32S3)"
     " || (defined(__clang__) && !defined(ESP_PLATFORM))"
 )
-# The workaround for early chips' PSRAM does not reach assembly. Arduino always sets it, even with PSRAM switched off.
+# The workaround for early chips' PSRAM does not reach assembly. Arduino sets it even with PSRAM switched off.
 _SAFE_FROM_PSRAM_ERRATUM = (
     "!defined(CONFIG_SPIRAM_CACHE_WORKAROUND) || (defined(ARDUINO) && !defined(BOARD_HAS_PSRAM))"
     " || defined(TINYCC_ARENA_IN_INTERNAL_RAM)"

@@ -5,6 +5,7 @@ An operand such as `=384` is a constant in a register: loaded once if a register
 
 import itertools
 import re
+import textwrap
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,10 +22,12 @@ from tinycc.targets.xtensa.instructions import (
     offset,
     renamed,
     scheduled,
+    split,
 )
 
 REGISTERS = tuple(f"a{number}" for number in range(2, 16))
 INSTRUCTION_BYTES = 3
+COMMENT_WIDTH = 110
 
 # In instructions, with room for the padding that GNU as adds.
 LOOP_REACH = 80
@@ -122,7 +125,12 @@ def widest(body: Callable[[int], Lines], allowed: Callable[[int], bool] = lambda
 
 
 def repeated(times: int, body: Lines) -> Lines:
-    return [*body] * times if times < 2 else [loop(f"={times}", body, lambda _: times)]
+    if times < 2:
+        return [*body] * times
+    if fits_loop(body):
+        return [loop(f"={times}", body, lambda _: times)]
+    left = f"left{_labels(body)[0]}"
+    return [f"mov {left}, ={times}", countdown(left, body, lambda _: times)]
 
 
 def rolled(pieces: Sequence[Sequence[str]], least: int) -> Lines:
@@ -153,7 +161,7 @@ class Function:
         lines: list[str | Loop] = [f"entry a1, {-(-self.frame_bytes // 16) * 16 + 16}"]
         unloaded, numbers = list(kept), itertools.count()
         for item in self.body:
-            for value in [value for value in _constant_uses([item]) if value in unloaded] if unloaded else []:
+            for value in filter(unloaded.__contains__, _constant_uses([item])):
                 unloaded.remove(value)
                 lines += load_constant(_constant_name(value), value)
             lines += _with_constants([item], kept, numbers)
@@ -196,13 +204,21 @@ class Function:
     def routine(self) -> Routine:
         registers = _allocate(_lifetimes(self._lines, self.arguments))
         text = _schedule(self._lines, registers, [])
-        roles = ", ".join(f"{register} {name}" for name, register in registers.items() if name in self.arguments)
-        summary = f"{self.summary}\nOn entry: {roles}."
+        summary = "\n".join([*textwrap.wrap(self.summary, COMMENT_WIDTH), *_roles(registers)])
         return assembly_routine(self.stem, self.parameters, summary, text, [".type $self, @function"])
 
     @property
     def name(self) -> str:
         return self.routine.name
+
+
+def _roles(registers: Mapping[str, str]) -> list[str]:
+    """What each register holds in turn, short-lived literals aside."""
+    names: dict[str, list[str]] = {register: [] for register in REGISTERS}
+    for name, register in registers.items():
+        names[register] += [] if name.startswith("literal") else [re.sub(r"(?<=^constant)\d+", "", name)]
+    roles = [f"{register}:{'/'.join(own)}" for register, own in names.items() if own]
+    return textwrap.wrap(" ".join(roles), COMMENT_WIDTH)
 
 
 def _constant_of(line: str) -> int | None:
@@ -225,7 +241,7 @@ def _constant_uses(lines: Lines, weight: int = 1) -> Counter[int]:
     for item in lines:
         if isinstance(item, Loop):
             uses += _constant_uses(item.head, weight) + _constant_uses(item.body, 8 * weight)
-        elif (value := _constant_of(item)) is not None:
+        elif (value := _constant_of(item)) is not None and not item.startswith("mov "):
             uses[value] += weight
     return uses
 
@@ -238,9 +254,9 @@ def _with_constants(lines: Lines, kept: Sequence[int], numbers: Iterator[int]) -
             result.append(replace(item, head=head, body=_with_constants(item.body, kept, numbers)))
         elif (value := _constant_of(item)) is None:
             result.append(item)
-        elif value in kept:
+        elif value in kept and not item.startswith("mov "):
             result.append(item.replace(f"={value}", _constant_name(value)))
-        elif item.startswith(("add ", "mov ")) and len(short := _without_register(item, value)) <= 2:
+        elif short := _with_immediates(item, value):
             result += short
         else:
             name = f"literal{next(numbers)}"
@@ -248,14 +264,14 @@ def _with_constants(lines: Lines, kept: Sequence[int], numbers: Iterator[int]) -
     return result
 
 
-def _without_register(line: str, value: int) -> list[str]:
-    """An addition or a move of a constant, through immediates alone."""
-    result, source = line[4:].split(", ")[:2]
-    if line.startswith("mov"):
+def _with_immediates(line: str, value: int) -> list[str]:
+    """A move or an addition of a constant that takes no register for it, if there is one."""
+    mnemonic, (result, source, *_) = split(line)
+    if mnemonic == "mov":
         return load_constant(result, value)
     low = (value + 128) % 256 - 128
-    lines = [*offset(result, source, value - low), *offset(result, result, low)]
-    return lines * 3 if "=" in lines[0] else lines
+    in_reach = mnemonic == "add" and -32768 <= value - low < 32768
+    return [*offset(result, source, value - low), *offset(result, result, low)] if in_reach else []
 
 
 def _counter(lines: Lines) -> Trips:

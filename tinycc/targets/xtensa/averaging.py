@@ -12,6 +12,7 @@ from tinycc.compiler.types import DType
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function, repeated, unrolled
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import saturate
 from tinycc.targets.xtensa.geometry import cut
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
@@ -96,7 +97,7 @@ def averaging_kernels(node: Node, op: Pool | Reduce) -> Iterator[Kernel]:
             ),
             f"if (row + rows == {banding.rows}) {finisher.name}(y, sums);",
         )
-        return Code(body, routines=tuple(x.routine for x in functions), headers=("tinycc_fixed_point.h",))
+        return code(body, functions)
 
     def cost(rows: int) -> float:
         once = FILL.cost(count=2 * channels) + finisher.cost()

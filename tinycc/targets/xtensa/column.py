@@ -8,6 +8,7 @@ import numpy as np
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.dense import each_output, each_pixel
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
@@ -47,7 +48,7 @@ def column_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     def generate() -> Code:
         table = records(requantizer, layer.input.zero_point, requantizer.weights.reshape(channels, -1))
         body = each_pixel(layer, window.strides[0] * length * depth, f"{function.name}(y, x0, table);")
-        return Code(body, {"table": table}, (function.routine,))
+        return code(body, [function], table=table)
 
     yield Kernel(
         "MAC16 depthwise, a pixel at a time",

@@ -15,6 +15,7 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
 from tinycc.targets.xtensa.geometry import cut
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
@@ -199,9 +200,9 @@ def _whole_kernel(layer: Contraction, requantizer: Requantizer, staged: bool, co
     each = function.cost(count=words) + copies * COPY_COST * layer.reduction
 
     def generate() -> Code:
-        x = f"memcpy((uint32_t *)scratch + {words}, x0, {layer.reduction})" if copies else "x0"
-        call = f"{function.name}(y, (const int8_t *){x}, weights, table, {words}{', scratch' * staged});"
-        return Code(each_pixel(layer, pixel_stride(layer), call), _constants(layer, requantizer), (function.routine,))
+        x = f"(int8_t *)memcpy((uint32_t *)scratch + {words}, x0, {layer.reduction})" if copies else "x0"
+        call = f"{function.name}(y, {x}, weights, table, {words}{', scratch' * staged});"
+        return code(each_pixel(layer, pixel_stride(layer), call), [function], **_constants(layer, requantizer))
 
     return Kernel(
         "MAC16 on raw weights" + " and inputs" * (not staged),
@@ -228,8 +229,7 @@ def _accumulating_kernel(layer: Contraction, requantizer: Requantizer, chunk: in
             ),
             f"if (row + rows == {layer.banding.rows}) {finisher.name}(y, sums, table);",
         )
-        routines = tuple(function.routine for function in functions)
-        return Code(body, _constants(layer, requantizer), routines, ("tinycc_fixed_point.h",))
+        return code(body, functions, **_constants(layer, requantizer))
 
     def cost(rows: int) -> float:
         chunks = sum(times * (CHUNK_COST + accumulator.cost(count=n)) for times, n in cut(rows * per_row, chunk))

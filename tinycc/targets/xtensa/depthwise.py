@@ -12,6 +12,7 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.geometry import Axis, cut, evened
 from tinycc.targets.xtensa.plane import Plane, fitted_function
 from tinycc.targets.xtensa.requantizer import Requantizer
@@ -122,5 +123,4 @@ class _Driver:
             ),
         )
         table = records(self.requantizer, 0, self.requantizer.weights.reshape(plane.channels, -1))
-        routines = tuple(x.routine for x in (widener(self.staging), *halves, *[FILL] * plane.down.overhangs))
-        return Code(body, {"table": table}, routines, ("tinycc_fixed_point.h",))
+        return code(body, [widener(self.staging), *halves, *[FILL] * plane.down.overhangs], table=table)

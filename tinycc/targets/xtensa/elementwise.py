@@ -14,6 +14,7 @@ from tinycc.targets.broadcasting import Runs
 from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, unrolled, widest
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue, saturate
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 from tinycc.targets.xtensa.requantizer import exact_form, least_bits
@@ -119,7 +120,7 @@ def _kernel(node: Node, function: Function, runs: Runs) -> Kernel:
             steps = ", ".join(f"{name} += {runs.length}" for name in ("y", f"x{runs.repeats.index(False)}"))
             head = f"for (int left = rows * {runs.per_row}; left; left--, {steps})"
             body = block(head, f"{function.name}(y, x0, x1, {runs.length});")
-        return Code(body, routines=(function.routine,))
+        return code(body, [function])
 
     def cost(rows: int) -> float:
         calls, count = (rows * runs.per_row, runs.length) if any(runs.repeats) else (1, rows * runs.length)

@@ -17,6 +17,7 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function, Lines, repeated
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 
@@ -174,7 +175,7 @@ def _kernel(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> Ker
             "table": _by_tile(table.astype(np.float32), tiling.width),
             "zeros": np.zeros(zeros, np.float32),
         }
-        return Code(body, constants, (function.routine,), ("tinycc_fixed_point.h",))
+        return code(body, [function], **constants)
 
     each = function.cost() + tiling.pixels * (PIXEL_COST + TAP_COST * tiling.taps)
     return Kernel(

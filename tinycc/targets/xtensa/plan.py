@@ -9,6 +9,7 @@ from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.strips import Chunk, Strips
 from tinycc.targets.xtensa.weights import record_words, records
@@ -69,14 +70,11 @@ class Plan:
         columns = f"(height + {strips.tile - 1}) / {strips.tile} * span"
         work = lines(
             f"{self.transform.name}(staged, {columns});" if self.transform else "",
-            f"const uint32_t *record = records + group * {per_group * words};",
-            f"out += group * {per_group};",
+            f"const uint32_t *record = records{strips.by_group(per_group * words)};",
             block(
                 f"for (const uint32_t *end = record + {per_group * words}; record != end; record += {words}, out++)",
                 f"{self.function.name}({arguments});",
             ),
         )
         body = lines(f"int16_t *staged = (int16_t *)scratch + {self.below // 2};", strips.code(chunk, work))
-        table = records(self.requantizer, strips.padding, self.weights())
-        routines = tuple(function.routine for function in self._functions)
-        return Code(body, {"records": table}, routines, ("tinycc_fixed_point.h",))
+        return code(body, self._functions, records=records(self.requantizer, strips.padding, self.weights()))

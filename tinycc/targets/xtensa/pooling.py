@@ -10,6 +10,7 @@ from tinycc.compiler.types import DType
 from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function, loop, repeated
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 
 MOST_ROWS, MOST_TAPS = 4, 16
@@ -60,7 +61,7 @@ def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
     def generate() -> Code:
         head = f"for (; rows; rows--, x0 += {down * depth}, y += {columns * depth})"
         body = block(head, f"{function.name}(y, x0, {columns});") if columns > 1 else f"{function.name}(y, x0, rows);"
-        return Code(body, routines=(function.routine,))
+        return code(body, [function])
 
     def cost(rows: int) -> float:
         return rows * function.cost(count=columns) if columns > 1 else function.cost(count=rows)

@@ -14,6 +14,7 @@ from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
 from tinycc.targets.xtensa.dense import each_pixel, pixel_stride, pixels_in
+from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
@@ -125,7 +126,7 @@ def _kernel(requantizer: Requantizer, blocks: Blocks, counts: Array, staged: boo
     def generate() -> Code:
         call = f"{function.name}(y, {'scratch' if staged else 'x0'}, words, bytes);"
         body = each_pixel(layer, pixel_stride(layer), f"{UNSIGN.name}(scratch, x0, {words});" * staged, call)
-        return Code(body, _constants(blocks, requantizer, staged), tuple(x.routine for x in functions))
+        return code(body, functions, **_constants(blocks, requantizer, staged))
 
     groups, left = (int(part.sum()) for part in np.divmod(counts, GROUP))
     each = staged * UNSIGN.cost(count=words) + function.cost(groups=groups, pairs=left // 2)

@@ -144,21 +144,26 @@ class Strips:
         rows = self.down.size * (ROW_COST + self.staging.cost(round(span - padding)))
         return CHUNK_COST + chunk.strips * (STRIP_COST + fills + rows)
 
+    def by_group(self, size: int) -> str:
+        """In C, what adds that much for each group of channels before the one at hand."""
+        return f" + group * {size}" * (self.layer.groups > 1)
+
     def code(self, chunk: Chunk, work: str) -> str:
         """C that stages each chunk of the band at `staged`, and then does `work`.
 
-        That sees its `count` columns, its `height` in rows, its `group`, and `out`, where its first result goes.
+        That sees its `count` columns, its `height` in rows, and `out`, where its first result goes.
         """
         layer, channels = self.layer, self.layer.output_shape[2]
         columns, first = (f"rows * {self.width}", f"row * {self.width} + c") if self.along_band else (self.width, "c")
         columns = 1 if layer.banding.accumulates else columns
         pixel = "c" if self.along_band else f"(r * {self.width} + c)"
-        work = lines(self._staging_code(), f"{c_type(layer.output.dtype)} *out = y + {pixel} * {channels};", work)
+        out = f"{c_type(layer.output.dtype)} *out = y + {pixel} * {channels}{self.by_group(channels // layer.groups)};"
+        work = lines(self._staging_code(), out, work)
         text = block(
             f"for (int c = 0; c < {columns}; c += {chunk.columns})",
             f"const int count = tinycc_min({columns} - c, {chunk.columns});",
             self.across.split(first, "count"),
-            block(f"for (int group = 0; group < {layer.groups}; group++)", work),
+            block(f"for (int group = 0; group < {layer.groups}; group++)", work) if layer.groups > 1 else work,
         )
         if self.along_band:
             return lines(f"const int origin = tinycc_max({self.across.start(f'row * {self.width}')}, 0);", text)
@@ -178,7 +183,7 @@ class Strips:
         def fill(start: str, columns: str) -> str:
             return f"{FILL.name}({start}, {self.padding}, {columns} * {self.column});"
 
-        strip, group = "staged" if self.along_band else "strip", f"group * {self.run}"
+        strip, group = "staged" if self.along_band else "strip", self.by_group(self.run)
         sides = (
             lines(
                 f"if (before) {fill(strip, 'before')}",
@@ -187,10 +192,10 @@ class Strips:
             * self.across.overhangs
         )
         if self.along_band:
-            source = f"x0 + (start + before - origin) * {self.source_step} + {group}"
+            source = f"x0 + (start + before - origin) * {self.source_step}{group}"
             return lines(sides, self.staging.call(f"staged + before * {self.column}", source, "inside"))
         row = math.prod(self.layer.input_shape[1:])
-        source = f"x0 + (at - origin) * {row} + (start + before) * {self.source_step} + {group}"
+        source = f"x0 + (at - origin) * {row} + (start + before) * {self.source_step}{group}"
         edge = f"if (top < 0 || top + {self.down.span(1)} > bottom) {fill('strip', 'span')}"
         return block(
             f"for (int line = 0; line * {self.tile} < height; line++)",
