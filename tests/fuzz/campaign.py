@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.fuzz.case import Case
 from tests.fuzz.toolchain import SharedToolchain
 from tests.fuzz.worker import one_tflite_worker
-from tests.support import flags_for
+from tests.support import ALIGNED_ACCESSES, flags_for
 from tinycc.errors import ToolError
 from tinycc.targets.registry import find_target
 
@@ -26,6 +26,7 @@ class Campaign:
     def __init__(self, target, report, level=None, describe=False):
         self.target, self.report, self.describe = find_target(target), report, describe
         self.flags = (*flags_for(target), f"-O{level or ('0' if target == 'host' else '2')}")
+        self.flags += ALIGNED_ACCESSES if target.startswith("cortex") else ()
         self.networks, self.failed, self.checks, self.kernels = 0, set(), Counter(), Counter()
 
     def run(self, seeds, progress=lambda campaign: None):
@@ -43,6 +44,7 @@ class Campaign:
             for case in cases:
                 with self._watching(case):
                     case.compile(self.flags)
+                    toolchain.sources.append(case.net.sources)
             cases = [case for case in cases if case.seed not in self.failed]
             if len(cases) > 1 and not _builds(toolchain):
                 for half in (cases[::2], cases[1::2]):

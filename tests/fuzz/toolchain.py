@@ -1,38 +1,51 @@
 """Builds several networks as one program, because starting a compiler costs more than compiling a small network."""
 
 from functools import cached_property
+from pathlib import Path
 
-HARNESS_SYMBOLS = ("main", "memory", "slow_memory", "blob", "run_sample")
-MOST_SECONDS = 30
+import jinja2
+
+from tinycc.codegen.groups import accumulator_bytes, scratch_bytes
+
+FOLDER = Path(__file__).parent
+MOST_SECONDS = 60
 
 
 class SharedToolchain:
     """Collects the firmwares that it is asked to build, until one is run. An input's first byte selects among them."""
 
     def __init__(self, toolchain, work):
-        self._toolchain, self._work, self._members, self._flags = toolchain, work, {}, {}
+        self._toolchain, self._work, self._files, self._flags = toolchain, work, {}, {}
+        self.sources = []
+        """Of each firmware, in the order in which they were built."""
 
     def missing(self):
         return []
 
     def build(self, sources, flags, work):
-        self._members[work] = sources
+        self._files[work] = sources
         self._flags |= dict.fromkeys(flags)
         return work
 
     def run(self, firmware, work, seconds):
         samples = work / "input.bin"
-        samples.write_bytes(bytes([list(self._members).index(work)]) + samples.read_bytes())
+        samples.write_bytes(bytes([list(self._files).index(work)]) + samples.read_bytes())
         self._toolchain.run(self.program, work, min(seconds, MOST_SECONDS))
 
     @cached_property
     def program(self):
-        lines, cases = [], []
-        for number, (*model, harness) in enumerate(self._members.values()):
-            lines += [f'#include "{path}"' for path in model]
-            lines += [f"#define {symbol} {symbol}{number}" for symbol in HARNESS_SYMBOLS]
-            lines += [f'#include "{harness}"', *(f"#undef {symbol}" for symbol in HARNESS_SYMBOLS)]
-            cases.append(f"if (which == {number}) return main{number}();")
-        lines += ["int main(void) {", "uint8_t which;", "board_read(&which, 1);", *cases, "return 1;", "}"]
-        (self._work / "all.c").write_text("\n".join(lines) + "\n")
-        return self._toolchain.build([self._work / "all.c"], list(self._flags), self._work)
+        members = list(zip(self.sources, self._files.values(), strict=True))
+        template = jinja2.Template((FOLDER / "together.c.jinja").read_text(encoding="utf-8"), trim_blocks=True)
+        (path := self._work / "together.c").write_text(template.render(members=members, writable=_writable))
+        return self._toolchain.build([path], [*self._flags, f"-I{FOLDER}"], self._work)
+
+
+def _writable(program, stage):
+    """The offset and size of a layer's scratch, of its sums, and of its results where no one band covers them."""
+    kernels, (result, *others) = [stage.kernel], stage.layer.results
+    whole = result.nbytes if stage.layer.accumulates and not stage.results[0].slow else 0
+    return [
+        *(stage.scratch.offset if stage.scratch else 0, scratch_bytes(kernels)),
+        *(stage.sums.offset if stage.sums else 0, accumulator_bytes(kernels)),
+        *((0, program.arena_bytes) if others else (stage.results[0].offset, whole)),
+    ]

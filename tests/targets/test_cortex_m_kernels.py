@@ -9,7 +9,7 @@ import pytest
 
 import tinycc
 from tests import strategies as make
-from tests.support import WARNINGS, assert_kernels_match
+from tests.support import ALIGNED_ACCESSES, WARNINGS, assert_kernels_match
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Value
@@ -24,7 +24,7 @@ INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 
 # newlib's memcpy reads unaligned words on purpose; its memmove does not.
-ALIGNED = (*WARNINGS, "-O2", "-DBOARD_TRAP_UNALIGNED", "-mno-unaligned-access", "-Wl,--defsym=memcpy=memmove")
+ALIGNED = (*WARNINGS, "-O2", *ALIGNED_ACCESSES)
 
 
 @pytest.fixture(params=["cortex-m7", "cortex-m4"])
