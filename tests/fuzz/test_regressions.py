@@ -22,3 +22,9 @@ def test_a_table_of_one_step_builds_without_warnings(random):
 def test_a_model_with_no_input_cannot_stream_it():
     with pytest.raises(tinycc.TinyccError, match="no input"):
         tinycc.compile(Builder().finish(Value.constant(np.float32([1]))), stream_input=True)
+
+
+def test_truncated_division_of_floats_rounds_only_once(random):
+    a, b = random.uniform(-9, 9, (2, 500)).astype(np.float32)
+    quotients = Builder().elementwise("truncated_div", Value.constant(a), b).array
+    assert np.array_equal(quotients, np.trunc(a.astype(np.float64) / b))

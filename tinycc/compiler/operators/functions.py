@@ -38,6 +38,11 @@ def _gelu_tanh(xp: Namespace, x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
+def _truncated_div(xp: Namespace, a: Tensor, b: Tensor) -> Tensor:
+    floor = xp.floor_divide(a, b)
+    return xp.where(xp.equal(xp.fmod(a, b), xp.mod(a, b)), floor, floor + 1)
+
+
 FUNCTIONS: dict[str, Function] = {
     # With a clamp this is ReLU and its kin; with another result type it quantizes, dequantizes or casts.
     "convert": Function(1, lambda xp, x: x, integers=True),
@@ -76,7 +81,7 @@ FUNCTIONS: dict[str, Function] = {
     "pow": Function(2, lambda xp, a, b: xp.power(a, b)),
     "floor_div": Function(2, lambda xp, a, b: xp.floor_divide(a, b), integers=True),
     "floor_mod": Function(2, lambda xp, a, b: xp.mod(a, b), integers=True),
-    "truncated_div": Function(2, lambda xp, a, b: xp.floor_divide(a - xp.fmod(a, b), b), integers=True),
+    "truncated_div": Function(2, _truncated_div, integers=True),
     "minimum": Function(2, lambda xp, a, b: xp.minimum(a, b), integers=True),
     "maximum": Function(2, lambda xp, a, b: xp.maximum(a, b), integers=True),
     "squared_difference": Function(2, lambda xp, a, b: (a - b) * (a - b), integers=True),
