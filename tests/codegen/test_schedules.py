@@ -99,7 +99,7 @@ def test_random_networks_on_the_chips(seed, target):
 
 def inverted_residual():
     random, builder = np.random.default_rng(1), Builder()
-    same = {"strides": (1, 1), "dilations": (1, 1)}
+    same = {"strides": (1, 1), "dilations": (1, 1), "style": "normal"}
     x = builder.input("x", TensorType((1, 32, 32, 4), DType.INT8, strategies.quantization(random)))
     builder.layer_name = "expand"
     y = strategies.add_conv(builder, random, x, channels=48, size=(1, 1), **same)
@@ -141,8 +141,9 @@ def test_what_does_not_fit_goes_to_the_slow_memory():
 
 
 def test_a_small_slow_memory_is_met_by_fusing():
-    net = tinycc.compile(inverted_residual(), ram=6000, slow_ram=7000)
-    assert net.ram_bytes <= 6000 and 0 < net.report["slow_ram_bytes"] <= 7000
+    short = tinycc.compile(inverted_residual(), optimize="ram").ram_bytes - 1000
+    net = tinycc.compile(inverted_residual(), ram=short, slow_ram=7000)
+    assert net.ram_bytes <= short and 0 < net.report["slow_ram_bytes"] <= 7000
 
 
 def test_contiguous_slices_and_concatenations_are_not_copied():

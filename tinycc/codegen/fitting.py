@@ -58,10 +58,7 @@ def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
         if (program := search.program(attempt, limit)).arena_bytes <= limit:
             return program
     if slow_limit := options.slow_ram or (target.slow_ram_bytes if target.is_board else None):
-        # The largest tensors go to the slow memory, as few as will do.
-        sizes = sorted({tensor.nbytes for tensor in search.network.roots}, reverse=True)
-        spilled = cache(lambda size: search.program(replace(attempt, slow_from=size, slow_limit=slow_limit), limit))
-        program = spilled(sizes[bisect_left(sizes[:-1], True, key=lambda size: spilled(size).arena_bytes <= limit)])
+        program = _spill(search, replace(attempt, slow_limit=slow_limit), limit)
     if program.arena_bytes > limit:
         streaming = "" if options.stream_input else ", push the input by rows with --stream-input"
         slow = "" if slow_limit else ", or add a second memory with --slow-ram"
@@ -75,6 +72,17 @@ def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
             f"and {slow_limit:,} are allowed; raise --ram or --slow-ram"
         )
     return program
+
+
+def _spill(search: Search, pricing: Pricing, ram_limit: float) -> Program:
+    """The largest tensors go to the slow memory: as few as will do, or more if fusing then needs less of it."""
+    sizes = sorted({tensor.nbytes for tensor in search.network.roots}, reverse=True)
+    spilled = cache(lambda size: search.program(replace(pricing, slow_from=size), ram_limit))
+    start = bisect_left(sizes[:-1], True, key=lambda size: spilled(size).arena_bytes <= ram_limit)
+    for size in sizes[start:]:
+        if spilled(size).layout.slow_bytes <= pricing.slow_limit:
+            return spilled(size)
+    return min(map(spilled, sizes[start:]), key=lambda program: program.layout.slow_bytes)
 
 
 def _peak(program: Program) -> str:

@@ -22,7 +22,7 @@ class HostToolchain:
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         program, board = work / "firmware.exe", Path(__file__).with_name("board.c")
-        call([*self.compiler, "-std=c99", f"-I{BOARD_HEADERS}", *flags, *sources, board, "-o", program], work)
+        call([*self.compiler, "-std=c99", f"-I{BOARD_HEADERS}", *flags, *sources, board, "-lm", "-o", program], work)
         return program
 
     def run(self, firmware: Path, work: Path, seconds: float) -> None:
