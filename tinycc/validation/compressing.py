@@ -41,10 +41,10 @@ class Datasets:
         cls, reader: DataReader, calibration: Data, finetune: Data, data: Data, calibrates: bool, searches: bool
     ) -> "Datasets":
         """A model is never scored on samples that it learned from: one source given for both is split."""
-        sources, read = {"--calibration": calibration, "--finetune": finetune, "--data": data}, {}
-        for option, source in sources.items():
+        sources, read = {"the calibration data": calibration, "the fine-tuning data": finetune, "the data": data}, {}
+        for name, source in sources.items():
             if source is not None and _identity(source) not in read:
-                read[_identity(source)] = reader.read(source, option)
+                read[_identity(source)] = reader.read(source, name)
         tuning, training, scoring = (read.get(_identity(source)) for source in sources.values())
         scoring = scoring or (tuning or training if searches else None)
         if not scoring:

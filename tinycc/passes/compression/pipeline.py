@@ -87,9 +87,8 @@ def compress(
 
 def _check_needs(graph: Graph, compression: Compression, data: Dataset | None, finetune: Dataset | None) -> None:
     if compression.needs_data and not data:
-        raise TinyccError(
-            f"{compression} needs typical inputs: give --calibration DATA, or use --quantize weights, which needs none"
-        )
+        option, way_out = ("--prune", "") if compression.share else ("--quantize", ", or use --quantize weights")
+        raise TinyccError(f"{option} needs typical inputs: give --calibration DATA{way_out}")
     if finetune:
         Labels.of(graph, finetune)
         if not find_spec("tensorflow"):
