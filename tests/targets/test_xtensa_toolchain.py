@@ -19,7 +19,7 @@ def apply(work, c_type, expressions, a, b, level="-O2"):
     results = ", ".join(expressions)
     firmware = build(
         work,
-        f"""float sqrtf(float);
+        f"""#include <math.h>
         int main(void) {{
             {c_type} a, b;
             while (board_read(&a, sizeof a) && board_read(&b, sizeof b)) {{
@@ -58,6 +58,13 @@ def test_float_division_and_roots_round_as_ieee_does(tmp_path):
     a, b = np.append(a, special.repeat(len(special))), np.append(b, np.tile(special, len(special)))
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(apply(tmp_path, "float", ["a / b", "sqrtf(a)"], a, b), [a / b, np.sqrt(a)])
+
+
+def test_a_choice_between_float_constants_builds(tmp_path):
+    a, b = np.float32([[1, 2], [2, 1]])
+    np.testing.assert_array_equal(
+        apply(tmp_path, "float", ["a < b ? 0.04f : 0.005f"], a, b), np.float32([[0.04, 0.005]])
+    )
 
 
 def test_profile_counts_each_instruction_once_even_if_it_is_emulated(tmp_path):

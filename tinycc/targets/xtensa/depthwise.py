@@ -24,7 +24,7 @@ MOST_TAPS, MOST_MULTIPLIER = 64, 4
 LARGEST_PLANES_BYTES = 16 << 10
 CHUNK_ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 
-CHUNK_COST, C_CODE_BYTES = 40, 330
+CHUNK_COST, C_CODE_BYTES = 40, 450
 
 
 def depthwise_kernels(requantizer: Requantizer) -> Iterator[Kernel]:

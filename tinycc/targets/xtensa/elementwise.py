@@ -27,9 +27,10 @@ MOST_PRODUCT_BITS = 14
 C_CODE_BYTES = 50
 
 
-def _function(
-    stem: str, summary: str, constants: dict[str, int], work: Callable[[str, str, int], list[str]]
-) -> Function:
+Work = Callable[[str, str, int], list[str]]
+
+
+def _function(stem: str, summary: str, constants: dict[str, int], work: Work) -> Function:
     """`work(a, b, index)` stores a result of two bytes, which are unsigned as they were loaded."""
 
     def elements(count: int) -> list[str]:
@@ -49,9 +50,7 @@ def _function(
 @cache
 def _sum(form: Affine) -> Function:
     def work(a: str, b: str, index: int) -> list[str]:
-        terms = [
-            line for x, side in ((a, "a"), (b, "b")) for line in (f"sext {x}, {x}, 7", f"mull {x}, {x}, {side}_factor")
-        ]
+        terms = [f"sext {a}, {a}, 7", f"sext {b}, {b}, 7", f"mull {a}, {a}, a_factor", f"mull {b}, {b}, b_factor"]
         total = [f"add {a}, {a}, {b}", f"add {a}, {a}, offset", f"srai {a}, {a}, {form.shift}"]
         return [*terms, *total, *saturate(a, DType.INT8, form.bounds), f"s8i {a}, y, {index}"]
 
@@ -95,12 +94,15 @@ def _lookup(dtype: DType) -> Function:
     find, load, store = {1: ("add", "l8ui", "s8i"), 2: ("addx2", "l16ui", "s16i"), 4: ("addx4", "l32i", "s32i")}[size]
 
     def elements(count: int) -> list[str]:
-        lines = [f"l8ui v{index}, a, {index}" for index in range(count)]
-        lines += [
-            x for index in range(count) for x in (f"{find} v{index}, v{index}, b", f"{load} v{index}, v{index}, 0")
+        names = [f"v{index}" for index in range(count)]
+        return [
+            *(f"l8ui {name}, a, {index}" for index, name in enumerate(names)),
+            *(f"{find} {name}, {name}, b" for name in names),
+            *(f"{load} {name}, {name}, 0" for name in names),
+            *(f"{store} {name}, y, {index * size}" for index, name in enumerate(names)),
+            *advance("a", count),
+            *advance("y", count * size),
         ]
-        lines += [f"{store} v{index}, y, {index * size}" for index in range(count)]
-        return [*lines, *advance("a", count), *advance("y", count * size)]
 
     parameters = f"{c_type(dtype)} *y, const void *a, const {c_type(dtype)} *b, int count"
     return Function("lookup", parameters, "Looks up each byte of `a` in the table `b`.", unrolled("count", 8, elements))

@@ -14,7 +14,7 @@ from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.strips import Chunk, Strips
 from tinycc.targets.xtensa.weights import record_words, records
 
-C_CODE_BYTES = 420
+C_CODE_BYTES = 580
 
 
 @dataclass(frozen=True)

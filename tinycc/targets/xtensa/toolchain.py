@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from tinycc.errors import ToolError
 from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
 
 BOARD = Path(__file__).with_name("board")
@@ -57,7 +58,14 @@ class XtensaToolchain:
 
 def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
     """clang's own objects misplace literals, so it writes assembly, in which each function's are put before it."""
-    text = call([*COMPILE, *flags, "-S", source, "-o", "-"], work)
+    command: list[str | Path] = [*COMPILE, *flags, "-S", source, "-o", "-"]
+    try:
+        text = call(command, work)
+    except ToolError as error:
+        if "TargetConstantPool" not in str(error):
+            raise
+        # clang 22 crashes on the table that it makes of a choice between two float constants.
+        text = call([*command, "-mllvm", "-combiner-disabled"], work)
     functions = dict.fromkeys(re.findall(r"^\s*\.section\s+\.text(\.[\w.]+)", text, re.MULTILINE))
     order = [f'.section .{kind}{name},"ax",@progbits\n' for name in functions for kind in ("literal", "text")]
     return "".join([*order, ".text\n", claiming_all_registers(text)])

@@ -1,4 +1,5 @@
 /* The parts of libc and libgcc that compiled C calls. Debian has neither for this core. */
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 

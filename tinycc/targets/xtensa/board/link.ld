@@ -5,6 +5,7 @@ SECTIONS {
     .vectors : { KEEP(*(.vectors)) }
     .text : SUBALIGN(4) { *(.literal .text .literal.* .text.*) }
     .rodata : { *(.rodata .rodata.*) }
-    .data : { *(.data .data.*) }
-    .bss : { *(.bss .bss.* COMMON) }
+    /* QEMU is far slower to write to a page that holds code. */
+    .data ALIGN(4096) : { *(.data .data.*) }
+    .bss ALIGN(4096) : { *(.bss .bss.* COMMON) }
 }

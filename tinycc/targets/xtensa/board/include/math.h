@@ -1,0 +1,6 @@
+#ifndef MATH_H
+#define MATH_H
+
+float sqrtf(float value);
+
+#endif
