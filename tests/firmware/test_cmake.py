@@ -13,8 +13,6 @@ from tinycc.compiler.types import DType
 from tinycc.targets.cortex_m.toolchain import BOARD
 from tinycc.targets.toolchain import BOARD_HEADERS
 
-pytestmark = pytest.mark.skipif(not (shutil.which("cmake") and shutil.which("ninja")), reason="needs CMake and Ninja")
-
 TINYCC = f"-DTINYCC_EXECUTABLE={shutil.which('tinycc', path=Path(sys.executable).parent)}"
 START = "cmake_minimum_required(VERSION 3.16)\nproject(firmware C)\ninclude(tinycc.cmake)\n"
 CORTEX_M7 = """

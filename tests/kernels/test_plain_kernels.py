@@ -6,7 +6,6 @@ import pytest
 
 from tests import strategies
 from tests.kernels.cases import FAMILIES, float_choices, single, with_weights
-from tests.kernels.chips import CHIPS
 from tests.support import WARNINGS, assert_kernels_match
 from tinycc.codegen.kernels import plain_kernels
 from tinycc.compiler.operators import Pool, Window
@@ -27,13 +26,13 @@ def test_every_kernel_matches_the_interpreter_under_sanitizers(family):
     assert assert_kernels_match(FAMILIES[family](np.random.default_rng(0)))
 
 
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize("target", ["cortex-m7", "esp32"])
 @pytest.mark.parametrize(("level", "seed", "step"), [("-O2", 1, 12), ("-Os", 2, 24), ("-O0", 3, 24)])
 def test_a_slice_matches_on_the_chips(target, level, seed, step):
     assert assert_kernels_match(some_of_each(seed, step), target, flags=(*WARNINGS, level), keep=is_plain)
 
 
-@pytest.mark.parametrize("target", CHIPS)
+@pytest.mark.parametrize("target", ["cortex-m7", "esp32"])
 def test_every_float_function_builds_and_matches_on_the_chips(target):
     graphs = [*float_choices(), *FAMILIES["float functions"](np.random.default_rng(0))]
     assert assert_kernels_match(graphs, target, keep=is_plain)

@@ -7,7 +7,6 @@ import pytest
 
 import tinycc
 from tests.kernels.cases import FAMILIES, single
-from tests.kernels.chips import CHIPS, needs
 from tests.support import flags_for
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.interpreter import Interpreter
@@ -36,7 +35,7 @@ def operands():
     return np.hstack([pairs, random.normal(0, 3, (2, 1500)), any_size]).astype(np.float32)
 
 
-@pytest.mark.parametrize("target", ["host", *CHIPS])
+@pytest.mark.parametrize("target", ["host", "cortex-m7", "esp32"])
 def test_float_functions_are_accurate_everywhere(target):
     builder, data = Builder(), operands()
     a, b = (builder.input(name, TensorType(data[0].shape, DType.FLOAT32)) for name in "ab")
@@ -88,7 +87,6 @@ def test_plain_integer_arithmetic_is_defined_at_the_limits():
         np.testing.assert_array_equal(got, expected)
 
 
-@needs("cortex-m7")
 def test_arm_code_never_waits_for_the_fpus_flags(tmp_path):
     builder = Builder()
     for family in ("float functions", "softmax", "pool"):
