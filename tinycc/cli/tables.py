@@ -25,7 +25,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def shortened(name: str) -> str:
-    name = name.split(";")[0]  # TFLite joins the names of all that it fused.
     return name if len(name) <= LONGEST_NAME else f"...{name[3 - LONGEST_NAME :]}"
 
 

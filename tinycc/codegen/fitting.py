@@ -89,6 +89,5 @@ def _peak(program: Program) -> str:
     if not program.groups:
         return "the ports"
     peak = max(range(len(program.groups)), key=lambda time: program.groups[time].ram_bytes)
-    # TFLite joins the names of all that it fused with semicolons.
     stages = [stage for stage in program.stages if stage.group == peak]
-    return "layers " + ", ".join(f"{x.index} {x.layer.node.name.split(';')[0]!r}" for x in stages)
+    return "layers " + ", ".join(f"{x.index} {x.layer.node.short_name!r}" for x in stages)

@@ -18,6 +18,7 @@ from tinycc.targets.kernel import Kernel, Routine, c_type
 LAYER_CODE_BYTES = 72
 """Estimated, for a layer's call and its case in the switch."""
 
+LONGEST_ARGUMENTS = 72
 ACTION_SPACING = 17
 """Too sparse for a jump table, after which clang for Xtensa misplaces the next function's literals."""
 
@@ -44,6 +45,11 @@ class LayerFunction:
         every = [("uint8_t *", "at"), ("uint8_t *", "arena"), ("const $word *", "step"), ("const void *", "pushed")]
         used = _identifiers(" ".join([*self.calls.values(), *self.traces]))
         return [(type, name) for type, name in every if name in used]
+
+    @property
+    def idle_parameters(self) -> list[str]:
+        """Those that some build does not use."""
+        return [name for _, name in self.parameters if any(name not in _identifiers(x) for x in self.calls.values())]
 
 
 @dataclass(frozen=True)
@@ -144,8 +150,9 @@ class Module:
             self.headers |= dict.fromkeys(code.headers)
             self.guards |= {kernel.guard: None} if kernel.guard else {}
             self._define(routine, build, kernel.code_bytes)
-            values = [value if type == "int " else f"({type})({value})" for type, _, value in parameters]
-            return f"{routine.name}({', '.join(values)});"
+            values = [_cast(type, value) for type, _, value in parameters]
+            separator = ", " if sum(map(len, values)) <= LONGEST_ARGUMENTS else ",\n        "
+            return f"{routine.name}({separator.join(values)});"
 
         tuned = stage.kernel is not stage.fallback
         sides = {Build.TUNED: stage.kernel, Build.PLAIN: stage.fallback} if tuned else {Build.BOTH: stage.kernel}
@@ -180,6 +187,11 @@ def describe(stage: Stage) -> str:
     if stage.layer.receives_input:
         return "input"
     return str(getattr(op, "function", None) or "_".join([*([op.kind] if hasattr(op, "kind") else []), op.mnemonic]))
+
+
+def _cast(type: str, value: str) -> str:
+    """Only a sum of bytes needs one."""
+    return f"({type})({value})" if " + " in value and "void" not in type else value
 
 
 def _callees_first(routine: Routine) -> list[Routine]:

@@ -48,6 +48,11 @@ class Node:
         return self.output.name
 
     @property
+    def short_name(self) -> str:
+        """TFLite's converter joins the names of all that it fused with semicolons. This is the first."""
+        return self.name.split(";")[0]
+
+    @property
     def signature(self) -> Signature:
         return Signature(tuple(value.type for value in self.inputs), tuple(value.type for value in self.outputs))
 

@@ -81,7 +81,7 @@ def _layer(stage: Stage) -> dict[str, Any]:
     dense = f"dense {node.inputs[1].type.dtype}" if isinstance(node.op, Conv | Dense) else None
     return {
         "index": stage.index,
-        "name": node.name,
+        "name": node.short_name,
         "operator": describe(stage),
         "inputs": [str(value.type) for value in node.inputs if not value.is_constant],
         "output": str(node.output.type),

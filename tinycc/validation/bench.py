@@ -91,7 +91,7 @@ def benchmark(sources: Sources) -> Benchmark:
         macs, y = node.macs, node.output.type
         elements = max(value.type.size for value in (*node.inputs, *node.outputs) if not value.is_constant)
         rate = 1 if y.dtype.is_float else sources.target.isa.peak_macs
-        identity = stage.index, node.name, describe(stage), y.shape, stage.kernel.encoding
+        identity = stage.index, node.short_name, describe(stage), y.shape, stage.kernel.encoding
         costs = count.instructions, count.cycles, round(stage.cost), macs / rate if macs else elements
         layers.append(LayerCost(*identity, macs, elements, *costs))
     return Benchmark(sources.target, layers, counts.get(len(layers)))
