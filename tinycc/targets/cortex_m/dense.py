@@ -63,7 +63,7 @@ class _Plan:
 
     def pixel_by_pixel(self) -> Kernel:
         layer, tiles, core, step = self.layer, self.tiles, self.core, _even_step(self.tiles.quads)
-        functions = [dense_function(core, tiles), *([widener(core, step)] if self.widens else [])]
+        functions = [dense_function(core, tiles), *([widener(core, step, tiles.masks)] if self.widens else [])]
         patch_bytes, trips = 4 * tiles.quads * layer.input.dtype.itemsize * self.gathers, tiles.quads // step
         gathering = (20 * layer.weights[0, ..., 0].size + 0.8 * patch_bytes) * self.gathers
         cycles = sum(function.cycles(trips=trips) for function in functions) + core.operations(10 + gathering)
@@ -73,7 +73,7 @@ class _Plan:
             lambda rows: cycles * layer.groups * (1 if layer.banding.accumulates else rows * layer.output_shape[1]),
             weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
             code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * self.gathers,
-            scratch_bytes=patch_bytes + 8 * tiles.quads * self.widens,
+            scratch_bytes=patch_bytes + 8 * tiles.quads * self.widens + 4 * tiles.masks,
         )
 
     def _pixel_code(self, functions: Sequence[Function], patch_bytes: int, trips: int) -> Code:
@@ -101,7 +101,8 @@ class _Plan:
         total, length = layer.banding.rows, layer.reduction // layer.banding.rows
         step, most = _even_step(length // 4), min(SAFE_MIXTURE // length, total)
         add, finish = accumulator(core, tiles, step), finisher(core, tiles)
-        widen, trips = [widener(core, step)] if self.widens else [], f"count * {length // 4 // step}"
+        widen = [widener(core, step, tiles.masks)] if self.widens else []
+        trips = f"count * {length // 4 // step}"
 
         def generate() -> Code:
             x = f"x0 + done * {length}"
@@ -126,7 +127,7 @@ if (row + rows == {total}) {finish.name}(sums, table, y);"""
             cost,
             weight_bytes=tiles.weight_bytes + tiles.table_bytes,
             code_bytes=_code_bytes([*widen, add, finish]),
-            scratch_bytes=2 * most * length * self.widens,
+            scratch_bytes=2 * most * length * self.widens + 4 * tiles.masks,
             accumulator_bytes=4 * tiles.channels,
         )
 
@@ -148,7 +149,9 @@ if (row + rows == {total}) {finish.name}(sums, table, y);"""
         weights = np.pad(weights, ((0, 0), (0, indices.shape[1] % 2), (0, -layer.reduction % 4)))
         # [tile, pair, channel of the pair, quad, 2, 2]: SXTB16 pairs inputs two apart, int16 inputs pair as they lie.
         weights = weights.reshape(len(indices), -1, 2, self.tiles.quads, 2, 2)
-        if self.tiles.mixes:
+        if self.tiles.masks:
+            weights[:, :, 0] ^= -128
+        elif self.tiles.mixes:
             weights[:, :, 1] -= weights[:, :, 0] < 0
         order = (0, 3, 5, 1, 4, 2) if layer.input.dtype == DType.INT8 else (0, 3, 4, 1, 5, 2)
         return weights.transpose(order)

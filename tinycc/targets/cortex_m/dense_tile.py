@@ -2,6 +2,10 @@
 
 A halfword holds two channels' weights as `a + 256 * b`. SXTB16 yields `a`; the word as it is yields a mixture, from
 which the end of the sum recovers `b`. Where the mixture could overflow, a second SXTB16 yields `b` itself.
+
+On silicon a multiply cannot use a word loaded the cycle before. The core slips half a cycle to wait for it, which
+is free unless the loop holds SXTB16, since that can only lead a pair. So where the inputs are widened beforehand,
+`a + 128` is stored and AND yields it, and the sums start from -128 times the inputs' total.
 """
 
 from collections.abc import Iterator
@@ -29,6 +33,11 @@ class Tiles:
     steps: Steps
 
     @property
+    def masks(self) -> bool:
+        """Whether AND stands in for SXTB16. The word before the inputs is then where the sums start."""
+        return self.halfwords and self.mixes
+
+    @property
     def runs(self) -> list[tuple[int, int]]:
         """The count and the channels of the whole tiles, and of the narrower one that follows them."""
         return [run for run in ((self.channels // WIDEST, WIDEST), (1, self.channels % WIDEST)) if all(run)]
@@ -53,7 +62,7 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
     asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y")
     asm.save("x", "table", "y")
     for channels in tiles.each(asm):
-        _clear(asm, channels)
+        _start(asm, tiles, channels)
         for _ in asm.repeat(tiles.quads, even_unroll(tiles.quads, UNROLL), spill=True):
             _multiply_quad(asm, tiles, channels)
         _unmix(asm, tiles, channels)
@@ -72,7 +81,7 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
         asm("mla w, skipped, width, tile")
         asm.advance("tile", tiles.stride(channels))
         asm.save("tile")
-        _clear(asm, channels)
+        _start(asm, tiles, channels)
         asm.restore("trips", "count")
         for _ in asm.count_down("trips", spill=True):
             for _ in range(step):
@@ -97,13 +106,21 @@ def finisher(core: Core, tiles: Tiles) -> Function:
 
 
 @cache
-def widener(core: Core, step: int) -> Function:
+def widener(core: Core, step: int, masks: bool) -> Function:
     asm = Assembler(core, "const void *x, void *out, int trips")
+    asm("mov head, out")
+    asm("mov start, #0")
+    asm.constant("excess", 0xFF80FF80)
+    asm.advance("out", 4 * masks)
     for _ in asm.count_down("trips"):
         for _ in range(step):
             for _ in _input_pairs(asm, halfwords=False):
+                if masks:
+                    asm("smlad start, inputs, excess, start")
                 asm.store("str", "inputs", "out")
                 asm.advance("out", 4)
+    if masks:
+        asm.store("str", "start", "head")
     return asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
 
 
@@ -123,10 +140,11 @@ def _each_total(asm: Assembler, channels: int) -> Iterator[str]:
     asm.save("totals")
 
 
-def _clear(asm: Assembler, channels: int) -> None:
+def _start(asm: Assembler, tiles: Tiles, channels: int) -> None:
     asm.restore("x")
     for name in _sums(channels):
-        asm(f"mov {name}, #0")
+        asm.load("ldr", name, "x") if tiles.masks else asm(f"mov {name}, #0")
+    asm.advance("x", 4 * tiles.masks)
 
 
 def _input_pairs(asm: Assembler, halfwords: bool) -> Iterator[None]:
@@ -147,7 +165,7 @@ def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int) -> None:
         for a, b in _pairs(channels):
             asm.load("ldr", "both", "w")
             asm.advance("w", 4)
-            asm.widen("even", "both", 0)
+            asm("and even, both, #0x00FF00FF") if tiles.masks else asm.widen("even", "both", 0)
             if not tiles.mixes:
                 asm.widen("both", "both", 1)
             asm(f"smlad {b}, both, inputs, {b}")
