@@ -9,6 +9,7 @@ import pytest
 
 import tinycc
 from tests import strategies as make
+from tests.kernels.cases import with_weights
 from tests.support import ALIGNED_ACCESSES, WARNINGS, assert_kernels_match
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP
@@ -74,7 +75,7 @@ def test_the_greatest_sums_stay_in_their_fields(target, random, pixels, depths, 
         quant = Quantization.per_tensor(1.0, zero_point)
         results.append(builder.apply(Dense(), x, constants[0], Value.constant(constants[1]), quant=quant))
     graph = builder.finish(*results)
-    net = tinycc.compile(graph, target, ram=1 << 20)
+    net = tinycc.compile(graph, target, ram=1 << 20, flash=1 << 20)
     assert all(encoding in stage.kernel.encoding for stage in net.sources.program.stages)
     for first in (-128, 127):
         levels = np.append(first, random.choice([-128, 127], pixels - 1)).astype(np.int8)
@@ -119,6 +120,46 @@ def test_float(random, check):
     graphs += [make.layer(random, make.add_conv, (1, 3, 4, 300), dtype=FLOAT32, **SAME)]
     graphs += [make.layer(random, make.add_dense, shape, dtype=FLOAT32) for shape in [(1, 37), (1, 128), (5, 6)]]
     check(graphs, "1 pixels", "4 pixels")
+
+
+def _assert_tuned_unless_clamped_below_zero(graphs):
+    for node in (graph.nodes[0] for graph in graphs):
+        assert list(CORTEX_M7.kernels(node)) or -math.inf < node.op.clamp[0] < 0, node.signature
+
+
+def test_float_depthwise_and_groups(random, check):
+    graphs = [make.layer(random, make.add_depthwise, dtype=FLOAT32) for _ in range(6)]
+    graphs += [make.layer(random, make.add_depthwise, shape, FLOAT32) for shape in [(1, 9, 1, 11), (1, 3, 4, 300)]]
+    graphs += [make.layer(random, make.add_depthwise, (1, 5, 6, depth), FLOAT32, multiplier=3) for depth in (1, 4)]
+    graphs += [make.layer(random, make.add_conv, (1, 4, 5, 6), FLOAT32, groups=groups) for groups in (2, 3, 6)]
+    _assert_tuned_unless_clamped_below_zero(graphs)
+    check(graphs, "1 pixels", "3 pixels", "4 pixels")
+
+
+def test_float_with_narrow_weights(random, check):
+    graphs = []
+    for add, shape in [(make.add_conv, (1, 5, 4, 3)), (make.add_depthwise, (1, 4, 5, 7)), (make.add_dense, (1, 37))]:
+        for scales in (None, "tensor", "channel"):
+            graph = make.layer(random, add, shape, FLOAT32)
+            weights = graph.nodes[0].inputs[1].array
+            if scales:
+                count = len(weights) if scales == "channel" else 1
+                quant = Quantization(tuple(random.uniform(0.01, 0.02, count)), (0,) * count, 0 if count > 1 else None)
+                graphs.append(with_weights(graph, random.integers(-128, 128, weights.shape, np.int8), quant))
+            else:
+                graphs.append(with_weights(graph, weights.astype(np.float16)))
+    _assert_tuned_unless_clamped_below_zero(graphs)
+    check(graphs)
+
+
+@pytest.mark.parametrize("function", ["logistic", "swish", "tanh"])
+def test_float_gates_are_accurate_everywhere(target, function):
+    sizes = np.concatenate([np.geomspace(1e-30, 3e38, 2000), np.linspace(0, 100, 4001), [math.inf, math.nan]])
+    x = np.concatenate([sizes, -sizes]).astype(np.float32)[None]
+    graph = _elementwise(Elementwise(function), TensorType(x.shape, FLOAT32), TensorType(x.shape, FLOAT32))
+    net = tinycc.compile(graph, target)
+    assert net.sources.program.stages[0].kernel.encoding == "interleaved series"
+    np.testing.assert_allclose(net.run(x), evaluate(graph.nodes[0], [x])[0], rtol=1e-6)
 
 
 def _scaled(random, groups, factors, bias=0, clamp=NO_CLAMP, weight_zero_point=0):

@@ -26,6 +26,7 @@ def large_layers():
         make.layer(random, make.add_conv, (1, 49, 40, 1), channels=8, size=(10, 8)),
         make.layer(random, make.add_conv, (1, 14, 14, 256), channels=64, dtype=DType.FLOAT32, **SAME),
         *(make.layer(random, make.add_depthwise, (1, 30, 30, 1280), size=(size, size)) for size in (3, 5, 7, 9, 15)),
+        make.layer(random, make.add_depthwise, (1, 14, 14, 64), DType.FLOAT32, size=(5, 5)),
         make.layer(random, make.add_depthwise, (1, 200, 1, 64), size=(61, 1)),
         *(make.layer(random, make.add_dense, (1, 4000), channels=63, zeros=zeros) for zeros in (0, 0.9)),
         make.layer(random, make.add_pool, (1, 30, 30, 512), kind="max", size=(5, 5)),
@@ -45,6 +46,15 @@ def test_hot_loops_stay_under_4_kb(large_layers):
             ends = {line[4:]: index for index, line in enumerate(lines) if line.startswith("bne ")}
             lengths = sorted(end - lines.index(f"{label}:") for label, end in ends.items())
             assert all(4 * length < 4096 for length in lengths[:-1] or lengths), kernel.encoding
+
+
+def test_widened_dense_loops_hold_nothing_that_must_lead_a_pair():
+    """On silicon, that would make multiplies wait for their loads."""
+    (node,) = make.layer(np.random.default_rng(0), make.add_dense, (1, 128), channels=64, style="normal").nodes
+    kernels = [kernel for kernel in CORTEX_M7.kernels(node) if "raw weights, input widened" in kernel.encoding]
+    loops = [max(_listings(kernel.generate()), key=len) for kernel in kernels]
+    assert loops
+    assert not any(line.startswith("sxtb16") for lines in loops for line in lines)
 
 
 def test_weights_are_not_widened_in_flash(large_layers):

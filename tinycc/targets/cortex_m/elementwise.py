@@ -1,4 +1,4 @@
-"""Quantizing, quantized add, subtract and multiply, table lookups, and the int16 gates of recurrent layers."""
+"""Quantizing, quantized add, subtract and multiply, table lookups, and the gates of recurrent layers."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,14 +7,16 @@ from itertools import compress
 
 import numpy as np
 
-from tinycc.compiler.fixed_point import Multiplier, rescale, stored_bounds
+from tinycc.compiler.fixed_point import NO_CLAMP, Multiplier, rescale, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.addition import Affine, affine_form
 from tinycc.targets.broadcasting import Runs
+from tinycc.targets.cortex_m import float_gates
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.floating import FPU_GUARD
 from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
 from tinycc.targets.cortex_m.tables import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments, rounding_edges
 from tinycc.targets.kernel import Kernel
@@ -53,11 +55,16 @@ def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
 def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
     output, types = node.output.type, [value.type for value in (*node.inputs, node.output)]
     quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
-    if not all(type.quant and type.dtype in _LOADS for type in types[quantizes:]):
+    is_float_gate = op.function in float_gates.RATES and op.clamp == NO_CLAMP and output.dtype == DType.FLOAT32
+    if not (is_float_gate or all(type.quant and type.dtype in _LOADS for type in types[quantizes:])):
         return
     if not (runs := Runs.of(node)) or runs.length < SHORTEST_RUN:
         return
-    asm, saturation = _assembler(core), Saturation(output.dtype, *stored_bounds(op.clamp, output))
+    asm = _assembler(core)
+    if is_float_gate:
+        yield replace(_kernel(node, asm, _float_gate(asm, op.function), runs), guard=FPU_GUARD)
+        return
+    saturation = Saturation(output.dtype, *stored_bounds(op.clamp, output))
     if quantizes:
         recipe = _quantize(asm, node.signature, saturation)
     elif op.function == "mul":
@@ -188,6 +195,15 @@ def _gate(asm: Assembler, op: Elementwise, signature: Signature, saturation: Sat
 
     table = np.concatenate([segments.bases, segments.slopes])
     return _Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), {"table": table})
+
+
+def _float_gate(asm: Assembler, function: str) -> _Recipe:
+    def batch(count: int) -> None:
+        for first in range(0, count, float_gates.LANES):
+            float_gates.compute(asm, function, range(count)[first : first + float_gates.LANES])
+
+    table = float_gates.prepare(asm, function)
+    return _Recipe("interleaved series", batch, {"table": table}, longest=float_gates.LANES)
 
 
 def _quantize(asm: Assembler, signature: Signature, saturation: Saturation) -> _Recipe | None:

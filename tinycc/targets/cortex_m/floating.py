@@ -1,13 +1,14 @@
-"""float32 convolution and dense layers: a tile of pixels by channels in the FPU's registers."""
+"""float32 convolution, depthwise and dense layers: a tile of pixels by channels in the FPU's registers."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
-from tinycc.compiler.types import Array
+from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import code
@@ -18,22 +19,64 @@ from tinycc.targets.kernel import Code, Kernel
 FPU_GUARD = "defined(__ARM_FEATURE_FMA) && (__ARM_FP & 4)"
 PADDED_ROWS = (1, 2, 4, 8)
 DRIVER_CODE_BYTES = 160
+_OFFSET_BYTES = 8
+_WIDENINGS = {DType.INT8: ("ldrsb", "vcvt.f32.s32"), DType.FLOAT16: ("ldrh", "vcvtb.f32.f16")}
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """In flash each has its output and input offsets, its sums' starts, any scales and biases, and its weights."""
+
+    lanes: Lanes
+    width: int
+    channels: int
+    groups: int
+    """No tile crosses a group. A depthwise layer counts as one, since each channel of its tiles has its own input."""
+    clamp: Clamp
+    weight_type: DType
+    is_depthwise: bool
+
+    @property
+    def count(self) -> int:
+        return self.groups * ceil_divide(self.channels // self.groups, self.width)
+
+    @property
+    def is_scaled(self) -> bool:
+        return not self.weight_type.is_float
+
+    @property
+    def weights_at(self) -> int:
+        return _OFFSET_BYTES + 4 * self.width * (3 if self.is_scaled else 1)
+
+    @property
+    def stride(self) -> int:
+        taps = math.prod(count for count, _ in self.lanes.levels)
+        return self.weights_at + 4 * ceil_divide(taps * self.width * self.weight_type.itemsize, 4)
+
+    @property
+    def sums(self) -> Array:
+        """The FPU register of each pixel's sum for each channel."""
+        return np.arange(self.lanes.count * self.width).reshape(-1, self.width)
 
 
 def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    low, high = layer.op.clamp
-    if layer.weights.dtype != np.float32 or layer.groups > 1 or not (layer.op.clamp == NO_CLAMP or low == 0 < high):
+    (height, width, channels), image, (low, high) = layer.output_shape, Image.of(layer), layer.op.clamp
+    weight_type, is_depthwise = layer.node.inputs[1].type.dtype, 1 < layer.groups == channels == image.depth
+    if weight_type not in (DType.FLOAT32, *_WIDENINGS) or layer.weight_zero_points.any():
         return
-    (height, width, channels), image = layer.output_shape, Image.of(layer)
-    for pixels, most in [(1, 8), (4, 4)][: 1 + (height * width > 1)]:
-        tile = even_width(channels, most)
-        function = _tile(core, Lanes.of(image, pixels, image.depth), tile, channels, layer.op.clamp)
+    if not (layer.op.clamp == NO_CLAMP or low == 0 < high):
+        return
+    groups = 1 if is_depthwise else layer.groups
+    for pixels, most in [(1, 8), (3 if is_depthwise else 4, 4)][: 1 + (height * width > 1)]:
+        lanes, across = Lanes.of(image, pixels, layer.weights.shape[3]), even_width(channels // groups, most)
+        tile = _Tile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
         for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
-            yield _kernel(layer, function, pixels, tile, rows)
+            yield _kernel(layer, core, tile, rows)
 
 
-def _kernel(layer: Contraction, function: Function, pixels: int, tile: int, block: int) -> Kernel:
-    (_, width, channels), image, core = layer.output_shape, Image.of(layer), function.core
+def _kernel(layer: Contraction, core: Core, tile: _Tile, block: int) -> Kernel:
+    (_, width, channels), image = layer.output_shape, Image.of(layer)
+    function, pixels = _function(core, tile), tile.lanes.count
 
     def generate() -> Code:
         source, padder = image.padded_rows("line", "count", "scratch")
@@ -54,58 +97,96 @@ for (int line = 0; line < {rows}; line += {block}) {{
         return blocks * (each + core.operations(25) + image.padding_cycles(core, min(rows, block)))
 
     return Kernel(
-        f"VFMA, {pixels} pixels by {tile} channels",
+        f"VFMA, {pixels} pixels by {tile.width} channels",
         generate,
         cost,
-        weight_bytes=4 * ceil_divide(channels, tile) * (1 + tile + tile * layer.reduction),
+        weight_bytes=tile.count * tile.stride,
         code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES * layer.window.is_padded + function.code_bytes,
         scratch_bytes=image.padded_bytes(block),
         guard=FPU_GUARD,
     )
 
 
-def _weights(layer: Contraction, tile: int) -> Array:
-    """Words: for each tile its output offset, its biases, and its weights tap by tap."""
-    tiles = channel_tiles(len(layer.weights), tile)
-    taps = layer.weights.reshape(len(layer.weights), -1)[tiles].transpose(0, 2, 1).reshape(len(tiles), -1)
-    numbers = np.concatenate([layer.bias[tiles], taps], axis=1).astype("<f4").view("<u4")
-    return np.concatenate([4 * tiles[:, :1].astype("<u4"), numbers], axis=1).ravel()
+def _weights(layer: Contraction, tile: _Tile) -> Array:
+    tiles, numbers = channel_tiles(tile.channels, tile.width, tile.groups), [layer.bias]
+    if quant := layer.node.inputs[1].type.quant:
+        numbers = [np.zeros(tile.channels), np.broadcast_to(quant.scales, tile.channels), layer.bias]
+    taps = layer.weights.reshape(tile.channels, -1)[tiles].transpose(0, 2, 1).reshape(tile.count, -1)
+    first_inputs = tiles[:, :1] // (tile.channels // layer.groups) * layer.weights.shape[3]
+    parts = [
+        4 * np.hstack([tiles[:, :1], first_inputs]).astype("<u4"),
+        *(each[tiles].astype("<f4") for each in numbers),
+        taps,
+    ]
+    rows = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+    return np.pad(rows, ((0, 0), (0, tile.stride - rows.shape[1]))).ravel().view("<u4")
 
 
 @cache
-def _tile(core: Core, lanes: Lanes, width: int, channels: int, clamp: Clamp) -> Function:
-    pixels = [f"pixel{lane}" for lane in range(lanes.count)]
+def _function(core: Core, tile: _Tile) -> Function:
+    pixels = [f"pixel{lane}" for lane in range(tile.lanes.count)]
     starts = ", ".join(f"int first_{pixel}" for pixel in pixels)
     asm = Assembler(core, f"const float *x, const uint32_t *table, float *out, int count, {starts}")
-    sums = np.arange(lanes.count * width).reshape(lanes.count, width)
-    inputs, weights = sums.size, sums.size + lanes.count
     asm.save("x", "table", "out", "count")
-    for _ in asm.repeat(ceil_divide(channels, width), spill=True):
+    for _ in asm.repeat(tile.count, spill=True):
         for pixel in pixels:
             asm.restore(pixel, f"first_{pixel}")
         asm.restore("trips", "count")
         for _ in asm.count_down("trips", spill=True):
-            asm.restore("x")
-            lanes.locate(asm)
-            asm.restore("w", "table")
-            for (_, channel), total in np.ndenumerate(sums):
-                asm.load("vldr", f"s{total}", "w", 4 + 4 * channel)
-            asm.advance("w", 4 + 4 * width)
-            for _ in lanes.each_tap(asm, unroll=8):
-                for lane, pointer in enumerate(lanes.pointers):
-                    asm.load("vldr", f"s{inputs + lane}", pointer)
-                for channel in range(width):
-                    asm.load("vldr", f"s{weights + channel}", "w", 4 * channel)
-                asm.advance("w", 4 * width)
-                for (lane, channel), total in np.ndenumerate(sums):
-                    asm(f"vfma.f32 s{total}, s{inputs + lane}, s{weights + channel}")
+            _start(asm, tile)
+            for _ in tile.lanes.each_tap(asm, unroll=9 if tile.is_depthwise else 8):
+                _multiply(asm, tile)
+            if tile.is_scaled:
+                _scale(asm, tile)
             asm.fence()
-            _store(asm, sums, channels, clamp)
+            _store(asm, tile.sums, tile.channels, tile.clamp)
         asm.restore("table")
-        asm.advance("table", 4 * (1 + width + width * math.prod(count for count, _ in lanes.levels)))
+        asm.advance("table", tile.stride)
         asm.save("table")
-    summary = f"{lanes.count} pixels by {width} channels from s0, then a register for each input and each weight."
+    summary = f"{len(pixels)} pixels by {tile.width} channels from s0, then a register for each weight and each input."
     return asm.finish("float_tile", summary)
+
+
+def _start(asm: Assembler, tile: _Tile) -> None:
+    asm.restore("x")
+    asm.restore("w", "table")
+    if tile.is_depthwise or tile.groups > 1:
+        asm.load("ldr", "place", "w", 4)
+        asm("add x, x, place")
+    tile.lanes.locate(asm)
+    for (_, channel), total in np.ndenumerate(tile.sums):
+        asm.load("vldr", f"s{total}", "w", _OFFSET_BYTES + 4 * channel)
+    asm.advance("w", tile.weights_at)
+
+
+def _multiply(asm: Assembler, tile: _Tile) -> None:
+    """One tap. The inputs load while narrow weights are on their way through the FPU."""
+    sums, size = tile.sums, tile.weight_type.itemsize
+    weights = [f"s{sums.size + channel}" for channel in range(tile.width)]
+    inputs = sums.size + tile.width + (sums if tile.is_depthwise else sums[:, :1] // tile.width)
+    load, convert = _WIDENINGS.get(tile.weight_type, ("vldr", ""))
+    for channel, weight in enumerate(weights):
+        asm.load(load, f"narrow{channel}" if convert else weight, "w", size * channel)
+    asm.advance("w", size * tile.width)
+    if convert:
+        for channel, weight in enumerate(weights):
+            asm(f"vmov {weight}, narrow{channel}")
+        for weight in weights:
+            asm(f"{convert} {weight}, {weight}")
+    for (lane, channel), register in np.ndenumerate(inputs):
+        asm.load("vldr", f"s{register}", tile.lanes.pointers[lane], 4 * channel)
+    for total, register, weight in np.broadcast(sums, inputs, weights):
+        asm(f"vfma.f32 s{total}, s{register}, {weight}")
+
+
+def _scale(asm: Assembler, tile: _Tile) -> None:
+    asm.restore("table")
+    for row, mnemonic in enumerate(("vmul", "vadd"), 1):
+        for channel in range(tile.width):
+            at = _OFFSET_BYTES + 4 * (row * tile.width + channel)
+            asm.load("vldr", f"s{tile.sums.size + channel}", "table", at)
+        for (_, channel), total in np.ndenumerate(tile.sums):
+            asm(f"{mnemonic}.f32 s{total}, s{total}, s{tile.sums.size + channel}")
 
 
 def _store(asm: Assembler, sums: Array, channels: int, clamp: Clamp) -> None:

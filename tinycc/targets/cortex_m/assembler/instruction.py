@@ -47,7 +47,8 @@ _TIMINGS = {
     "ldrb ldrsb ldrh ldrsh": Timing(2, early=(1, 2)),
     "str strb strh vstr": Timing(2, _STORE, results=0, early=(1, 2), late=(0,)),
     "strd": Timing(2, _STORE, alone=True, results=0, early=(2,), late=(0, 1)),
-    "vmov": Timing(3, _FPU),
+    "vadd vcvt vcvtb vmov vmul vsub": Timing(3, _FPU),
+    "vdiv": Timing(16, _FPU),
     "vfma": Timing(5, _FPU, updates=True, late=(0, 0)),
 }
 _BY_MNEMONIC = {mnemonic: timing for mnemonics, timing in _TIMINGS.items() for mnemonic in mnemonics.split()}
@@ -79,7 +80,7 @@ class Form:
     @cache
     def parse(text: str) -> "Form":
         mnemonic, rest = text.replace("%s", "%S").split(" ", 1)
-        timing, operands = _BY_MNEMONIC[mnemonic.removesuffix(".f32")], _OPERAND.findall(rest)
+        timing, operands = _BY_MNEMONIC[mnemonic.split(".")[0]], _OPERAND.findall(rest)
         if timing == Timing() and _SHIFTED.search(rest):
             timing = Timing(units=_SHIFTER, early=(len(operands) - 1,))
         writes = operands[: timing.results]

@@ -8,6 +8,8 @@ from itertools import pairwise
 from tinycc.targets.cortex_m.assembler.instruction import Form, Unit
 
 _MULTIPLY_AND_STORE = Unit.MULTIPLIER | Unit.STORE
+_SLOW_ALONE = {"strd": 1, "vfma.f32": 2, "vdiv.f32": 13}
+"""The Cortex-M4's cycles beyond the first."""
 
 
 class Core(Enum):
@@ -39,6 +41,6 @@ def stall(before: Form, form: Form) -> int:
 
 
 def single_issue_cycles(forms: Sequence[Form]) -> int:
-    """A load takes two cycles unless it follows another; a float multiply-add takes three."""
+    """A load takes two cycles unless it follows another."""
     first_loads = sum(form.is_load and not before.is_load for before, form in pairwise([*forms[-1:], *forms]))
-    return len(forms) + first_loads + sum(2 * form.mnemonic.startswith("vfma") + form.timing.alone for form in forms)
+    return len(forms) + first_loads + sum(_SLOW_ALONE.get(form.mnemonic, 0) for form in forms)
