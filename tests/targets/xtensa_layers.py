@@ -1,5 +1,7 @@
 """Seeded families of layers that between them reach every Xtensa kernel."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from tests.strategies import (
@@ -35,6 +37,14 @@ def convolution(random):
 def long_convolution(random):
     shape = (1, pick(random, 2, 5), pick(random, 1, 3), pick(random, 37, 72, 132, 300))
     return layer(random, add_conv, shape, channels=pick(random, 3, 5), size=pick(random, (1, 1), (2, 1), (2, 3)))
+
+
+def overpadded(random):
+    """A Pad that was fused can leave whole windows in the padding."""
+    pads = tuple(tuple(random.integers(0, 6, 2).tolist()) for _ in range(2))
+    size = pick(random, (1, 1), (3, 3), (3, 1), (2, 3))
+    shape = (1, 5, pick(random, 5, 6), pick(random, 3, 8))
+    return layer(random, pick(random, add_conv, add_depthwise), shape, size=size, pads=pads)
 
 
 def grouped(random):
@@ -82,8 +92,22 @@ def odd_channels(random):
     return with_constants(graph, bias=np.clip(bias.array / factors, -(2**30), 2**30), quant=quant)
 
 
+def asymmetric(random):
+    """As in legacy uint8 models, the weights have zero points."""
+    graph = pick(random, convolution, long_convolution, depthwise, dense)(random)
+    quant = graph.nodes[0].inputs[1].type.quant
+    return with_constants(graph, quant=replace(quant, zero_points=random.integers(-128, 128, len(quant.scales))))
+
+
 def int16(random):
-    return layer(random, pick(random, add_conv, add_depthwise, add_dense), dtype=DType.INT16)
+    add, shape = pick(random, (add_conv, None), (add_depthwise, None), (add_dense, None), (add_dense, (1, 96)))
+    return layer(random, add, shape, DType.INT16)
+
+
+def rounding_once(random):
+    graph = pick(random, convolution, winograd, depthwise, dense)(random)
+    graph.nodes[0].op = replace(graph.nodes[0].op, rounds_once=True)
+    return graph
 
 
 def floating(random):
@@ -124,6 +148,7 @@ def average(random):
 FAMILIES = {
     convolution: (16, ["weights in registers", "weights streamed"]),
     long_convolution: (6, ["weights streamed"]),
+    overpadded: (6, ["weights", "depthwise"]),
     grouped: (4, ["weights streamed"]),
     winograd: (8, ["Winograd"]),
     depthwise: (14, ["depthwise"]),
@@ -132,6 +157,8 @@ FAMILIES = {
     dense: (12, ["raw weights$", "raw weights and inputs", "accumulating"]),
     sparse: (8, ["sparse$", "unsigned inputs"]),
     odd_channels: (10, ["weights", "depthwise"]),
+    asymmetric: (10, ["weights streamed", "depthwise"]),
+    rounding_once: (6, ["weights"]),
     int16: (10, ["weights", "depthwise"]),
     floating: (10, ["1 pixels", "3 pixels"]),
     binary: (12, ["add", "multiply"]),
