@@ -3,14 +3,9 @@ import re
 import numpy as np
 import pytest
 
-from tests.strategies import (
-    network,
-)
+from tests.strategies import network
 from tests.support import WARNINGS, assert_kernels_match, assert_matches
 from tests.targets.xtensa_layers import FAMILIES, graphs_of
-from tinycc.targets.xtensa import XTENSA
-
-pytestmark = pytest.mark.skipif(bool(XTENSA.toolchain.missing()), reason="the Xtensa tools are not installed")
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)

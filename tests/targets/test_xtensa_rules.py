@@ -1,7 +1,6 @@
 """What emulation cannot show: stalls, the limits of GNU as, sizes, and where the tuned code is switched on."""
 
 import re
-import shutil
 import subprocess
 from functools import cache
 
@@ -14,8 +13,6 @@ from tests.targets.xtensa_layers import FAMILIES, graphs_of
 from tinycc.targets.xtensa import XTENSA
 from tinycc.targets.xtensa.instructions import LOAD_DISTANCE, effects, is_label, load_constant, scheduled
 from tinycc.validation.bench import benchmark
-
-needs_tools = pytest.mark.skipif(bool(XTENSA.toolchain.missing()), reason="the Xtensa tools are not installed")
 
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 POINTWISE = {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0))}
@@ -109,7 +106,6 @@ def test_no_ordinary_layer_is_left_to_plain_c(family):
     assert all(XTENSA.kernels(graph.nodes[0]) for graph in graphs_of(family, 20, seed=3))
 
 
-@needs_tools
 @pytest.mark.parametrize("name", TYPICAL)
 def test_costs_are_within_a_tenth_of_what_runs(name):
     (measured,) = benchmark(tinycc.compile(typical(name), "esp32").sources).layers
@@ -117,7 +113,6 @@ def test_costs_are_within_a_tenth_of_what_runs(name):
     assert measured.estimate == pytest.approx(measured.instructions, rel=0.1)
 
 
-@pytest.mark.skipif(not shutil.which("gcc"), reason="it needs a C preprocessor")
 @pytest.mark.parametrize(
     ("macros", "tuned"),
     [

@@ -5,7 +5,6 @@ from tinycc.errors import ToolError
 from tinycc.targets.xtensa import XTENSA
 
 TOOLCHAIN = XTENSA.toolchain
-pytestmark = pytest.mark.skipif(bool(TOOLCHAIN.missing()), reason="the Xtensa tools are not installed")
 
 
 def build(work, text, level="-O2"):
