@@ -119,7 +119,7 @@ def test_float(random, check):
     graphs = [make.layer(random, make.add_conv, dtype=FLOAT32) for _ in range(8)]
     graphs += [make.layer(random, make.add_conv, (1, 3, 4, 300), dtype=FLOAT32, **SAME)]
     graphs += [make.layer(random, make.add_dense, shape, dtype=FLOAT32) for shape in [(1, 37), (1, 128), (5, 6)]]
-    check(graphs, "1 pixels", "4 pixels")
+    check(graphs, "1 pixels", "4 pixels", "5 pixels")
 
 
 def _assert_tuned_unless_clamped_below_zero(graphs):

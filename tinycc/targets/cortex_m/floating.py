@@ -67,7 +67,9 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if not (layer.op.clamp == NO_CLAMP or low == 0 < high):
         return
     groups = 1 if is_depthwise else layer.groups
-    for pixels, most in [(1, 8), (3 if is_depthwise else 4, 4)][: 1 + (height * width > 1)]:
+    # Inputs of their own fill the FPU's registers, and narrow weights the core's.
+    several = [3] if is_depthwise else [4] if weight_type in _WIDENINGS else [4, 5]
+    for pixels, most in [(1, 8), *((count, 4) for count in several if height * width > 1)]:
         lanes, across = Lanes.of(image, pixels, layer.weights.shape[3]), even_width(channels // groups, most)
         tile = _Tile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
         for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
