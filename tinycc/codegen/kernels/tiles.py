@@ -11,6 +11,7 @@ from tinycc.codegen.kernels.source import LOOP_COST, linear
 from tinycc.codegen.kernels.streams import Values, fields_per_cycle
 from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
+from tinycc.targets.tiling import cut
 
 TILE_CHANNELS = 4
 SPILLING = 1.3
@@ -19,12 +20,12 @@ SPILLING = 1.3
 
 def over_tiles(count: int, cost: Callable[[int], float], width: int = TILE_CHANNELS) -> float:
     """The sum of `cost` over the tiles that `tiled` writes."""
-    return count // width * cost(width) + (cost(count % width) if count % width else 0)
+    return sum(times * cost(each) for times, each in cut(count, width))
 
 
 def written_tiles(count: int, width: int = TILE_CHANNELS) -> set[int]:
     """The widths for which `tiled` writes code."""
-    return {min(count, width), count % width} - {0}
+    return {each for _, each in cut(count, width)}
 
 
 def packed_by_tile(weights: Array, values: Values, groups: int = 1, width: int = TILE_CHANNELS) -> Array:

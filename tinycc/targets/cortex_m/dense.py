@@ -13,9 +13,9 @@ from tinycc.targets.cortex_m.assembler import Core, Function
 from tinycc.targets.cortex_m.dense_tile import UNROLL, WIDEST, Tiles, accumulator, dense_function, finisher, widener
 from tinycc.targets.cortex_m.driver import Loop, code, statements
 from tinycc.targets.cortex_m.epilogue import Epilogue, largest_magnitude
-from tinycc.targets.cortex_m.tiling import ceil_divide
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import ceil_divide
 
 SAFE_MIXTURE = 512
 """Inputs over which no weights of -127 to 127 can overflow a mixture."""

@@ -14,7 +14,7 @@ from functools import cache
 
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Steps
-from tinycc.targets.cortex_m.tiling import even_unroll
+from tinycc.targets.tiling import cut, even_unroll
 
 WIDEST = 8
 UNROLL = 8
@@ -40,7 +40,7 @@ class Tiles:
     @property
     def runs(self) -> list[tuple[int, int]]:
         """The count and the channels of the whole tiles, and of the narrower one that follows them."""
-        return [run for run in ((self.channels // WIDEST, WIDEST), (1, self.channels % WIDEST)) if all(run)]
+        return cut(self.channels, WIDEST)
 
     @property
     def weight_bytes(self) -> int:

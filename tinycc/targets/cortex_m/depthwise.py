@@ -19,9 +19,9 @@ from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
 from tinycc.targets.cortex_m.depthwise_tile import FRACTION_BITS, Tile, tile_function
 from tinycc.targets.cortex_m.driver import Loop, code, statements
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
-from tinycc.targets.cortex_m.tiling import ceil_divide, even_width, tile_starts
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel, c_type
+from tinycc.targets.tiling import ceil_divide, even_width, tile_starts
 
 MOST_PRODUCTS = 480
 """In one tile, which keeps its loop under 4 KB."""

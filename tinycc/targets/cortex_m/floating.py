@@ -12,9 +12,9 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import code
-from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles, even_width
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
 FPU_GUARD = "defined(__ARM_FEATURE_FMA) && (__ARM_FP & 4)"
 PADDED_ROWS = (1, 2, 4, 8)

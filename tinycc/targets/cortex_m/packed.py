@@ -17,9 +17,9 @@ from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import Loop, code
 from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, largest_magnitude
 from tinycc.targets.cortex_m.packed_tile import LANES, NARROW, WIDE, Fields, Tile, multiplier, weight_packer
-from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import ceil_divide, channel_tiles
 
 BLOCK_TRIPLES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 LARGEST_BLOCK_BYTES = 32 << 10

@@ -10,7 +10,7 @@ from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.saturation import Output
-from tinycc.targets.cortex_m.tiling import ceil_divide, even_unroll
+from tinycc.targets.tiling import ceil_divide, even_unroll
 
 LANES = 3
 UNROLL = 48

@@ -10,9 +10,9 @@ from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import Loop, code
-from tinycc.targets.cortex_m.tiling import even_unroll
 from tinycc.targets.cortex_m.windows import first_stored_row
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import even_unroll
 
 MOST_ROWS, MOST_TAPS = 5, 64
 UNROLLED_TAPS = 36

@@ -10,8 +10,8 @@ from tinycc.compiler.types import DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import statements
-from tinycc.targets.cortex_m.tiling import ceil_divide, even_unroll
 from tinycc.targets.kernel import Routine, c_type
+from tinycc.targets.tiling import ceil_divide, even_unroll
 
 COPYING_CODE_BYTES = 320
 """Of a routine that pads rows or gathers a window."""

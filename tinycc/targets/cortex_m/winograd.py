@@ -17,9 +17,9 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import code
 from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
-from tinycc.targets.cortex_m.tiling import ceil_divide, channel_tiles, even_unroll
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import ceil_divide, channel_tiles, even_unroll
 
 BLOCK_PAIRS = (2, 3, 4, 6, 8, 12, 16)
 LARGEST_BLOCK_BYTES = 40 << 10

@@ -13,6 +13,7 @@ from functools import cache, cached_property
 
 from tinycc.targets.assembly import assembly_routine
 from tinycc.targets.kernel import Routine
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.instructions import (
     effects,
     is_control,
@@ -158,7 +159,7 @@ class Function:
 
     def _assembled(self, kept: Sequence[int]) -> Lines:
         """A constant that is kept is loaded as late as it can be without that being in a loop."""
-        lines: list[str | Loop] = [f"entry a1, {-(-self.frame_bytes // 16) * 16 + 16}"]
+        lines: list[str | Loop] = [f"entry a1, {ceil_divide(self.frame_bytes, 16) * 16 + 16}"]
         unloaded, numbers = list(kept), itertools.count()
         for item in self.body:
             for value in filter(unloaded.__contains__, _constant_uses([item])):

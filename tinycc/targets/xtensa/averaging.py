@@ -11,10 +11,10 @@ from tinycc.compiler.operators import Pool, Reduce
 from tinycc.compiler.types import DType
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
+from tinycc.targets.tiling import cut
 from tinycc.targets.xtensa.assembler import Function, repeated, unrolled
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import saturate
-from tinycc.targets.xtensa.geometry import cut
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
 from tinycc.targets.xtensa.requantizer import VALUE_LIMIT, exact_form, least_bits
 from tinycc.targets.xtensa.staging import FILL, SIGN_BITS, UNSIGNED

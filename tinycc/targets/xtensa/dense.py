@@ -14,10 +14,10 @@ from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
+from tinycc.targets.tiling import cut
 from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
-from tinycc.targets.xtensa.geometry import cut
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL

@@ -11,9 +11,10 @@ from functools import cache, cached_property
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
+from tinycc.targets.tiling import cut, even_width
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
-from tinycc.targets.xtensa.geometry import Axis, cut, evened
+from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.plane import Plane, fitted_function
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL, Staging, widener
@@ -36,7 +37,7 @@ def depthwise_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     plane = Plane(down, across, width, channels, requantizer.epilogue)
     if found := fitted_function(plane):
         plan = _Driver(layer, requantizer, plane, *found)
-        for rows in sorted({evened(height, rows) for rows in CHUNK_ROWS}):
+        for rows in sorted({even_width(height, rows) for rows in CHUNK_ROWS}):
             if rows == 1 or plan.scratch_bytes(rows) <= LARGEST_PLANES_BYTES:
                 yield plan.kernel(rows)
 

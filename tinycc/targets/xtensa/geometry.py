@@ -43,13 +43,3 @@ class Axis:
             f"const int inside = tinycc_clamp({self.length} - start, before, span) - before;",
             "const int after = span - before - inside;",
         )
-
-
-def evened(total: int, most: int) -> int:
-    """The least size that cuts `total` into as few chunks as `most` does."""
-    return -(-total // -(-total // most))
-
-
-def cut(total: int, size: int) -> list[tuple[int, int]]:
-    """How many chunks there are of each length."""
-    return [(times, length) for times, length in ((total // size, size), (1, total % size)) if times and length]

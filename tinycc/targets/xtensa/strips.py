@@ -16,8 +16,9 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import c_type
+from tinycc.targets.tiling import ceil_divide, cut, even_width
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.geometry import Axis, cut, evened
+from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.staging import FILL, UNSIGNED, Staging, widener
 
 CHUNK_PIXELS = (2, 4, 8, 12, 18, 26, 36, 48, 64, 96, 144, 256, 512)
@@ -59,7 +60,7 @@ class Strips:
         down, across = (Axis(), down) if along_band else (down, across)
         if across.size == 1 and not across.overhangs:
             return cls(
-                layer, down, Axis(-(-across.length // across.stride)), across.stride * depth, columns, along_band
+                layer, down, Axis(ceil_divide(across.length, across.stride)), across.stride * depth, columns, along_band
             )
         return cls(layer, down, across, depth, columns, along_band)
 
@@ -110,10 +111,10 @@ class Strips:
         rows, found = self.layer.output_shape[0], set[Chunk]()
         for pixels in CHUNK_PIXELS:
             if self.along_band:
-                chunk = Chunk(1, evened(rows * self.width, pixels))
+                chunk = Chunk(1, even_width(rows * self.width, pixels))
             else:
-                strips = evened(-(-rows // self.tile), max(pixels // self.width, 1))
-                chunk = Chunk(strips, evened(self.width, pixels))
+                strips = even_width(ceil_divide(rows, self.tile), max(pixels // self.width, 1))
+                chunk = Chunk(strips, even_width(self.width, pixels))
             if found and self.staged_bytes(chunk) > LARGEST_STAGING_BYTES:
                 return
             if chunk not in found:
@@ -123,7 +124,7 @@ class Strips:
     def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
         """The sizes of chunk that a band is cut into, each with how many there are."""
         rows = 1 if self.layer.banding.accumulates else rows
-        strips, columns = (1, rows * self.width) if self.along_band else (-(-rows // self.tile), self.width)
+        strips, columns = (1, rows * self.width) if self.along_band else (ceil_divide(rows, self.tile), self.width)
         for down, height in cut(strips, chunk.strips):
             for across, width in cut(columns, chunk.columns):
                 yield down * across * self.layer.groups, Chunk(height, width)

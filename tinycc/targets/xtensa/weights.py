@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tinycc.compiler.types import Array
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.assembler import Lines, repeated
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
@@ -19,7 +20,7 @@ Keep = Callable[[int, str], list[str]]
 
 
 def words_for(count: int, per_word: int = 4) -> int:
-    return -(-count // per_word)
+    return ceil_divide(count, per_word)
 
 
 def padded(rows: Array, multiple: int) -> Array:

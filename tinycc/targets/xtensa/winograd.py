@@ -13,6 +13,7 @@ import numpy as np
 
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.kernel import Kernel
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.assembler import Function, Lines, countdown, repeated
 from tinycc.targets.xtensa.convolution import dot_product
 from tinycc.targets.xtensa.epilogue import Epilogue
@@ -36,7 +37,7 @@ RECORD, STRIP, COLUMNS, STRIPS = range(0, 4 * WORD, WORD)
 def _places(base: str, stride: int) -> tuple[list[str], list[str], list[tuple[str, int]]]:
     """For six arrays `stride` bytes apart: code that sets pointers to reach them, those pointers, and each start."""
     served = min((1020 - 4) // stride + 1, POINTS)
-    pointers = [base, *(f"{base}{number}" for number in range(1, -(-POINTS // served)))]
+    pointers = [base, *(f"{base}{number}" for number in range(1, ceil_divide(POINTS, served)))]
     setup = [line for number, name in enumerate(pointers) for line in offset(name, base, number * served * stride)]
     return setup, pointers, [(pointers[point // served], point % served * stride) for point in range(POINTS)]
 

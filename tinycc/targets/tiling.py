@@ -14,6 +14,11 @@ def even_width(count: int, most: int) -> int:
     return ceil_divide(count, ceil_divide(count, most))
 
 
+def cut(total: int, size: int) -> list[tuple[int, int]]:
+    """How many tiles there are of each width: the whole ones, and then the rest."""
+    return [(times, width) for times, width in ((total // size, size), (1, total % size)) if times and width]
+
+
 def even_unroll(count: int, most: int) -> int:
     """Copies in a loop such that those and the copies for what is left come to `most` or fewer."""
     if count <= most:
