@@ -1,5 +1,7 @@
 """One seed: a network, the options that it is compiled with, and the checks that it must pass."""
 
+import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -32,14 +34,15 @@ class Case:
         self.source, self.options = self.graph, {}
 
     def compile(self, flags):
-        """Half the time costs are skewed, so that small layers get the kernels that only large ones would."""
-        self.source = (
-            pick(self.random, *[lambda: None] * 6, self._tflite_file, self._onnx_file, self._ir_file)() or self.graph
-        )
+        """Mostly the kernels are drawn by lot, so that small layers get those that only large ones would."""
+        if write := pick(self.random, *[None] * 6, self._tflite_file, self._onnx_file, self._ir_file):
+            self.source = write() or self.graph
         chip, plain = self.target, plain_kernels
-        if self.random.random() < 0.5:
-            chip = replace(chip, isa=replace(chip.isa, kernels=self._skewed(chip.isa.kernels, -6), flash_cost=1e-9))
-            plain = self._skewed(plain_kernels, 0)
+        if self.random.random() < 0.7:
+            if chip.name == "host":
+                plain = self._by_lot(plain_kernels)
+            else:
+                chip = replace(chip, isa=replace(chip.isa, kernels=self._by_lot(chip.isa.kernels), plain_cost=1000))
         with patch("tinycc.api.find_target", lambda _: chip), patch("tinycc.codegen.candidates.plain_kernels", plain):
             self.net = self._within_budgets()
         self.samples = self._samples(self.net.graph.inputs)
@@ -77,11 +80,16 @@ class Case:
         (path := self.work / f"{self.seed}.tir").write_text(to_text(self.graph), encoding="utf-8")
         return path
 
-    def _skewed(self, kernels, power):
-        def skew(kernel, factor):
-            return replace(kernel, cost=lambda rows: kernel.cost(rows) * factor)
+    def _by_lot(self, kernels):
+        """Offers one of them. Every family, whose members differ only in numbers, has the same chance."""
 
-        return lambda node: [skew(kernel, 10 ** self.random.uniform(power, power + 5)) for kernel in kernels(node)]
+        def offer(node):
+            families = defaultdict(list)
+            for kernel in kernels(node):
+                families[re.sub(r"\d+", "", kernel.encoding)].append(kernel)
+            return [pick(self.random, *pick(self.random, *families.values()))] if families else []
+
+        return offer
 
     def _within_budgets(self):
         random, source = self.random, self.source

@@ -108,6 +108,16 @@ def conv(draft, x):
     return _convolve(draft, x, -(-draft.pick(depth, _channels(draft), _channels(draft)) // groups) * groups, groups)
 
 
+def backbone(draft, x):
+    """Layers as regular as those of well-known networks, which the most specialized kernels ask for."""
+    if x.type.rank != 4:
+        return None
+    for size in (1, 3) if x.type.shape[3] % 4 else (3,):
+        op = Conv(strategies.clamp(draft.random), Window((size, size), pads=((draft.pick(0, size // 2),) * 2,) * 2))
+        x = x and _weighted(draft, x, op, (4 * draft.count(2, 6), size, size, x.type.shape[3]))
+    return x
+
+
 def depthwise(draft, x):
     depth = (x.type.shape or (1,))[-1]
     return _convolve(draft, x, depth * draft.pick(1, 1, 1, 1, 1, 2, 3, 4, 8), depth)

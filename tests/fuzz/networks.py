@@ -8,15 +8,16 @@ from tests.strategies import pick
 from tinycc.compiler.types import DType, TensorType
 
 COMMON = {
-    contractions.conv: 10,
+    contractions.conv: 8,
+    contractions.backbone: 4,
     contractions.depthwise: 5,
-    contractions.dense: 3,
+    contractions.dense: 4,
     arithmetic.binary: 5,
     arithmetic.pool: 2,
     arithmetic.unary: 2,
     arithmetic.scaling: 3,
     arithmetic.activation: 1,
-    arithmetic.reduce: 1,
+    arithmetic.reduce: 2,
 }
 """What most models are made of, and the targets have tuned kernels for."""
 VIEWS = {movement.reshape: 3, movement.crop: 4, movement.concat: 4, movement.pad: 2, movement.remember: 1}
