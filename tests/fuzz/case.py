@@ -81,13 +81,16 @@ class Case:
         return path
 
     def _by_lot(self, kernels):
-        """Offers one of them. Every family, whose members differ only in numbers, has the same chance."""
+        """Offers one of them, from any family alike, or from the one with the most code: the likeliest to be wrong."""
 
         def offer(node):
             families = defaultdict(list)
             for kernel in kernels(node):
                 families[re.sub(r"\d+", "", kernel.encoding)].append(kernel)
-            return [pick(self.random, *pick(self.random, *families.values()))] if families else []
+            if not families:
+                return []
+            longest = max(families.values(), key=lambda family: family[0].code_bytes)
+            return [pick(self.random, *pick(self.random, *families.values(), *[longest] * (len(families) // 2)))]
 
         return offer
 

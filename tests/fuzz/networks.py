@@ -9,7 +9,7 @@ from tinycc.compiler.types import DType, TensorType
 
 COMMON = {
     contractions.conv: 8,
-    contractions.backbone: 4,
+    contractions.backbone: 7,
     contractions.depthwise: 5,
     contractions.dense: 4,
     arithmetic.binary: 5,
@@ -49,7 +49,7 @@ def network(random, mostly_common=False):
     draft = Draft(random, {}, room=pick(random, 1, 1, 1, 1, 6))
     steps = draft.pick(*[COMMON] * (6 if mostly_common else 1), COMMON | VIEWS, EVERYTHING, EVERYTHING, EVERYTHING)
     draft.steps = {step: share * draft.pick(0.1, 1, 1, 1, 5) for step, share in steps.items()}
-    dtype = draft.pick(*[DType.INT8] * 4, DType.INT16, DType.FLOAT32, DType.FLOAT32)
+    dtype = draft.pick(*[DType.INT8] * (7 if mostly_common else 4), DType.INT16, DType.FLOAT32, DType.FLOAT32)
     draft.port(TensorType((_input_shape if draft.room == 1 else _long_shape)(draft), dtype, draft.quant(dtype)))
     last = draft.grow(draft.count(1, 9 if draft.room == 1 else 3))
     read = draft.graph.consumers()
