@@ -1,8 +1,15 @@
+import re
+
 import numpy as np
 import pytest
 
+import tinycc
+from tests.kernels import cases
+from tinycc.compiler.builder import Builder
 from tinycc.errors import ToolError
+from tinycc.targets.toolchain import call
 from tinycc.targets.xtensa import XTENSA
+from tinycc.targets.xtensa.toolchain import COMPILE
 
 TOOLCHAIN = XTENSA.toolchain
 
@@ -95,3 +102,14 @@ def test_an_unaligned_load_is_reported_as_a_fault(tmp_path):
     firmware = build(tmp_path, "volatile uintptr_t odd = 0x200001; int main(void) { return *(volatile int *)odd; }")
     with pytest.raises(ToolError, match="CPU fault"):
         TOOLCHAIN.run(firmware, tmp_path, 60)
+
+
+@pytest.mark.parametrize("family", ["conversions", "float functions", "pool", "softmax"])
+def test_generated_code_needs_no_support_library(tmp_path, family):
+    builder = Builder()
+    for graph in cases.FAMILIES[family](np.random.default_rng(0)):
+        builder.graph.inputs += graph.inputs
+        builder.graph.outputs += builder.add(graph.nodes[0])
+    folder = tinycc.compile(builder.graph, "portable", name="net").write(tmp_path / "net")
+    assembly = call([*COMPILE, "-O2", "-S", folder / "net.c", "-o", "-"], tmp_path)
+    assert set(re.findall(r"\b__[a-z]+[sd][fi]\d?\b", assembly)) == set()

@@ -79,6 +79,40 @@ static inline float tinycc_signed(float x, float sign) {
     return tinycc_from_bits(tinycc_bits(x) ^ (tinycc_bits(sign) & 0x80000000));
 }
 
+#if defined(tinycc_OWN_DIVISION) || (defined(__XTENSA__) && defined(__clang__) && !defined(ESP_PLATFORM))
+/* The 24-bit significand of a finite x other than 0. `exponent` gets the biased exponent. */
+static inline uint32_t tinycc_unpack(float x, int32_t *exponent) {
+    const uint32_t bits = tinycc_bits(tinycc_abs(x));
+    const int32_t subnormal = bits < 0x800000 ? __builtin_clz(bits) - 8 : 0;
+    *exponent = (int32_t)(bits << subnormal >> 23) - subnormal;
+    return (bits << subnormal & 0x7fffff) | 0x800000;
+}
+
+/* Rounds to nearest even. `significand` has its leading one in bit 30, and any bits lost before gathered in bit 0. */
+static inline float tinycc_pack(int32_t exponent, uint32_t significand) {
+    if (exponent > 254) return tinycc_infinity();
+    for (; exponent < 1; exponent++) significand = significand >> 1 | (significand & 1);
+    return tinycc_from_bits(((uint32_t)(exponent - 1) << 23) + ((significand + 63 + (significand >> 7 & 1)) >> 7));
+}
+
+/* LLVM's own release calls a support library to divide, and has none for this core. */
+static inline __attribute__((noinline)) float tinycc_divide(float a, float b) {
+    if (tinycc_is_zero(b)) return tinycc_signed(a * tinycc_infinity(), b);
+    if (!tinycc_is_finite(b)) return tinycc_is_nan(b) ? b : tinycc_signed(a * 0, b);
+    if (tinycc_is_zero(a) || !tinycc_is_finite(a)) return tinycc_signed(a, b);
+    int32_t above, below;
+    uint32_t rest = tinycc_unpack(a, &above), divisor = tinycc_unpack(b, &below), quotient = 0;
+    if (rest < divisor) rest <<= 1, above--;
+    for (int digit = 0; digit < 4; digit++) {
+        quotient = quotient << 7 | (rest << 7) / divisor;
+        rest = (rest << 7) % divisor;
+    }
+    return tinycc_signed(tinycc_pack(above - below + 127, quotient << 2 | (rest != 0)), tinycc_signed(a, b));
+}
+#else
+static inline float tinycc_divide(float a, float b) { return a / b; }
+#endif
+
 /* 2^n for n in [-126, 127]. */
 static inline float tinycc_power_of_two(int32_t n) { return tinycc_from_bits((uint32_t)(n + 127) << 23); }
 
@@ -142,7 +176,7 @@ static inline int32_t tinycc_quantize(float x, float scale, float fine) {
         const int32_t raised = (int32_t)product + 513;
         if ((raised & 1023) > 2) return raised >> 10;
     }
-    return tinycc_nearest(x / scale);
+    return tinycc_nearest(tinycc_divide(x, scale));
 }
 
 static inline float tinycc_trunc(float x) { return tinycc_within(x, 0x1p23f) ? (float)(int32_t)x : x; }
@@ -186,9 +220,9 @@ static inline float tinycc_mod(float a, float b) {
 }
 
 static inline float tinycc_floor_divide(float a, float b) {
-    if (tinycc_is_zero(b)) return a / b;
+    if (tinycc_is_zero(b)) return tinycc_divide(a, b);
     const float rest = tinycc_fmod(a, b);
-    const float nearly = (a - rest) / b - (float)tinycc_opposes(rest, b), below = tinycc_floor(nearly);
+    const float nearly = tinycc_divide(a - rest, b) - (float)tinycc_opposes(rest, b), below = tinycc_floor(nearly);
     return tinycc_greater(nearly - below, 0.5f) ? below + 1 : below;
 }
 
@@ -225,7 +259,7 @@ static inline float tinycc_log(float x) {
     /* x = 2^n * m with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
     const uint32_t bits = tinycc_bits(tiny ? x * 0x1p24f : x);
     const int32_t n = (int32_t)(bits - 0x3f3504f3) >> 23;
-    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = (m - 1) / (m + 1), q = s * s;
+    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = tinycc_divide(m - 1, m + 1), q = s * s;
     const float series = 2 * s + s * q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
     return (float)(n - 24 * tiny) * 0.693147181f + series;
 }
@@ -234,7 +268,7 @@ static inline float tinycc_tanh(float x) {
     const float twice = 2 * tinycc_abs(x);
     if (tinycc_greater(twice, 20)) return tinycc_signed(1, x);
     const float less_one = tinycc_within(twice, 0.34f) ? tinycc_exp_series(twice) : tinycc_exp(twice) - 1;
-    return tinycc_signed(less_one / (less_one + 2), x);
+    return tinycc_signed(tinycc_divide(less_one, less_one + 2), x);
 }
 
 /* Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere. */
@@ -244,7 +278,7 @@ static inline float tinycc_erf(float x) {
         const float tail = 1.0f / 10 + q * (-1.0f / 42 + q * (1.0f / 216 - q * (1.0f / 1320)));
         return 1.12837917f * x * (1 + q * (-1.0f / 3 + q * tail));
     }
-    const float t = 1 / (1 + 0.3275911f * tinycc_abs(x));
+    const float t = tinycc_divide(1, 1 + 0.3275911f * tinycc_abs(x));
     const float sum = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
     return tinycc_signed(1 - t * sum * tinycc_exp(-q), x);
 }
@@ -283,7 +317,7 @@ static inline float tinycc_power(float x, float y) {
     const float size = tinycc_abs(x);
     const int whole = tinycc_equal(tinycc_trunc(y), y);
     if (whole && tinycc_within(y, 17)) {
-        float result = 1, factor = tinycc_less(y, 0) ? 1 / x : x;
+        float result = 1, factor = tinycc_less(y, 0) ? tinycc_divide(1, x) : x;
         for (int32_t n = (int32_t)tinycc_abs(y); n; n >>= 1, factor *= factor) {
             if (n & 1) result *= factor;
         }

@@ -191,7 +191,7 @@ class Expr:
 
     def __truediv__(self, other: Any) -> "Expr":
         a, b = (lift(x, DType.FLOAT32) for x in (self, other))
-        return a if b.constant == 1 else Expr.of(DType.FLOAT32, "{0} / {1}", a, b, cost=14)
+        return a if b.constant == 1 else Expr.of(DType.FLOAT32, "tinycc_divide({0}, {1})", a, b, cost=14)
 
     def __rtruediv__(self, other: Any) -> "Expr":
         return lift(other, DType.FLOAT32) / self

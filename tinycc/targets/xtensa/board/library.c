@@ -3,6 +3,9 @@
 #include <stdint.h>
 #include <string.h>
 
+#define tinycc_OWN_DIVISION
+#include "../../../runtime_c/tinycc_float.h"
+
 typedef uint32_t __attribute__((may_alias)) word;
 
 void *memcpy(void *destination, const void *source, size_t count) {
@@ -86,72 +89,26 @@ int64_t __moddi3(int64_t dividend, int64_t divisor) { return dividend - __divdi3
 
 /* Floats, rounded to nearest even. */
 
-#define SIGN 0x80000000u
-#define INFINITE 0x7f800000u
-#define NOT_A_NUMBER 0x7fc00000u
-#define HIDDEN_BIT 0x800000u
-
-typedef union {
-    float real;
-    uint32_t bits;
-} single;
-
-/* The 24-bit significand of a finite magnitude other than 0, with its biased exponent. */
-static uint32_t unpack(uint32_t bits, int *exponent) {
-    int subnormal = bits < HIDDEN_BIT ? __builtin_clz(bits) - 8 : 0;
-    *exponent = (int)((bits << subnormal) >> 23) - subnormal;
-    return (bits << subnormal) % HIDDEN_BIT | HIDDEN_BIT;
-}
-
-/* `significand` has its leading one in bit 30, and any bits that were lost before gathered in bit 0. */
-static float pack(uint32_t sign, int exponent, uint32_t significand) {
-    if (exponent > 254) return (single){.bits = sign | INFINITE}.real;
-    for (; exponent < 1; exponent++) significand = significand >> 1 | (significand & 1);
-    uint32_t rounded = (significand + 63 + (significand >> 7 & 1)) >> 7;
-    return (single){.bits = sign | (((uint32_t)(exponent - 1) << 23) + rounded)}.real;
-}
-
-float __divsf3(float dividend, float divisor) {
-    uint32_t a = (single){dividend}.bits, b = (single){divisor}.bits, sign = (a ^ b) & SIGN;
-    a &= ~SIGN, b &= ~SIGN;
-    if (a > INFINITE || b > INFINITE || (a == b && (a == 0 || a == INFINITE))) return (single){.bits = NOT_A_NUMBER}.real;
-    if (a == INFINITE || b == 0) return (single){.bits = sign | INFINITE}.real;
-    if (a == 0 || b == INFINITE) return (single){.bits = sign}.real;
-    int above, below;
-    a = unpack(a, &above), b = unpack(b, &below);
-    if (a < b) a <<= 1, above--;
-    uint32_t quotient = 0;
-    for (int digit = 0; digit < 4; digit++) quotient = quotient << 7 | (a << 7) / b, a = (a << 7) % b;
-    return pack(sign, above - below + 127, quotient << 2 | (a != 0));
-}
+float __divsf3(float dividend, float divisor) { return tinycc_divide(dividend, divisor); }
 
 float sqrtf(float value) {
-    uint32_t bits = (single){value}.bits;
-    if (!(bits & ~SIGN) || bits == INFINITE) return value;
-    if (bits > INFINITE) return (single){.bits = NOT_A_NUMBER}.real;
-    int exponent;
+    if (!tinycc_is_finite_and_positive(value)) return value < 0 ? tinycc_nan() : value;
+    int32_t exponent;
     uint32_t root = 0;
-    uint64_t square = (uint64_t)unpack(bits, &exponent) << 37;
+    uint64_t square = (uint64_t)tinycc_unpack(value, &exponent) << 37;
     if (exponent % 2 == 0) square <<= 1;
     for (uint32_t bit = 1u << 30; bit; bit >>= 1)
         if ((uint64_t)(root | bit) * (root | bit) <= square) root |= bit;
-    return pack(0, (exponent + 127) / 2, root | ((uint64_t)root * root != square));
+    return tinycc_pack((exponent + 127) / 2, root | ((uint64_t)root * root != square));
 }
 
 float __floatundisf(uint64_t value) {
     if (!value) return 0;
     int zeros = __builtin_clzll(value);
     value = __ashldi3(value, zeros);
-    return pack(0, 127 + 63 - zeros, (uint32_t)(value >> 33) | (value << 31 != 0));
+    return tinycc_pack(127 + 63 - zeros, (uint32_t)(value >> 33) | (value << 31 != 0));
 }
 
 float __floatdisf(int64_t value) { return value < 0 ? -__floatundisf(magnitude(value)) : __floatundisf(value); }
 
-int64_t __fixsfdi(float value) {
-    uint32_t bits = (single){value}.bits;
-    if (bits << 1 < 127u << 24) return 0;
-    int exponent;
-    uint64_t whole = unpack(bits & ~SIGN, &exponent);
-    whole = exponent > 150 ? __ashldi3(whole, exponent - 150) : __lshrdi3(whole, 150 - exponent);
-    return bits & SIGN ? -whole : whole;
-}
+int64_t __fixsfdi(float value) { return tinycc_to_int64(value); }
