@@ -39,6 +39,12 @@ def test_quantization_moves_up_to_the_layer():
     assert operators(graph) == ["reshape", "dense", "pad", "reshape"]
 
 
+def test_a_layer_whose_rescaling_would_overflow_stays_float():
+    text = "simulated" + DENSE.replace("<0.05, -100>", "<1e-10, -100>")
+    graph = rewritten(text, FuseActivations(), LowerQuantization())
+    assert operators(graph) == ["reshape", "convert", "dense", "convert"]
+
+
 def test_the_same_pattern_is_literal_in_other_models():
     assert_untouched(DENSE, LowerQuantization())
 

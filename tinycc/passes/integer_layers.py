@@ -58,6 +58,8 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
         op, inputs = _rescaling_average(op, inputs[0])
     if isinstance(op, Conv | Dense):
         inputs = with_integer_bias(*inputs)
+        if _can_wrap(inputs[0], inputs[1], inputs[2], made):
+            return None
     elif quant := fixed_quantization(op, made.dtype):
         made = replace(made, quant=quant)
     elif isinstance(op, Pool | Resize) and not made.same_elements(inputs[0].type):
@@ -67,6 +69,15 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
     except ModelError:
         return None
     return convert(builder, builder.add(Node(op, tuple(inputs), (Value(builder.layer_name, made),)))[0], result)
+
+
+def _can_wrap(x: Value, weights: Value, bias: Value, result: TensorType) -> bool:
+    """Whether a sum can be so far outside the result's range that rescaling it overflows, where floats saturate."""
+    if not (x.type.quant and weights.type.quant):
+        return False
+    magnitudes = abs(centred(weights)).reshape(len(bias.array), -1).sum(axis=1)
+    sums = magnitudes * 256**x.type.dtype.itemsize + abs(bias.array)
+    return bool((sums * bias_unit(x, weights) / result.scale >= 2**30).any())
 
 
 def _rescaling_average(pool: Pool, x: Value) -> tuple[Operator, list[Value]]:
