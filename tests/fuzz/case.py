@@ -100,11 +100,13 @@ class Case:
         if random.random() < 0.2 and row_count(frontends.load(source).inputs[0].type.shape) > 1:
             flags |= {"stream_input": True, "keep_input": False, "yielding": False}
         self.options = {"optimize": pick(random, "speed", "ram", "ram", "flash"), **flags}
+        if self.target.name != "host" and random.random() < 0.5:  # Otherwise small layers get little scratch.
+            self.options |= {"optimize": "speed", "ram": 1 << 23}
         net = tinycc.compile(source, name=f"net{self.seed}", **self.options)
         ram, flash = (int(size * random.uniform(0.5, 1.05)) + 1 for size in (net.ram_bytes, net.flash_bytes))
         if budgets := pick(random, *[None] * 8, {"ram": ram}, {"flash": flash}, *[{"ram": ram, "slow_ram": "1M"}] * 2):
             try:
-                net = tinycc.compile(source, name=net.name, **self.options, **budgets)
+                net = tinycc.compile(source, name=net.name, **self.options | budgets)
             except tinycc.BudgetError:
                 return net
             self.options |= budgets
