@@ -34,6 +34,7 @@ def passing_through(spec, target="host", quant=None):
         (replace(MLPERF, input_rate=48000, power=True), "host"),
         (replace(NARROW, input_rate=16000), "host"),
         (ODD, "host"),
+        (replace(ODD, low_hz=200, mel_bands=23, coefficients=21, normalize=True), "host"),
         (NARROW, "cortex-m7"),
         (MLPERF, "esp32"),
     ],

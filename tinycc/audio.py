@@ -19,7 +19,7 @@ FULL_SCALE = 32768
 FILTER_BITS = 14
 TAPS_PER_FACTOR = 16
 MOST_FRAMES, LARGEST_FACTOR = 4096, 48
-FFT_SIZES = [1 << bits for bits in range(4, 14)]
+FFT_SIZES = [1 << bits for bits in range(5, 14)]
 KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
 
 

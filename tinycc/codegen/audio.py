@@ -6,17 +6,21 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.audio import FeatureSpec
+from tinycc.codegen.layers import round_up
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.types import Array, DType
 from tinycc.errors import TinyccError
 
-CODE_BYTES = 3000
+CODE_BYTES = 5000
 """Estimated."""
 
 
 @dataclass(frozen=True)
 class AudioFrontEnd:
     spec: FeatureSpec
+
+    DCT_BLOCK = 10
+    """The coefficients that are summed at once, each in a register."""
 
     @classmethod
     def feeding(cls, graph: Graph, spec: FeatureSpec) -> "AudioFrontEnd":
@@ -31,31 +35,39 @@ class AudioFrontEnd:
         return cls(spec)
 
     @cached_property
-    def bins(self) -> range:
-        """Those that some band weighs."""
+    def weighed(self) -> range:
+        """The bins that some band weighs."""
         used = np.flatnonzero(self.spec.mel_weights.any(axis=1))
         return range(used[0], used[-1] + 1) if len(used) else range(1, 2)
 
+    @property
+    def bins(self) -> range:
+        """Those that are computed, four at a time."""
+        count = round_up(len(self.weighed), 4)
+        start = min(self.weighed.start, self.spec.fft // 2 + 1 - count)
+        return range(start, start + count)
+
     @cached_property
     def tables(self) -> dict[str, Array]:
-        spec, points = self.spec, self.spec.fft // 2
-        order = np.arange(points).reshape([2] * (points.bit_length() - 1)).T.ravel()
+        spec, groups = self.spec, self.spec.fft // 8
+        order = np.arange(groups).reshape([2] * (groups.bit_length() - 1)).T.ravel()
+        quarters = np.pad(spec.hann, (0, spec.fft - spec.window)).reshape(4, groups, 2)
         turns = np.exp(-2j * np.pi * np.arange(spec.fft * 3 // 4) / spec.fft).astype(np.complex64)
         # Between two centres, a bin gives a share to the rising band above and the rest to the falling one below.
-        positions = spec.mel_positions[self.bins]
+        positions = spec.mel_positions[self.weighed]
         below = np.clip(np.floor(positions), 0, spec.mel_bands)
+        ends = np.searchsorted(below, np.arange(spec.mel_bands + 1), "right")
         tables = {
             # Halved, because the real signal's spectrum comes out doubled.
-            "window": (spec.hann / 2).astype(np.float32),
-            "order": (2 * order).astype(np.uint16),
+            "window": (quarters[[0, 2, 1, 3]].transpose(1, 0, 2) / 2).astype(np.float32),
+            "places": (8 * order).astype(np.uint16),
             "turns": turns.view(np.float32),
             "rising": (positions - below).astype(np.float32),
-            "ends": (self.bins.start + np.searchsorted(below, np.arange(spec.mel_bands + 1), "right")).astype(
-                np.uint16
-            ),
+            "ends": (ends + self.weighed.start - self.bins.start).astype(np.uint16),
         }
         if spec.coefficients:
-            tables["dct"] = spec.dct.T.astype(np.float32)
+            blocks = np.split(spec.dct, range(self.DCT_BLOCK, spec.coefficients, self.DCT_BLOCK), axis=1)
+            tables["dct"] = np.concatenate([block.ravel() for block in blocks]).astype(np.float32)
         if spec.factor > 1:
             tables["low_pass"] = spec.low_pass
         return tables
