@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 
 import tinycc
 from tests.strategies import add_conv, add_dense, add_depthwise, layer
-from tests.targets.xtensa_layers import FAMILIES, graphs_of
+from tests.targets.xtensa_layers import FAMILIES, graphs_of, with_constants
+from tinycc.compiler.types import Quantization
 from tinycc.targets.xtensa import XTENSA
 from tinycc.targets.xtensa.instructions import LOAD_DISTANCE, effects, is_label, load_constant, scheduled
 from tinycc.validation.bench import benchmark
@@ -150,3 +152,10 @@ def test_any_constant_is_built_from_immediates():
 def test_a_wait_is_filled_only_by_what_is_independent():
     lines = ["l32i a2, a3, 0", "add a4, a2, a2", "s32i a4, a5, 0", "l32i a6, a3, 4", "addi a5, a5, 4", "movi a7, 1"]
     assert scheduled(lines, before=[]) == [lines[0], lines[5], *lines[1:5]]
+
+
+def test_a_dense_layer_with_one_scale_and_an_odd_length_needs_no_scratch_and_one_word_a_channel():
+    graph = layer(np.random.default_rng(3), add_dense, (1, 250), channels=64, style="normal")
+    (node,) = with_constants(graph, quant=Quantization.per_tensor(0.001)).nodes
+    node.op = replace(node.op, clamp=(-np.inf, np.inf))
+    assert min(x.weight_bytes for x in XTENSA.kernels(node) if not x.scratch_bytes) <= 64 * (252 + 4) + 16

@@ -132,10 +132,10 @@ def lookup(random):
     return layer(random, lambda builder, _, x: builder.apply(Lookup(), x, table))
 
 
-def max_pool(random):
+def pool(random):
     width = pick(random, 1, 8, 8)
-    size = (pick(random, 2, 3), min(pick(random, 1, 2, 3), width))
-    return layer(random, add_pool, (1, 9, width, pick(random, 4, 24, 300)), kind="max", size=size, pads=UNPADDED)
+    size = (pick(random, 1, 2, 3, 8 if width == 1 else 2), min(pick(random, 1, 2, 3), width))
+    return layer(random, add_pool, (1, 9, width, pick(random, 1, 4, 6, 24, 100)), size=size, pads=UNPADDED)
 
 
 def average(random):
@@ -163,7 +163,7 @@ FAMILIES = {
     floating: (10, ["1 pixels", "3 pixels"]),
     binary: (12, ["add", "multiply"]),
     lookup: (4, ["lookup"]),
-    max_pool: (6, ["max pool"]),
+    pool: (16, ["max pool", "average pool"]),
     average: (8, ["sums"]),
 }
 

@@ -58,11 +58,19 @@ def _finisher(channels: int, excess: int, work: list[str], **constants: int) -> 
     return Function("average", "int8_t *y, const void *sums", f"Turns {channels} sums into outputs.", body)
 
 
+def divided(value: str, count: int) -> list[str]:
+    """Rounds half away from zero."""
+    half = [f"extui sign, {value}, 31, 1", f"sub {value}, {value}, sign", *advance(value, count // 2)]
+    if count > 1 and count & count - 1 == 0:
+        return [*half, f"srai {value}, {value}, {count.bit_length() - 1}"]
+    half = [f"mov half, ={count // 2}", f"movltz half, ={-(count // 2)}, {value}", f"add {value}, {value}, half"]
+    return [*half, f"quos {value}, {value}, ={count}"]
+
+
 def _dividing(node: Node, op: Pool, count: int) -> Function:
     output = node.output.type
-    work = ["abs size, value", *advance("size", count // 2), f"quou size, size, ={count}", "neg opposite, size"]
-    work += ["movltz size, opposite, value", *saturate("size", output.dtype, stored_bounds(op.clamp, output))]
-    return _finisher(output.size, UNSIGNED * count, [*work, "s8i size, y, 0"])
+    work = [*divided("value", count), *saturate("value", output.dtype, stored_bounds(op.clamp, output))]
+    return _finisher(output.size, UNSIGNED * count, [*work, "s8i value, y, 0"])
 
 
 def _rescaling(node: Node, op: Reduce, count: int) -> Function | None:

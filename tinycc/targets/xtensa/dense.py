@@ -79,11 +79,17 @@ def _dot_product(word: tuple[str, ...]) -> Lines:
 
 
 def each_output(epilogue: Epilogue, channels: int, sum_it: Lines, record_bytes: int = 0) -> Lines:
-    """A loop over `table` and `y`, in which `sum_it` leaves each sum in `value`."""
-    size = epilogue.dtype.itemsize
-    finish = [*epilogue.finish("y"), *advance("y", size), *advance("table", 4 * len(epilogue.fields) + record_bytes)]
+    """A loop over `table` and `y`, in which `sum_it` leaves each sum in `value`. Shared constants come first."""
+    size, shared = epilogue.dtype.itemsize, range(0, 4 * len(epilogue.shared), 4)
+    copies = [Step([f"l32i shared{place}, table, {place}"], [f"s32i shared{place}, a1, {place}"]) for place in shared]
+    setup = [*overlapped(copies), *advance("table", shared.stop), *offset("end", "y", channels * size)]
+    finish = [
+        *epilogue.finish("y", spare="above"),
+        *advance("y", size),
+        *advance("table", 4 * len(epilogue.fields) + record_bytes),
+    ]
     body = [*epilogue.load("table", "factor", "shift"), *sum_it, *epilogue.load("table", "above", "below"), *finish]
-    return [*offset("end", "y", channels * size), until("y", "end", body, lambda _: channels)]
+    return [*setup, until("y", "end", body, lambda _: channels)]
 
 
 @cache
@@ -103,7 +109,7 @@ def _whole(epilogue: Epilogue, channels: int, staged: bool) -> Function:
         f"{c_type(epilogue.dtype)} *y, const int8_t *x, const uint32_t *weights, const uint32_t *table, int count"
     )
     summary = f"{channels} outputs of `count` words of inputs, on raw weights."
-    return Function("dense", parameters + ", void *scratch" * staged, summary, body)
+    return Function("dense", parameters + ", void *scratch" * staged, summary, body, 4 * len(epilogue.shared))
 
 
 @cache
@@ -138,7 +144,7 @@ def _finisher(epilogue: Epilogue, channels: int) -> Function:
     ]
     parameters = f"{c_type(epilogue.dtype)} *y, const void *sums, const uint32_t *table"
     body = each_output(epilogue, channels, [*total, "add value, value, bias"])
-    return Function("requantize", parameters, f"Turns {channels} sums into outputs.", body)
+    return Function("requantize", parameters, f"Turns {channels} sums into outputs.", body, 4 * len(epilogue.shared))
 
 
 def pixel_stride(layer: Contraction) -> int | None:
@@ -164,10 +170,11 @@ def pixels_in(layer: Contraction, rows: int) -> int:
 
 
 def dense_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
-    layer = requantizer.layer
+    layer, requantizer = requantizer.layer, requantizer.sharing()
     if (stride := pixel_stride(layer)) is None:
         return
-    aligned = stride % 4 == layer.reduction % 4 == 0
+    # Tensors take whole words, and the bytes past a window's end meet weights of zero.
+    aligned = stride % 4 == 0 or layer.output.size == len(layer.weights)
     yield _whole_kernel(layer, requantizer, staged=True, copies=not aligned)
     if aligned:
         yield _whole_kernel(layer, requantizer, staged=False, copies=False)
@@ -179,7 +186,7 @@ def dense_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
         and (wide := Requantizer.wide(layer))
     ):
         for words in sorted({min(words, layer.reduction // 4) for words in ACCUMULATED_WORDS}):
-            yield _accumulating_kernel(layer, wide, words)
+            yield _accumulating_kernel(layer, wide.sharing(), words)
 
 
 def _constants(layer: Contraction, requantizer: Requantizer) -> dict[str, Array]:
@@ -187,15 +194,17 @@ def _constants(layer: Contraction, requantizer: Requantizer) -> dict[str, Array]
     pairs = padded(requantizer.weights.reshape(len(layer.weights), -1), 4).astype(np.uint8).reshape(-1, 2)
     raw = np.append(pairs[:, ::-1] ^ np.array([128, 0], np.uint8), np.zeros(4, np.uint8))
     added = layer.input.zero_point - 128 * (np.arange(layer.reduction) % 2 == 0)
-    return {"weights": raw.view("<u4"), "table": requantizer.table(added.reshape(layer.weights.shape[1:])).ravel()}
+    shared = np.array([requantizer.constants[name][0] for name in requantizer.epilogue.shared]).astype(np.uint32)
+    table = np.append(shared, requantizer.table(added.reshape(layer.weights.shape[1:])))
+    return {"weights": raw.view("<u4"), "table": table}
 
 
 def _weight_bytes(layer: Contraction, epilogue: Epilogue) -> int:
-    return 4 * (words_for(layer.reduction) + len(epilogue.fields)) * len(layer.weights) + 4
+    return 4 * (words_for(layer.reduction) + len(epilogue.fields)) * len(layer.weights) + 4 * (1 + len(epilogue.shared))
 
 
 def _whole_kernel(layer: Contraction, requantizer: Requantizer, staged: bool, copies: bool) -> Kernel:
-    """With `copies`, inputs that are not whole words are first put in the half of the scratch that is filled last."""
+    """With `copies`, inputs off a word boundary are first put in the half of the scratch that is filled last."""
     words, function = words_for(layer.reduction), _whole(requantizer.epilogue, len(layer.weights), staged)
     each = function.cost(count=words) + copies * COPY_COST * layer.reduction
 

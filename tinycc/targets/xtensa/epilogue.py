@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tinycc.compiler.types import DType
-from tinycc.targets.xtensa.instructions import advance
+from tinycc.targets.xtensa.instructions import advance, offset
 
 WEIGHT_BITS = 8
 """Widening by a mask leaves a weight this far up in a halfword. One with a zero point needs a bit more room."""
@@ -26,18 +26,20 @@ class Epilogue:
     """If it is too large to go before the shift."""
     headroom: int | None = None
     weight_bits: int = WEIGHT_BITS
+    shared: tuple[str, ...] = ()
+    """Constants that are stored once for all channels, and that the function keeps in its frame."""
 
     @property
     def fields(self) -> list[str]:
-        return ["bias", "factor", *["shift"] * (self.shift is None), *["above", "below"] * (not self.affine)]
+        names = ["bias", "factor", *["shift"] * (self.shift is None), *["above", "below"] * (not self.affine)]
+        return [name for name in names if name not in self.shared]
 
     def load(self, record: str, *only: str) -> list[str]:
         """A channel's constants, or `only` some, into the registers of their names."""
-        chosen = {name: 4 * index for index, name in enumerate(self.fields) if name in (only or self.fields)}
-        return [
-            *(f"l32i {name}, {record}, {place}" for name, place in chosen.items()),
-            *["ssr shift"] * ("shift" in chosen),
-        ]
+        homes = (record, self.fields), ("a1", self.shared)
+        places = {name: f"{base}, {4 * index}" for base, names in homes for index, name in enumerate(names)}
+        chosen = [name for name in places if name in (only or places)]
+        return [*(f"l32i {name}, {places[name]}" for name in chosen), *["ssr shift"] * ("shift" in chosen)]
 
     def start(self) -> list[str]:
         return ["wsr bias, acclo"] if self.headroom is None else ["mul.aa.ll =0, =0"]
@@ -48,15 +50,16 @@ class Epilogue:
             return ["rsr value, acclo"]
         return [*whole_sum(self.headroom, weight_bits=self.weight_bits), "add value, value, bias"]
 
-    def finish(self, pointer: str, offset: int = 0, value: str = "value", spare: str = "rounding") -> list[str]:
-        rounding = [f"mov {spare}, above", f"movltz {spare}, below, {value}", f"add {value}, {value}, {spare}"]
+    def finish(self, pointer: str, place: int = 0, value: str = "value", spare: str = "rounding") -> list[str]:
+        """`spare` may be `above` itself, if that is loaded for each output."""
+        rounding = [*offset(spare, "above", 0), f"movltz {spare}, below, {value}", f"add {value}, {value}, {spare}"]
         return [
             f"mulsh {value}, {value}, factor",
             *rounding * (not self.affine),
             f"sra {value}, {value}" if self.shift is None else f"srai {value}, {value}, {self.shift}",
             *advance(value, self.zero_point),
             *saturate(value, self.dtype, self.bounds),
-            f"s{8 * self.dtype.itemsize}i {value}, {pointer}, {offset}",
+            f"s{8 * self.dtype.itemsize}i {value}, {pointer}, {place}",
         ]
 
     def finish_each(self, count: int, stride: int, group: int) -> list[list[str]]:

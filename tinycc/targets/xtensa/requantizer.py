@@ -54,6 +54,11 @@ class Requantizer:
             return None
         return cls(layer, 1 << bits, replace(form[0], headroom=bits, weight_bits=_weight_bits(layer)), form[1])
 
+    def sharing(self) -> "Requantizer":
+        """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
+        alike = tuple(name for name in self.epilogue.fields[1:] if len(np.unique(self.constants[name])) == 1)
+        return replace(self, epilogue=replace(self.epilogue, shared=alike))
+
     @cached_property
     def weights(self) -> Array:
         """Less their zero points."""
