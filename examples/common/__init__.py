@@ -1,0 +1,1 @@
+"""What the four applications share: their command line, training, firmware and report."""
