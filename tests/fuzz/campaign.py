@@ -44,7 +44,7 @@ class Campaign:
             for case in cases:
                 with self._watching(case):
                     case.compile(self.flags)
-                    toolchain.sources.append(case.net.sources)
+                    toolchain.members.append((case.net.sources, case.is_traced))
             cases = [case for case in cases if case.seed not in self.failed]
             if len(cases) > 1 and not _builds(toolchain):
                 for half in (cases[::2], cases[1::2]):

@@ -19,11 +19,16 @@ from tinycc.compiler.operators.base import row_count
 from tinycc.compiler.text import to_text
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx import export
-from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.harness import Firmware, Mode, Trace
 from tinycc.validation.references.onnx import check_onnxruntime, reference_model
 from tinycc.validation.references.tflite import check_tflite
 from tinycc.validation.samples import random_samples
-from tinycc.validation.verify import check_generated_code, check_passes
+from tinycc.validation.verify import check_generated_code, check_passes, rounds_floats
+
+
+class Untraced(Firmware):
+    def trace(self, samples):
+        return [Trace({}, outputs) for outputs in zip(*self.run(samples), strict=True)]
 
 
 class Case:
@@ -46,7 +51,14 @@ class Case:
         with patch("tinycc.api.find_target", lambda _: chip), patch("tinycc.codegen.candidates.plain_kernels", plain):
             self.net = self._within_budgets()
         self.samples = self._samples(self.net.graph.inputs)
-        self.firmware = Firmware(self.net.sources, Mode.TRACE, flags)
+        # The hooks change what a C compiler makes of a layer. Without them, only exact outputs can be compared.
+        is_exact = not any(rounds_floats(x) or x.output.type.dtype.is_float for x in self.net.graph.nodes)
+        self.is_traced = chip.name == "host" or not is_exact or self.random.random() < 0.5
+        self.firmware = (
+            Firmware(self.net.sources, Mode.TRACE, flags)
+            if self.is_traced
+            else Untraced(self.net.sources, Mode.RUN, flags)
+        )
 
     def checks(self):
         net = self.net

@@ -8,6 +8,8 @@ from tests import strategies
 from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Slice
+from tinycc.compiler.types import DType, TensorType
 
 
 @pytest.fixture
@@ -28,3 +30,11 @@ def test_truncated_division_of_floats_rounds_only_once(random):
     a, b = random.uniform(-9, 9, (2, 500)).astype(np.float32)
     quotients = Builder().elementwise("truncated_div", Value.constant(a), b).array
     assert np.array_equal(quotients, np.trunc(a.astype(np.float64) / b))
+
+
+def test_gcc_keeps_a_layer_whose_addresses_it_takes_for_offsets_from_null():
+    builder = Builder()
+    x = builder.input("x", TensorType((2, 20, 1, 8), DType.INT16))
+    graph = builder.finish(builder.apply(Slice((0, 0, 0, 4), (2, 20, 1, 2), (1, 1, 1, 2)), x))
+    data = np.arange(x.type.size, dtype=np.int16).reshape(x.type.shape)
+    assert np.array_equal(tinycc.compile(graph, "cortex-m4", keep_input=True).run(data), data[..., 4::2])

@@ -16,8 +16,8 @@ class SharedToolchain:
 
     def __init__(self, toolchain, work):
         self._toolchain, self._work, self._files, self._flags = toolchain, work, {}, {}
-        self.sources = []
-        """Of each firmware, in the order in which they were built."""
+        self.members = []
+        """The sources of each firmware and whether it traces, in the order in which they were built."""
 
     def missing(self):
         return []
@@ -34,7 +34,7 @@ class SharedToolchain:
 
     @cached_property
     def program(self):
-        members = list(zip(self.sources, self._files.values(), strict=True))
+        members = list(zip(self.members, self._files.values(), strict=True))
         template = jinja2.Template((FOLDER / "together.c.jinja").read_text(encoding="utf-8"), trim_blocks=True)
         (path := self._work / "together.c").write_text(template.render(members=members, writable=_writable))
         return self._toolchain.build([path], [*self._flags, f"-I{FOLDER}"], self._work)

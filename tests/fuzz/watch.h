@@ -20,7 +20,7 @@ static void watch_begin(int layer) {
     if (layer >= 0 && watch_is_on()) memcpy(watch_copy, watch_arena, watch_bytes);
 }
 
-static void watch_allow(uintptr_t offset, uint32_t bytes) {
+static inline void watch_allow(uintptr_t offset, uint32_t bytes) {
     if (offset < watch_bytes) memcpy((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
 }
 

@@ -143,7 +143,9 @@ class Module:
             body = code.body.replace("$body", f"{stem}_all_steps")
             parameters = list(arguments(build, _identifiers(body), code.constants))
             signature = ", ".join(type + name for type, name, _ in parameters) or "void"
-            source = f"static void $self({signature}) {{\n{indent(body.strip(), '    ')}\n}}"
+            source = (
+                f"static void $self({signature}) {{\n    TINYCC_WRITES_MEMORY();\n{indent(body.strip(), '    ')}\n}}"
+            )
             if layer.candidates.body:
                 source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
             routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)

@@ -12,6 +12,14 @@ typedef uint32_t __attribute__((may_alias)) tinycc_alias_word;
 typedef uint32_t tinycc_alias_word;
 #endif
 
+/* Starts each kernel, and costs nothing. GCC 12 can rewrite a loop's addresses as offsets from NULL, then conclude
+   that the function has no effect, and leave out the call. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define TINYCC_WRITES_MEMORY() __asm__ __volatile__("" ::: "memory")
+#else
+#define TINYCC_WRITES_MEMORY() (void)0
+#endif
+
 /* Every load comes before the stores, so the four words may overlap their destination. */
 #define TINYCC_MOVE_FOUR_WORDS(to, from)                                       \
     do {                                                                       \
