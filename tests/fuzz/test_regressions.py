@@ -8,8 +8,8 @@ from tests import strategies
 from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Slice
-from tinycc.compiler.types import DType, TensorType
+from tinycc.compiler.operators import Elementwise, Scan, Slice
+from tinycc.compiler.types import DType, Quantization, TensorType
 
 
 @pytest.fixture
@@ -38,3 +38,12 @@ def test_gcc_keeps_a_layer_whose_addresses_it_takes_for_offsets_from_null():
     graph = builder.finish(builder.apply(Slice((0, 0, 0, 4), (2, 20, 1, 2), (1, 1, 1, 2)), x))
     data = np.arange(x.type.size, dtype=np.int16).reshape(x.type.shape)
     assert np.array_equal(tinycc.compile(graph, "cortex-m4", keep_input=True).run(data), data[..., 4::2])
+
+
+def test_plain_integers_that_a_loop_rounds_may_be_a_step_off():
+    body, outer = Builder(), Builder()
+    real = body.elementwise("logistic", body.input("step", TensorType((4000,), DType.FLOAT32)))
+    scaled = body.apply(Elementwise("convert"), real, dtype=DType.INT16, quant=Quantization.per_tensor(2**-15))
+    plain = body.apply(Slice((0,), (4000,), (1,)), scaled, dtype=DType.INT16)
+    loop = Scan(body.finish(plain), length=4, carried=0, sequences=1)
+    assert_matches(outer.finish(*outer.apply_all(loop, outer.input("x", TensorType((4, 4000), DType.FLOAT32)))))

@@ -11,7 +11,7 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Elementwise, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
-from tinycc.compiler.types import Array
+from tinycc.compiler.types import Array, DType
 from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
 from tinycc.validation.harness import Firmware, Sample
 
@@ -37,7 +37,7 @@ class Verification:
 def check_generated_code(firmware: Firmware, samples: Sequence[Sample]) -> Check:
     """`firmware` traces. Integers must be equal, unless they are rounded from a transcendental function."""
     graph = firmware.sources.program.network.graph
-    inexact = {value for node in graph.nodes if rounds_floats(node) for value in node.outputs if value.type.quant}
+    inexact = {value for node in graph.nodes if rounds_floats(node) for value in _scaled_results(node)}
     title = f"code for {firmware.sources.target.name} against the interpreter"
     return _check_layers(title, graph, samples, firmware.trace(samples), dict.fromkeys(inexact, 1))
 
@@ -104,6 +104,12 @@ def _check_layers(
         if any(compared):
             break
     return Check(title, len(compared), next(filter(None, compared), None))
+
+
+def _scaled_results(node: Node) -> list[Value]:
+    """An ONNX loop hands out plain integers, whose scale is only given where they are read."""
+    plain = (DType.INT8, DType.UINT8, DType.INT16) if isinstance(node.op, Scan) else ()
+    return [value for value in node.outputs if value.type.quant or value.type.dtype in plain]
 
 
 def rounds_floats(node: Node) -> bool:
