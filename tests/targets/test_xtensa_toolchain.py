@@ -73,6 +73,11 @@ def test_a_choice_between_float_constants_builds(tmp_path):
     )
 
 
+def test_a_doubled_sum_with_a_constant_builds(tmp_path):
+    a, b = np.int32([[1, 2], [3, 4]])
+    np.testing.assert_array_equal(apply(tmp_path, "int32_t", ["(a + 13440 + b) * 2"], a, b), [(a + 13440 + b) * 2])
+
+
 def test_profile_counts_each_instruction_once_even_if_it_is_emulated(tmp_path):
     firmware = build(
         tmp_path,

@@ -62,9 +62,9 @@ def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
     try:
         text = call(command, work)
     except ToolError as error:
-        if "TargetConstantPool" not in str(error):
+        if "Cannot select" not in str(error):
             raise
-        # clang 22 crashes on the table that it makes of a choice between two float constants.
+        # clang 22 crashes on some of its own rewrites: a choice between float constants, or a scaled constant addend.
         text = call([*command, "-mllvm", "-combiner-disabled"], work)
     functions = dict.fromkeys(re.findall(r"^\s*\.section\s+\.text(\.[\w.]+)", text, re.MULTILINE))
     order = [f'.section .{kind}{name},"ax",@progbits\n' for name in functions for kind in ("literal", "text")]
