@@ -19,8 +19,6 @@ from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.cortex_m import CORTEX_M7
 
-pytestmark = pytest.mark.skipif(bool(CORTEX_M7.toolchain.missing()), reason="needs the Arm toolchain and QEMU")
-
 INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 

@@ -13,7 +13,6 @@ from tinycc.compiler.types import DType, TensorType
 from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7
 from tinycc.targets.toolchain import call
 
-needs_tools = pytest.mark.skipif(bool(CORTEX_M7.toolchain.missing()), reason="needs the Arm toolchain and QEMU")
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 
 
@@ -91,16 +90,12 @@ def _network(dtype=DType.INT8):
     return builder.finish(make.add_dense(builder, random, builder.reshape(x, (1, x.type.size)), style="normal"))
 
 
-@needs_tools
 def test_costs_are_within_a_tenth_of_the_pipeline_model():
     benchmark = tinycc.compile(_network(), "cortex-m7").bench()
-    if benchmark.cycles is None:
-        pytest.skip("needs llvm-mca")
     for layer in (layer for layer in benchmark.layers if layer.macs):
         assert layer.estimate == pytest.approx(layer.cycles, rel=0.1), layer.kernel
 
 
-@needs_tools
 @pytest.mark.parametrize(
     "flags", [["-O0"], ["-Os", "-mfloat-abi=soft"], ["-O2", "-mfloat-abi=softfp", "-flto"]], ids=str
 )
@@ -109,7 +104,6 @@ def test_builds_under_any_flags(dtype, flags):
     assert_matches(_network(dtype), "cortex-m4", samples=1, flags=[*WARNINGS, "-std=c99", *flags])
 
 
-@needs_tools
 @pytest.mark.parametrize(
     ("flags", "dtype", "is_tuned"),
     [

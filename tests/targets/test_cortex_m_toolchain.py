@@ -5,8 +5,6 @@ import pytest
 from tinycc.errors import ToolError
 from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7, profiler
 
-pytestmark = pytest.mark.skipif(bool(CORTEX_M7.toolchain.missing()), reason="needs the Arm toolchain and QEMU")
-
 COUNTED = """
 for (int i = 0; i < 3; i++) {
     board_mark(7);
