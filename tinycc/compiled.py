@@ -144,7 +144,7 @@ class CompiledModel:
         ports = self.graph.inputs
         data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
         checks = [
-            check_generated_code(Firmware(self.sources, Mode.TRACE), data),
+            check_generated_code(Firmware(self.sources, Mode.TRACE), data, self._firmware),
             check_passes(self._imported, self.graph, data, self._stages),
         ]
         if references:

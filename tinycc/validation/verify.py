@@ -34,12 +34,19 @@ class Verification:
         return "\n".join(map(str, self.checks))
 
 
-def check_generated_code(firmware: Firmware, samples: Sequence[Sample]) -> Check:
-    """`firmware` traces. Integers must be equal, unless they are rounded from a transcendental function."""
+def check_generated_code(firmware: Firmware, samples: Sequence[Sample], shipped: Firmware | None = None) -> Check:
+    """`firmware` traces. Integers must be equal, unless they are rounded from a transcendental function.
+
+    Tracing changes what the C compiler sees, so the outputs that are checked come from `shipped`, built without it.
+    """
     graph = firmware.sources.program.network.graph
     inexact = {value for node in graph.nodes if rounds_floats(node) for value in _scaled_results(node)}
     title = f"code for {firmware.sources.target.name} against the interpreter"
-    return _check_layers(title, graph, samples, firmware.trace(samples), dict.fromkeys(inexact, 1))
+    traces = firmware.trace(samples)
+    if shipped:
+        outputs = zip(*shipped.run(samples), strict=True)
+        traces = (trace._replace(outputs=list(arrays)) for trace, arrays in zip(traces, outputs, strict=True))
+    return _check_layers(title, graph, samples, traces, dict.fromkeys(inexact, 1))
 
 
 def check_passes(imported: Graph, optimized: Graph, samples: Sequence[Sample], between: Sequence[Graph] = ()) -> Check:
