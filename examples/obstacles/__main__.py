@@ -23,7 +23,7 @@ ANIMALS = ("bird", "cat", "deer", "dog", "frog", "horse")
 
 COMPRESSIONS: dict[str, dict[str, Any]] = {
     "int8": {},
-    "int8, 16 shared values": {"codebook": 16},
+    "int8, 16 shared values": {"codebook": 16, "optimize": "flash"},
     "int8, 75% zeros": {"prune": 0.75},
 }
 CHOSEN = "int8, 75% zeros"
