@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,12 +32,17 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
         return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
     if isinstance(node.op, Scan):
         return _loop(node.op, len(node.inputs), isa, compile_body)
-    plain = [_in_units(kernel, isa.plain_cost) for kernel in plain_kernels(node)]
-    return Candidates(node.op.banding(node.signature), plain, list(isa.kernels(node)))
+    plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
+    return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
 
 
 def _in_units(kernel: Kernel, factor: float) -> Kernel:
     return replace(kernel, cost=lambda rows: kernel.cost(rows) * factor)
+
+
+def _generated_once(kernel: Kernel) -> Kernel:
+    """Fitting a flash budget generates several programs, which share most of their kernels."""
+    return replace(kernel, generate=cache(kernel.generate))
 
 
 def _pushed_rows(image: Value, isa: InstructionSet) -> Candidates:
