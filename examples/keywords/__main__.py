@@ -40,9 +40,9 @@ def compress(
     test, (x, labels) = speech.test, (part[:TUNING_EXAMPLES] for part in examples)
     in_float = percent(predict(model, test.examples()[0]).argmax(axis=1) == test.labels)
     report.note(f"In float, {CHOSEN} gets {in_float:.2f}% of {len(test.labels)} clips of other speakers right.")
-    pruning = {"prune": 0.75, "finetune": (x, labels), "epochs": 1}
+    pruning = {"prune": 0.77, "finetune": (x, labels), "epochs": 1}
     rows = []
-    for name, compression in {"int8": {}, "int8, 75% zeros, fine-tuned": pruning}.items():
+    for name, compression in {"int8": {}, "int8, 77% zeros, fine-tuned": pruning}.items():
         firmware, net = deploy(model, test, quantize="int8", calibration=x[:CALIBRATION_EXAMPLES], **compression)
         accuracy = percent(hits(options, firmware, test))
         sizes = {"Flash B": firmware.flash_bytes, "RAM B": firmware.ram_bytes}
