@@ -36,14 +36,15 @@ def hits(options: Options, firmware: Firmware, clips: Clips) -> np.ndarray:
 def compress(
     options: Options, report: Report, speech: Speech, model: keras.Model, examples: Examples
 ) -> tinycc.CompiledModel:
-    """Reports on the chosen network in int8, and pruned as well. Returns the pruned one."""
+    """Reports on the chosen network in int8, and pruned in int16x8. Returns the pruned one."""
     test, (x, labels) = speech.test, (part[:TUNING_EXAMPLES] for part in examples)
     in_float = percent(predict(model, test.examples()[0]).argmax(axis=1) == test.labels)
     report.note(f"In float, {CHOSEN} gets {in_float:.2f}% of {len(test.labels)} clips of other speakers right.")
-    pruning = {"prune": 0.77, "finetune": (x, labels), "epochs": 1}
+    # The first coefficient spans ten times the others' range, so an int8 input is too coarse for them.
+    pruning = {"quantize": "int16x8", "prune": 0.77, "finetune": (x, labels), "epochs": 1}
     rows = []
-    for name, compression in {"int8": {}, "int8, 77% zeros, fine-tuned": pruning}.items():
-        firmware, net = deploy(model, test, quantize="int8", calibration=x[:CALIBRATION_EXAMPLES], **compression)
+    for name, compression in {"int8": {"quantize": "int8"}, "int16x8, 77% zeros, fine-tuned": pruning}.items():
+        firmware, net = deploy(model, test, calibration=x[:CALIBRATION_EXAMPLES], **compression)
         accuracy = percent(hits(options, firmware, test))
         sizes = {"Flash B": firmware.flash_bytes, "RAM B": firmware.ram_bytes}
         costs = {
