@@ -47,3 +47,9 @@ def test_plain_integers_that_a_loop_rounds_may_be_a_step_off():
     plain = body.apply(Slice((0,), (4000,), (1,)), scaled, dtype=DType.INT16)
     loop = Scan(body.finish(plain), length=4, carried=0, sequences=1)
     assert_matches(outer.finish(*outer.apply_all(loop, outer.input("x", TensorType((4, 4000), DType.FLOAT32)))))
+
+
+def test_a_mean_whose_zero_points_sum_to_a_multiple_of_256_builds_with_clang(random):
+    builder = Builder()
+    x = builder.input("x", TensorType((1, 2, 7, 1), DType.INT8, Quantization.per_tensor(0.05, -128)))
+    assert_matches(builder.finish(strategies.add_mean(builder, random, x, axes=(1, 2))), "esp32")

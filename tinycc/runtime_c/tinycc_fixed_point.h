@@ -4,6 +4,14 @@
 
 #include <stdint.h>
 
+/* clang for Xtensa crashes when it folds a small shift into an earlier addition, making (x << 1) + 256 * k. */
+static inline int32_t tinycc_unfolded(int32_t x) {
+#if defined(__XTENSA__) && defined(__clang__)
+    __asm__("" : "+r"(x));
+#endif
+    return x;
+}
+
 static inline int32_t tinycc_min(int32_t a, int32_t b) { return a < b ? a : b; }
 
 static inline int32_t tinycc_max(int32_t a, int32_t b) { return a > b ? a : b; }
@@ -42,18 +50,18 @@ static inline int32_t tinycc_rounding_shift(int32_t x, int bits) {
 /* x * mantissa * 2^(shift - 31), rounded twice. */
 static inline int32_t tinycc_rescale(int32_t x, int32_t mantissa, int shift) {
     if (shift <= 0) return tinycc_rounding_shift(tinycc_high_multiply(x, mantissa), -shift);
-    return shift > 31 ? 0 : tinycc_high_multiply((int32_t)((uint32_t)x << shift), mantissa);
+    return shift > 31 ? 0 : tinycc_high_multiply((int32_t)((uint32_t)tinycc_unfolded(x) << shift), mantissa);
 }
 
 /* The same for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
 static inline int32_t tinycc_rescale_down(int32_t x, int32_t mantissa, int bits) {
-    const int32_t high = tinycc_rounded_high_word(2 * x, mantissa);
+    const int32_t high = tinycc_rounded_high_word(2 * tinycc_unfolded(x), mantissa);
     return (((high + (high >> 31)) >> bits) + 1) >> 1;
 }
 
 /* The same again, when negative results are clamped and so may be rounded any way. */
 static inline int32_t tinycc_rescale_positive(int32_t x, int32_t mantissa, int bits) {
-    return ((tinycc_rounded_high_word(2 * x, mantissa) >> bits) + 1) >> 1;
+    return ((tinycc_rounded_high_word(2 * tinycc_unfolded(x), mantissa) >> bits) + 1) >> 1;
 }
 
 /* The low word of x * mantissa / 2^bits for bits in [1, 63], rounded half up. */

@@ -192,8 +192,8 @@ class CNamespace:
         else:
             high, doubled = self.high_multiply(widened, mantissa), x * (2 << max(shift, 0))
             if doubled.fits(DType.INT32):
-                template = f"tinycc_rounded_high_word({{0}}, {mantissa})"
-                high = Expr(template, (doubled,), high.dtype, high.low, high.high, 2)
+                template = f"tinycc_rounded_high_word(tinycc_unfolded({{0}}) * {2 << max(shift, 0)}, {mantissa})"
+                high = Expr(template, (x,), high.dtype, high.low, high.high, 2)
         return self.rounding_shift(high, max(-shift, 0))
 
 
