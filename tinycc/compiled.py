@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,20 +10,19 @@ from numpy.typing import ArrayLike
 
 from tinycc.codegen.build_files import with_build_files
 from tinycc.codegen.folder import write_file, write_folder
-from tinycc.codegen.sources import Port, Sources
+from tinycc.codegen.sources import Port
+from tinycc.compilation import Compilation
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
 from tinycc.frontends import IR_SUFFIX
-from tinycc.frontends.importing import ImportOptions
-from tinycc.passes.compression import Compressed
+from tinycc.options import PathLike
 from tinycc.report.facts import facts
 from tinycc.report.page import page
 from tinycc.report.text import summary
 from tinycc.targets.target import Target
 from tinycc.validation import golden
-from tinycc.validation.accuracy import Evaluation
 from tinycc.validation.bench import Benchmark, benchmark
 from tinycc.validation.golden_file import Golden, write_golden
 from tinycc.validation.harness import Firmware, Mode
@@ -32,29 +30,11 @@ from tinycc.validation.references import check_references
 from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
 
-PathLike = str | os.PathLike[str]
-
 
 class CompiledModel:
-    def __init__(
-        self,
-        source: object,
-        importing: ImportOptions,
-        imported: Graph,
-        sources: Sources,
-        self_test: Mapping[str, bytes],
-        build_files: bool,
-        compressed: Compressed | None = None,
-        evaluation: Evaluation | None = None,
-        stages: Sequence[Graph] = (),
-    ) -> None:
-        self._source, self._importing, self._imported, self.sources = source, importing, imported, sources
-        self._self_test, self._build_files, self._stages = self_test, build_files, stages
-        self.compressed, self.evaluation = compressed, evaluation
-        self._source_macs = imported.macs
-        if compressed:
-            # From here on it is the compressed model that the code is held to.
-            self._source = self._imported = compressed.graph
+    def __init__(self, compilation: Compilation) -> None:
+        self._compilation, self.sources = compilation, compilation.sources
+        self.compressed, self.evaluation = compilation.compressed, compilation.evaluation
 
     @property
     def name(self) -> str:
@@ -95,13 +75,14 @@ class CompiledModel:
     def report(self) -> dict[str, Any]:
         """What report.json holds."""
         lossy = {"compression": self.compressed, "evaluation": self.evaluation}
-        return facts(self.sources, self._source_macs) | {key: x.as_dict() for key, x in lossy.items() if x}
+        losses = {key: x.as_dict() for key, x in lossy.items() if x}
+        return facts(self.sources, self._compilation.imported.macs) | losses
 
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The output folder, by file name."""
-        code = {**self.sources.files, **self._self_test}
-        files = with_build_files(self.sources, code) if self._build_files else code
+        code = {**self.sources.files, **self._compilation.self_test}
+        files = with_build_files(self.sources, code) if self._compilation.options.build_files else code
         return files | {"report.json": json.dumps(self.report, indent=1).encode() + b"\n"}
 
     def write(self, folder: PathLike, report: bool = False) -> Path:
@@ -113,7 +94,7 @@ class CompiledModel:
         """Write the model, with any compression, as a .tir file that compiles to the same code."""
         if Path(path).suffix.lower() != IR_SUFFIX:
             raise TinyccError(f"saved IR is known by its name, so end {path} in {IR_SUFFIX}")
-        write_file(Path(path), to_text(self._imported).encode())
+        write_file(Path(path), to_text(self._compilation.standard).encode())
 
     def export_onnx(self, path: PathLike) -> None:
         """Write the optimized graph as an ONNX file."""
@@ -143,12 +124,14 @@ class CompiledModel:
         """Compare every layer on the inputs given, or on seeded random ones."""
         ports = self.graph.inputs
         data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
+        compilation = self._compilation
         checks = [
             check_generated_code(Firmware(self.sources, Mode.TRACE), data, self._firmware),
-            check_passes(self._imported, self.graph, data, self._stages),
+            check_passes(compilation.standard, self.graph, data, compilation.simulating_stages),
         ]
         if references:
-            checks += check_references(self._source, self._importing, self._imported, data)
+            source = compilation.standard if self.compressed else compilation.options.model
+            checks += check_references(source, compilation.importing, compilation.standard, data)
         return Verification(tuple(checks))
 
     def bench(self) -> Benchmark:
@@ -158,7 +141,7 @@ class CompiledModel:
     def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:
         """Run the inputs given, or seeded random ones, and write a golden file."""
         data = fit_samples(self.graph.inputs, inputs) if inputs else golden.default_samples(self.graph, samples, seed)
-        recorded = golden.record(self._imported, self.sources, data)
+        recorded = golden.record(self._compilation.standard, self.sources, data)
         write_golden(Path(file), recorded)
         return recorded
 
@@ -173,7 +156,7 @@ class CompiledModel:
     ) -> golden.GoldenCheck:
         """Run a golden file's inputs, and compare every layer. Growth is in percent."""
         limits = {"ram": max_ram_growth, "flash": max_flash_growth, "cycle": max_cycle_growth}
-        return golden.check(self._imported, self.sources, Path(file), tolerance, limits)
+        return golden.check(self._compilation.standard, self.sources, Path(file), tolerance, limits)
 
     @cached_property
     def _firmware(self) -> Firmware:

@@ -8,14 +8,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tinycc import api
-from tinycc.compiled import PathLike
 from tinycc.errors import TinyccError
+from tinycc.options import Model, PathLike
 
 UPDATE = "TINYCC_UPDATE_GOLDEN"
 
 
 def assert_golden(
-    model: api.Model,
+    model: Model,
     file: PathLike,
     target: PathLike = "host",
     *,

@@ -48,7 +48,10 @@ class Case:
                 plain = self._by_lot(plain_kernels)
             else:
                 chip = replace(chip, isa=replace(chip.isa, kernels=self._by_lot(chip.isa.kernels), plain_cost=1000))
-        with patch("tinycc.api.find_target", lambda _: chip), patch("tinycc.codegen.candidates.plain_kernels", plain):
+        with (
+            patch("tinycc.compilation.find_target", lambda _: chip),
+            patch("tinycc.codegen.candidates.plain_kernels", plain),
+        ):
             self.net = self._within_budgets()
         self.samples = self._samples(self.net.graph.inputs)
         # The hooks change what a C compiler makes of a layer. Without them, only exact outputs can be compared.
@@ -61,9 +64,9 @@ class Case:
         )
 
     def checks(self):
-        net = self.net
+        net, compilation = self.net, self.net._compilation
         yield "code", check_generated_code(self.firmware, self.samples)
-        yield "passes", check_passes(net._imported, net.graph, self.samples, net._stages)
+        yield "passes", check_passes(compilation.standard, net.graph, self.samples, compilation.simulating_stages)
 
     def reference_checks(self):
         if (path := self._tflite_file()) and (graph := frontends.load(path)).inputs:
@@ -71,7 +74,7 @@ class Case:
             yield "LiteRT" if "against LiteRT" in check.title else "TFLM", check
         onnx_file = isinstance(self.source, Path) and self.source.suffix == ".onnx"
         model = reference_model(self.source, ImportOptions()) if onnx_file else ()
-        yield "onnxruntime", check_onnxruntime(self.net._imported, self.samples, *model)
+        yield "onnxruntime", check_onnxruntime(self.net._compilation.standard, self.samples, *model)
 
     @property
     def kernels(self):

@@ -1,0 +1,123 @@
+"""Takes a model through the compiler: import, compression, passes and code generation."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from tinycc import audio, frontends, passes
+from tinycc.codegen import c_text
+from tinycc.codegen.folder import write_folder
+from tinycc.codegen.options import CodegenOptions, Objective, parse_size
+from tinycc.codegen.sources import Sources, generate
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.text import to_text
+from tinycc.frontends.importing import ImportOptions
+from tinycc.options import Options
+from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.progress import quietly
+from tinycc.targets.boards import Board
+from tinycc.targets.registry import find_target
+from tinycc.targets.target import Target
+from tinycc.validation import accuracy, golden
+from tinycc.validation.compressing import Compressor, Datasets, parse_percent
+from tinycc.validation.data import DataReader, parse_numbers
+
+
+class Compilation:
+    """What each stage made of the model. All options are checked before the model is read."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self.importing = options, _import_options(options)
+        name, target = _c_name(options), find_target(options.target)
+        codegen, compression = _codegen_options(options, target), _compression(options)
+        max_drop = None if options.max_drop is None else parse_percent(options.max_drop)
+        scale = parse_numbers("--data-scale", options.data_scale)
+        offset = parse_numbers("--data-offset", options.data_offset)
+        progress, skipped = options.progress or quietly, options.skip_pass or ()
+
+        self.imported = frontends.load(options.model, self.importing)
+        reader = DataReader(self.imported, scale, offset, codegen.audio)
+        data = options.calibration, options.finetune, options.data
+        datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
+        self.compressed = Compressor(self.imported, datasets, progress, skipped).run(
+            compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes
+        )
+
+        self.stages: list[tuple[str, Graph]] = []
+        graph = passes.optimize(self.standard, self._keep_stage, skipped)
+        self.sources: Sources = generate(graph, name, target, codegen, self.standard)
+
+        wants_test = options.self_test or options.self_test_from
+        self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
+        scoring = datasets.scoring
+        self.evaluation = accuracy.evaluate(self.imported, graph, scoring, progress) if scoring else None
+        if options.dump_ir:
+            write_folder(Path(options.dump_ir), self._stage_files())
+
+    @property
+    def standard(self) -> Graph:
+        """What the generated code is held to: the model as imported, or as compressed."""
+        return self.compressed.graph if self.compressed else self.imported
+
+    @property
+    def simulating_stages(self) -> list[Graph]:
+        """Those in which integer layers take the place of float ones, and may round the other way."""
+        return [graph for _, graph in self.stages if _simulates_integers(graph)]
+
+    def _keep_stage(self, name: str, graph: Graph) -> None:
+        # Each stage can hold a copy of the weights, so only those that will be read are kept.
+        if self.options.dump_ir or _simulates_integers(graph):
+            self.stages.append((name, graph))
+
+    def _stage_files(self) -> Mapping[str, bytes]:
+        stages = [*self.stages, ("encode", self.sources.program.encoded_graph())]
+        return {f"{i:02}-{name}.txt": to_text(graph, weights=False).encode() for i, (name, graph) in enumerate(stages)}
+
+
+def _simulates_integers(graph: Graph) -> bool:
+    return graph.simulates_quantization and any(node.output.type.quant for node in graph.nodes)
+
+
+def _c_name(options: Options) -> str:
+    if options.name is not None:
+        return c_text.check_name(options.name)
+    model = options.model
+    return c_text.default_name(Path(model).stem if isinstance(model, str | os.PathLike) else getattr(model, "name", ""))
+
+
+def _import_options(options: Options) -> ImportOptions:
+    return ImportOptions(
+        input_shapes={str(key): tuple(shape) for key, shape in (options.input_shape or {}).items()},
+        input_values={str(key): value for key, value in (options.input_value or {}).items()},
+        trust_model=options.trust_model,
+    )
+
+
+def _compression(options: Options) -> Compression:
+    return Compression(
+        quantize=options.quantize,
+        codebook=options.codebook,
+        float_ports=options.float_ports,
+        prune=options.prune,
+        prune_pattern=options.prune_pattern,
+        epochs=options.epochs,
+        learning_rate=options.learning_rate,
+    )
+
+
+def _codegen_options(options: Options, target: Target) -> CodegenOptions:
+    section = options.weights_section
+    if isinstance(target, Board) and section is None and not options.weights_blob:
+        section = target.weights_section
+    return CodegenOptions(
+        optimize=Objective.named(options.optimize),
+        ram=parse_size("--ram", options.ram),
+        flash=parse_size("--flash", options.flash),
+        slow_ram=parse_size("--slow-ram", options.slow_ram),
+        stream_input=options.stream_input,
+        keep_input=options.keep_input,
+        yielding=options.yielding,
+        weights_section=section,
+        weights_blob=options.weights_blob,
+        audio=None if options.audio is None else audio.spec(options.audio, options.audio_rate),
+    )
