@@ -8,8 +8,8 @@ from tinycc.compiler.operators import Conv, Dense, Pool, Reduce, Softmax, Window
 from tinycc.compiler.types import DType, TensorType
 from tinycc.frontends.lowering import recurrent
 from tinycc.passes import optimize
-from tinycc.passes.compression import compress
 from tinycc.passes.compression.layers import layers_of
+from tinycc.passes.compression.pipeline import compress
 from tinycc.validation.data import DataReader, random_data
 
 RELU = (0.0, np.inf)

@@ -14,7 +14,8 @@ from tinycc.compiler.types import DType
 from tinycc.errors import TinyccError
 from tinycc.frontends.lowering.linear import dense
 from tinycc.passes import optimize
-from tinycc.passes.compression import Compression, compress
+from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.pipeline import compress
 from tinycc.passes.compression.tracing import all_nodes, predictions
 from tinycc.validation.data import DataReader, random_data
 

@@ -4,7 +4,8 @@ import pytest
 from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators.functions import FUNCTIONS
-from tinycc.passes.compression import Compression, compress
+from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.pipeline import compress
 from tinycc.passes.compression.tracing import predictions
 from tinycc.validation.data import DataReader
 

@@ -17,7 +17,8 @@ from tinycc.passes import optimize
 from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
 from tinycc.passes.compression.drift import Drift, DriftMeter, ErrorSums
 from tinycc.passes.compression.heads import Labels
-from tinycc.passes.compression.tracing import Progress, all_nodes, predictions, tracked
+from tinycc.passes.compression.progress import Progress, tracked
+from tinycc.passes.compression.tracing import all_nodes, predictions
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
 from tinycc.validation.harness import Firmware

@@ -9,9 +9,11 @@ from pathlib import Path
 from tinycc.compiler.graph import Graph
 from tinycc.errors import BudgetError, TinyccError
 from tinycc.passes import optimize
-from tinycc.passes.compression import Compressed, Compression, Dataset, Progress, compress
+from tinycc.passes.compression.dataset import Dataset
 from tinycc.passes.compression.heads import Labels
-from tinycc.passes.compression.options import PATTERNS
+from tinycc.passes.compression.options import PATTERNS, Compression
+from tinycc.passes.compression.pipeline import Compressed, compress
+from tinycc.passes.compression.progress import Progress
 from tinycc.validation.accuracy import evaluate
 from tinycc.validation.data import Data, DataReader, random_data
 

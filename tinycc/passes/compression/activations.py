@@ -14,7 +14,7 @@ from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.passes.canonicalize import compute_before_reshaping, merge_reshapes
 from tinycc.passes.compression.calibration import Calibration, is_float, spanning
 from tinycc.passes.compression.dataset import Sample
-from tinycc.passes.compression.tracing import Progress
+from tinycc.passes.compression.progress import Progress
 from tinycc.passes.fold_scaling import as_affine, fold_into_layer_before, scale_outputs
 from tinycc.passes.integer_layers import compute_in_integers, convert, on_stored_values, only_selects
 

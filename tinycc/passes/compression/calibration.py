@@ -8,7 +8,8 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Pad, Pool, Reduce, Resize, Scan, Softmax
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
 from tinycc.passes.compression.dataset import Sample
-from tinycc.passes.compression.tracing import Progress, all_nodes, tracked, watch
+from tinycc.passes.compression.progress import Progress, tracked
+from tinycc.passes.compression.tracing import all_nodes, watch
 from tinycc.passes.integer_layers import fixed_quantization, only_selects, signed
 from tinycc.passes.matching import CONVERT
 

@@ -21,8 +21,9 @@ from tinycc.passes.compression.grids import levels_in_use
 from tinycc.passes.compression.heads import Labels, before_probabilities, squashing_node
 from tinycc.passes.compression.layers import Layer, layers_of
 from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.tensorflow_namespace import TENSORFLOW
-from tinycc.passes.compression.tracing import Compute, Progress, all_nodes, intercept, replace_nodes, tracked
+from tinycc.passes.compression.tracing import Compute, all_nodes, intercept, replace_nodes
 from tinycc.passes.integer_layers import nearest
 from tinycc.passes.matching import keeps_elements, with_data
 

@@ -20,14 +20,8 @@ from tinycc.passes.compression.drift import Drift, DriftMeter
 from tinycc.passes.compression.heads import Labels
 from tinycc.passes.compression.layers import layers_of
 from tinycc.passes.compression.options import Compression
-from tinycc.passes.compression.tracing import (
-    Progress,
-    affordable_samples,
-    independent_runs,
-    predictions,
-    quietly,
-    tracked,
-)
+from tinycc.passes.compression.progress import Progress, quietly, tracked
+from tinycc.passes.compression.tracing import affordable_samples, independent_runs, predictions
 from tinycc.passes.compression.weights import fit_weights, round_weights
 from tinycc.passes.dead_channels import RemoveDeadChannels
 from tinycc.passes.lookup_tables import BuildLookupTables

@@ -15,8 +15,9 @@ from tinycc.passes.compression.grids import choose_grid
 from tinycc.passes.compression.heads import before_probabilities
 from tinycc.passes.compression.layers import Layer, measure_inputs
 from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.solver import LeastSquares, Select
-from tinycc.passes.compression.tracing import Progress, replace_nodes, tracked
+from tinycc.passes.compression.tracing import replace_nodes
 
 BLOCK = 4
 """The consecutive inputs that block pruning removes together, as the sparse kernels skip them."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter, execute
@@ -14,9 +13,6 @@ from tinycc.compiler.types import Array
 from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
 from tinycc.passes.order_operators import live_bytes
 
-Item = TypeVar("Item")
-Progress = Callable[[str, int, int], None]
-"""Is told the step that is under way, how much of it is done, and how much there is."""
 Compute = Callable[[Operator, Sequence[Tensor]], list[Tensor]]
 Around = Callable[[Node, Sequence[Tensor], Compute], list[Tensor]]
 """Gives a node's results from its operands, for which it may call `compute(node.op, operands)`."""
@@ -26,17 +22,6 @@ NODE_WORK, ELEMENT_WORK = 100_000, 30
 CALIBRATION_WORK = 8_000_000_000
 CALIBRATION_BYTES = 250 << 20
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 4096
-
-
-def quietly(step: str, done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
-
-
-def tracked(items: Sequence[Item], step: str, progress: Progress) -> Iterator[Item]:
-    for done, item in enumerate(items):
-        progress(step, done, len(items))
-        yield item
-    progress(step, len(items), len(items))
 
 
 def all_nodes(graph: Graph) -> Iterator[Node]:

@@ -15,9 +15,10 @@ from tinycc.passes.compression.dataset import Sample
 from tinycc.passes.compression.grids import choose_grid
 from tinycc.passes.compression.layers import Layer, layers_of, measure_inputs
 from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.solver import LeastSquares, Moments, Select
 from tinycc.passes.compression.sparsity import Sensitivity, pattern_unit
-from tinycc.passes.compression.tracing import Progress, replace_nodes, tracked
+from tinycc.passes.compression.tracing import replace_nodes
 from tinycc.passes.matching import with_data
 
 COARSE_SWEEPS = 2
