@@ -1,5 +1,3 @@
-import random
-import re
 from pathlib import Path
 
 import numpy as np
@@ -70,17 +68,3 @@ def test_unreadable_files_are_refused(tmp_path):
     for name in ("binary.tir", "absent.tir"):
         with pytest.raises(ModelError, match="cannot read"):
             read(tmp_path / name)
-
-
-def test_mutated_text_parses_or_is_refused():
-    chance = random.Random(0)
-    tokens = re.findall(r"\w+|\W", TEXT)
-    refused = 0
-    for _ in range(1500):
-        mutant = tokens[: chance.choice([None, None, chance.randrange(1, len(tokens))])]
-        mutant[chance.randrange(len(mutant))] = chance.choice([*tokens, "", "-1", "nan", "9" * 30, "1e99"])
-        try:
-            parse("".join(mutant))
-        except ModelError:
-            refused += 1
-    assert 1000 < refused < 1500

@@ -1,4 +1,3 @@
-import random
 
 import numpy as np
 import pytest
@@ -125,21 +124,6 @@ def test_bad_arrays_are_refused(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(TinyccError, match=message):
         Labels.of(GRAPH, read(tmp_path / "data.npz")[1])
-
-
-@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_damaged_archives_read_or_are_refused(tmp_path, save):
-    save(path := tmp_path / "data.npz", x=X, y=Y)
-    whole, chance, refused = path.read_bytes(), random.Random(0), 0
-    for _ in range(300):
-        damaged = bytearray(whole[: chance.choice([None, None, chance.randrange(1, len(whole))])])
-        damaged[chance.randrange(len(damaged))] = chance.randrange(256)
-        path.write_bytes(damaged)
-        try:
-            read(path)
-        except TinyccError:
-            refused += 1
-    assert 150 < refused < 300
 
 
 @pytest.mark.parametrize(("shape", "pixel"), [("1,6,5,3", [200, 100, 0]), ("1,3,6,5", [200] * 3), ("1,6,5", [119] * 3)])

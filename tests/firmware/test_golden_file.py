@@ -1,40 +1,18 @@
-import copy
 import json
 import random
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import tinycc
-from tinycc.validation.golden_file import checksum, read_golden
+from tests.mutation.damage import damaged_bytes
+from tinycc.validation.golden_file import read_golden
 
 SAMPLE = Path(__file__).with_name("version1") / "float32.golden"
-ODD_VALUES = [None, True, -1, 0, 2, 10**400, 1.5, float("nan"), "", "int8", "object", "é\ud800", [], [[]], [0], {}]
 
 
 def contents(golden):
     return golden.layers, golden.sizes, [array.tobytes() for array in (*golden.inputs, *golden.outputs)]
-
-
-def damaged_bytes(data, chance):
-    data, at = bytearray(data), int(len(data) * chance.random() ** 3)
-    data[at : at + chance.choice([0, 1, 1, 1, 20, len(data)])] = chance.randbytes(chance.choice([0, 1, 1, 4]))
-    return bytes(data)
-
-
-def edited_document(document, chance):
-    """One value replaced or removed, with a checksum to match."""
-    parent = document = copy.deepcopy(document)
-    while True:
-        key = chance.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
-        if not (parent[key] and isinstance(parent[key], dict | list)) or chance.random() < 0.2:
-            break
-        parent = parent[key]
-    parent[key] = chance.choice(ODD_VALUES)
-    if chance.random() < 0.2:
-        del parent[key]
-    return json.dumps(document | {"checksum": checksum(document)}).encode()
 
 
 def test_damaged_bytes_are_refused_or_change_nothing(tmp_path):
@@ -47,15 +25,6 @@ def test_damaged_bytes_are_refused_or_change_nothing(tmp_path):
         except tinycc.TinyccError:
             refused += 1
     assert refused > 1700
-
-
-def test_edited_documents_load_or_are_refused(tmp_path):
-    chance, document, path, loaded = random.Random(0), json.loads(SAMPLE.read_bytes()), tmp_path / "a", 0
-    for _ in range(2000):
-        path.write_bytes(edited_document(document, chance))
-        with suppress(tinycc.TinyccError):
-            loaded += bool(read_golden(path).samples)
-    assert 0 < loaded < 600
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,21 +1,15 @@
 """What cannot be compiled, and damaged files, give one clear error."""
 
-import contextlib
 import io
-import random
 import zipfile
-from dataclasses import replace
 
 import h5py
-import numpy as np
 import pytest
 
-from tests.keras import test_layers
 from tests.keras.files import (
     Saved,
     dense,
     functional,
-    h5_bytes,
     keras_bytes,
     layer,
     load,
@@ -23,9 +17,7 @@ from tests.keras.files import (
     sequential,
     weights_bytes,
 )
-from tests.keras.mutations import damaged_bytes, damaged_json
 from tinycc import frontends
-from tinycc.compiler.interpreter import Interpreter
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.keras import archive, to_onnx
@@ -106,33 +98,3 @@ def test_zip_bomb_is_not_unpacked(tmp_path):
         zipped.writestr("config.json", bytes(archive.JSON_BYTES + 1))
     with pytest.raises(ModelError, match="unpacked size"):
         frontends.load(tmp_path / "model.keras")
-
-
-def runs_or_is_refused(path, model):
-    with contextlib.suppress(ModelError):
-        graph = load(path, model)
-        outputs = Interpreter(graph).run([np.ones(x.type.shape, x.type.dtype.numpy) for x in graph.inputs])
-        assert [y.shape for y in outputs] == [y.type.shape for y in graph.outputs]
-
-
-@pytest.mark.parametrize(
-    ("name", "model"),
-    [
-        ("model.keras", test_layers.separable_classifier()),
-        ("model.keras", sequential((3, 4), test_layers.bidirectional_gru())),
-        ("model.keras", test_layers.keras3_operators()),
-        ("model.h5", test_layers.keras2_operators()),
-        ("model.h5", test_layers.quantization_aware_dense()),
-    ],
-)
-def test_damaged_json(tmp_path, in_process, name, model):
-    seeded = random.Random(0)
-    for _ in range(100):
-        runs_or_is_refused(tmp_path / name, replace(model, entry=damaged_json(model.entry, seeded)))
-
-
-def test_damaged_bytes(tmp_path):
-    seeded = random.Random(0)
-    for _ in range(8):
-        runs_or_is_refused(tmp_path / "model.h5", damaged_bytes(h5_bytes(MODEL), seeded))
-        runs_or_is_refused(tmp_path / "model.keras", damaged_bytes(keras_bytes(MODEL), seeded))

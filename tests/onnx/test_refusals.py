@@ -1,7 +1,5 @@
 """What cannot be compiled, and damaged files, give one clear error."""
 
-import contextlib
-import random
 
 import numpy as np
 import onnx
@@ -9,9 +7,7 @@ import pytest
 from onnx import TensorProto
 
 from tests.onnx.models import Net, assert_close, floats, ints, single
-from tests.onnx.mutations import mutants
-from tests.onnx.test_operators import CASES, recurrent_net
-from tests.onnx.test_quantized import qdq_classifier
+from tests.onnx.test_operators import recurrent_net
 from tinycc import frontends
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.errors import ModelError
@@ -95,14 +91,3 @@ def test_external_data_stays_in_the_models_folder(split_model, way):
     split_model.write_bytes(model.SerializeToString())
     with pytest.raises(ModelError, match="model's folder"):
         frontends.load(split_model)
-
-
-def test_damaged_files_import_or_are_refused(tmp_path):
-    path, generator, outcomes = tmp_path / "net.onnx", random.Random(0), []
-    for net in [*CASES, *[qdq_classifier(np.uint8), recurrent_net("LSTM", "bidirectional")] * 20]:
-        for data in mutants(net.model(), generator, count=6):
-            path.write_bytes(data)
-            outcomes.append(False)
-            with contextlib.suppress(ModelError):
-                outcomes[-1] = bool(frontends.load(path))
-    assert 0.05 < np.mean(outcomes) < 0.95

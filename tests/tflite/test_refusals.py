@@ -8,12 +8,9 @@ import pytest
 
 from tests.tflite import layers
 from tests.tflite.layers import RandomModel
-from tests.tflite.mutations import mutants, originals
 from tests.tflite_writer import TANH, Model
 from tinycc import frontends
-from tinycc.compiler.interpreter import Interpreter
 from tinycc.errors import ModelError
-from tinycc.validation.samples import random_samples
 
 
 def test_every_unsupported_operator_is_listed_at_once(load):
@@ -85,22 +82,6 @@ def test_foreign_file_is_refused(content, reason, tmp_path):
     (tmp_path / "model.tflite").write_bytes(content)
     with pytest.raises(ModelError, match=reason):
         frontends.load(tmp_path / "model.tflite")
-
-
-@pytest.mark.filterwarnings("error")
-def test_damaged_file_runs_or_is_refused(tmp_path):
-    path, outcomes = tmp_path / "model.tflite", set()
-    for content in mutants(originals(), 1200, seed=0):
-        path.write_bytes(content)
-        try:
-            graph = frontends.load(path)
-        except ModelError:
-            outcomes.add("refused")
-            continue
-        if sum(value.type.size for node in graph.nodes for value in (*node.inputs, *node.outputs)) < 1 << 20:
-            Interpreter(graph).run(random_samples(graph.inputs, 1)[0])
-            outcomes.add("ran")
-    assert outcomes == {"ran", "refused"}
 
 
 def test_import_loads_no_heavy_library(tmp_path):

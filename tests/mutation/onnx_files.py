@@ -1,8 +1,15 @@
-"""Damages ONNX models: their bytes, and their fields."""
+"""Damaged ONNX models: their bytes, and their fields."""
 
+from functools import cache
+
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
+import tinycc
+from tests.mutation.damage import damaged_bytes
+from tests.onnx.test_operators import CASES, recurrent_net
+from tests.onnx.test_quantized import qdq_classifier
 from tinycc.frontends.onnx import SUPPORTED
 from tinycc.frontends.onnx.reading import all_nodes
 
@@ -10,20 +17,22 @@ ODD_NUMBERS = (0, 1, -1, 2, 3, -5, 7, 100, 2**31, -(2**31), 2**40, 2**63 - 1, -(
 ODD_REALS = (0.0, -1.0, 1e30, 1e-40, float("inf"), float("nan"))
 
 
-def mutants(model, random, count):
-    original = model.SerializeToString()
-    for _ in range(count):
-        data, way = bytearray(original), random.randrange(6)
-        if way == 0:
-            del data[random.randrange(len(data)) :]
-        elif way == 1:
-            for _ in range(random.randint(1, 4)):
-                data[random.randrange(len(data))] = random.randrange(256)
-        else:
-            copy = onnx.load_from_string(original)
-            random.choice([_change_node, _change_attribute, _change_constant, _change_port])(copy.graph, random)
-            data = copy.SerializeToString()
-        yield bytes(data)
+@cache
+def _originals():
+    networks = [qdq_classifier(np.uint8), recurrent_net("LSTM", "bidirectional")]
+    return [net.model().SerializeToString() for net in [*CASES, *networks * 20]]
+
+
+def attempt(folder, target, random):
+    damage = random.choice([damaged_bytes, _edit, _edit])
+    (folder / "model.onnx").write_bytes(damage(random.choice(_originals()), random))
+    return tinycc.compile(folder / "model.onnx", target)
+
+
+def _edit(content, random):
+    model = onnx.load_from_string(content)
+    random.choice([_change_node, _change_attribute, _change_constant, _change_port])(model.graph, random)
+    return model.SerializeToString()
 
 
 def _change_numbers(numbers, random):
