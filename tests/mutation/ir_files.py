@@ -41,7 +41,7 @@ def _change_word(text, random):
 
 
 def _change_number(text, random):
-    """One of an operator's attributes or of a scale, or else a length wherever it stands, so that shapes still agree."""
+    """Any one number, or else a length wherever it stands, so that shapes still agree."""
     numbers = [match for match in re.finditer(rf'"[^"]*"|%?[a-z]\w*|({NUMBER})', text) if match[1]]
     chosen, odd = random.choice(numbers), random.choice(ODD_NUMBERS)
     if random.random() < 0.2:

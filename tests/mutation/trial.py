@@ -22,6 +22,7 @@ def use_mutant(kind, seed):
     """Its outcome, and the compiled model if there is one."""
     attempt = import_module(f"tests.mutation.{kind}_files").attempt
     with tempfile.TemporaryDirectory(prefix="tinycc-mutant-") as folder, warnings.catch_warnings(action="error"):
+        warnings.simplefilter("ignore", ResourceWarning)
         try:
             if net := attempt(Path(folder), TARGETS[seed % len(TARGETS)], random.Random(seed)):
                 assert net.files

@@ -1,7 +1,9 @@
 """Builds generated code into a test program and runs it, natively or in an emulator."""
 
+import shutil
 import struct
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from pathlib import Path
@@ -54,8 +56,8 @@ class Firmware:
     ) -> None:
         self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
         require_installed(self.toolchain)
-        self._folder = tempfile.TemporaryDirectory(prefix="tinycc-")
-        self._work = Path(self._folder.name)
+        self._work = Path(tempfile.mkdtemp(prefix="tinycc-"))
+        weakref.finalize(self, shutil.rmtree, self._work, ignore_errors=True)
         files = {f"model/{name}": data for name, data in sources.files.items()}
         files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
         (self._work / "model").mkdir()
