@@ -66,7 +66,7 @@ class Weighted(Operator):
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         x, weights, bias = operands
-        x_type, weights_type, bias_type = signature.inputs
+        x_type, weights_type, _ = signature.inputs
         scales, zero_points = weights_type.quant.broadcast(weights_type.rank) if weights_type.quant else (None, 0)
         if x_type.dtype.is_float:
             weights = xp.cast(weights, DType.FLOAT32)
@@ -75,8 +75,11 @@ class Weighted(Operator):
             return apply_clamp(xp, self.contract(xp, x, weights, signature) + bias, self.clamp, signature.output)
         # float64 holds these sums exactly, and multiplies matrices far faster than int64.
         x, weights = x.astype(np.float64) - x_type.zero_point, weights.astype(np.float64) - zero_points
-        sums = self.contract(np, x, weights, signature).astype(np.int64) + bias
-        multipliers = self.multipliers(signature)
+        return self.requantize(self.contract(np, x, weights, signature).astype(np.int64) + bias, signature)
+
+    def requantize(self, sums: Tensor, signature: Signature) -> Tensor:
+        """The results for integer sums, bias included, whose last axis is the output channel."""
+        multipliers, bias_type = self.multipliers(signature), signature.inputs[2]
         steps = rescale_wide(sums, multipliers) if bias_type.dtype == DType.INT64 else rescale(sums, multipliers)
         return apply_clamp(np, steps + signature.output.zero_point, self.clamp, signature.output)
 
