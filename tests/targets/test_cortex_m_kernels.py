@@ -59,6 +59,18 @@ def test_convolutions(random, check):
     check(graphs, "packed", "packed once", "raw weights", "widened weights")
 
 
+def test_sliding_lanes(random, check):
+    """With rows and columns left over from the threes, sums in several segments, and windows that skip."""
+    cases = [
+        ((1, 7, 8, 3), SAME),
+        ((1, 5, 11, 4), {"size": (2, 5), "strides": (1, 2), "dilations": (2, 1), "groups": 2}),
+        ((1, 13, 2, 21), {"size": (5, 2), "strides": (2, 1), "dilations": (1, 1), "style": "uniform"}),
+        ((1, 23, 1, 1), {"size": (7, 1), "strides": (3, 1), "dilations": (1, 1)}),
+    ]
+    graphs = [make.layer(random, make.add_conv, shape, channels=6, **choices) for shape, choices in cases]
+    check(graphs, "down, weights packed once", "across, weights packed once", only="sliding")
+
+
 @pytest.mark.parametrize(
     ("pixels", "depths", "encoding"), [(48, (31, 32, 64, 65, 190), "packed"), (1, (512, 516, 1216), "SMLAD on raw")]
 )

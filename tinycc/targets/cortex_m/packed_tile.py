@@ -8,12 +8,14 @@ import numpy as np
 
 from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.blocks import LANES
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.saturation import Output
 from tinycc.targets.tiling import ceil_divide, even_unroll
 
-LANES = 3
 UNROLL = 48
+TAP_BYTES = 8
+"""Of three packed pixels."""
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ class Tile:
     segments: int
     length: int
     channels: int
-    pixel_channels: int
-    """The channels of all groups together."""
+    onwards: int
+    """The taps from one window to the next among the packed pixels."""
+    output_step: int
+    """The elements from one pixel's outputs to those of the next in its lane."""
     steps: Steps
     weight_zero_point: int
     resident: bool = False
@@ -117,9 +121,8 @@ class Tile:
     def weight_bytes(self) -> int:
         return self.count * (self.weights_at + 4 * ceil_divide(self.width * self.depth, 4))
 
-    @property
-    def triple_bytes(self) -> int:
-        return 8 * self.depth
+    def pixel_bytes(self, triples: int) -> int:
+        return TAP_BYTES * (self.depth + (triples - 1) * self.onwards)
 
     @property
     def stash_at(self) -> int:
@@ -150,6 +153,7 @@ def multiplier(core: Core, tile: Tile) -> Function:
         asm.restore("triples", "count")
         for _ in asm.count_down("triples", spill=True):
             _multiply(asm, tile)
+            asm.advance("x", TAP_BYTES * (tile.onwards - tile.depth))
             _finish(asm, tile)
         _next_tile(asm, tile)
     summary = (
@@ -224,7 +228,7 @@ def _step(asm: Assembler, tile: Tile) -> None:
         asm.load("ldr", *load)
     for side, pair in products:
         asm(f"smlal low{side}_{pair}, high{side}_{pair}, x{side}, w{pair}")
-    asm.advance("x", 8)
+    asm.advance("x", TAP_BYTES)
     asm.advance("w", 2 * tile.width)
 
 
@@ -243,7 +247,7 @@ def _finish(asm: Assembler, tile: Tile) -> None:
         channels = {2 * pair + index: _SUMS[LANES * index :][:LANES] for index in range(min(tile.channels, 2))}
         tile.steps.emit(asm, channels, "table", tile.table_at)
         tile.steps.store(asm, _outputs(asm, channels, size, is_crowded or not pair))
-    asm.advance("y", tile.pixel_channels * size)
+    asm.advance("y", tile.output_step * size)
     asm.save("y")
 
 

@@ -58,13 +58,13 @@ class Image:
             return self.shape[1] * self.depth
         return 4 * ceil_divide((self.shape[1] + sum(self.window.pads[1])) * self.depth, 4)
 
+    @property
+    def distances(self) -> tuple[int, int]:
+        """To the next pixel along each axis."""
+        return self.pitch, self.depth
+
     def rows_read(self, rows: int) -> int:
         return (rows - 1) * self.window.strides[0] + self.window.extent(0)
-
-    def rows_touched(self, pixels: int) -> int:
-        """The most output rows that a block of pixels lies in, when blocks start at the start of a band."""
-        height, width = self.output_size
-        return min(ceil_divide(pixels + width - int(np.gcd(pixels, width)), width), height)
 
     def padded_bytes(self, rows: int) -> int:
         """The room that `padded_rows` needs for that many output rows."""
@@ -145,14 +145,14 @@ class Lanes:
     """The count and stride of each loop over a window, outermost first."""
 
     @classmethod
-    def of(cls, image: Image, count: int, depth: int) -> "Lanes":
-        """`depth` channels are read at each tap."""
+    def of(cls, image: Image, count: int, depth: int, axes: Sequence[int] = (0, 1)) -> "Lanes":
+        """`depth` channels are read at each tap. A window is walked along `axes` only."""
         window, size, (height, width) = image.window, image.dtype.itemsize, image.output_size
         down, across = window.strides[0] * image.pitch * size, window.strides[1] * image.depth * size
         step = down if width == 1 else across
         levels = [(depth, size)]
-        for axis, stride in ((1, image.depth * size), (0, image.pitch * size)):
-            taps, stride = window.size[axis], stride * window.dilations[axis]
+        for axis in reversed(axes):
+            taps, stride = window.size[axis], image.distances[axis] * size * window.dilations[axis]
             if taps == 1 or stride == levels[0][0] * levels[0][1]:
                 levels[0] = (levels[0][0] * taps, levels[0][1])
             else:
