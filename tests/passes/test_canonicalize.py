@@ -69,6 +69,29 @@ def test_movement_merges():
     assert_becomes(text, PASSES, expected)
 
 
+def test_what_becomes_constant_is_folded():
+    text = """
+        input %x: float32[2]
+        const %c: float32[2] = [1, 2]
+        %joined: float32[4] = concat(%c, %x, axis=0)
+        %first: float32[2] = slice(%joined, starts=(0), shape=(2), steps=(1))
+        %twice: float32[2] = elementwise(%first, %c, function="add")
+        %y: float32[2] = elementwise(%twice, %x, function="mul")
+        output %y
+    """
+    assert_becomes(text, PASSES, '%y: float32[2] = elementwise(%x, %twice, function="mul")')
+
+
+def test_padding_that_no_window_reaches_goes():
+    text = """
+        input %x: float32[1,1,4,2]
+        %y: float32[1,1,2,2] = pool(%x, kind="max", window=Window(size=(3, 3), strides=(3, 2), pads=((2, 2), (1, 1))))
+        output %y
+    """
+    _, pool, _ = rewritten(text, *PASSES).nodes
+    assert (pool.op.window.size, pool.op.window.pads) == ((3, 1), ((1, 0), (0, 0)))
+
+
 def test_changes_of_sign_cancel():
     text = """
         input %x: float32[8]

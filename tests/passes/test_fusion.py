@@ -51,6 +51,18 @@ def test_a_border_that_counts_stays(fill, layer):
     assert_untouched(padded(fill, layer), FusePadding())
 
 
+@pytest.mark.parametrize(("least", "left"), [(0, []), (-1, ["pad"])])
+def test_zeros_cannot_win_a_max_pool_after_relu(least, left):
+    text = f"""
+        input %x: float32[1,3,1,8]
+        %relu: float32[1,3,1,8] = elementwise(%x, function="convert", clamp=({least}, inf))
+        %padded: float32[1,4,1,8] = pad(%relu, pads=((0, 0), (1, 0), (0, 0), (0, 0)))
+        %y: float32[1,3,1,8] = pool(%padded, kind="max", window=Window(size=(2, 1)))
+        output %y
+    """
+    assert operators(rewritten(text, FusePadding())) == ["convert", *left, "pool"]
+
+
 def normalized(clamp="(0, inf)", gain="[2, 0.5, 3, 1.5]", pool="max", pads=0, weights="float32[4,1,1,4]"):
     return f"""
         input %x: float32[1,4,4,4]
@@ -98,6 +110,21 @@ def test_scaling_folds_across_a_flatten():
         output %y
     """
     assert operators(rewritten(text, FoldScaling())) == ["reshape", "dense"]
+
+
+def test_data_far_from_zero_are_centred_before_they_are_summed():
+    text = """
+        input %pascals: float32[1,4]
+        const %mean: float32[] = [101325]
+        const %spread: float32[] = [2]
+        const %w: float32[2,4] = random
+        const %b: float32[2] = random
+        %centred: float32[1,4] = elementwise(%pascals, %mean, function="sub")
+        %scaled: float32[1,4] = elementwise(%centred, %spread, function="div")
+        %y: float32[1,2] = dense(%scaled, %w, %b)
+        output %y
+    """
+    assert operators(rewritten(text, FoldScaling())) == ["sub", "dense"]
 
 
 SWISH = """

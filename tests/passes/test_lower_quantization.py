@@ -81,6 +81,28 @@ def test_operators_between_scales(shape, layer, expected):
     assert operators(rewritten(text, RemoveDeadCode(), LowerQuantization(), BuildLookupTables(), steps=1)) == expected
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        'elementwise(%a, function="convert")',
+        'elementwise(%a, %a, function="mul")',
+        'elementwise(%a, %a, function="add")',
+        'reduce(%a, kind="sum", axes=(0))',
+        "matmul(%a, %a)",
+    ],
+)
+def test_a_result_that_saturates_never_wraps(layer):
+    text = f"""
+        simulated
+        input %stored: int16[1,8,8]<1.0, 0>
+        %a: float32[1,8,8] = elementwise(%stored, function="convert")
+        %real: float32[1,8,8] = {layer}
+        %y: int16[1,8,8]<0.000001, 0> = elementwise(%real, function="convert")
+        output %y
+    """
+    assert rewritten(text, LowerQuantization()).nodes[-1].inputs[0].type.dtype == "float32"
+
+
 def test_unsigned_tensors_are_signed_inside():
     text = """
         simulated

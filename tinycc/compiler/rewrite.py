@@ -1,12 +1,14 @@
 """Applies rewrite rules in one sweep over a graph, in time linear in its size.
 
 Each node is offered to the rules after its operands have been rewritten, and so is every node that a rule makes.
-A node that loses its last reader stops counting as a reader at once, and is left out of the result.
+A node whose operands are all constant is folded instead, so no rule ever sees one. A node that loses its last reader
+stops counting as a reader at once, and is left out of the result.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar
 
 from tinycc.compiler.builder import Builder
@@ -45,7 +47,7 @@ class Rewriter(Builder):
     def __init__(self, source: Graph, rules: Sequence[Rule]) -> None:
         super().__init__()
         self.source = source
-        self._rules = rules
+        self._rules_for = cache(lambda kind: [each.rewrite for each in rules if issubclass(kind, each.operators)])
         self._uses = Counter([*(value for node in source.nodes for value in node.inputs), *source.results])
         self._producers: dict[Value, Node] = {}
         self._replaced: dict[Value, Value] = {}
@@ -98,8 +100,12 @@ class Rewriter(Builder):
         return node.outputs
 
     def _first_replacement(self, node: Node) -> Replacement:
-        tried = (each.rewrite(self, node, node.op) for each in self._rules if isinstance(node.op, each.operators))
-        return next(filter(None, tried), None)
+        if all(value.is_constant for value in node.inputs):
+            return super().add(node)
+        for rewrite in self._rules_for(type(node.op)):
+            if replacement := rewrite(self, node, node.op):
+                return replacement
+        return None
 
     def _forward(self, node: Node, values: tuple[Value, ...]) -> tuple[Value, ...]:
         for old, new in zip(node.outputs, values, strict=True):
@@ -132,7 +138,8 @@ class Rewriter(Builder):
         for port in self.source.outputs:
             value = self._replaced.pop(port, port)
             if value.is_constant:
-                self._replaced[port] = port = replace(port, data=value.data)
+                self._replaced[port] = replace(port, data=value.data)
+                port = self._replaced[port]
             elif value in self._producers and value not in ports and value not in renamed:
                 renamed[value] = port
             elif value is not port:
@@ -164,5 +171,7 @@ def without_dead_nodes(graph: Graph) -> Graph:
 
 
 def _substitute(node: Node, replaced: dict[Value, Value]) -> Node:
+    if replaced.keys().isdisjoint(node.inputs + node.outputs):
+        return node
     inputs, outputs = (tuple(replaced.get(value, value) for value in values) for values in (node.inputs, node.outputs))
-    return node if (inputs, outputs) == (node.inputs, node.outputs) else Node(node.op, inputs, outputs)
+    return Node(node.op, inputs, outputs)

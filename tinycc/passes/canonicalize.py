@@ -1,6 +1,5 @@
 """Identities go, and chains of data movement become one step."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +23,7 @@ from tinycc.compiler.operators import (
 from tinycc.compiler.operators.window import POINTWISE
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, Shape
-from tinycc.passes.matching import CONVERT, keeps_elements, matching_axes, reshaped
+from tinycc.passes.matching import CONVERT, keeps_elements, matching_axes, reshaped, summed_pads
 from tinycc.passes.windows import WINDOW_RULES
 
 _NEUTRAL_OPERANDS = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}
@@ -90,9 +89,9 @@ def _only_changes_sign(node: Node) -> bool:
 @rule(Elementwise)
 def skip_change_of_sign(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
     inner = rewriter.producer(node.inputs[0], Elementwise)
-    return (
-        recompute(node, op, *inner.inputs) if op.function == "convert" and inner and _only_changes_sign(inner) else None
-    )
+    if op.function != "convert" or not inner or not _only_changes_sign(inner):
+        return None
+    return recompute(node, op, *inner.inputs)
 
 
 @rule(Elementwise)
@@ -108,7 +107,7 @@ def merge_slices(rewriter: Rewriter, node: Node, op: Slice) -> Replacement:
     first = inner.op
     assert isinstance(first, Slice)
     starts = tuple(base + start * step for base, start, step in zip(first.starts, op.starts, first.steps, strict=True))
-    steps = tuple(map(math.prod, zip(first.steps, op.steps, strict=True)))
+    steps = tuple(a * b if length > 1 else 1 for a, b, length in zip(first.steps, op.steps, op.shape, strict=True))
     return recompute(node, Slice(starts, op.shape, steps), *inner.inputs)
 
 
@@ -133,8 +132,8 @@ def slice_instead_of_gathering(rewriter: Rewriter, node: Node, op: Gather) -> Re
         return None
     length, flat = x.type.shape[op.axis], indices.array.reshape(-1).astype(np.int64)
     flat = np.where(flat < 0, flat + length, flat)
-    step, *others = set(np.diff(flat).tolist()) or {1}
-    if others or not step or flat.min() < 0 or flat.max() >= length:
+    step = int(flat[1] - flat[0]) if flat.size > 1 else 1
+    if not step or (np.diff(flat) != step).any() or flat.min() < 0 or flat.max() >= length:
         return None
     ranges = [(int(flat[0]), flat.size, step) if axis == op.axis else (0, n, 1) for axis, n in enumerate(x.type.shape)]
     return recompute(node, Reshape(node.output.type.shape), rewriter.apply(Slice(*zip(*ranges, strict=True)), x))
@@ -146,9 +145,9 @@ def merge_pads(rewriter: Rewriter, node: Node, op: Pad) -> Replacement:
     if not inner or op.mode != "constant":
         return None
     assert isinstance(inner.op, Pad)
-    pads = tuple((a + c, b + d) for (a, b), (c, d) in zip(inner.op.pads, op.pads, strict=True))
-    alike = replace(inner.op, pads=op.pads) == op
-    return recompute(node, replace(op, pads=pads), *inner.inputs) if alike else None
+    if (inner.op.mode, inner.op.fill) != (op.mode, op.fill):
+        return None
+    return recompute(node, replace(op, pads=summed_pads(inner.op.pads, op.pads)), *inner.inputs)
 
 
 def _operand_shape(operand: Value, shape: Shape, wanted: Shape) -> Shape | None:
@@ -170,9 +169,8 @@ def compute_before_reshaping(rewriter: Rewriter, node: Node, op: Operator) -> Re
     """Elementwise work takes the shape of the layer before it, so that the two can fuse."""
     shape = node.output.type.shape
     operands = node.inputs[:1] if isinstance(op, Lookup) else node.inputs
-    steps = [
-        step for x in operands if x.type.size == node.output.type.size and (step := rewriter.producer(x, Operator))
-    ]
+    whole = [x for x in operands if x.type.size == node.output.type.size]
+    steps = [step for x in whole if (step := rewriter.producer(x, Operator))]
     if not all(isinstance(step.op, Reshape) and keeps_elements(step) for step in steps):
         return None
     sources = [step.inputs[0] for step in steps if rewriter.producer(step.inputs[0], Operator)]

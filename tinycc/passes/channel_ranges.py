@@ -1,6 +1,5 @@
 """Proves the range of each channel of each tensor, whatever the input."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Pad, Pool, Reduce, Reshape, Resize, Slice
-from tinycc.compiler.operators.window import POINTWISE
+from tinycc.compiler.operators.fixed_math import INT32_MAX
 from tinycc.compiler.types import Array, DType, TensorType
-from tinycc.passes.matching import centred, groups, is_padded, reshaped
+from tinycc.passes.matching import centred, groups, is_padded
 
 HUGE = 1e30
 """Stands for any float, since infinity times a zero weight is not zero."""
@@ -31,12 +30,16 @@ class Range(NamedTuple):
     def is_constant(self) -> Array:
         return np.asarray((self.low == self.high) & (abs(self.low) < HUGE))
 
+    def example(self, type: TensorType) -> Array:
+        """A tensor with the constant channels' values, and zeros in the others."""
+        return np.broadcast_to(np.where(self.is_constant, self.low, 0).astype(type.dtype.numpy), type.shape or 1)
+
 
 def channel_ranges(graph: Graph) -> dict[Value, Range]:
     ranges = {value: Range.of(value.type) for value in graph.sources}
     for node in graph.nodes:
         proved = None
-        if isinstance(node.op, Conv | Dense) and not node.inputs[0].is_constant:
+        if isinstance(node.op, Conv | Dense) and node.inputs[0] in ranges:
             proved = _weighted_range(node, node.op, ranges[node.inputs[0]])
         elif isinstance(node.op, Elementwise | Lookup | Pad | Pool | Reduce | Reshape | Resize | Slice):
             proved = _constant_channels(node, ranges)
@@ -60,18 +63,8 @@ def _weighted_range(node: Node, op: Conv | Dense, given: Range) -> Range | None:
     sums += bias.array
     # Rescaling keeps the order of sums only while nothing overflows.
     reach = abs(sums).max(axis=0) * 2.0 ** np.maximum(op.multipliers(node.signature).shift, 0)
-    layer = replace(op, window=POINTWISE) if isinstance(op, Conv) else op
-    return Range(*np.where(reach < 2**31 - 1, _rescale(replace(node, op=layer), sums), Range.of(node.output.type)))
-
-
-def _rescale(node: Node, sums: Array) -> Array:
-    """The layer's own results for rows of sums, from a run with them as the bias and an input of zero."""
-    x, weights, bias = node.inputs
-    ones, count = (1,) * (weights.type.rank - 1), sums.shape[1]
-    types = (x.type.with_shape((1, *ones)), weights.type.with_shape((count, *ones)))
-    probe = Node(node.op, (*(Value("", type) for type in types), bias), (reshaped(node.output, (*ones, count)),))
-    operands = [np.full(type.shape, type.zero_point) for type in types]
-    return np.stack([evaluate(probe, [*operands, row.astype(np.int64)])[0].reshape(-1) for row in sums])
+    bounds = op.requantize(sums.astype(np.int64), node.signature)
+    return Range(*np.where(reach < INT32_MAX, bounds, Range.of(node.output.type)))
 
 
 def _constant_channels(node: Node, ranges: dict[Value, Range]) -> Range | None:
@@ -80,12 +73,7 @@ def _constant_channels(node: Node, ranges: dict[Value, Range]) -> Range | None:
     output = node.output.type
     if not known or not all(map(np.any, known)) or not output.rank or not _keeps_channels_apart(node):
         return None
-    operands = [
-        np.broadcast_to(np.where(ranges[x].is_constant, ranges[x].low, 0).astype(x.type.dtype.numpy), x.type.shape or 1)
-        if x in ranges
-        else x.array
-        for x in node.inputs
-    ]
+    operands = [x.array if x.is_constant else ranges[x].example(x.type) for x in node.inputs]
     rows = evaluate(node, operands)[0].reshape(-1, output.shape[-1]).astype(np.float64)
     stays = np.all([np.resize(mask, output.shape[-1]) for mask in known], axis=0) & (rows == rows[0]).all(axis=0)
     return Range(*np.where(stays, rows[0], Range.of(output)))

@@ -14,6 +14,9 @@ from tinycc.passes.matching import centred, groups, is_depthwise, is_padded, res
 
 KERNEL_CHANNELS = 4
 """The kernels are fastest on a multiple of this many channels."""
+LEAST_EMPTY_BLOCKS = 0.15
+ZEROS_IN_BLOCKS = 0.9
+"""Weights are block-sparse if at least that share of their blocks is empty, and this share of their zeros is there."""
 
 
 @dataclass(eq=False)
@@ -80,7 +83,7 @@ def _is_block_sparse(reader: Node) -> bool:
     """Whether its zeros lie in aligned blocks of inputs, which removing single channels would break up."""
     zeros = centred(reader.inputs[1]).reshape(_width(reader.output), -1, KERNEL_CHANNELS) == 0
     zeros = zeros[~zeros.all(axis=(1, 2))][:, ~zeros.all(axis=(0, 2))]
-    return bool(zeros.size and zeros.all(axis=2).mean() > max(0.15, 0.9 * zeros.mean()))
+    return bool(zeros.size and zeros.all(axis=2).mean() > max(LEAST_EMPTY_BLOCKS, ZEROS_IN_BLOCKS * zeros.mean()))
 
 
 def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]) -> Array:
@@ -90,10 +93,13 @@ def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]
         x, weights, _ = reader.inputs
         rows = centred(weights)[kept.get(reader.output, slice(None))]
         foldable = ranges[x].is_constant & (not is_padded(reader) or ranges[x].low == x.type.zero_point)
-        needed |= (rows.reshape(-1, _width(x)).any(axis=0) & ~foldable).reshape(-1, len(needed)).any(axis=0)
-    if len(needed) % KERNEL_CHANNELS == 0 and not needed.all() and any(map(_is_block_sparse, bundle.readers)):
-        needed = needed.reshape(-1, KERNEL_CHANNELS).any(axis=1).repeat(KERNEL_CHANNELS)
+        weighted = rows.reshape(-1, _width(x)).any(axis=0)
+        needed |= (weighted & ~foldable).reshape(-1, len(needed)).any(axis=0)
+        if needed.all():
+            return needed
     multiple = KERNEL_CHANNELS if len(needed) % KERNEL_CHANNELS == 0 else 1
+    if multiple > 1 and any(map(_is_block_sparse, bundle.readers)):
+        needed = needed.reshape(-1, multiple).any(axis=1).repeat(multiple)
     spare = -needed.sum() % multiple if needed.any() else multiple
     needed[np.flatnonzero(~needed)[:spare]] = True
     return needed
@@ -102,14 +108,14 @@ def _needed(bundle: Bundle, ranges: dict[Value, Range], kept: dict[Value, Array]
 def _without_inputs(node: Node, kept: Array, given: Range) -> tuple[Value, Value]:
     """A layer's weights and bias when only the `kept` input channels are left, and the constant ones are bias."""
     x, weights, bias = node.inputs
-    constants = np.where(given.is_constant, given.low - x.type.zero_point, 0)
-    constants[kept] = 0
-    sums = (centred(weights) @ constants).reshape(len(bias.array), -1).sum(axis=1)
-    if x.type.dtype.is_float:
-        return take(weights, -1, kept), with_data(
-            bias, bias.array + sums * (weights.type.quant.scales if weights.type.quant else 1)
-        )
-    return take(weights, -1, kept), with_data(bias, bias.array + sums.astype(np.int64))
+    folded = np.setdiff1d(np.flatnonzero(given.is_constant), kept)
+    products = centred(take(weights, -1, folded)) @ (given.low[folded] - x.type.zero_point)
+    sums = products.reshape(len(bias.array), -1).sum(axis=1)
+    if not x.type.dtype.is_float:
+        sums = sums.astype(np.int64)
+    elif weights.type.quant:
+        sums *= weights.type.quant.scales
+    return take(weights, -1, kept), with_data(bias, bias.array + sums)
 
 
 def _narrow(node: Node, kept: dict[Value, Array], ranges: dict[Value, Range], narrowed: dict[Value, Value]) -> Node:

@@ -16,6 +16,8 @@ from tinycc.passes.matching import groups, is_clamped, is_padded, per_channel, w
 
 LONGEST_DETOUR = 4
 """The most reshapes and pools that a layer looks back through."""
+LARGEST_SHIFT = 1024
+"""A shift that adds more to a sum centres data that lie far from zero. Done after the sum, it would lose digits."""
 
 
 class Affine(NamedTuple):
@@ -66,9 +68,19 @@ def scale_outputs(weights: Value, factor: Array) -> Value | None:
     zero_points = np.broadcast_to(quant.zero_points, factor.shape) * np.sign(factor)
     stored = weights.array * np.sign(column)
     scales = (np.array(quant.scales) * np.where(factor == 0, 1, abs(factor))).astype(np.float32)
-    if max(stored.max(), zero_points.max()) > 127 or not (np.isfinite(scales) & (scales > 0)).all():
+    fits = max(stored.max(), zero_points.max()) <= DType.INT8.bounds[1]
+    if not fits or not (np.isfinite(scales) & (scales > 0)).all():
         return None
     return Value.constant(stored.astype(np.int8), weights.name, Quantization(tuple(scales), tuple(zero_points), 0))
+
+
+def _scale_inputs(weights: Value, factor: Array) -> Value | None:
+    """`factor` is [outputs, inputs]. Compressed weights can take only one that is the same for all inputs."""
+    if (factor == factor[:, :1]).all():
+        return scale_outputs(weights, factor[:, 0])
+    if weights.type.dtype != DType.FLOAT32:
+        return None
+    return with_data(weights, weights.array * np.expand_dims(factor, tuple(range(1, weights.type.rank - 1))))
 
 
 @rule(Elementwise)
@@ -118,24 +130,19 @@ def fold_into_layer_after(rewriter: Rewriter, node: Node, op: Operator) -> Repla
     if affine.shift.any() and is_padded(node):
         return None
     channels, depth = weights.type.shape[0], weights.type.shape[-1]
-    factor, shift = (
-        np.resize(part, (groups(node), depth)).repeat(channels // groups(node), axis=0) for part in affine[1:]
-    )
-    if (factor == factor[:, :1]).all():
-        scaled = scale_outputs(weights, factor[:, 0])
-    elif weights.type.dtype == DType.FLOAT32:
-        scaled = with_data(
-            weights, (weights.array.reshape(channels, -1, depth) * factor[:, None]).reshape(weights.type.shape)
-        )
-    else:
-        scaled = None
-    if not scaled:
-        return None
+
+    def for_each_filter(numbers: Array) -> Array:
+        return np.resize(numbers, (groups(node), depth)).repeat(channels // groups(node), axis=0)
+
     by_input = dequantize(weights.array, weights.type).reshape(channels, -1, depth).sum(axis=1, dtype=np.float64)
+    shifts = by_input * for_each_filter(affine.shift)
+    scaled = _scale_inputs(weights, for_each_filter(affine.factor))
+    if not scaled or abs(shifts).max() > LARGEST_SHIFT:
+        return None
     x = affine.x
     for step in between:
         (x,) = rewriter.add(Node(step.op, (x,), (replace(step.output),)))
-    return recompute(node, op, x, scaled, with_data(bias, bias.array + (by_input * shift).sum(axis=1)))
+    return recompute(node, op, x, scaled, with_data(bias, bias.array + shifts.sum(axis=1)))
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,8 @@ class FoldScaling(RewritePass):
     """Float multiplications and additions by a constant for each channel join a convolution or a dense layer.
 
     They join the layer before them if no activation is in the way, and otherwise the layer after them, across pools
-    and reshapes. A shift stays in front of a padded layer. Results change only by float rounding.
+    and reshapes. A shift stays in front of a padded layer, and so does a very large one. Results change only by float
+    rounding.
     """
 
     name = "fold-scaling"

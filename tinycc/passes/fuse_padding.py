@@ -1,22 +1,26 @@
 """A border that is added for a window becomes that window's own padding."""
 
-import math
 from dataclasses import dataclass, replace
 
+from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Conv, Pad, Pool, Reshape
+from tinycc.compiler.operators import Conv, Operator, Pad, Pool, Reshape
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
-from tinycc.compiler.types import TensorType
-from tinycc.passes.matching import keeps_elements, matching_axes
+from tinycc.passes.matching import keeps_elements, matching_axes, summed_pads
 
 
-def _neutral_fill(op: Conv | Pool, type: TensorType) -> float | None:
-    """The stored value that has no more effect on the result than padding has."""
+def _is_neutral(rewriter: Rewriter, border: Node, op: Conv | Pool) -> bool:
+    """Whether a border has no more effect on the window's result than padding has."""
+    assert isinstance(border.op, Pad)
+    (x,) = border.inputs
+    if border.op.mode != "constant":
+        return False
     if isinstance(op, Conv):
-        return type.zero_point
-    if op.kind == "average":
-        return None
-    return -math.inf if type.dtype.is_float else type.dtype.bounds[0]
+        return border.op.fill == x.type.zero_point
+    source = rewriter.producer(x, Operator)
+    clamp = getattr(source.op, "clamp", NO_CLAMP) if source else NO_CLAMP
+    least = clamp[0] if x.type.dtype.is_float else stored_bounds(clamp, x.type)[0]
+    return op.kind == "max" and border.op.fill <= least
 
 
 @rule(Conv, Pool)
@@ -28,10 +32,10 @@ def fuse_pad(rewriter: Rewriter, node: Node, op: Conv | Pool) -> Replacement:
         return None
     assert isinstance(border.op, Pad)
     axes = matching_axes(x.type.shape, border.output.type.shape)
-    if axes is None or border.op.mode != "constant" or border.op.fill != _neutral_fill(op, x.type):
+    if axes is None or not _is_neutral(rewriter, border, op):
         return None
     added = [border.op.pads[axes[axis]] if axis in axes else (0, 0) for axis in range(4)]
-    rows, columns = ((a + c, b + d) for (a, b), (c, d) in zip(op.window.pads, added[1:3], strict=True))
+    rows, columns = summed_pads(op.window.pads, added[1:3])
     # A window that lay wholly in the padding would have no row to read.
     if any(added[0] + added[3]) or max(rows) >= op.window.extent(0) or max(columns) >= op.window.extent(1):
         return None
@@ -42,7 +46,7 @@ def fuse_pad(rewriter: Rewriter, node: Node, op: Conv | Pool) -> Replacement:
 
 @dataclass(frozen=True)
 class FusePadding(RewritePass):
-    """Zeros around a convolution's input, or the least value around a max pool's, are no longer stored."""
+    """Zeros around a convolution's input, or a border that cannot win a max pool, are no longer stored."""
 
     name = "fuse-padding"
     rules = (fuse_pad,)

@@ -9,11 +9,28 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP, quantize, round_half_away
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Conv, Dense, Elementwise, Operator, Pad, Pool, Reduce, Resize, Signature, Softmax
+from tinycc.compiler.operators import (
+    Conv,
+    Dense,
+    Elementwise,
+    MatMul,
+    Operator,
+    Pad,
+    Pool,
+    Reduce,
+    Resize,
+    Signature,
+    Softmax,
+)
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
 from tinycc.errors import ModelError
 from tinycc.passes.matching import CONVERT, centred
+
+RESCALING_LIMIT = 2**30
+"""How many of the result's steps a number may be before rescaling it in 32 bits can overflow."""
+BIAS_LIMITS = {DType.INT32: 2.0**30, DType.INT64: 2.0**44}
+"""The largest bias of each type that leaves room for the sums."""
 
 
 def only_selects(op: Operator) -> bool:
@@ -36,7 +53,9 @@ def convert(builder: Builder, x: Value, like: TensorType) -> Value:
 def signed(type: TensorType) -> TensorType:
     if type.dtype != DType.UINT8 or not type.quant:
         return type
-    return TensorType(type.shape, DType.INT8, Quantization.per_tensor(type.scale, type.zero_point - 128))
+    return TensorType(
+        type.shape, DType.INT8, Quantization.per_tensor(type.scale, type.zero_point + DType.INT8.bounds[0])
+    )
 
 
 def fixed_quantization(op: Operator, dtype: DType) -> Quantization | None:
@@ -58,8 +77,6 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
         op, inputs = _rescaling_average(op, inputs[0])
     if isinstance(op, Conv | Dense):
         inputs = with_integer_bias(*inputs)
-        if _can_wrap(inputs[0], inputs[1], inputs[2], made):
-            return None
     elif quant := fixed_quantization(op, made.dtype):
         made = replace(made, quant=quant)
     elif isinstance(op, Pool | Resize) and not made.same_elements(inputs[0].type):
@@ -68,16 +85,41 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
         op.check(Signature(tuple(x.type for x in inputs), (made,)))
     except ModelError:
         return None
-    return convert(builder, builder.add(Node(op, tuple(inputs), (Value(builder.layer_name, made),)))[0], result)
+    if can_wrap(op, inputs, made):
+        return None
+    (computed,) = builder.add(Node(op, tuple(inputs), (Value(builder.layer_name, made),)))
+    return convert(builder, computed, result)
 
 
-def _can_wrap(x: Value, weights: Value, bias: Value, result: TensorType) -> bool:
-    """Whether a sum can be so far outside the result's range that rescaling it overflows, where floats saturate."""
-    if not (x.type.quant and weights.type.quant):
+def can_wrap(op: Operator, operands: Sequence[Value], result: TensorType) -> bool:
+    """Whether a number can be so far outside the result's range that rescaling it overflows, where floats saturate."""
+    if not all(x.type.quant for x in operands[:2]):
         return False
-    magnitudes = abs(centred(weights)).reshape(len(bias.array), -1).sum(axis=1)
-    sums = magnitudes * 256**x.type.dtype.itemsize + abs(bias.array)
-    return bool((sums * bias_unit(x, weights) / result.scale >= 2**30).any())
+    return _largest_result(op, operands, result) / result.scale >= RESCALING_LIMIT
+
+
+def _largest_result(op: Operator, operands: Sequence[Value], result: TensorType) -> float:
+    """A bound on the real number that `op` rescales in integers; 0 if it rescales none."""
+    x, spans = operands[0], [x.type.scale * 256**x.type.dtype.itemsize for x in operands]
+    match op:
+        case Conv() | Dense():
+            _, weights, bias = operands
+            magnitudes = abs(centred(weights)).reshape(len(bias.array), -1).sum(axis=1)
+            sums = magnitudes * 256**x.type.dtype.itemsize + abs(bias.array)
+            return float((sums * bias_unit(x, weights)).max())
+        case MatMul():
+            return math.prod(spans) * x.type.shape[-1]
+        case Reduce():
+            return spans[0] * (x.type.size // result.size if op.kind == "sum" else 1)
+        case Elementwise(function="mul"):
+            return math.prod(spans)
+        case Elementwise(function="prelu"):
+            return spans[0] * max(spans[1], 1)
+        case Elementwise(function="squared_difference"):
+            return sum(spans) ** 2
+        case Elementwise(function="add" | "sub" | "convert" | "abs" | "leaky_relu"):
+            return sum(spans) * max(abs(op.alpha), 1)
+    return 0
 
 
 def _rescaling_average(pool: Pool, x: Value) -> tuple[Operator, list[Value]]:
@@ -95,16 +137,17 @@ def with_integer_bias(x: Value, weights: Value, bias: Value) -> list[Value]:
     """The bias in units of the sums. A filter so faint that its bias would overflow gets a coarser scale."""
     if not weights.type.quant or not np.isfinite(bias.array).all():
         return [x, weights, bias]
-    dtype, limit = (np.int64, 2.0**44) if x.type.dtype == DType.INT16 else (np.int32, 2.0**30)
+    dtype = DType.INT64 if x.type.dtype == DType.INT16 else DType.INT32
     scales, zero_points = weights.type.quant.broadcast(weights.type.rank)
-    excess = np.maximum(abs(bias.array.astype(np.float64)) / x.type.scale / scales.reshape(-1) / limit, 1)
+    excess = np.maximum(abs(bias.array.astype(np.float64)) / x.type.scale / scales.reshape(-1) / BIAS_LIMITS[dtype], 1)
     if (excess > 1).any():
         column = excess.reshape(-1, *[1] * (weights.type.rank - 1))
         # Keeping to the values in use leaves the weights as easy to pack as they were.
         stored = nearest(np.union1d(weights.array, zero_points), centred(weights) / column + zero_points)
         quant = Quantization(tuple((scales * column).flat), tuple(np.broadcast_to(zero_points, column.shape).flat), 0)
         weights = Value.constant(stored.astype(np.int8), weights.name, quant)
-    return [x, weights, Value.constant(round_half_away(bias.array / bias_unit(x, weights)).astype(dtype), bias.name)]
+    steps = round_half_away(bias.array / bias_unit(x, weights))
+    return [x, weights, Value.constant(steps.astype(dtype.numpy), bias.name)]
 
 
 def bias_unit(x: Value, weights: Value) -> Array:

@@ -30,6 +30,7 @@ from tinycc.compiler.types import Shape, TensorType
 from tinycc.passes import layout_orders as orders
 from tinycc.passes.layout_orders import Order, Permutation, inverse, permuted
 from tinycc.passes.layout_weights import TransposeWeights
+from tinycc.passes.matching import reshaped
 
 CANDIDATES = 6
 """How many orders are tried for a region, which keeps the pass linear in time."""
@@ -245,9 +246,7 @@ class _Writer:
         if permutation := self.layout.permutations.get(node):
             count = 1 if isinstance(op, Lookup | Gather) else len(inputs)
             inputs[:count] = [self._constant(x, permutation) if x.is_constant else x for x in inputs[:count]]
-            self.stored[node.output] = Value(
-                node.name, node.output.type.with_shape(permuted(node.output.type.shape, permutation))
-            )
+            self.stored[node.output] = reshaped(node.output, permuted(node.output.type.shape, permutation))
             op, outputs = _in_order(op, permutation), (self.stored[node.output],)
         self.builder.graph.nodes.append(Node(op, tuple(inputs), outputs))
 

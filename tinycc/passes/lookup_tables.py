@@ -19,49 +19,49 @@ _INDEX_TYPES = (DType.INT8, DType.UINT8)
 
 
 class _Function(NamedTuple):
-    """A value as a table indexed by the byte of `argument`, and the most operators between the two."""
+    """A value that depends only on `argument`, and the most operators between the two."""
 
     argument: Value
-    table: Array
     depth: int
 
-    @classmethod
-    def identity(cls, value: Value) -> "_Function":
-        return cls(value, _BYTES.view(value.type.dtype.numpy), 0)
 
-
-def _compose(node: Node, known: dict[Value, _Function], stored: Collection[Value]) -> _Function | None:
-    """The result of `node` as a function of one value. Those in `stored` exist anyway, so chains start anew there."""
-    operands = node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
-    functions, inputs, arrays = [], [], []
-    for x in operands:
-        if x.is_constant and (x.array == x.array.flat[0]).all():
-            arrays.append(np.full(256, x.array.flat[0]))
-        elif (
-            not x.is_constant
-            and x.type.shape == node.output.type.shape
-            and (x in known or x.type.dtype in _INDEX_TYPES)
-        ):
-            starts = x not in known or (x in stored and x.type.dtype in _INDEX_TYPES)
-            functions.append(_Function.identity(x) if starts else known[x])
-            arrays.append(functions[-1].table)
-        else:
-            return None
-        inputs.append(Value(x.name, x.type.with_shape((256,))))
-    if len({function.argument for function in functions}) != 1:
-        return None
-    rest = node.inputs[len(operands) :]
-    on_bytes = Node(node.op, (*inputs, *rest), (reshaped(node.output, (256,)),))
-    (table,) = evaluate(on_bytes, [*arrays, *(value.array for value in rest)])
-    return _Function(functions[0].argument, table, 1 + max(function.depth for function in functions))
+def _operands(node: Node) -> tuple[Value, ...]:
+    """Those that are read element by element."""
+    return node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
 
 
 def _functions(graph: Graph, stored: Collection[Value]) -> dict[Value, _Function]:
+    """The results that are functions of one byte. Bytes in `stored` exist anyway, so chains start anew there."""
     known: dict[Value, _Function] = {}
+
+    def function_of(x: Value) -> _Function | None:
+        starts = x.type.dtype in _INDEX_TYPES and (x not in known or x in stored)
+        return _Function(x, 0) if starts else known.get(x)
+
     for node in graph.nodes:
-        if isinstance(node.op, Elementwise | Lookup) and (function := _compose(node, known, stored)):
-            known[node.output] = function
+        if not isinstance(node.op, Elementwise | Lookup):
+            continue
+        varying = [x for x in _operands(node) if not x.is_constant or (x.array != x.array.flat[0]).any()]
+        whole = [x for x in varying if not x.is_constant and x.type.shape == node.output.type.shape]
+        functions = list(filter(None, map(function_of, whole)))
+        if len(functions) == len(varying) and len({function.argument for function in functions}) == 1:
+            known[node.output] = _Function(functions[0].argument, 1 + max(function.depth for function in functions))
     return known
+
+
+def _tabulate(node: Node, argument: Value, tables: dict[Value, Array]) -> Array:
+    """The result for each byte of `argument`, given the `tables` of the operands in between."""
+
+    def column(x: Value) -> Array:
+        if x.is_constant:
+            return np.full(_BYTES.shape, x.array.flat[0])
+        return _BYTES.view(x.type.dtype.numpy) if x is argument else tables[x]
+
+    operands = _operands(node)
+    rest = node.inputs[len(operands) :]
+    inputs = [Value(x.name, x.type.with_shape(_BYTES.shape)) for x in operands]
+    on_bytes = Node(node.op, (*inputs, *rest), (reshaped(node.output, _BYTES.shape),))
+    return evaluate(on_bytes, [*map(column, operands), *(value.array for value in rest)])[0]
 
 
 def _is_cheaper_as_it_is(node: Node) -> bool:
@@ -82,12 +82,14 @@ class BuildLookupTables(Pass):
             return graph
         stored = {*graph.results, *(x for node in graph.nodes if node.output not in known for x in node.inputs)}
         known = _functions(graph, stored)
+        tables: dict[Value, Array] = {}
 
         @rule(Elementwise, Lookup)
         def look_up(rewriter: Rewriter, node: Node, op: Operator) -> Replacement:
             if not (function := known.pop(node.output, None)):
                 return None
-            argument, table, depth = function
+            argument, depth = function
+            table = tables[node.output] = _tabulate(node, argument, tables)
             if table.dtype == argument.type.dtype.numpy and table.tobytes() == _BYTES.tobytes():
                 return recompute(node, Reshape(argument.type.shape), argument)
             if depth == 1 and _is_cheaper_as_it_is(node):

@@ -8,6 +8,7 @@ import numpy as np
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators.window import Pair
 from tinycc.compiler.types import Array, Quantization, Shape
 
 CONVERT = Elementwise("convert")
@@ -40,6 +41,10 @@ def matching_axes(shape: Shape, other: Shape) -> dict[int, int] | None:
     ours, theirs = ([axis for axis, length in enumerate(each) if length > 1] for each in (shape, other))
     same = [shape[axis] for axis in ours] == [other[axis] for axis in theirs]
     return dict(zip(ours, theirs, strict=True)) if same else None
+
+
+def summed_pads(first: Sequence[Pair], second: Sequence[Pair]) -> tuple[Pair, ...]:
+    return tuple((inner[0] + outer[0], inner[1] + outer[1]) for inner, outer in zip(first, second, strict=True))
 
 
 def per_channel(array: Array, channels: int) -> Array | None:

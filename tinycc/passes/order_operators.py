@@ -1,7 +1,7 @@
 """Chooses the order in which operators run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from tinycc.compiler.graph import Graph, Node, Value
@@ -28,7 +28,7 @@ def _depth_first(graph: Graph, urgency: Callable[[Node], int]) -> list[Node]:
     return list(order)
 
 
-def live_bytes(graph: Graph, order: list[Node]) -> list[int]:
+def live_bytes(graph: Graph, order: Sequence[Node]) -> list[int]:
     """The bytes of tensors that exist while each node runs. A reshape shares its operand's."""
     owner = {value: value for value in graph.sources}
     for node in order:
@@ -62,7 +62,7 @@ class OrderOperators(Pass):
         for node in graph.nodes:
             depth[node] = 1 + max((depth[producers[x]] for x in node.inputs if x in producers), default=0)
 
-        def cost(order: list[Node]) -> tuple[int, int]:
+        def cost(order: Sequence[Node]) -> tuple[int, int]:
             profile = live_bytes(graph, order)
             return max(profile, default=0), sum(profile)
 
@@ -72,5 +72,6 @@ class OrderOperators(Pass):
             lambda node: -depth[node],
             lambda node: -node.output.type.nbytes,
         ]
-        best = min((_depth_first(graph, urgency) for urgency in urgencies), key=cost)
+        orders = list(dict.fromkeys(tuple(_depth_first(graph, urgency)) for urgency in urgencies))
+        best = list(min(orders, key=cost) if len(orders) > 1 else orders[0])
         return graph if best == graph.nodes or cost(graph.nodes)[0] < cost(best)[0] else replace(graph, nodes=best)

@@ -1,11 +1,14 @@
 """The canonical forms of convolutions, pools and products."""
 
+import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Conv, Dense, MatMul, Operator, Pool, Reshape, Window
+from tinycc.compiler.operators.window import Pair
 from tinycc.compiler.rewrite import Replacement, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, Shape
 from tinycc.passes.matching import groups, reshaped, take
@@ -19,28 +22,39 @@ def _in_other_shapes(rewriter: Rewriter, node: Node, op: Operator, shapes: tuple
     return recompute(node, Reshape(node.output.type.shape), *made)
 
 
-def _idle_taps(window: Window, axis: int, length: int, count: int) -> tuple[int, int]:
-    """How many taps at each end see padding from all `count` positions, and can go along with that padding."""
-    before, after = window.pads[axis]
-    gap, travel = window.dilations[axis], (count - 1) * window.strides[axis]
-    overhang = window.extent(axis) - before - length
-    leading = min(max(-((travel - before) // gap), 0), before // gap, window.size[axis] - 1)
-    return leading, min(max(-(-overhang // gap), 0), after // gap, window.size[axis] - 1 - leading)
+class _Axis(NamedTuple):
+    """One axis of a window, with its fields in the same order."""
+
+    size: int
+    stride: int
+    dilation: int
+    pads: Pair
+
+
+def _without_idle_taps(axis: _Axis, length: int, count: int) -> tuple[range, _Axis]:
+    """The taps that see the input from one of `count` positions, and the plainest axis that has only those."""
+    size, stride, gap, (before, after) = axis
+    travel = (count - 1) * stride
+    # A tap can only go along with a whole gap's worth of padding.
+    first = max(min(math.ceil((before - travel) / gap), before // gap, size - 1), 0)
+    overhang = (size - 1) * gap + 1 - before - length
+    cut = max(min(math.ceil(overhang / gap), after // gap, size - 1 - first), 0)
+    taps = range(first, size - cut)
+    before, extent = before - first * gap, (len(taps) - 1) * gap + 1
+    after = max(travel + extent - before - length, 0)
+    fills = before + length + after == extent
+    return taps, _Axis(len(taps), 1 if fills else stride, gap if len(taps) > 1 else 1, (before, after))
 
 
 @rule(Conv, Pool)
 def cut_idle_taps(rewriter: Rewriter, node: Node, op: Conv | Pool) -> Replacement:
     window, (x, *constants) = op.window, node.inputs
     axes = []
-    for axis in (0, 1):
-        length, count = x.type.shape[1 + axis], node.output.type.shape[1 + axis]
-        leading, trailing = _idle_taps(window, axis, length, count)
-        size, gap, (before, after) = window.size[axis] - leading - trailing, window.dilations[axis], window.pads[axis]
-        before, after = before - leading * gap, after - trailing * gap
-        fills = before + length + after == (size - 1) * gap + 1
-        axes.append((size, 1 if fills else window.strides[axis], gap if size > 1 else 1, (before, after)))
-        if constants and size < window.size[axis]:
-            constants[0] = take(constants[0], 1 + axis, range(leading, leading + size))
+    for index, given in enumerate(map(_Axis, window.size, window.strides, window.dilations, window.pads), 1):
+        taps, axis = _without_idle_taps(given, x.type.shape[index], node.output.type.shape[index])
+        axes.append(axis)
+        if constants and axis.size < given.size:
+            constants[0] = take(constants[0], index, taps)
     trimmed = Window(*zip(*axes, strict=True))
     return None if trimmed == window else recompute(node, replace(op, window=trimmed), x, *constants)
 
@@ -64,20 +78,21 @@ def run_down_the_height(rewriter: Rewriter, node: Node, op: Conv | Pool) -> Repl
         return None
     turned = Window(window.size[::-1], window.strides[::-1], window.dilations[::-1], window.pads[::-1])
     weights = node.inputs[1].type if isinstance(op, Conv) else x
-    a, b, c = ((type.shape[0], type.shape[2], 1, type.shape[3]) for type in (x, weights, output))
-    return _in_other_shapes(rewriter, node, replace(op, window=turned), (a, b, c))
+    shapes = _upright(x.shape), _upright(weights.shape), _upright(output.shape)
+    return _in_other_shapes(rewriter, node, replace(op, window=turned), shapes)
+
+
+def _upright(shape: Shape) -> Shape:
+    return shape[0], shape[2], 1, shape[3]
 
 
 @rule(MatMul)
 def use_dense_for_a_constant_matrix(rewriter: Rewriter, node: Node, op: MatMul) -> Replacement:
     x, matrix = node.inputs
     quant = matrix.type.quant
-    if (
-        not matrix.is_constant
-        or matrix.type.rank != 2
-        or x.type.dtype == DType.INT16
-        or (quant and quant.axis is not None)
-    ):
+    is_plain = matrix.is_constant and matrix.type.rank == 2 and not (quant and quant.axis is not None)
+    # An int16 product rounds differently from an int16 dense layer.
+    if not is_plain or x.type.dtype == DType.INT16:
         return None
     weights = Value.constant(np.ascontiguousarray(matrix.array.T), matrix.name, quant)
     bias = Value.constant(np.zeros(matrix.type.shape[1], np.int32 if quant else np.float32))
