@@ -97,6 +97,8 @@ def float_functions(m):
 @case(litert="float32")
 def functions_that_tflm_lacks(m):
     unary(m, "SIGN")
+    m.op("ATAN2", m.op("RELU", m.x(300)), m.op("FLOOR", m.op("MUL", m.x(300), 3.0)))
+    m.op("ATAN2", m.x(300), m.x(300))
     unary(m, "GELU", approximate=m.pick(False, True))
     m.op("POW", unary(m, "EXP"), 0.7)
     m.op("REDUCE_PROD", m.x(2, 3, 4), [m.count(-3, 2)], keep_dims=False)

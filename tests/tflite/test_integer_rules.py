@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators import Elementwise, Softmax
 from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.validation.samples import random_samples
@@ -21,3 +22,13 @@ def test_int16_with_a_zero_point_does_not_overflow(function):
     (got,) = Interpreter(builder.finish(result)).run(sample)
     expected = quantize(FUNCTIONS[function].compute(np, *(dequantize(x, type) for x in sample)), result.type)
     assert np.abs(got.astype(int) - expected).max() <= 1
+
+
+def test_int16_softmax_of_a_masked_row_gives_the_masked_nothing():
+    """An attention mask of -1e38 is calibrated to a scale at which TFLM's multiplier overflows."""
+    builder = Builder()
+    x = builder.input("x", TensorType((4,), DType.INT16, Quantization.per_tensor(7e33)))
+    graph = builder.finish(builder.apply(Softmax(), x, quant=Quantization.per_tensor(2**-15)))
+    (got,) = Interpreter(graph).run([np.int16([0, -32768, 0, -1])])
+    np.testing.assert_allclose(got * 2**-15, [0.5, 0, 0.5, 0], atol=1e-3)
+    assert_matches(graph)

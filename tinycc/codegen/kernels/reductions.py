@@ -100,7 +100,7 @@ def arg_reduce_kernels(node: Node, op: ArgReduce) -> list[Kernel]:
     beats = f"value {'>' if op.kind == 'max' else '<'} best"
     if x.dtype.is_float:
         order = "greater" if op.kind == "max" else "less"
-        beats = f"tinycc_{order}(value, best) || tinycc_is_nan(value) > tinycc_is_nan(best)"
+        beats = f"tinycc_{order}(value, best)"
     search = loop("k", length, f"const {kind} value = {load('k')};", f"if ({beats}) best = value, found = k;", start=1)
     text = nest(axes, f"{kind} best = {load('0')};", "int found = 0;", search, f"y[{position(axes, 1)}] = found;")
     return [Kernel(f"arg {op.kind}", lambda: code(text), lambda n: CALL_COST + 7 * x.size * n / rows, code_bytes=100)]

@@ -38,6 +38,19 @@ def _gelu_tanh(xp: Namespace, x: Tensor) -> Tensor:
     return 0.5 * x * (1.0 + xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
+def _atan2(xp: Namespace, y: Tensor, x: Tensor) -> Tensor:
+    """The Taylor series of the angle to the nearest axis, halved twice, and then its reflections."""
+    small, large = xp.minimum(xp.abs(y), xp.abs(x)), xp.maximum(xp.abs(y), xp.abs(x))
+    tangent = xp.where(xp.equal(large, 0.0), large, small / large)
+    for _ in range(2):
+        tangent = tangent / (1.0 + xp.sqrt(1.0 + tangent * tangent))
+    square = tangent * tangent
+    angle = tangent * (4.0 - square * (4 / 3 - square * (4 / 5 - square * (4 / 7))))
+    angle = xp.where(xp.abs(y) > xp.abs(x), math.pi / 2 - angle, angle)
+    angle = xp.where(x < 0.0, math.pi - angle, angle)
+    return xp.where(y < 0.0, -angle, angle)
+
+
 def _truncated_div(xp: Namespace, a: Tensor, b: Tensor) -> Tensor:
     floor = xp.floor_divide(a, b)
     return xp.where(xp.equal(xp.fmod(a, b), xp.mod(a, b)), floor, floor + 1)
@@ -78,6 +91,7 @@ FUNCTIONS: dict[str, Function] = {
     "mul": Function(2, lambda xp, a, b: a * b, integers=True),
     "div": Function(2, lambda xp, a, b: a / b),
     "div_sqrt": Function(2, lambda xp, a, b: a / xp.maximum(xp.sqrt(b), 1e-6)),
+    "atan2": Function(2, _atan2),
     "pow": Function(2, lambda xp, a, b: xp.power(a, b)),
     "floor_div": Function(2, lambda xp, a, b: xp.floor_divide(a, b), integers=True),
     "floor_mod": Function(2, lambda xp, a, b: xp.mod(a, b), integers=True),

@@ -20,6 +20,9 @@ from tinycc.compiler.types import Array, DType, TensorType
 Rule = Callable[[Namespace, Sequence[Tensor], Signature, float], Tensor]
 Condition = Callable[[Signature], object]
 
+# The bits that TFLM shifts operands left by, before it brings them to one scale.
+BYTE_SUM_HEADROOM, INT16_SUM_HEADROOM, BYTE_SQUARE_HEADROOM, COMPARISON_HEADROOM = 20, 15, 7, 8
+
 
 def _centred(operands: Sequence[Tensor], signature: Signature) -> list[Tensor]:
     return [x - type.zero_point for x, type in zip(operands, signature.inputs, strict=True)]
@@ -65,7 +68,7 @@ def _sum(combine: Callable[[Tensor, Tensor], Tensor]) -> Rule:
         output = signature.output
         if {type.scale for type in signature.inputs} == {output.scale}:
             return combine(*_centred(operands, signature)) + output.zero_point
-        headroom = 20 if _all_bytes(signature) else 15
+        headroom = BYTE_SUM_HEADROOM if _all_bytes(signature) else INT16_SUM_HEADROOM
         (a, b), unit = _on_common_scale(xp, operands, signature, headroom)
         return _scaled(xp, combine(a, b), unit / output.scale) + output.zero_point
 
@@ -73,7 +76,7 @@ def _sum(combine: Callable[[Tensor, Tensor], Tensor]) -> Rule:
 
 
 def _squared_difference(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
-    (a, b), unit = _on_common_scale(xp, operands, signature, 7 if _all_bytes(signature) else 0)
+    (a, b), unit = _on_common_scale(xp, operands, signature, BYTE_SQUARE_HEADROOM if _all_bytes(signature) else 0)
     return _scaled(xp, (a - b) * (a - b), unit * unit / signature.output.scale) + signature.output.zero_point
 
 
@@ -115,7 +118,8 @@ def _on_stored(function: str) -> Rule:
 def _comparison(function: str) -> Rule:
     def rule(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
         pairs = zip(_centred(operands, signature), signature.inputs, strict=True)
-        return FUNCTIONS[function].compute(xp, *(_scaled(xp, x * 256, type.scale) for x, type in pairs))
+        reals = [_scaled(xp, x * (1 << COMPARISON_HEADROOM), type.scale) for x, type in pairs]
+        return FUNCTIONS[function].compute(xp, *reals)
 
     return rule
 
@@ -176,6 +180,14 @@ def _normalizes(signature: Signature) -> bool:
     return in_steps and _has_steps(signature.output, 2**-7, 0)
 
 
+def _divisible(signature: Signature) -> bool:
+    return _int8(signature) and _quotient_factor(signature) < 2**22
+
+
+def _hard_swish_fits(signature: Signature) -> bool:
+    return _int8(signature) and signature.input.scale < 127 * signature.output.scale
+
+
 def _comparable(signature: Signature) -> bool:
     return all(type.dtype == DType.INT8 and type.scale < 1 for type in signature.inputs)
 
@@ -191,7 +203,7 @@ _RULES: dict[str, list[tuple[Condition, Rule]]] = {
     "sub": [(_narrow, _sum(lambda a, b: a - b))],
     "squared_difference": [(_narrow, _squared_difference)],
     "mul": [(_symmetric, _mul)],
-    "div": [(lambda signature: _int8(signature) and _quotient_factor(signature) < 2**22, _div)],
+    "div": [(_divisible, _div)],
     "div_sqrt": [(_normalizes, _div_sqrt)],
     "minimum": [(_alike, _on_stored("minimum"))],
     "maximum": [(_alike, _on_stored("maximum"))],
@@ -203,9 +215,7 @@ _RULES: dict[str, list[tuple[Condition, Rule]]] = {
         (_int8_to(2**-7, 0), _tabulated(integer_activations.tanh8)),
         (_int16_to_unit, _interpolated(integer_activations.tanh16)),
     ],
-    "hard_swish": [
-        (lambda s: _int8(s) and s.input.scale < 127 * s.output.scale, _tabulated(integer_activations.hard_swish8))
-    ],
+    "hard_swish": [(_hard_swish_fits, _tabulated(integer_activations.hard_swish8))],
     "rsqrt": [(_int8, _tabulated(integer_activations.rsqrt8))],
     "elu": [(_int8, _tabulated(integer_activations.elu8))],
     **{function: [(_comparable, _comparison(function))] for function in _COMPARISONS},

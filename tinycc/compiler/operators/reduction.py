@@ -1,4 +1,4 @@
-"""Operators that reduce a window or whole axes to one value."""
+"""Operators that reduce a window or whole axes to one value. As in TFLM, maxima and minima pass over NaN."""
 
 import math
 from collections.abc import Sequence
@@ -50,16 +50,20 @@ class Pool(Operator):
         require(supported and signature.output.dtype == signature.input.dtype, f"it cannot compute {signature}")
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
-        (x,), type = operands, signature.input
-        if self.kind == "max":
-            lowest = -math.inf if type.dtype.is_float else type.dtype.bounds[0]
-            result = reduce(xp.maximum, self.window.taps(xp, x, type.shape, lowest))
-        else:
-            counts = sum(self.window.taps(np, np.ones((1, *type.shape[1:3], 1), np.int64), type.shape, 0))
-            sums = sum(self.window.taps(xp, x if type.dtype.is_float else x.astype(np.int64), type.shape, 0))
-            rounded = not type.dtype.is_float
-            result = np.sign(sums) * ((abs(sums) + counts // 2) // counts) if rounded else sums / np.float32(counts)
-        return apply_clamp(xp, result, self.clamp, signature.output)
+        pooled = self._maxima if self.kind == "max" else self._averages
+        return apply_clamp(xp, pooled(xp, operands[0], signature.input), self.clamp, signature.output)
+
+    def _maxima(self, xp: Namespace, x: Tensor, type: TensorType) -> Tensor:
+        lowest = -math.inf if type.dtype.is_float else type.dtype.bounds[0]
+        return reduce(xp.maximum, self.window.taps(xp, _without_nan(xp, x, type, "max"), type.shape, lowest))
+
+    def _averages(self, xp: Namespace, x: Tensor, type: TensorType) -> Tensor:
+        """Integer halves round away from the stored zero."""
+        counts = sum(self.window.taps(np, np.ones((1, *type.shape[1:3], 1), np.int64), type.shape, 0))
+        if type.dtype.is_float:
+            return sum(self.window.taps(xp, x, type.shape, 0)) / np.float32(counts)
+        sums = sum(self.window.taps(np, x.astype(np.int64), type.shape, 0))
+        return np.sign(sums) * ((abs(sums) + counts // 2) // counts)
 
     def is_global(self, signature: Signature) -> bool:
         return self.window.size == signature.input.shape[1:3] and not self.window.is_padded
@@ -107,7 +111,7 @@ class Reduce(Operator):
         if output.quant and self.kind in ("mean", "sum"):
             sums = np.sum(x.astype(np.int64) - signature.input.zero_point, axis=self.axes, keepdims=True)
             return apply_clamp(np, rescale(sums, self.multiplier(signature)) + output.zero_point, NO_CLAMP, output)
-        return getattr(xp, self.kind)(x, axis=self.axes, keepdims=True)
+        return getattr(xp, self.kind)(_without_nan(xp, x, signature.input, self.kind), axis=self.axes, keepdims=True)
 
     def banding(self, signature: Signature) -> Banding:
         shape = signature.input.shape
@@ -130,8 +134,18 @@ class ArgReduce(Operator):
         require(signature.output.dtype in (DType.INT32, DType.INT64), "its result must be int32 or int64")
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
-        return xp.reshape(getattr(xp, f"arg{self.kind}")(operands[0], axis=self.axis), signature.output.shape)
+        (x,), shape = operands, signature.output.shape
+        found = getattr(xp, f"arg{self.kind}")(_without_nan(xp, x, signature.input, self.kind), axis=self.axis)
+        first = xp.take(x, [0], axis=self.axis)  # TFLM starts from it, and nothing beats a NaN.
+        return xp.where(xp.equal(first, first), xp.reshape(found, shape), np.int64(0))
 
     def banding(self, signature: Signature) -> Banding:
         shape = signature.input.shape
         return Banding.row_by_row(1 if row_axis(shape) == self.axis else row_count(shape), signature)
+
+
+def _without_nan(xp: Namespace, x: Tensor, type: TensorType, kind: str) -> Tensor:
+    """For a maximum or a minimum, `x` with the infinity that never wins in place of each NaN."""
+    if not type.dtype.is_float or kind not in ("max", "min"):
+        return x
+    return xp.where(xp.equal(x, x), x, -math.inf if kind == "max" else math.inf)

@@ -81,8 +81,8 @@ class Softmax(Operator):
 
     def int16_power(self, xp: Namespace, distance: Tensor, x: TensorType) -> Tensor:
         """The exponential, with 15 binary places, of a distance below the row's maximum."""
-        multiplier = Multiplier.of(x.scale * self.beta / (INT16_REACH / 65535))
-        # Held where it has long saturated, so that a coarse scale cannot overflow.
+        # Both factors are held where the result has long saturated, so that a coarse scale cannot overflow.
+        multiplier = Multiplier.of(min(x.scale * self.beta / (INT16_REACH / 65535), 1 << 16))
         held = xp.minimum(distance, max(1, (1 << 30) >> max(multiplier.shift, 0)))
         return fixed_math.read_curve(xp, _int16_curves()[0], xp.rescale(-held, multiplier) + 32767)
 

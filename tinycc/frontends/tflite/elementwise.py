@@ -88,6 +88,7 @@ LOWERINGS: dict[str, Lowering] = {
     "ABS": _function("abs"),
     "ADD": _function("add"),
     "ADD_N": _add_n,
+    "ATAN2": _function("atan2"),
     "CAST": _cast,
     "CEIL": _function("ceil"),
     "COS": _function("cos"),
