@@ -21,6 +21,8 @@ THRIFTY_PRICES = (0.0, 4.0, 32.0)
 """Those that are worth paying with no budget, to stay under an interpreter's flash."""
 FLASH_WEIGHT = 512
 """With --optimize flash, the MACs that one percent of the weights' bytes is worth, in percent."""
+SPILLS_TRIED = 12
+"""Each is a search of its own."""
 
 
 def fit(
@@ -79,10 +81,11 @@ def _spill(search: Search, pricing: Pricing, ram_limit: float) -> Program:
     sizes = sorted({tensor.nbytes for tensor in search.network.roots}, reverse=True)
     spilled = cache(lambda size: search.program(replace(pricing, slow_from=size), ram_limit))
     start = bisect_left(sizes[:-1], True, key=lambda size: spilled(size).arena_bytes <= ram_limit)
-    for size in sizes[start:]:
+    tried = [*sizes[start : -1 : math.ceil((len(sizes) - start) / SPILLS_TRIED)], sizes[-1]]
+    for size in tried:
         if spilled(size).layout.slow_bytes <= pricing.slow_limit:
             return spilled(size)
-    return min(map(spilled, sizes[start:]), key=lambda program: program.layout.slow_bytes)
+    return min(map(spilled, tried), key=lambda program: program.layout.slow_bytes)
 
 
 def _peak(program: Program) -> str:

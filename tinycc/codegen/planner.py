@@ -1,11 +1,14 @@
 """Gives buffers their offsets. It knows sizes, lifetimes and ties, and nothing of operators."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-PLACEMENTS_TRIED = 20_000
+import numpy as np
+
+from tinycc.compiler.types import Array
+
+PLACEMENTS_TRIED = 10_000
 """Of single buffers, over all attempts, so that the search takes the same time for any model."""
 MOST_ATTEMPTS = 100
 
@@ -34,11 +37,11 @@ class Plan:
 
 def plan(buffers: Sequence[Buffer]) -> Plan:
     """First fit, largest first. While that misses the lower bound, the block that ends highest goes earlier."""
-    bound, neighbours = lower_bound(buffers), _live_together(buffers)
+    bound = lower_bound(buffers)
     blocks = sorted(_blocks(buffers), key=lambda block: -max(offset + x.size for x, offset in block.items()))
     best = None
     for attempt in range(min(MOST_ATTEMPTS, 1 + PLACEMENTS_TRIED // (len(buffers) + 1))):
-        offsets = _first_fit(blocks, neighbours)
+        offsets = _first_fit(blocks)
         ends = [max(offsets[buffer] + buffer.size for buffer in block) for block in blocks]
         if best is None or max(ends) < best.size:
             best = Plan(offsets, max(ends, default=0), bound)
@@ -71,30 +74,26 @@ def _blocks(buffers: Sequence[Buffer]) -> list[dict[Buffer, int]]:
     return [{x: offset - low for x, offset in block.items()} for block, low in zip(blocks, lowest, strict=True)]
 
 
-def _live_together(buffers: Sequence[Buffer]) -> Mapping[Buffer, list[Buffer]]:
-    neighbours = defaultdict(list)
-    live: list[Buffer] = []
-    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
-        live = [other for other in live if other.last >= buffer.first]
-        for other in live:
-            neighbours[buffer].append(other)
-            neighbours[other].append(buffer)
-        live.append(buffer)
-    return neighbours
-
-
-def _first_fit(blocks: Sequence[Mapping[Buffer, int]], neighbours: Mapping[Buffer, list[Buffer]]) -> dict[Buffer, int]:
+def _first_fit(blocks: Sequence[Mapping[Buffer, int]]) -> dict[Buffer, int]:
     offsets: dict[Buffer, int] = {}
+    placed = np.empty((4, sum(map(len, blocks))), np.int64)
     for block in blocks:
-        barred = sorted(
-            (offsets[other] - inside - buffer.size, offsets[other] - inside + other.size)
-            for buffer, inside in block.items()
-            for other in neighbours[buffer]
-            if other in offsets
-        )
-        start, alignment = 0, max(buffer.alignment for buffer in block)
-        for low, high in barred:
-            if low < start < high:
-                start = high + -high % alignment
-        offsets |= {buffer: start + inside for buffer, inside in block.items()}
+        first, last, start, end = placed[:, : len(offsets)]
+        lows, highs = [], []
+        for buffer, inside in block.items():
+            is_live = (first <= buffer.last) & (last >= buffer.first)
+            lows.append(start[is_live] - (inside + buffer.size))
+            highs.append(end[is_live] - inside)
+        base = _lowest_outside(np.concatenate(lows), np.concatenate(highs), max(x.alignment for x in block))
+        for buffer, inside in block.items():
+            placed[:, len(offsets)] = buffer.first, buffer.last, base + inside, base + inside + buffer.size
+            offsets[buffer] = base + inside
     return offsets
+
+
+def _lowest_outside(lows: Array, highs: Array, alignment: int) -> int:
+    """The least multiple of `alignment`, from 0, that lies in none of the open intervals."""
+    order = lows.argsort()
+    past_those_before = np.maximum.accumulate(np.concatenate([[0], highs[order] + -highs[order] % alignment]))
+    fits = past_those_before[:-1] <= lows[order]
+    return int(past_those_before[fits.argmax() if fits.any() else -1])

@@ -1,6 +1,6 @@
 """The contract between the back end and whoever writes a layer's code, be it plain C or a chip's assembly."""
 
-import zlib
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -24,7 +24,7 @@ class Routine:
     @classmethod
     def named_by_content(cls, stem: str, source: str, calls: tuple["Routine", ...] = ()) -> "Routine":
         """`source` writes `$self` for the routine's name."""
-        name = f"{PREFIX}{stem}_{zlib.crc32(source.encode()):08x}"
+        name = f"{PREFIX}{stem}_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
         return cls(name, source.replace("$self", name), calls)
 
 
