@@ -13,7 +13,9 @@ from tests.strategies import add_conv, add_dense, add_depthwise, layer
 from tests.targets.xtensa_layers import FAMILIES, graphs_of, with_constants
 from tinycc.compiler.types import Quantization
 from tinycc.targets.xtensa import XTENSA
-from tinycc.targets.xtensa.instructions import LOAD_DISTANCE, effects, is_label, load_constant, scheduled
+from tinycc.targets.xtensa.constants import load_constant
+from tinycc.targets.xtensa.instructions import LOAD_DISTANCE, effects, is_label, scheduled
+from tinycc.targets.xtensa.toolchain import ASSEMBLER
 from tinycc.validation.bench import benchmark
 
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
@@ -37,16 +39,20 @@ def typical(name):
     return layer(np.random.default_rng(3), add, shape, style="normal", **choices)
 
 
-def functions_of(graphs):
+def listings_of(graphs):
     """The instructions and labels of each function in assembly."""
     kernels = [kernel for graph in graphs for kernel in XTENSA.kernels(graph.nodes[0])]
     sources = {routine.source for kernel in kernels for routine in kernel.generate().routines}
     return [re.findall(r'^ +"(?:  )?(\d+:|[a-z].*[^:])\\n"', source, re.MULTILINE) for source in sorted(sources)]
 
 
+def widened(listings):
+    return [[line.replace(".n ", " ") for line in listing] for listing in listings]
+
+
 @cache
-def every_function():
-    return functions_of(graph for family in FAMILIES for graph in graphs_of(family, 12, seed=2))
+def every_listing():
+    return listings_of(graph for family in FAMILIES for graph in graphs_of(family, 12, seed=2))
 
 
 def loop_bodies(function):
@@ -70,7 +76,7 @@ def waits(body):
 
 @pytest.mark.parametrize("name", TYPICAL)
 def test_multiplying_loops_do_not_wait_for_loads(name):
-    bodies = [body for function in functions_of([typical(name)]) for _, body in loop_bodies(function)]
+    bodies = [body for function in widened(listings_of([typical(name)])) for _, body in loop_bodies(function)]
     multiplying = [body for body in bodies if sum(line.startswith("mula") for line in body) >= 4]
     assert multiplying
     for body in multiplying:
@@ -79,13 +85,25 @@ def test_multiplying_loops_do_not_wait_for_loads(name):
 
 
 def test_zero_overhead_loops_leave_gnu_as_room_and_hold_no_branches():
-    bodies = [body for function in every_function() for is_loop, body in loop_bodies(function) if is_loop]
+    bodies = [body for function in widened(every_listing()) for is_loop, body in loop_bodies(function) if is_loop]
     assert 60 < max(map(len, bodies)) <= 80
     assert not [line for body in bodies for line in body if re.match(r"b|j|loop|call|ret|\d", line)]
 
 
+def test_the_first_instruction_of_a_zero_overhead_loop_lies_within_one_word():
+    text = "\n".join(line for function in every_listing() for line in function)
+    command = [ASSEMBLER, "-triple=xtensa", "-mcpu=esp32", "-show-encoding"]
+    listing = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    position, starts = 0, []
+    for mnemonic, encoding in re.findall(r"^\s*(\S+).*# encoding: \[(.*)\]", listing, re.MULTILINE):
+        position = position * (mnemonic != "entry") + len(encoding.split(","))
+        if mnemonic == "loopnez":
+            starts.append(position % 4)
+    assert set(starts) == {0, 1}
+
+
 def test_functions_are_small_leaves_without_literals():
-    for function in every_function():
+    for function in widened(every_listing()):
         assert 3 * len(function) <= 4096
         assert int(function[0].removeprefix("entry a1, ")) <= 160
         assert not [line for line in function if line.startswith(("call", "l32r"))]
@@ -129,6 +147,9 @@ def test_costs_are_within_a_tenth_of_what_runs(name):
         ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND", False),
         ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO", True),
         ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO BOARD_HAS_PSRAM", False),
+        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO CONFIG_SPIRAM_BOOT_INIT", False),
+        ("__XTENSA__ __clang__ __ZEPHYR__", False),
+        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 __ZEPHYR__", False),
         ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND TINYCC_ARENA_IN_INTERNAL_RAM", True),
     ],
 )

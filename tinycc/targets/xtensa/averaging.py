@@ -1,22 +1,21 @@
 """8-bit means, sums and average pools over a whole image, which add up the four channels of a word at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
-import numpy as np
-
-from tinycc.compiler.fixed_point import Multiplier, stored_bounds
+from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool, Reduce
 from tinycc.compiler.types import DType
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.tiling import cut
-from tinycc.targets.xtensa.assembler import Function, repeated, unrolled
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import saturate
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.requantizer import VALUE_LIMIT, exact_form, least_bits
+from tinycc.targets.xtensa.loops import repeated, unrolled
+from tinycc.targets.xtensa.requantizer import VALUE_LIMIT, rescaling
 from tinycc.targets.xtensa.staging import FILL, SIGN_BITS, UNSIGNED
 from tinycc.targets.xtensa.weights import LOW_BYTES
 
@@ -52,9 +51,9 @@ def _adder(channels: int) -> Function:
     return Function("add_up", "void *sums, const int8_t *x, int count", summary, repeated(channels // 4, word))
 
 
-def _finisher(channels: int, excess: int, work: list[str], **constants: int) -> Function:
+def _finisher(channels: int, excess: int, work: list[str], setup: Sequence[str] = ()) -> Function:
     each = ["l32i value, sums, 0", "addi sums, sums, 4", "addi y, y, 1", *advance("value", -excess), *work]
-    body = [*(f"mov {name}, ={value}" for name, value in constants.items()), "addi y, y, -1", *repeated(channels, each)]
+    body = [*setup, "addi y, y, -1", *repeated(channels, each)]
     return Function("average", "int8_t *y, const void *sums", f"Turns {channels} sums into outputs.", body)
 
 
@@ -74,13 +73,12 @@ def _dividing(node: Node, op: Pool, count: int) -> Function:
 
 
 def _rescaling(node: Node, op: Reduce, count: int) -> Function | None:
-    output, multiplier = node.output.type, Multiplier(*np.array(op.multiplier(node.signature))[:, None])
-    bits = least_bits(multiplier)
-    if 256 * count << bits >= VALUE_LIMIT or not (form := exact_form(multiplier, output, output.dtype.bounds, bits)):
+    output = node.output.type
+    rescale = rescaling(op.multiplier(node.signature), output, output.dtype.bounds)
+    if not rescale or 256 * count << rescale.bits >= VALUE_LIMIT:
         return None
-    constants = {name: int(form[1][name][0]) for name in ("factor", "above", "below")}
     excess = (UNSIGNED + node.inputs[0].type.zero_point) * count
-    return _finisher(output.size, excess, [f"slli value, value, {bits}", *form[0].finish("y")], **constants)
+    return _finisher(output.size, excess, rescale.finish("value"), rescale.setup)
 
 
 def averaging_kernels(node: Node, op: Pool | Reduce) -> Iterator[Kernel]:

@@ -15,15 +15,16 @@ from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.tiling import cut
-from tinycc.targets.xtensa.assembler import Function, Lines, loop, unrolled, until
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
+from tinycc.targets.xtensa.loops import Lines, loop, unrolled, until
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL
 from tinycc.targets.xtensa.weights import HIGH_BYTES, padded, words_for
 
-SECOND_FACTOR = f"={0xFF80FF80}"
+SECOND_FACTOR = f"#{0xFF80FF80}"
 """An exclusive or with this turns the bytes `x0` and `x1` into `x0 - 128 - 256 * x1`."""
 
 ACCUMULATED_WORDS = (16, 64, 256)
@@ -84,7 +85,7 @@ def each_output(epilogue: Epilogue, channels: int, sum_it: Lines, record_bytes: 
     copies = [Step([f"l32i shared{place}, table, {place}"], [f"s32i shared{place}, a1, {place}"]) for place in shared]
     setup = [*overlapped(copies), *advance("table", shared.stop), *offset("end", "y", channels * size)]
     finish = [
-        *epilogue.finish("y", spare="above"),
+        *epilogue.finish("y", spare="below"),
         *advance("y", size),
         *advance("table", 4 * len(epilogue.fields) + record_bytes),
     ]

@@ -1,9 +1,7 @@
 """8-bit add, subtract, multiply and table lookup."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-
-import numpy as np
 
 from tinycc.compiler.fixed_point import Multiplier, stored_bounds
 from tinycc.compiler.graph import Node
@@ -13,11 +11,12 @@ from tinycc.targets.addition import Affine, affine_form
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel, c_type
-from tinycc.targets.xtensa.assembler import Function, unrolled, widest
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
-from tinycc.targets.xtensa.epilogue import Epilogue, saturate
+from tinycc.targets.xtensa.epilogue import saturate
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.requantizer import exact_form, least_bits
+from tinycc.targets.xtensa.loops import unrolled, widest
+from tinycc.targets.xtensa.requantizer import Rescaling, rescaling
 from tinycc.targets.xtensa.staging import widened_byte
 
 SHORTEST_RUN = 4
@@ -30,7 +29,7 @@ C_CODE_BYTES = 50
 Work = Callable[[str, str, int], list[str]]
 
 
-def _function(stem: str, summary: str, constants: dict[str, int], work: Work) -> Function:
+def _function(stem: str, summary: str, setup: Sequence[str], work: Work) -> Function:
     """`work(a, b, index)` stores a result of two bytes, which are unsigned as they were loaded."""
 
     def elements(count: int) -> list[str]:
@@ -38,7 +37,6 @@ def _function(stem: str, summary: str, constants: dict[str, int], work: Work) ->
         steps = [Step([f"l8ui {a}, a, {index}", f"l8ui {b}, b, {index}"], work(a, b, index)) for a, b, index in names]
         return [*overlapped(steps), *(f"addi {pointer}, {pointer}, {count}" for pointer in "aby")]
 
-    setup = [f"mov {name}, ={value}" for name, value in constants.items()]
     for most in (4, 2):
         body = [*setup, *unrolled("count", widest(elements, most=most), elements)]
         function = Function(stem, "int8_t *y, const int8_t *a, const int8_t *b, int count", summary, body)
@@ -54,17 +52,17 @@ def _sum(form: Affine) -> Function:
         total = [f"add {a}, {a}, {b}", f"add {a}, {a}, offset", f"srai {a}, {a}, {form.shift}"]
         return [*terms, *total, *saturate(a, DType.INT8, form.bounds), f"s8i {a}, y, {index}"]
 
-    constants = {"a_factor": form.a_factor, "b_factor": form.b_factor, "offset": form.offset}
-    return _function("add", "Scales and adds two runs of bytes.", constants, work)
+    setup = [f"mov a_factor, ={form.a_factor}", f"mov b_factor, ={form.b_factor}", f"mov offset, ={form.offset}"]
+    return _function("add", "Scales and adds two runs of bytes.", setup, work)
 
 
 @cache
-def _product(zero_points: tuple[int, ...], bits: int, epilogue: Epilogue, **constants: int) -> Function:
+def _product(zero_points: tuple[int, ...], rescale: Rescaling) -> Function:
     def work(a: str, b: str, index: int) -> list[str]:
         centred = [*widened_byte(a, -zero_points[0]), *widened_byte(b, -zero_points[1])]
-        return [*centred, f"mul16s {a}, {a}, {b}", f"slli {a}, {a}, {bits}", *epilogue.finish("y", index, a, spare=b)]
+        return [*centred, f"mul16s {a}, {a}, {b}", *rescale.finish(a, index, spare=b)]
 
-    return _function("multiply", "Multiplies two runs of bytes.", constants, work)
+    return _function("multiply", "Multiplies two runs of bytes.", rescale.setup, work)
 
 
 def _binary_function(node: Node, op: Elementwise) -> Function | None:
@@ -73,13 +71,11 @@ def _binary_function(node: Node, op: Elementwise) -> Function | None:
     *operands, output = (value.type for value in (*node.inputs, node.output))
     if op.function != "mul" or not all(type.dtype == DType.INT8 and type.quant for type in (*operands, output)):
         return None
-    multiplier = Multiplier.of(np.array([operands[0].scale * operands[1].scale / output.scale]))
-    bits = least_bits(multiplier)
-    exact = exact_form(multiplier, output, stored_bounds(op.clamp, output), bits)
-    if not exact or bits > MOST_PRODUCT_BITS:
+    multiplier = Multiplier.of(operands[0].scale * operands[1].scale / output.scale)
+    rescale = rescaling(multiplier, output, stored_bounds(op.clamp, output))
+    if not rescale or rescale.bits > MOST_PRODUCT_BITS:
         return None
-    constants = {name: int(exact[1][name][0]) for name in ("factor", "above", "below")}
-    return _product(tuple(type.zero_point for type in operands), bits, exact[0], **constants)
+    return _product(tuple(type.zero_point for type in operands), rescale)
 
 
 def elementwise_kernels(node: Node, op: Elementwise) -> Iterator[Kernel]:

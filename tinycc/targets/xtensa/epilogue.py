@@ -13,7 +13,8 @@ WEIGHT_BITS = 8
 class Epilogue:
     """The code: `clamp((mulsh(value, factor) + rounding) >> shift)`, with each channel's constants in registers.
 
-    An `affine` one has its rounding and the zero point inside the bias. Otherwise the rounding depends on the sign.
+    An `affine` one has its rounding and the zero point inside the bias. Otherwise the rounding is `above`, or for a
+    negative value `below`.
     With `headroom`, sums outgrow the accumulator's low word: all 40 bits are read, and scaled by `2**headroom`.
     """
 
@@ -22,6 +23,8 @@ class Epilogue:
     affine: bool
     shift: int | None = None
     """If every channel has the same."""
+    sign_step: int | None = None
+    """`above - below`, if every channel has the same and it fits an immediate."""
     zero_point: int = 0
     """If it is too large to go before the shift."""
     headroom: int | None = None
@@ -31,8 +34,14 @@ class Epilogue:
 
     @property
     def fields(self) -> list[str]:
-        names = ["bias", "factor", *["shift"] * (self.shift is None), *["above", "below"] * (not self.affine)]
-        return [name for name in names if name not in self.shared]
+        stored = {
+            "bias": True,
+            "factor": True,
+            "shift": self.shift is None,
+            "above": not self.affine,
+            "below": not self.affine and self.sign_step is None,
+        }
+        return [name for name, is_stored in stored.items() if is_stored and name not in self.shared]
 
     def load(self, record: str, *only: str) -> list[str]:
         """A channel's constants, or `only` some, into the registers of their names."""
@@ -50,12 +59,19 @@ class Epilogue:
             return ["rsr value, acclo"]
         return [*whole_sum(self.headroom, weight_bits=self.weight_bits), "add value, value, bias"]
 
+    def _rounded(self, value: str, spare: str) -> list[str]:
+        if self.affine:
+            return []
+        if self.sign_step == 0:
+            return [f"add {value}, {value}, above"]
+        below = offset(spare, "below", 0) if self.sign_step is None else offset(spare, "above", -self.sign_step)
+        return [*below, f"movgez {spare}, above, {value}", f"add {value}, {value}, {spare}"]
+
     def finish(self, pointer: str, place: int = 0, value: str = "value", spare: str = "rounding") -> list[str]:
-        """`spare` may be `above` itself, if that is loaded for each output."""
-        rounding = [*offset(spare, "above", 0), f"movltz {spare}, below, {value}", f"add {value}, {value}, {spare}"]
+        """`spare` may be `below` itself, if that is loaded for each output."""
         return [
             f"mulsh {value}, {value}, factor",
-            *rounding * (not self.affine),
+            *self._rounded(value, spare),
             f"sra {value}, {value}" if self.shift is None else f"srai {value}, {value}, {self.shift}",
             *advance(value, self.zero_point),
             *saturate(value, self.dtype, self.bounds),

@@ -16,10 +16,11 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
-from tinycc.targets.xtensa.assembler import Function, Lines, repeated
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
+from tinycc.targets.xtensa.loops import Lines, repeated
 
 TILES = ((1, 8), (3, 3))
 """Pixels by channels: with their factors they fill the 16 registers."""

@@ -68,22 +68,6 @@ def renamed(line: str, names: Mapping[str, str]) -> str:
     return f"{mnemonic} {', '.join(names.get(operand, operand) for operand in operands)}".rstrip()
 
 
-def load_constant(register: str, value: int) -> list[str]:
-    """Any 32 bits, without a literal pool, which assemblers place in different ways."""
-    value = (value + (1 << 31)) % (1 << 32) - (1 << 31)
-    if -2048 <= value < 2048:
-        return [f"movi {register}, {value}"]
-    low = (value + 128) % 256 - 128
-    middle = (value - low + 32768) % 65536 - 32768
-    high = (value - low - middle) >> 16
-    if not high:
-        return [f"movi {register}, {low}", f"addmi {register}, {register}, {middle}"]
-    additions = [f"{op} {register}, {register}, {part}" for op, part in (("addmi", middle), ("addi", low)) if part]
-    if high == 1 << 15:
-        high = -high
-    return [*load_constant(register, high), f"slli {register}, {register}, 16", *additions]
-
-
 def offset(result: str, base: str, distance: int) -> list[str]:
     """`result = base + distance`."""
     if distance == 0:

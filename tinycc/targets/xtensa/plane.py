@@ -10,9 +10,10 @@ from functools import cache, cached_property
 from itertools import groupby
 
 from tinycc.targets.kernel import c_type
-from tinycc.targets.xtensa.assembler import Function, Lines, countdown, fits_loop, loop, rolled
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.geometry import Axis
+from tinycc.targets.xtensa.loops import Lines, countdown, fits_loop, loop, rolled
 from tinycc.targets.xtensa.streams import WORD, Half, Stream, Visit, multiply
 from tinycc.targets.xtensa.weights import widened, words_for
 

@@ -12,10 +12,11 @@ from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
 from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel
-from tinycc.targets.xtensa.assembler import Function, Lines, repeated, unrolled
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.averaging import divided
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
+from tinycc.targets.xtensa.loops import Lines, repeated, unrolled
 
 MOST_TAPS = 16
 BYTE_REACH, WORD_REACH = 255, 1020

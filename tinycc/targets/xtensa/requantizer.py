@@ -17,6 +17,9 @@ VALUE_LIMIT = (1 << 31) - (1 << 12)
 LEAST_EXPONENT = -16
 """Of a multiplier whose affine form can be checked in 64 bits."""
 
+LONGEST_SIGN_STEP = 128
+"""That ADDI can subtract."""
+
 Form = tuple[Epilogue, dict[str, Array]]
 """With each channel's constants. `bias` is added to the layer's own, once that is scaled."""
 
@@ -56,7 +59,7 @@ class Requantizer:
 
     def sharing(self) -> "Requantizer":
         """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
-        alike = tuple(name for name in self.epilogue.fields[1:] if len(np.unique(self.constants[name])) == 1)
+        alike = tuple(name for name in self.epilogue.fields[1:] if _shared(self.constants[name]) is not None)
         return replace(self, epilogue=replace(self.epilogue, shared=alike))
 
     @cached_property
@@ -70,6 +73,18 @@ class Requantizer:
         excess = (self.weights * np.asarray(added, np.int32)).reshape(len(self.weights), -1).sum(1, dtype=np.int64)
         constants = self.constants | {"bias": self.scale * (self.layer.bias - excess) + self.constants.get("bias", 0)}
         return np.stack([constants[field] for field in self.epilogue.fields], axis=1).astype(np.uint32)
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """By one multiplier for all channels. `setup` loads its constants, and values are shifted up by `bits`."""
+
+    bits: int
+    epilogue: Epilogue
+    setup: tuple[str, ...]
+
+    def finish(self, value: str, place: int = 0, spare: str = "rounding") -> list[str]:
+        return [f"slli {value}, {value}, {self.bits}", *self.epilogue.finish("y", place, value, spare)]
 
 
 @dataclass(frozen=True)
@@ -110,9 +125,13 @@ def _fits(layer: Contraction, scale: int) -> bool:
     return max(int(np.abs(bound).max()) for bound in layer.sum_bounds) * scale < VALUE_LIMIT
 
 
+def _shared(values: Array) -> int | None:
+    distinct = np.unique(values)
+    return int(distinct[0]) if len(distinct) == 1 else None
+
+
 def _form(epilogue: Epilogue, **constants: Array) -> Form:
-    shifts = np.unique(constants["shift"])
-    return replace(epilogue, shift=int(shifts[0]) if len(shifts) == 1 else None), constants
+    return replace(epilogue, shift=_shared(constants["shift"])), constants
 
 
 def least_bits(multipliers: Multiplier) -> int:
@@ -131,9 +150,20 @@ def exact_form(multipliers: Multiplier, output: TensorType, bounds: tuple[int, i
     zero_point = output.zero_point << first + second
     late = 0 if np.abs(zero_point).max() < 1 << 29 else output.zero_point
     above = (1 << first - 1) + ((1 << second) >> 1 << first) + zero_point * (not late)
-    below = above - (second > 0) * (1 << first)
-    epilogue = Epilogue(output.dtype, bounds, affine=False, zero_point=late)
-    return _form(epilogue, factor=mantissa * ~vanishes, shift=first + second, above=above, below=below)
+    # The second rounding takes ties away from zero, which does not show where negative results are clamped.
+    steps = ((second > 0) & (bounds[0] < output.zero_point)) << first
+    step = _shared(steps[~vanishes]) if steps.max() <= LONGEST_SIGN_STEP else None
+    epilogue = Epilogue(output.dtype, bounds, affine=False, sign_step=step, zero_point=late)
+    return _form(epilogue, factor=mantissa * ~vanishes, shift=first + second, above=above, below=above - steps)
+
+
+def rescaling(multiplier: Multiplier, output: TensorType, bounds: tuple[int, int]) -> Rescaling | None:
+    multipliers = Multiplier(*np.array(multiplier)[:, None])
+    bits = least_bits(multipliers)
+    if not (form := exact_form(multipliers, output, bounds, bits)):
+        return None
+    epilogue, constants = form
+    return Rescaling(bits, epilogue, tuple(f"mov {name}, ={constants[name][0]}" for name in epilogue.fields[1:]))
 
 
 def _rounding_once(layer: Contraction) -> Form | None:
@@ -142,8 +172,8 @@ def _rounding_once(layer: Contraction) -> Form | None:
     if shift.min() < 1 or shift.max() > 30:
         return None
     factor, half = np.minimum((mantissa + (1 << 15)) >> 16, 0x7FFF) << 16, 1 << shift - 1
-    epilogue = Epilogue(layer.output.dtype, layer.output_bounds, affine=False, zero_point=layer.output.zero_point)
-    return _form(epilogue, factor=factor, shift=shift, above=half, below=half)
+    epilogue = Epilogue(layer.output.dtype, layer.output_bounds, affine=False, sign_step=0)
+    return _form(epilogue, factor=factor, shift=shift, above=half)
 
 
 def _affine(layer: Contraction, scale: int) -> Form | None:

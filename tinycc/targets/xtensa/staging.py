@@ -5,21 +5,22 @@ from functools import cache
 
 from tinycc.compiler.types import DType
 from tinycc.targets.kernel import c_type
-from tinycc.targets.xtensa.assembler import Function, Lines, rolled, unrolled, widest
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
+from tinycc.targets.xtensa.loops import Lines, rolled, unrolled, widest
 from tinycc.targets.xtensa.weights import LOW_BYTES, TOP_BITS
 
 UNSIGNED = 128
 """What is cheapest to add to an int8."""
 
-SIGN_BITS = f"={0x80808080}"
+SIGN_BITS = f"#{0x80808080}"
 
 STEPS_PER_TRIP = 8
 
 
 def widened_byte(name: str, added: int) -> list[str]:
     """From the unsigned byte that was loaded to the int8 that it stands for, plus `added`."""
-    return [f"xor {name}, {name}, =128"] if added == UNSIGNED else [f"sext {name}, {name}, 7", *advance(name, added)]
+    return [f"xor {name}, {name}, #128"] if added == UNSIGNED else [f"sext {name}, {name}, 7", *advance(name, added)]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Staging:
         if self.added != UNSIGNED:  # The top bit of each half keeps a borrow from leaving it.
             lifted = (0x8000 + self.added - UNSIGNED) * 0x10001
             for name in ("low", raw):
-                work += [f"add {name}, {name}, ={lifted}", f"xor {name}, {name}, {TOP_BITS}"]
+                work += [f"add {name}, {name}, #{lifted}", f"xor {name}, {name}, #{TOP_BITS}"]
         second = f"second, {2 * target}" if self.split else f"staged, {2 * target + 4}"
         return Step([f"l32i {raw}, x, {source}"], [*work, f"s32i low, {place}", f"s32i {raw}, {second}"])
 
@@ -99,7 +100,7 @@ class Staging:
         def in_reach(count: int) -> bool:
             return (count - 1) * max(source_step, step) + run <= 255 * unit and count * run <= 3 * trip // 2
 
-        return unrolled("count", widest(pixels, in_reach, most=4 if self.split else 8), pixels)
+        return unrolled("count", widest(pixels, in_reach), pixels)
 
     def call(self, staged: str, x: str, pixels: str) -> str:
         return f"{widener(self).name}({staged}, {x}, {pixels} * {self.items(1)});"

@@ -22,6 +22,7 @@ COMPILE = [
     "--target=xtensa-none-elf",
     *(f"-Xclang={word}" for option in OPTIONS.split(",") for word in ("-target-feature", f"+{option}")),
     "-ffreestanding",
+    "-fno-crash-diagnostics",
     "-fomit-frame-pointer",
     "-ffunction-sections",
     f"-I{BOARD_HEADERS}",

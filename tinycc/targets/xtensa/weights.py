@@ -6,12 +6,13 @@ import numpy as np
 
 from tinycc.compiler.types import Array
 from tinycc.targets.tiling import ceil_divide
-from tinycc.targets.xtensa.assembler import Lines, repeated
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, overlapped
+from tinycc.targets.xtensa.loops import Lines, repeated
 from tinycc.targets.xtensa.requantizer import Requantizer
 
-HIGH_BYTES, LOW_BYTES, TOP_BITS = (f"={mask}" for mask in (0xFF00FF00, 0x00FF00FF, 0x80008000))
+HIGH_BYTES, LOW_BYTES = f"#{0xFF00FF00}", f"#{0x00FF00FF}"
+TOP_BITS = 0x80008000
 
 PAIRS_PER_TRIP = 16
 
@@ -59,7 +60,8 @@ def _pair(epilogue: Epilogue, name: str, raw: str, second: bool) -> list[str]:
     if not _have_zero_points(epilogue):
         return [*[f"slli {raw}, {raw}, 8"] * second, f"and {name}, {raw}, {HIGH_BYTES}"]
     shift = f"slli {name}, {raw}, 7" if second else f"srli {name}, {raw}, 1"
-    return [shift, f"and {name}, {name}, ={0x7F807F80}", f"add {name}, {name}, lift", f"xor {name}, {name}, {TOP_BITS}"]
+    centre = [f"add {name}, {name}, lift", f"xor {name}, {name}, ={TOP_BITS}"]
+    return [shift, f"and {name}, {name}, ={0x7F807F80}", *centre]
 
 
 def _pairs(epilogue: Epilogue, base: str, pairs: int, register: Callable[[int], str], keep: Keep) -> list[str]:

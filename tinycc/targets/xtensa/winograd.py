@@ -14,11 +14,12 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.kernel import Kernel
 from tinycc.targets.tiling import ceil_divide
-from tinycc.targets.xtensa.assembler import Function, Lines, countdown, repeated
+from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.convolution import dot_product
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import advance, offset
+from tinycc.targets.xtensa.loops import Lines, countdown, repeated
 from tinycc.targets.xtensa.plan import Plan
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.streams import WORD, multiply, streamed
