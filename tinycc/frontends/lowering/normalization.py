@@ -10,7 +10,8 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array
 from tinycc.frontends.lowering.linear import Constant
 from tinycc.frontends.lowering.reductions import reduce
-from tinycc.frontends.lowering.shapes import normalize_axis, reshape
+from tinycc.frontends.lowering.shapes import normalize_axis, pad_or_crop, reshape
+from tinycc.frontends.lowering.windows import pool
 
 
 def affine(builder: Builder, x: Value, scale: Constant | None, offset: Constant | None) -> Value:
@@ -72,3 +73,15 @@ def l2_norm(builder: Builder, x: Value, axes: Sequence[int], least_square: float
     total = reduce(builder, builder.elementwise("square", x), "sum", axes, keep_axes=True)
     bounded = builder.elementwise("maximum", total, least_square)
     return builder.elementwise("mul", x, builder.elementwise("rsqrt", bounded))
+
+
+def local_response_norm(builder: Builder, x: Value, size: int, bias: float, alpha: float, beta: float) -> Value:
+    """`x / (bias + alpha * sum(x * x)) ** beta`, summed over `size` channels of the last axis around each."""
+    require(x.type.dtype.is_float and x.type.rank and size > 0, f"it cannot normalize {x.type} over {size} channels")
+    channels = x.type.shape[-1]
+    before, after = min((size - 1) // 2, channels), min(size // 2, channels)
+    squares = reshape(builder, builder.elementwise("square", x), (1, -1, channels, 1))
+    padded, window = pad_or_crop(builder, squares, [(0, 0), (0, 0), (before, after), (0, 0)]), before + 1 + after
+    means = builder.reshape(pool(builder, padded, "average", (1, window)), x.type.shape)
+    base = builder.elementwise("add", builder.elementwise("mul", means, alpha * window), bias)
+    return builder.elementwise("mul", x, builder.elementwise("pow", base, -beta))

@@ -120,6 +120,14 @@ def stack(builder: Builder, values: Sequence[Value], axis: int) -> Value:
     return concat(builder, [expand_dims(builder, value, axis) for value in values], axis)
 
 
+def paste(builder: Builder, x: Value, patch: Value, corner: Sequence[int], axis: int = 0) -> Value:
+    """`x` with `patch`, which fits inside it, in place of the elements from `corner` on."""
+    if x.type.shape == patch.type.shape:
+        return patch
+    before, band, after = split(builder, x, axis, [corner[axis], patch.type.shape[axis], -1])
+    return concat(builder, [before, paste(builder, band, patch, corner, axis + 1), after], axis)
+
+
 def broadcast(builder: Builder, x: Value, shape: Shape) -> Value:
     return x if x.type.shape == shape else builder.apply(Broadcast(shape), x)
 
