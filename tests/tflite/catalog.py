@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from tflite import TensorType
 
 from tests.tflite.layers import ACTIVATIONS, RandomModel
 from tests.tflite_writer import NONE, RELU, RELU6, SAME, VALID
@@ -91,6 +92,8 @@ def float_functions(m):
     for kind in ("DIV", "FLOOR_DIV", "FLOOR_MOD"):
         m.op(kind, m.x(3, 4), [0.3, -0.11, 0.07, -2.0], shape=(3, 4))
     m.op("CUMSUM", m.x(3, 4, 5), m.count(0, 2), exclusive=m.pick(False, True), reverse=m.pick(False, True))
+    m.op("SUM", m.x(), [0], shape=(), keep_dims=False)
+    m.op("FULLY_CONNECTED", m.x(3, 7), m.weights(5, 7), m.x(5), shape=(3, 5), keep_num_dims=False)
     m.op("L2_POOL_2D", m.x(1, 6, 7, 3), filter_height=2, filter_width=3, **m.window())
 
 
@@ -117,6 +120,7 @@ def functions_that_tflm_lacks(m):
     m.op("ADD", m.x(4), m.op("RANGE", 1.0, 2.9, 0.5))
     m.op("ADD", m.op("CAST", m.op("RANK", m.x(2, 2), dtype="int32"), dtype="float32"), m.x(2))
     m.op("GATHER", m.x(2, 5, 3), [[4, 0, 1], [2, 2, 3]], axis=1, batch_dims=1)
+    m.op("GATHER", m.x(2, 3, 5, 2), [[4, 0, 1], [2, 2, 3]], axis=2, batch_dims=m.pick(1, -1))
     m.op("STRIDED_SLICE", m.x(2, 3, 4, 5), [0, 0, 1], [0, 0, 4], [1, 1, 2], ellipsis_mask=1, new_axis_mask=2)
 
 
@@ -152,7 +156,50 @@ def prelu(m):
 @case("float32 int8")
 def add_n(m):
     quant = m.quant() and (m.quant()[0], 0)
-    m.op("ADD_N", *(m.x(900, quant=quant) for _ in range(m.count(2, 6))), shape=(900,), quant=m.quant(20, 60))
+    m.op(
+        "ADD_N",
+        *(m.x(900, quant=quant) for _ in range(m.count(2, 16))),
+        shape=(900,),
+        quant=quant and (quant[0] * m.rng.uniform(2, 16), m.count(-9, 9)),
+    )
+
+
+@case("int8")
+def cumulative_sum(m):
+    x, options = m.x(9, 16, 9, quant=(0.03, 0)), {"exclusive": m.pick(False, True), "reverse": m.pick(False, True)}
+    m.op("CUMSUM", x, m.count(-3, 2), shape=x.shape, quant=m.quant(5, 100), **options)
+
+
+@case(litert="float32 int8 uint8 int32")
+def top_k(m):
+    x = m.x(*m.pick((), (3,), (2, 3)), 40)
+    x = x if m.dtype == "int32" else m.op("RELU", x)  # Makes ties.
+    m.op("TOPK_V2", x, m.pick(1, 5, 40), results=[m.tensor(None, x.dtype, x.quant), m.tensor(None, "int32")])
+
+
+@case(litert="float32")
+def convolution_3d(m):
+    options = {f"stride_{axis}": m.count(1, 3) for axis in "dhw"} | {"padding": m.pick(SAME, VALID)}
+    options |= {f"dilation_{axis}_factor": m.count(1, 2) for axis in "dhw"}
+    weights, bias = m.weights(*m.rng.integers(1, 4, 5)), m.pick(False, True)
+    x, bias = m.x(m.count(1, 2), 6, 5, 7, weights.shape[3]), m.data(weights.shape[4]) if bias else None
+    m.op("CONV_3D", x, weights, bias, fused_activation_function=m.pick(*ACTIVATIONS), **options)
+
+
+@case(litert="float32")
+def spectra(m):
+    length = 2 ** m.count(1, 9)
+    x = m.op("RFFT2D", m.x(3, 1, m.count(1, 2 * length)), [1, length], dtype="complex64")
+    x = m.op("SQUEEZE", m.op("RESHAPE", x, [1, 3, -1]), squeeze_dims=[0])
+    for kind in ("COMPLEX_ABS", "REAL", "IMAG"):
+        m.op(kind, x, dtype="float32")
+
+
+@case("float32 int8")
+def parts_at_computed_positions(m):
+    x, starts = m.x(4, 6, 8), m.op("ARG_MAX", m.x(3, 3), 1, shape=(3,), dtype="int32", output_type=2)
+    m.op("SLICE", x, starts, [2, 3, 6], shape=(2, 3, 6))
+    m.op("DYNAMIC_UPDATE_SLICE", x, m.x(m.count(1, 4), m.count(1, 6), 8, quant=x.quant), starts, shape=x.shape)
 
 
 @case("float32")
@@ -221,6 +268,8 @@ def transposed_convolution(m):
         lengths.append((length - 1) * stride + (1 if window["padding"] == SAME else size) + m.count(0, stride - 1))
     shape, bias = (1, *lengths, 4), [m.bias(4, x, weights)][: m.count(0, 1)]
     options = window | {"fused_activation_function": m.pick(NONE, RELU6), "quant": m.quant()}
+    if m.dtype == "int16" and not bias:
+        options["quantized_bias_type"] = m.pick(TensorType.INT32, TensorType.INT64)
     m.op("TRANSPOSE_CONV", shape, weights, x, *bias, like=2, shape=shape, **options)
 
 

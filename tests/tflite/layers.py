@@ -120,20 +120,20 @@ def keras_rnn(model, steps=5, write="slices", backwards=False):
     model.outputs = counted_loop(model, [*zeros, model.x(steps, 1, 3)], steps, step)[:2]
 
 
+def variable(subgraph):
+    return subgraph.op("VAR_HANDLE", shape=(), dtype="resource", container="", shared_name="rows")
+
+
 def streaming_convolution(model):
     """A resource variable that holds the last rows of the input, as in streaming wake-word models."""
     x, start = model.x(1, 2, 1, 4), model.subgraph()
-
-    def handle(subgraph):
-        return subgraph.op("VAR_HANDLE", shape=(), dtype="resource", container="", shared_name="rows")
-
-    start.op("ASSIGN_VARIABLE", handle(start), start.constant(model.data((1, 3, 1, 4)), x.quant), results=[])
+    start.op("ASSIGN_VARIABLE", variable(start), start.constant(model.data((1, 3, 1, 4)), x.quant), results=[])
     model.op("CALL_ONCE", results=[], init_subgraph_index=start.index)
-    variable = handle(model)
-    past = model.op("READ_VARIABLE", variable, shape=(1, 3, 1, 4), dtype=x.dtype, quant=x.quant)
+    handle = variable(model)
+    past = model.op("READ_VARIABLE", handle, shape=(1, 3, 1, 4), dtype=x.dtype, quant=x.quant)
     rows = model.op("CONCATENATION", past, x, shape=(1, 5, 1, 4), axis=1)
     model.op(
-        "ASSIGN_VARIABLE", variable, model.op("SLICE", rows, [0, 2, 0, 0], [1, 3, 1, 4], shape=past.shape), results=[]
+        "ASSIGN_VARIABLE", handle, model.op("SLICE", rows, [0, 2, 0, 0], [1, 3, 1, 4], shape=past.shape), results=[]
     )
     model.conv(rows, model.weights(3, 5, 1, 4, axis=0), shape=(1, 1, 1, 3))
 

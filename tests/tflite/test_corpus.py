@@ -8,11 +8,9 @@ import pytest
 from tinycc import frontends
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.errors import ModelError
-from tinycc.frontends.importing import ImportOptions
 from tinycc.validation.references.tflite import check_tflite
 from tinycc.validation.samples import random_samples
 
-OPTIONS = {"tflm_seanet_transpose_conv_int16.tflite": ImportOptions(input_values={"0": [1, 4, 82, 16]})}
 REFUSED = {
     "tflm_audio_preprocessor_int8.tflite": "(?s)SignalWindow.*SignalRfft.*outside the model",
     "unsupported/tflm_person_detect_vela.tflite": "Vela",
@@ -25,9 +23,8 @@ def test_every_model_agrees_with_its_reference(shared):
         tflm_runs = {row["file"]: row["runs_in_tflm"] == "yes" for row in csv.DictReader(index)}
     paths = [path for path in sorted(shared.glob("models/*.tflite")) if path.name not in REFUSED]
     for path in paths:
-        options = OPTIONS.get(path.name)
-        graph = frontends.load(path, options)
-        check = check_tflite(path, graph, random_samples(graph.inputs, 4 if graph.states else 1), options)
+        graph = frontends.load(path)
+        check = check_tflite(path, graph, random_samples(graph.inputs, 4 if graph.states else 1))
         assert check.passed and check.tensors, f"{path.name}: {check}"
         assert ("against TFLM" in check.title) == tflm_runs.get(path.name, True), f"{path.name}: {check}"
     assert paths

@@ -10,7 +10,7 @@ from tests.tflite.layers import RandomModel
 from tests.tflite_writer import NONE, RELU, SAME, VALID, Model
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Conv, Dense, Gather, Scan
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Gather, Scan
 from tinycc.compiler.types import DType
 from tinycc.validation.samples import random_samples
 
@@ -65,12 +65,28 @@ def test_input_shape_resizes_a_dynamic_batch(agrees):
     assert agrees(model, "LiteRT", input_shapes={"0": (5, 2, 3)}).outputs[0].type.shape == (5, 4)
 
 
-def test_input_value_pins_a_shape(agrees):
+def test_computed_shape_is_that_in_the_file_or_is_pinned(agrees):
     model = RandomModel("int16")
     shape, x = model.input((4,), "int32", name="size"), model.x(1, 1, 5, 3)
     options = {"padding": VALID, "stride_h": 2, "stride_w": 2}
     model.op("TRANSPOSE_CONV", shape, model.weights(2, 4, 4, 3, axis=0), x, like=2, shape=(1, 4, 12, 2), **options)
+    assert len(assert_matches(agrees(model)).graph.inputs) == 2
     assert len(agrees(model, input_values={"size": [1, 4, 12, 2]}).inputs) == 1
+
+
+def test_dynamic_dimension_has_the_length_in_the_file(agrees):
+    model = RandomModel()
+    x = model.x(None, None, 3)
+    x.table.shape = [1, 49, 3]
+    model.op("NEG", x)
+    assert agrees(model).inputs[0].type.shape == (1, 49, 3)
+
+
+def test_channel_of_zeros_may_have_no_scale(agrees):
+    model = RandomModel("int8")
+    weights = model.data((2, 1, 1, 3)) * np.int8([0, 1]).reshape(2, 1, 1, 1)
+    model.conv(model.x(1, 5, 5, 3), model.constant(weights, (np.array([0, 0.003]), 0, 0)), shape=(1, 5, 5, 2))
+    assert_matches(agrees(model))
 
 
 def test_uint8_model_keeps_its_ports_and_computes_in_int8(agrees):
@@ -165,6 +181,16 @@ def test_resource_variable_is_a_state(dtype, agrees):
     assert state.initial.shape == (1, 3, 1, 4) and state.initial.std() > 0
 
 
+def test_variable_that_is_never_assigned_is_a_constant(agrees):
+    model = RandomModel()
+    start = model.subgraph()
+    start.op("ASSIGN_VARIABLE", layers.variable(start), model.data((4, 1, 1, 3)), results=[])
+    model.op("CALL_ONCE", results=[], init_subgraph_index=start.index)
+    weights = model.op("READ_VARIABLE", layers.variable(model), shape=(4, 1, 1, 3), dtype="float32")
+    model.conv(model.x(1, 2, 2, 3), weights, shape=(1, 2, 2, 4))
+    assert not agrees(model).states
+
+
 def test_fused_lstm_is_a_loop(agrees):
     model = RandomModel("int8")
     model.lstm(model.x(1, 28, 5), 6)
@@ -191,15 +217,18 @@ def test_while_that_computes_with_its_counter_is_unrolled(steps, agrees):
     assert not nodes(agrees(model), Scan)
 
 
-@pytest.mark.parametrize("condition", [False, True])
-def test_if_on_a_constant_takes_one_branch(condition, agrees):
+@pytest.mark.parametrize("constant", [False, True, None])
+def test_if_computes_both_branches_unless_its_condition_is_constant(constant, agrees):
     model = RandomModel()
+    condition = model.input((1,), "bool") if constant is None else np.array([constant])
     then, otherwise = model.subgraph(), model.subgraph()
     for branch, kind in [(then, "NEG"), (otherwise, "ABS")]:
         branch.op(kind, branch.input((5,)), shape=(5,))
     indices = {"then_subgraph_index": then.index, "else_subgraph_index": otherwise.index}
-    model.op("IF", np.array([condition]), model.x(5), like=1, shape=(5,), **indices)
-    agrees(model)
+    model.op("IF", condition, model.x(5), like=1, shape=(5,), **indices)
+    graph = agrees(model, samples=8)
+    functions = {node.op.function for node in nodes(graph, Elementwise)}
+    assert functions == {False: {"abs"}, True: {"neg"}, None: {"abs", "neg", "select"}}[constant]
 
 
 def test_composite_is_its_decomposition(load):
@@ -238,6 +267,9 @@ def test_embedding_table_stays_compressed(dtype, agrees):
         ("int8", layers.streaming_convolution),
         ("int8", lambda model: model.lstm(model.x(2, 4, 5), 6, cell_clip=1.0)),
         ("int8", catalog.svdf),
+        ("int8", catalog.top_k),
+        ("int8", catalog.cumulative_sum),
+        ("float32", catalog.parts_at_computed_positions),
     ],
 )
 def test_loops_and_states_compile(dtype, add, load):
@@ -276,6 +308,8 @@ def _normalized_locally(x):
     [
         ("ADD_N", "int8", 3, {}, lambda a, b, c: a + b + c),
         ("DIV", "int8", 2, {"fused_activation_function": RELU}, lambda a, b: np.maximum(a / b, 0)),
+        ("ADD_N", "int8", 40, {}, lambda *terms: sum(terms)),
+        ("ZEROS_LIKE", "int8", 1, {}, np.zeros_like),
         ("RELU6", "int8", 1, {}, lambda x: np.clip(x, 0, 6)),
         (
             "LOCAL_RESPONSE_NORMALIZATION",

@@ -12,7 +12,7 @@ COPIES = 12
 TESTED_AS_MODELS = {
     *("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", "IF", "WHILE", "SHAPE", "DENSIFY"),
     *("LOCAL_RESPONSE_NORMALIZATION", "STABLEHLO_COMPOSITE"),
-    "CUSTOM:Convolution2DTransposeBias",
+    *("CUSTOM:Convolution2DTransposeBias", "CUSTOM:TFLite_Detection_PostProcess"),
 }
 
 

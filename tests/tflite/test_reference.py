@@ -57,3 +57,40 @@ def test_sum_that_cancels_is_no_mismatch(agrees):
     x = model.x(4, 300)
     model.op("MEAN", model.op("SUB", x, model.op("MEAN", x, [1], keep_dims=True)), [1], keep_dims=False)
     agrees(model)
+
+
+def test_only_hybrid_layers_are_allowed_their_error(check):
+    def spoil(graph):
+        graph.nodes[-1].op = replace(graph.nodes[-1].op, alpha=0.51)
+
+    model = RandomModel()
+    model.op("LEAKY_RELU", model.dense(model.x(20, 64), model.weights(64, 64, dtype="int8")), alpha=0.5)
+    assert check(model).passed and not check(model, spoil).passed
+
+
+def depthwise_with_no_multiplier(m):
+    m.conv(m.x(1, 3, 3, 4), m.weights(1, 1, 1, 4, axis=3), "DEPTHWISE_CONV_2D", shape=(1, 3, 3, 4))
+
+
+def transposed_with_int32_bias(m):
+    x, weights, options = m.x(1, 3, 3, 3), m.weights(4, 2, 2, 3, axis=0), {"stride_h": 2, "stride_w": 2}
+    m.op("TRANSPOSE_CONV", [1, 6, 6, 4], weights, x, m.bias(4, x, weights, "int32"), like=2, quant=m.quant(), **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "add"),
+    [
+        ("int8", lambda m: m.op("TANH", m.x(2000, quant=(9.0, 0)), quant=(2**-7, 0))),
+        ("int8", lambda m: m.op("ZEROS_LIKE", m.x(5, quant=(0.1, 7)), shape=(5,))),
+        ("int8", lambda m: m.op("CUMSUM", m.x(9, quant=(0.1, 7)), 0, shape=(9,), reverse=False)),
+        ("int8", lambda m: m.conv(m.x(1, 5, 5, 3), m.constant(m.data((4, 1, 1, 3)), (0.003, 90)), shape=(1, 5, 5, 4))),
+        ("int8", depthwise_with_no_multiplier),
+        ("int16", transposed_with_int32_bias),
+        ("int16", lambda m: m.op("SOFTMAX", m.x(9, 9, quant=(1e30, 0)), shape=(9, 9), quant=(2**-15, 0), beta=1.0)),
+    ],
+)
+def test_fault_of_tflm_is_named_and_raises_no_alarm(dtype, add, check):
+    model = RandomModel(dtype)
+    add(model)
+    result = check(model)
+    assert result.passed and ("(TFLM" in result.title or "gets wrong" in result.title), str(result)

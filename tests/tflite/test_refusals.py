@@ -28,6 +28,10 @@ def endless_loop(m):
     layers.counted_loop(m, [m.x(2)], 2**31 - 1, lambda body, counter, following, x: [x])
 
 
+def spectrum(m):
+    return m.op("RFFT2D", m.x(1, 4), [1, 4], shape=(1, 3), dtype="complex64")
+
+
 def recursion(m):
     body = m.subgraph()
     for graph in (m, body):
@@ -47,7 +51,7 @@ def loop_that_depends_on_data(m):
     [
         ("int8", lambda m: m.op("CUSTOM:ethos-u", m.x(4), shape=(4,)), "the .tflite file that Vela was given"),
         ("float32", lambda m: m.op("CUSTOM:FlexErf", m.x(4), shape=(4,)), "TFLITE_BUILTINS"),
-        ("float32", lambda m: m.op("RESHAPE", m.x(4), m.input((2,), "int32"), shape=(2, 2)), "--input-value"),
+        ("float32", lambda m: m.op("RESHAPE", m.x(4), m.input((2,), "int32"), shape=(None, 2)), "--input-value"),
         ("float32", lambda m: m.op("NEG", m.input((4,), "float64"), shape=(4,)), "holds float64"),
         ("float32", lambda m: m.op("NEG", m.tensor((4,)), shape=(4,)), "read before it is computed"),
         ("float32", lambda m: m.op("FILL", [2**20, 2**20], 1.0, like=1, shape=(1,)), "limit"),
@@ -57,6 +61,8 @@ def loop_that_depends_on_data(m):
         ("int8", lambda m: m.op("SOFTMAX", m.x(4), shape=(4,), beta=1.0), "its result must have the scale"),
         ("int8", lambda m: m.lstm(m.x(1, 2, 3), 4, peepholes=True), "only a standard LSTM"),
         ("uint8", lambda m: m.op("RESIZE_BILINEAR", m.x(1, 2, 2, 1), [2**31 - 1, 2], shape=(1, 2, 2, 1)), "limit"),
+        ("float32", lambda m: m.op("NEG", spectrum(m), shape=(1, 3)), "holds complex64"),
+        ("float32", spectrum, "holds complex64"),
         ("float32", endless_loop, "more than 20,000 steps"),
         ("float32", loop_that_depends_on_data, "number of steps is not known"),
         ("float32", recursion, "nesting"),

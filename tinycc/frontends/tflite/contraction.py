@@ -5,16 +5,17 @@ from typing import Literal
 import numpy as np
 import tflite
 
-from tinycc.compiler.fixed_point import NO_CLAMP, dequantize
+from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Transpose, Window
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.window import Pair
 from tinycc.compiler.types import DType, Shape
-from tinycc.frontends.lowering import linear, shapes, windows
+from tinycc.frontends.lowering import linear, shapes, volumes, windows
 from tinycc.frontends.tflite.layer import Layer, Lowering
 
 PADDINGS: dict[int, Literal["same", "valid"]] = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}
+MEDIAPIPE_KIND = "CUSTOM:Convolution2DTransposeBias"
 MEDIAPIPE_PADDINGS = {1: "same", 2: "valid"}
 
 
@@ -37,11 +38,16 @@ def weights_of(layer: Layer, index: int, rank: int) -> Value:
     return layer.session.compressed.get(weights, weights)
 
 
+def _sums_in_int32(layer: Layer) -> bool:
+    """Of an int16 layer with no bias. TFLM's transposed convolution does not read the option."""
+    return layer.option("quantized_bias_type") == tflite.TensorType.INT32 and layer.operator.kind != "TRANSPOSE_CONV"
+
+
 def bias_of(layer: Layer, index: int, x: Value, weights: Value) -> Value:
     if not layer.has(index):
         zeros = linear.bias_or_zeros(x, weights, None)
-        narrow = x.type.dtype == DType.INT16 and layer.option("quantized_bias_type") == tflite.TensorType.INT32
-        zeros = Value.constant(zeros.array.astype(np.int32)) if narrow else zeros
+        if x.type.dtype == DType.INT16 and _sums_in_int32(layer):
+            zeros = Value.constant(zeros.array.astype(np.int32))
         return layer.session.once(("zeros", zeros.type), lambda: zeros)
     bias = layer.constant(index)
 
@@ -77,6 +83,17 @@ def _convolution(layer: Layer) -> Value:
     return convolve(layer, layer.input(), window_of(layer))
 
 
+def _convolution_3d(layer: Layer) -> Value:
+    x, stored = layer.input(), layer.constant(1)
+    require(x.type.dtype.is_float and stored.type.rank == 5, "it takes only float input, and weights of 5 dimensions")
+    weights = np.moveaxis(dequantize(stored.array, stored.type), -1, 0)
+    bias = bias_of(layer, 2, x, stored) if layer.has(2) else None
+    strides, dilations = (
+        [layer.option(name.format(axis)) for axis in "dhw"] for name in ("stride_{}", "dilation_{}_factor")
+    )
+    return volumes.conv3d(layer.builder, x, weights, bias, strides, dilations, padding_of(layer), layer.clamp())
+
+
 def _transposed(layer: Layer, x: Value, bias_index: int, shape: Shape, strides: Pair, padding: str) -> Value:
     require(x.type.rank == len(shape) == 4, "its input and its result must have 4 dimensions")
     weights, crops = _filters(layer), []
@@ -89,7 +106,7 @@ def _transposed(layer: Layer, x: Value, bias_index: int, shape: Shape, strides: 
 
 
 def _transpose_conv(layer: Layer) -> Value:
-    return _transposed(layer, layer.input(2), 3, layer.ints(0), strides_of(layer), padding_of(layer))
+    return _transposed(layer, layer.input(2), 3, layer.result_shape(0), strides_of(layer), padding_of(layer))
 
 
 def _mediapipe_transpose_conv(layer: Layer) -> Value:
@@ -108,7 +125,7 @@ def _fully_connected(layer: Layer) -> Value:
     require(matrix.type.rank == 2, f"{matrix.type} is not a matrix")
     if not layer.option("keep_num_dims"):
         x = shapes.reshape(layer.builder, x, (-1, matrix.type.shape[1]))
-    if not matrix.is_constant:
+    if not matrix.is_constant or (layer.has(2) and not layer.input(2).is_constant):
         return _computed_weights(layer, x, matrix)
     weights = weights_of(layer, 1, 2)
     rounds_once = x.type.dtype == DType.INT8 and layer.session.is_for_litert
@@ -118,9 +135,9 @@ def _fully_connected(layer: Layer) -> Value:
 def _computed_weights(layer: Layer, x: Value, matrix: Value) -> Value:
     product = layer.apply(MatMul(), x, shapes.transpose(layer.builder, matrix, (1, 0)))
     if layer.has(2) and (not layer.input(2).is_constant or layer.input(2).array.any()):
-        require(x.type.dtype.is_float, "a quantized layer with a bias needs constant weights")
+        require(x.type.dtype.is_float, "a quantized layer with a bias needs both it and its weights to be constant")
         product = layer.apply(Elementwise("add"), product, layer.input(2))
-    return product if layer.clamp() == NO_CLAMP else layer.apply(Elementwise("convert", clamp=layer.clamp()), product)
+    return layer.clamped(product)
 
 
 def _batch_matmul(layer: Layer) -> Value:
@@ -133,7 +150,8 @@ def _batch_matmul(layer: Layer) -> Value:
         return linear.dense(layer.builder, a, weights, bias_of(layer, 2, a, weights), quant=layer.result.quant)
     if layer.option("adj_y"):
         b = shapes.move_axis(layer.builder, b, -1, -2)
-    if a.type.dtype.is_float and b.is_constant and b.type.quant and b.type.size > np.prod(b.type.shape[-2:]):
+    is_stack = b.type.size > np.prod(b.type.shape[-2:])
+    if a.type.dtype.is_float and b.is_constant and b.type.quant and is_stack:  # Only one matrix can stay compressed.
         b = Value.constant(dequantize(b.array, b.type), b.name)
     return linear.matmul(layer.builder, a, b, layer.result.quant)
 
@@ -141,8 +159,9 @@ def _batch_matmul(layer: Layer) -> Value:
 LOWERINGS: dict[str, Lowering] = {
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _convolution,
-    "CUSTOM:Convolution2DTransposeBias": _mediapipe_transpose_conv,
+    "CONV_3D": _convolution_3d,
     "DEPTHWISE_CONV_2D": _convolution,
     "FULLY_CONNECTED": _fully_connected,
+    MEDIAPIPE_KIND: _mediapipe_transpose_conv,
     "TRANSPOSE_CONV": _transpose_conv,
 }

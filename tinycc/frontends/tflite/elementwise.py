@@ -1,19 +1,20 @@
 """Operators that are one of the IR's elementwise functions."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from tinycc.compiler.fixed_point import Clamp, dequantize, quantize
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import DType
+from tinycc.compiler.types import DType, Quantization
 from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
-from tinycc.frontends.tflite.layer import RELU, RELU6, RELU_N1_TO_1, Layer, Lowering, element_type
+from tinycc.frontends.tflite.layer import CONVERT, RELU, RELU6, RELU_N1_TO_1, Layer, Lowering, element_type
 
-CONVERT = Elementwise("convert")
-ADD_N_HEADROOM = 19
+SUM_HEADROOM = 19
+"""The bits by which TFLM shifts the terms of an int8 ADD_N or CUMSUM."""
+GREATEST_SUM = (1 << (31 - SUM_HEADROOM)) - 1
 
 
 def _apply(layer: Layer, function: str, alpha: float = 0.0) -> Value:
@@ -68,16 +69,24 @@ def _cast(layer: Layer) -> Value:
 def _add_n(layer: Layer) -> Value:
     first, *rest = layer.inputs()
     if first.type.dtype != DType.INT8:
-        return reduce(lambda a, b: layer.apply(Elementwise("add"), a, b), rest, first)
+        return reduce(partial(layer.apply, Elementwise("add")), rest, first)
     require(len(rest) < 128 and all(x.type.scale == first.type.scale for x in rest), "its operands must share a scale")
-    total = reduce(
-        lambda a, b: layer.apply(Elementwise("add"), a, b, like=element_type(DType.INT16, first.type.scale)),
-        rest,
-        first,
-    )
-    if len(rest) < 8:  # Past that, TFLM's headroom does not fit.
-        total = layer.apply(CONVERT, total, like=element_type(DType.INT32, first.type.scale / (1 << ADD_N_HEADROOM)))
-    return layer.apply(CONVERT, total)
+    wide = element_type(DType.INT16, first.type.scale)
+    total = reduce(partial(layer.apply, Elementwise("add"), like=wide), rest, first)
+    return requantize_sum(layer, centred_steps(layer, total), first.type.scale)
+
+
+def centred_steps(layer: Layer, x: Value) -> Value:
+    """Quantized elements less their zero point, as plain int32."""
+    return layer.with_quant(layer.apply(CONVERT, x, like=element_type(DType.INT32, x.type.scale)), None)
+
+
+def requantize_sum(layer: Layer, steps: Value, scale: float) -> Value:
+    """With TFLM's headroom, and so its rounding, if the result saturates before that overflows."""
+    if 255 * layer.result.scale <= GREATEST_SUM * scale:
+        steps = layer.builder.elementwise("convert", steps, clamp=(-GREATEST_SUM, GREATEST_SUM))
+        steps, scale = layer.builder.elementwise("mul", steps, 1 << SUM_HEADROOM), scale / (1 << SUM_HEADROOM)
+    return layer.apply(CONVERT, layer.with_quant(steps, Quantization.per_tensor(scale)))
 
 
 def _div(layer: Layer) -> Value:

@@ -1,5 +1,6 @@
 """Turns a TFLite file into a graph, one operator at a time."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
 from tinycc.frontends.tflite import (
     contraction,
     control_flow,
+    detection,
     elementwise,
     indexing,
     movement,
     recurrent,
     reduction,
     space_to_batch,
+    spectrum,
     svdf,
 )
 from tinycc.frontends.tflite.constants import stored_type
@@ -25,16 +28,29 @@ from tinycc.frontends.tflite.layer import Layer
 from tinycc.frontends.tflite.reader import FileOperator, ModelFile, Subgraph, read
 from tinycc.frontends.tflite.scope import Scope, Session, Variables
 
-_FAMILIES = contraction, control_flow, elementwise, indexing, movement, recurrent, reduction, space_to_batch, svdf
+_FAMILIES = (
+    contraction,
+    control_flow,
+    detection,
+    elementwise,
+    indexing,
+    movement,
+    recurrent,
+    reduction,
+    space_to_batch,
+    spectrum,
+    svdf,
+)
 _LOWERINGS = {kind: lowering for family in _FAMILIES for kind, lowering in family.LOWERINGS.items()}
 SUPPORTED = tuple(sorted(_LOWERINGS))
 
 _WAYS_OUT = {
     "CUSTOM:ethos-u": "The model was compiled by Vela for an Ethos-U; give the .tflite file that Vela was given.",
     "CUSTOM:edgetpu": "The model was compiled for an Edge TPU; give the .tflite file that its compiler was given.",
+    "CUSTOM:CIRCULAR_BUFFER": "Export the streaming model with resource variables for its state.",
     "CUSTOM:Flex": "Convert the model with TFLITE_BUILTINS alone (a fixed batch size helps), or give the Keras file.",
     "CUSTOM:Signal": "Compute the audio features outside the model, and compile the network that reads them.",
-    "CUSTOM:TFLite_Detection": "Export the model without its detection post-processing, and decode its boxes in C.",
+    "CUSTOM:TFLM_DECODE": "The model's weights are packed for TFLM; give the original.",
 }
 """By how an operator's name starts."""
 
@@ -52,17 +68,25 @@ def load(path: Path, options: ImportOptions) -> Graph:
 
 
 def declare_inputs(builder: Builder, main: Subgraph, options: ImportOptions) -> list[Value]:
-    """A port for each of the file's inputs, or the constant that it is pinned to."""
+    """A port for each of the file's inputs, or the constant that it is pinned to.
+
+    As in TFLM, a dynamic dimension has the length that is stored beside it, unless the user gave another.
+    """
     options.check_names([tensor.name for tensor in main.inputs])
-    return [
-        options.declare_input(builder, index, tensor.name, tensor.signature, type.dtype, type.quant)
-        for index, (tensor, type) in enumerate((tensor, stored_type(tensor)) for tensor in main.inputs)
-    ]
+    stored = {str(index): tuple(max(length, 1) for length in x.shape) for index, x in enumerate(main.inputs)}
+    options, ports = replace(options, input_shapes={**stored, **options.input_shapes}), []
+    for index, tensor in enumerate(main.inputs):
+        type = stored_type(tensor)
+        ports.append(options.declare_input(builder, index, tensor.name, tensor.signature, type.dtype, type.quant))
+    return ports
 
 
 def _lower(scope: Scope, operator: FileOperator) -> None:
+    lowering = _LOWERINGS[operator.kind]
+    if any(tensor in scope.spectra for tensor in operator.operands):
+        lowering = spectrum.OF_SPECTRA.get(operator.kind, lowering)
     try:
-        Layer(scope, operator).lower(_LOWERINGS[operator.kind])
+        Layer(scope, operator).lower(lowering)
     except ModelError as error:
         raise ModelError(f"layer {operator.name!r} ({operator.kind}): {error}") from None
 

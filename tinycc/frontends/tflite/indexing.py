@@ -1,6 +1,7 @@
 """Operators that pick parts of a tensor."""
 
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,11 +11,37 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
 from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import reductions, shapes
-from tinycc.frontends.tflite.elementwise import CONVERT
-from tinycc.frontends.tflite.layer import Layer, Lowering
+from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering
+
+SLICE_MASKS = "begin", "end", "ellipsis", "new_axis", "shrink_axis"
+
+
+def _computed_starts(layer: Layer, index: int, sizes: Sequence[int]) -> Iterator[tuple[int, Value]]:
+    """Each axis that a box of those sizes does not fill, and where it starts, held so that the box lies inside."""
+    x, starts = layer.input().type, layer.input(index)
+    require(starts.type.shape == (x.rank,) and not starts.type.quant, f"{starts.type} is not a position in {x}")
+    for axis, (length, size) in enumerate(zip(x.shape, sizes, strict=True)):
+        require(0 < size <= length, f"a part of {list(sizes)} cannot be placed in {x} as the model runs")
+        if size < length:
+            start = shapes.index_axis(layer.builder, starts, 0, axis)
+            yield axis, layer.builder.elementwise("convert", start, clamp=(0, length - size))
+
+
+def _computed_slice(layer: Layer) -> Value:
+    x, builder = layer.input(), layer.builder
+    sizes = layer.ints(2, x.type.rank)
+    if -1 in sizes:  # Up to the end.
+        require(None not in layer.operator.outputs[0].signature, "the size of its result depends on the data")
+        sizes = layer.result.shape
+    require(len(sizes) == x.type.rank, f"it needs {x.type.rank} sizes")
+    for axis, start in _computed_starts(layer, 1, sizes):
+        x = builder.apply(Gather(axis), x, builder.elementwise("add", start, np.arange(sizes[axis])))
+    return x
 
 
 def _slice(layer: Layer) -> Value:
+    if not layer.input(1).is_constant:
+        return _computed_slice(layer)
     x = layer.input()
     key = []
     for start, size, length in zip(layer.ints(1, x.type.rank), layer.ints(2, x.type.rank), x.type.shape, strict=True):
@@ -29,8 +56,7 @@ def _strided_slice(layer: Layer) -> Value:
     ranges = zip(begins, layer.ints(2, len(begins)), layer.ints(3, len(begins)), strict=True)
     key: list[shapes.Index] = []
     for position, (begin, end, step) in enumerate(ranges):
-        masks = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
-        marked = {mask for mask in masks if layer.option(f"{mask}_mask") >> position & 1}
+        marked = {mask for mask in SLICE_MASKS if layer.option(f"{mask}_mask") >> position & 1}
         if "ellipsis" in marked:
             key.append(...)
         elif "new_axis" in marked:
@@ -38,10 +64,11 @@ def _strided_slice(layer: Layer) -> Value:
         elif "shrink_axis" in marked:
             key.append(0 if "begin" in marked else begin)
         else:
-            require(not layer.option("offset") or begin >= 0, "its end is an offset from a negative start")
             start = None if "begin" in marked else begin
-            stop = None if "end" in marked else end + (start or 0) * bool(layer.option("offset"))
-            key.append(slice(start, stop, step))
+            if layer.option("offset"):
+                require(begin >= 0, "its end is an offset from a negative start")
+                end += start or 0
+            key.append(slice(start, None if "end" in marked else end, step))
     return shapes.index(layer.builder, layer.input(), key)
 
 
@@ -67,15 +94,23 @@ def _unpack(layer: Layer) -> list[Value]:
     return shapes.unstack(layer.builder, x, axis)
 
 
+def _batched_gather(layer: Layer, axis: int, batch_rank: int) -> Value:
+    """Each sample has indices of its own. They pick from one table, in which the samples' slices follow each other."""
+    x, indices, builder = layer.input(), layer.input(1), layer.builder
+    batch, picked = indices.type.shape[:batch_rank], indices.type.shape[batch_rank:]
+    require(len(batch) <= axis and x.type.shape[: len(batch)] == batch, f"{indices.type} cannot index {x.type}")
+    between, length, rest = x.type.shape[len(batch) : axis], x.type.shape[axis], x.type.shape[axis + 1 :]
+    starts = np.arange(math.prod(batch + between)).reshape(math.prod(batch), math.prod(between), 1) * length
+    rows = builder.elementwise("add", builder.reshape(indices, (math.prod(batch), 1, math.prod(picked))), starts)
+    result = builder.apply(Gather(0), shapes.reshape(builder, x, (-1, *rest)), rows)
+    return builder.reshape(result, batch + between + picked + rest)
+
+
 def _gather(layer: Layer) -> Value:
     x, indices, builder = layer.input(), layer.input(1), layer.builder
     axis, batch_rank = shapes.normalize_axis(layer.option("axis"), x.type.rank), layer.option("batch_dims")
     if batch_rank:
-        batch = indices.type.shape[:batch_rank]
-        require(x.type.shape[:axis] == batch, "with batch dimensions, it can only gather along the axis after them")
-        starts = np.arange(math.prod(batch)).reshape(batch + (1,) * (indices.type.rank - axis)) * x.type.shape[axis]
-        rows = shapes.reshape(builder, x, (-1, *x.type.shape[axis + 1 :]))
-        return builder.apply(Gather(0), rows, builder.elementwise("add", indices, starts))
+        return _batched_gather(layer, axis, batch_rank)
     if indices.is_constant and not indices.type.rank:
         return shapes.index_axis(builder, x, axis, layer.scalar(1))
     table = layer.session.compressed.get(x)
@@ -114,20 +149,23 @@ def _one_hot(layer: Layer) -> Value:
 
 
 def _dynamic_update_slice(layer: Layer) -> Value:
-    x, update = layer.input(), layer.input(1)
-    starts = layer.ints(2, x.type.rank)
+    x, update, builder = layer.input(), layer.input(1), layer.builder
     fits = update.type.rank == x.type.rank and np.all(np.less_equal(update.type.shape, x.type.shape))
     require(fits, f"{update.type} does not fit in {x.type}")
-
-    def replaced(x: Value, axis: int) -> Value:
-        if axis == x.type.rank:
-            return update
-        size = update.type.shape[axis]
-        start = min(max(starts[axis], 0), x.type.shape[axis] - size)
-        before, middle, after = shapes.split(layer.builder, x, axis, [start, size, -1])
-        return shapes.concat(layer.builder, [before, replaced(middle, axis + 1), after], axis)
-
-    return replaced(x, 0)
+    if layer.input(2).is_constant:
+        corner = np.clip(layer.ints(2, x.type.rank), 0, np.subtract(x.type.shape, update.type.shape))
+        return shapes.paste(builder, x, update, corner.tolist())
+    # The update is spread over the whole tensor, and chosen where it belongs.
+    x, spread, inside = layer.with_quant(x, None), layer.with_quant(update, None), Value.constant(np.array(True))
+    for axis, start in _computed_starts(layer, 2, update.type.shape):
+        offsets = builder.elementwise("sub", np.arange(x.type.shape[axis]), start)
+        held = builder.elementwise("convert", offsets, clamp=(0, update.type.shape[axis] - 1))
+        spread = builder.apply(Gather(axis), spread, held)
+        covered = shapes.expand_dims(
+            builder, builder.elementwise("equal", offsets, held), *range(1, x.type.rank - axis)
+        )
+        inside = builder.elementwise("logical_and", inside, covered)
+    return builder.elementwise("select", inside, spread, x)
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -9,14 +9,15 @@ from tinycc.compiler import limits
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Operator, Reshape
+from tinycc.compiler.operators import Elementwise, Operator, Reshape
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.compiler.types import DType, Quantization, Shape, TensorType
 from tinycc.errors import ModelError
 from tinycc.frontends.tflite.constants import signed, stored_type
 from tinycc.frontends.tflite.reader import FileOperator, FileTensor
 from tinycc.frontends.tflite.scope import Scope, Session, Variables, view
 
+CONVERT = Elementwise("convert")
 RELU, RELU_N1_TO_1, RELU6 = (0.0, math.inf), (-1.0, 1.0), (0.0, 6.0)
 CLAMPS: dict[int, Clamp] = {0: NO_CLAMP, 1: RELU, 2: RELU_N1_TO_1, 3: RELU6}
 """By the schema's ActivationFunctionType."""
@@ -41,7 +42,7 @@ class Layer:
     @property
     def variables(self) -> Variables:
         if self.scope.variables is None:
-            raise ModelError("it keeps state inside a loop; read and assign variables outside it")
+            raise ModelError("it keeps state inside a loop or a branch; read and assign variables outside it")
         return self.scope.variables
 
     def lower(self, lowering: Lowering) -> None:
@@ -49,7 +50,7 @@ class Layer:
         self.builder.layer_name = part_name = f"{self.operator.name}/part"
         results = lowering(self)
         results = [results] if isinstance(results, Value) else results
-        tensors = [tensor for tensor in self.operator.outputs if tensor not in self.scope.handles]
+        tensors = [x for x in self.operator.outputs if x not in self.scope.handles and x not in self.scope.spectra]
         require(len(results) == len(tensors), f"it has {len(results)} results, not {len(tensors)}")
         for tensor, value in zip(tensors, results, strict=True):
             declared = stored_type(tensor)
@@ -97,6 +98,12 @@ class Layer:
         limits.check_limit(f"the length of {value.name!r}", value.type.size, limits.OPERATORS)
         return tuple(value.array.ravel().tolist())
 
+    def result_shape(self, index: int) -> Shape:
+        """What that operand says. If it is computed but the file fixes the shape, then as in TFLM it is not read."""
+        if self.input(index).is_constant or not self.result.shape or None in self.operator.outputs[0].signature:
+            return self.ints(index)
+        return self.result.shape
+
     def scalar(self, index: int) -> int:
         return self.ints(index, 1)[0]
 
@@ -112,6 +119,10 @@ class Layer:
         activation = self.option("fused_activation_function")
         require(activation in CLAMPS, "its fused activation is not a ReLU; export the activation as its own layer")
         return CLAMPS[activation]
+
+    def clamped(self, x: Value) -> Value:
+        """The fused activation as a node of its own."""
+        return x if self.clamp() == NO_CLAMP else self.apply(Elementwise("convert", clamp=self.clamp()), x)
 
     @property
     def stored_result(self) -> TensorType:

@@ -1,10 +1,10 @@
 """WHILE with a constant trip count, as a `Scan`. One that uses its counters but to walk a sequence is unrolled."""
 
-from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.operators import Scan
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.frontends.lowering import shapes
+from tinycc.frontends.lowering.ordering import loop_body
 from tinycc.frontends.tflite.loop_analysis import Loop, Probe
 from tinycc.frontends.tflite.reader import FileOperator, FileTensor
 from tinycc.frontends.tflite.scope import view
@@ -45,9 +45,8 @@ class _ScanPlan:
         finals = {index: loop.counter(index, loop.length) for index in loop.counters}
         if self.results:
             scan = Scan(self._body(sequences), loop.length, len(self.carried), len(sequences))
-            finals.update(
-                zip([*self.carried, *self.stacks], loop.layer.builder.apply_all(scan, *operands), strict=True)
-            )
+            results = loop.layer.builder.apply_all(scan, *operands)
+            finals.update(zip([*self.carried, *self.stacks], results, strict=True))
         return [finals.get(index, operand) for index, operand in enumerate(loop.operands)]
 
     def _needed(self) -> tuple[list[FileOperator], set[FileTensor]]:
@@ -65,8 +64,7 @@ class _ScanPlan:
         return shapes.index_axis(self.loop.layer.builder, self.loop.operands[index], 0, walk)
 
     def _body(self, sequences: dict[FileTensor, Value]) -> Graph:
-        loop, builder = self.loop, Builder()
-        builder.layer_name = loop.layer.builder.layer_name
+        loop, builder = self.loop, loop_body(self.loop.layer.builder)
         scope = loop.layer.scope.nested(builder)
         for index in self.carried:
             scope.bind(loop.body.inputs[index], loop.stand_in(builder, index))

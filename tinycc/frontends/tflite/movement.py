@@ -6,24 +6,22 @@ from typing import Literal
 import numpy as np
 import tflite
 
-from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Elementwise, Pad, Resize
+from tinycc.compiler.operators import Pad, Resize
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.elementwise import broadcast_shapes
 from tinycc.compiler.operators.resize import FRACTION_BITS
 from tinycc.compiler.types import Array, DType
 from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
-from tinycc.frontends.tflite.elementwise import CONVERT
-from tinycc.frontends.tflite.layer import Layer, Lowering, element_type
+from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering, element_type
 from tinycc.frontends.tflite.scope import view
 
 
 def _reshape(layer: Layer) -> Value:
     x = layer.input()
     if layer.has(1) and layer.input(1).type.rank == 1:
-        shape = layer.ints(1)
+        shape = layer.result_shape(1)
     else:
         shape = layer.option("new_shape") or layer.result.shape
         shape = () if shape == (0,) else shape  # How old files spell a scalar.
@@ -38,8 +36,7 @@ def _concatenation(layer: Layer) -> Value:
         layer.apply(CONVERT, x) if x.type.quant and result.quant not in (None, x.type.quant) else x
         for x in layer.inputs()
     ]
-    joined = shapes.concat(layer.builder, parts, layer.option("axis"))
-    return joined if layer.clamp() == NO_CLAMP else layer.apply(Elementwise("convert", clamp=layer.clamp()), joined)
+    return layer.clamped(shapes.concat(layer.builder, parts, layer.option("axis")))
 
 
 def _pad(layer: Layer) -> Value:
@@ -63,14 +60,16 @@ def _resize(layer: Layer, kind: Literal["nearest", "bilinear"]) -> Value:
     op = Resize(kind, (height, width), bool(layer.option("align_corners")), bool(layer.option("half_pixel_centers")))
     if kind == "nearest" or layer.tensor(0).element != "uint8":
         return layer.apply(op, layer.input())
-    # TFLite interpolates uint8 in float and rounds up. Fixed point does the same only if it holds the weights exactly.
+    return _interpolate_uint8(layer, op)
+
+
+def _interpolate_uint8(layer: Layer, op: Resize) -> Value:
+    """TFLite does it in float and rounds up. Fixed point does the same only if it holds the weights exactly."""
     x = layer.stored_input()
     verify_type(*op.infer([x.type]))
     floats = element_type(DType.FLOAT32).with_shape(x.type.shape)
-    if all(
-        np.array_equal(op.samples(a, floats).weight * (1 << FRACTION_BITS), op.samples(a, x.type).weight)
-        for a in (0, 1)
-    ):
+    weights = [(op.samples(axis, floats).weight, op.samples(axis, x.type).weight) for axis in (0, 1)]
+    if all(np.array_equal(real * (1 << FRACTION_BITS), fixed) for real, fixed in weights):
         return layer.builder.apply(op, x)
     real = layer.builder.apply(op, layer.apply(CONVERT, layer.with_quant(x, None), like=floats))
     return layer.apply(CONVERT, real, like=element_type(DType.UINT8, 1.0))

@@ -23,6 +23,8 @@ ABSENT = -1
 TENSORS_PER_OPERATOR = 10
 NEWER_FIELDS = 8
 """How many slots past an options table's known ones are checked to be empty."""
+LEAST_SCALE = float(np.finfo(np.float32).tiny)
+"""In place of the scale 0, which older converters give to a channel of zeros."""
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -64,7 +66,6 @@ class FileOperator:
     kind: str
     inputs: tuple[FileTensor | None, ...]
     outputs: tuple[FileTensor, ...]
-    intermediates: tuple[FileTensor, ...]
     options: Mapping[str, Any]
     custom_options: Array
 
@@ -75,6 +76,10 @@ class FileOperator:
     @property
     def name(self) -> str:
         return self.outputs[0].name if self.outputs else self.kind
+
+    @property
+    def called_subgraphs(self) -> set[int]:
+        return {index for name, index in self.options.items() if name.endswith("_subgraph_index")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,15 +97,18 @@ class ModelFile:
     subgraphs: list[Subgraph]
     buffers: list[Array]
 
-    def operators(self) -> Iterator[FileOperator]:
+    def operators(self, initializers: bool = True) -> Iterator[FileOperator]:
         """Those that the model can reach. A file may also hold other signatures, such as one for training."""
         pending, seen = [0], {0}
         while pending:
             for operator in self.subgraphs[pending.pop()].operators:
                 yield operator
-                called = {index for name, index in operator.options.items() if name.endswith("_subgraph_index")}
-                pending += sorted(index for index in called - seen if 0 < index < len(self.subgraphs))
-                seen |= called
+                if operator.kind == "CALL_ONCE" and not initializers:
+                    continue
+                pending += sorted(
+                    index for index in operator.called_subgraphs - seen if 0 < index < len(self.subgraphs)
+                )
+                seen |= operator.called_subgraphs
 
 
 def read(path: Path) -> ModelFile:
@@ -129,14 +137,13 @@ class _Reader:
         buffers = [self.buffer(buffer) for buffer in self.tables(root, "Buffers")]
         subgraphs = [self.subgraph(subgraph, kinds) for subgraph in self.tables(root, "Subgraphs")]
         require(subgraphs, "the model is empty; export it again")
-        if any(tensor.buffer >= max(len(buffers), 1) for subgraph in subgraphs for tensor in subgraph.tensors):
-            raise IndexError
-        return ModelFile(subgraphs, buffers or [self.bytes[:0]])
+        buffers = buffers or [self.bytes[:0]]
+        _expect(all(tensor.buffer < len(buffers) for subgraph in subgraphs for tensor in subgraph.tensors))
+        return ModelFile(subgraphs, buffers)
 
     def tables(self, parent: Any, field: str) -> Iterator[Any]:
         count = getattr(parent, f"{field}Length")()
-        if 4 * count > self.bytes.size:
-            raise IndexError
+        _expect(4 * count <= self.bytes.size)
         self.tables_read += count
         limits.check_limit("the number of entries", self.tables_read, TENSORS_PER_OPERATOR * limits.OPERATORS)
         return map(getattr(parent, field), range(count))
@@ -152,10 +159,10 @@ class _Reader:
         return tuple(vector.tolist())
 
     def buffer(self, buffer: Any) -> Array:
+        """An offset of 0 or 1 means that the data is in the table; any other, that it follows the flatbuffer."""
         if buffer.Offset() <= 1:
             return _vector(buffer, "Data")
-        if buffer.Offset() + buffer.Size() > self.bytes.size:
-            raise IndexError
+        _expect(buffer.Offset() + buffer.Size() <= self.bytes.size)
         return self.bytes[buffer.Offset() :][: buffer.Size()]
 
     def subgraph(self, subgraph: Any, kinds: list[str]) -> Subgraph:
@@ -176,7 +183,6 @@ class _Reader:
                 kinds[table.OpcodeIndex()],
                 tuple(None if index == ABSENT else tensors[index] for index in self.numbers(table, "Inputs")),
                 pick(table, "Outputs"),
-                pick(table, "Intermediates"),
                 self.options(table),
                 _vector(table, "CustomOptions"),
             )
@@ -208,8 +214,8 @@ class _Reader:
             return None
         if len(scales) == 1:
             return Quantization(scales, zero_points[:1])
-        axis = table.QuantizedDimension()
-        return Quantization(scales, zero_points * len(scales) if len(zero_points) == 1 else zero_points, axis)
+        zero_points = zero_points * len(scales) if len(zero_points) == 1 else zero_points
+        return Quantization(tuple(scale or LEAST_SCALE for scale in scales), zero_points, table.QuantizedDimension())
 
     def sparsity(self, table: Any) -> Sparsity | None:
         if table is None:
@@ -230,14 +236,18 @@ class _Reader:
             return {}
         table = getattr(tflite, kind)()
         table.Init(stored.Bytes, stored.Pos)
-        newer = any(stored.Offset(4 + 2 * (_field_count(kind) + slot)) for slot in range(NEWER_FIELDS))
-        require(
-            not newer, f"the model sets a field of {kind} that is newer than tinycc; convert it without that feature"
-        )
+        if any(stored.Offset(4 + 2 * (_field_count(kind) + slot)) for slot in range(NEWER_FIELDS)):
+            raise ModelError(f"the model sets a field of {kind} that is newer than tinycc; convert it without that")
         return {
             name: self.numbers(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
             for name, field in _fields(kind).items()
         }
+
+
+def _expect(condition: bool) -> None:
+    """Fails as the generated reader does on a damaged file."""
+    if not condition:
+        raise ValueError
 
 
 @cache
@@ -270,8 +280,7 @@ def _vector(parent: Any, field: str) -> Array:
 
 def _index_vector(level: Any, field: str) -> Array:
     stored = getattr(level, field)()
-    if stored is None:
-        raise IndexError
+    _expect(stored is not None)
     table = getattr(tflite, _names(tflite.SparseIndexVector)[getattr(level, f"{field}Type")()], tflite.Int32Vector)()
     table.Init(stored.Bytes, stored.Pos)
     return _vector(table, "Values")

@@ -82,9 +82,8 @@ class IntegerLstmCell:
 
         def gate(index: int, function: str = "logistic") -> Value:
             new = product(x, self.kernels[index], self.biases[index])
-            return int16(
-                function, GATE, int16("add", GATE_SUM, new, product(output, self.recurrent_kernels[index], None))
-            )
+            past = product(output, self.recurrent_kernels[index], None)
+            return int16(function, GATE, int16("add", GATE_SUM, new, past))
 
         quant, limit = cell.type.quant, min(self.cell_clip // cell.type.scale, 32767) * cell.type.scale
         kept, added = int16("mul", quant, gate(1), cell), int16("mul", quant, gate(0), gate(2, "tanh"))
@@ -153,10 +152,8 @@ def _lstm(layer: Layer) -> Value:
 
 def _rnn(layer: Layer) -> Value:
     require(layer.input().type.dtype.is_float, "it takes only float input")
-    cell = recurrent.SimpleCell(
-        weights_of(layer, 1, 2), weights_of(layer, 2, 2), _reals(layer, 3), activation_of(layer)
-    )
-    return _scan(layer, cell, [STATE])
+    kernels = weights_of(layer, 1, 2), weights_of(layer, 2, 2)
+    return _scan(layer, recurrent.SimpleCell(*kernels, _reals(layer, 3), activation_of(layer)), [STATE])
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -1,18 +1,18 @@
 """Pools, reductions, normalizations and softmax."""
 
+from functools import partial
 from typing import Literal
-
-import numpy as np
 
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise, Softmax
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType, Quantization
-from tinycc.compiler.verifier import verify_type
-from tinycc.frontends.lowering import linear, reductions, shapes, windows
+from tinycc.frontends.lowering import normalization, ordering, reductions, windows
+from tinycc.frontends.tflite.constants import stored_type
 from tinycc.frontends.tflite.contraction import padding_of, strides_of
-from tinycc.frontends.tflite.layer import Layer, Lowering, element_type
+from tinycc.frontends.tflite.elementwise import centred_steps, requantize_sum
+from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering, element_type
 
 STEPS = Quantization.per_tensor(1.0)
 
@@ -35,65 +35,59 @@ def _l2_pool(layer: Layer) -> Value:
     return layer.builder.elementwise("sqrt", mean, clamp=layer.clamp())
 
 
-def _reduce(kind: reductions.ReduceKind) -> Lowering:
-    def lowering(layer: Layer) -> Value:
-        quant = layer.result.quant if kind in ("mean", "sum") else None
-        return reductions.reduce(layer.builder, layer.input(), kind, layer.ints(1), layer.option("keep_dims"), quant)
+def _reduce(layer: Layer, kind: reductions.ReduceKind, x: Value | None = None) -> Value:
+    x = x or layer.input()
+    axes = layer.ints(1) if x.type.rank else ()  # A scalar has any axis.
+    quant = layer.result.quant if kind in ("mean", "sum") else None
+    return reductions.reduce(layer.builder, x, kind, axes, layer.option("keep_dims"), quant)
 
-    return lowering
+
+def _product(layer: Layer) -> Value:
+    if not layer.input().type.quant:
+        return _reduce(layer, "prod")
+    reals = layer.apply(CONVERT, layer.input(), like=element_type(DType.FLOAT32))
+    return layer.apply(CONVERT, _reduce(layer, "prod", reals))
 
 
-def _arg_reduce(kind: Literal["max", "min"]) -> Lowering:
-    return lambda layer: reductions.arg_reduce(
-        layer.builder, layer.input(), kind, layer.scalar(1), dtype=layer.result.dtype
-    )
+def _arg_reduce(layer: Layer, kind: Literal["max", "min"]) -> Value:
+    return reductions.arg_reduce(layer.builder, layer.input(), kind, layer.scalar(1), dtype=layer.result.dtype)
+
+
+def _top_k(layer: Layer) -> list[Value]:
+    require(len(layer.operator.outputs) == 2, "it must have 2 results")
+    values, positions = ordering.top_k(layer.builder, layer.input(), layer.scalar(1))
+    wanted = stored_type(layer.operator.outputs[1])
+    return [values, positions if wanted.dtype == DType.INT32 else layer.apply(CONVERT, positions, like=wanted)]
 
 
 def _l2_normalization(layer: Layer) -> Value:
     require(layer.clamp() == NO_CLAMP, "it cannot have a fused activation")
     x, builder = layer.input(), layer.builder
     if x.type.dtype.is_float:
-        return builder.elementwise(
-            "div_sqrt", x, reductions.reduce(builder, builder.elementwise("square", x), "sum", [-1], True)
-        )
+        total = reductions.reduce(builder, builder.elementwise("square", x), "sum", [-1], keep_axes=True)
+        return builder.elementwise("div_sqrt", x, total)
     require(x.type.dtype == DType.INT8, f"it cannot normalize {x.type}")
     x = layer.in_steps(x)  # The scale cancels.
     squares = layer.apply(Elementwise("mul"), x, x, like=element_type(DType.INT32, 1.0))
-    total = reductions.reduce(builder, layer.with_quant(squares, None), "sum", [-1], True)
+    total = reductions.reduce(builder, layer.with_quant(squares, None), "sum", [-1], keep_axes=True)
     return layer.apply(Elementwise("div_sqrt"), x, layer.with_quant(total, STEPS))
 
 
-def _band_sums(layer: Layer, x: Value, first: int, last: int) -> Value:
-    """Along the last axis, the sum of the elements from `first` to `last` places on from each."""
-    require(x.type.dtype.is_float and x.type.rank, "it takes only float input")
-    length = x.type.shape[-1]
-    verify_type(x.type.with_shape((length, length)))
-    band = np.tri(length, k=min(last, length), dtype=np.float32) - np.tri(
-        length, k=max(first, -length) - 1, dtype=np.float32
-    )
-    return linear.dense(
-        layer.builder, x, layer.session.once(("band", length, first, last), lambda: Value.constant(band))
-    )
-
-
 def _cumsum(layer: Layer) -> Value:
-    axis, skipped = layer.scalar(1), int(layer.option("exclusive"))
-    x = shapes.move_axis(layer.builder, layer.input(), axis, -1)
-    band = (skipped, x.type.size) if layer.option("reverse") else (-x.type.size, -skipped)
-    return shapes.move_axis(layer.builder, _band_sums(layer, x, *band), -1, axis)
+    x, flags = layer.input(), (bool(layer.option("exclusive")), bool(layer.option("reverse")))
+    terms = centred_steps(layer, x) if x.type.quant else x
+    sums = ordering.cumulative_sum(layer.builder, terms, layer.scalar(1), *flags)
+    return requantize_sum(layer, sums, x.type.scale) if x.type.quant else sums
 
 
 def _local_response_normalization(layer: Layer) -> Value:
-    x, radius, builder = layer.input(), layer.option("radius"), layer.builder
-    require(radius >= 0, "its radius is negative")
-    sums = _band_sums(layer, builder.elementwise("square", x), -radius, radius)
-    base = builder.elementwise("add", builder.elementwise("mul", sums, layer.option("alpha")), layer.option("bias"))
-    return builder.elementwise("mul", x, builder.elementwise("pow", base, -layer.option("beta")))
+    size, constants = 2 * layer.option("radius") + 1, map(layer.option, ("bias", "alpha", "beta"))
+    return normalization.local_response_norm(layer.builder, layer.input(), size, *constants)
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "ARG_MAX": _arg_reduce("max"),
-    "ARG_MIN": _arg_reduce("min"),
+    "ARG_MAX": partial(_arg_reduce, kind="max"),
+    "ARG_MIN": partial(_arg_reduce, kind="min"),
     "AVERAGE_POOL_2D": _average_pool,
     "CUMSUM": _cumsum,
     "L2_NORMALIZATION": _l2_normalization,
@@ -101,12 +95,13 @@ LOWERINGS: dict[str, Lowering] = {
     "LOCAL_RESPONSE_NORMALIZATION": _local_response_normalization,
     "LOG_SOFTMAX": lambda layer: layer.apply(Softmax(log=True), layer.input()),
     "MAX_POOL_2D": lambda layer: _pool(layer, "max", layer.input(), layer.result.quant),
-    "MEAN": _reduce("mean"),
-    "REDUCE_ALL": _reduce("min"),
-    "REDUCE_ANY": _reduce("max"),
-    "REDUCE_MAX": _reduce("max"),
-    "REDUCE_MIN": _reduce("min"),
-    "REDUCE_PROD": _reduce("prod"),
+    "MEAN": partial(_reduce, kind="mean"),
+    "REDUCE_ALL": partial(_reduce, kind="min"),
+    "REDUCE_ANY": partial(_reduce, kind="max"),
+    "REDUCE_MAX": partial(_reduce, kind="max"),
+    "REDUCE_MIN": partial(_reduce, kind="min"),
+    "REDUCE_PROD": _product,
     "SOFTMAX": lambda layer: layer.apply(Softmax(layer.option("beta")), layer.input()),
-    "SUM": _reduce("sum"),
+    "SUM": partial(_reduce, kind="sum"),
+    "TOPK_V2": _top_k,
 }

@@ -24,6 +24,10 @@ def view(builder: Builder, value: Value, type: TensorType) -> Value:
     return builder.apply(Reshape(type.shape), value, dtype=type.dtype, quant=type.quant)
 
 
+def variable_key(handle: FileOperator) -> Hashable:
+    return handle.options.get("container") or b"", handle.options.get("shared_name") or b""
+
+
 class Session:
     """What the subgraphs of one import share. `lower` adds an operator's nodes to a scope."""
 
@@ -32,6 +36,8 @@ class Session:
         self.lower = lower
         self.compressed: dict[Value, Value] = {}
         """For a constant that DEQUANTIZE made, the smaller one it came from."""
+        self.initial: dict[Hashable, Value] = {}
+        """What CALL_ONCE assigns to each variable."""
         self._constants: dict[Hashable, Value] = {}
         self._constant_bytes = 0
         self._operators = 0
@@ -45,6 +51,13 @@ class Session:
         fills = [operator for operator in self.file.subgraphs[0].operators if operator.kind == "FILL"]
         return any(not self.file.buffers[shape.buffer].size for fill in fills for shape in fill.operands[:1])
 
+    @cached_property
+    def assigned(self) -> set[Hashable]:
+        """The variables that a run may change. The others are weights that the converter did not freeze."""
+        operators = list(self.file.operators(initializers=False))
+        targets = {tensor for x in operators if x.kind == "ASSIGN_VARIABLE" for tensor in x.operands[:1]}
+        return {variable_key(x) for x in operators if x.kind == "VAR_HANDLE" and not targets.isdisjoint(x.outputs)}
+
     def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """A constant that is made once, however many layers use it."""
         if key not in self._constants:
@@ -55,7 +68,8 @@ class Session:
     def constant(self, tensor: FileTensor) -> Value:
         buffer, type = self.file.buffers[tensor.buffer], stored_type(tensor)
         is_constant = (buffer.size or tensor.sparsity or not type.size) and not tensor.is_variable
-        require(is_constant, f"tensor {tensor.name!r} is read before it is computed")
+        way_out = "if the weights are in another file, export the model as one"
+        require(is_constant, f"tensor {tensor.name!r} has no data and is read before it is computed; {way_out}")
         key = tensor if tensor.sparsity else (tensor.buffer, tensor.element, type)
         return self.once(key, lambda: Value(tensor.name, type, decode(tensor, buffer)))
 
@@ -73,13 +87,11 @@ class Variables:
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
-        self.initial: dict[Hashable, Value] = {}
         self.current: dict[Hashable, Value] = {}
         self._states: dict[Hashable, State] = {}
 
-    def read(self, key: Hashable, name: str, type: TensorType) -> Value:
+    def read(self, key: Hashable, name: str, type: TensorType, initial: Value | None = None) -> Value:
         if key not in self.current:
-            initial = self.initial.get(key)
             type = type.with_shape(initial.type.shape) if initial else type
             verify_type(type)
             data = initial.array if initial else np.full(type.shape, type.zero_point, type.dtype.numpy)
@@ -100,9 +112,11 @@ class Scope:
     session: Session
     builder: Builder
     variables: Variables | None = None
-    """A loop's body has none."""
+    """There are none in a loop's body, or in a branch that depends on the data."""
     depth: int = 0
     handles: dict[FileTensor, Hashable] = field(default_factory=dict)
+    spectra: dict[FileTensor, Value] = field(default_factory=dict)
+    """Complex tensors, as their real and imaginary parts along a new first axis."""
     producers: dict[FileTensor, FileOperator] = field(default_factory=dict)
     _values: dict[FileTensor, Value] = field(default_factory=dict)
     _converted: dict[Value, Value] = field(default_factory=dict)

@@ -19,10 +19,11 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.types import Array
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.tflite.constants import flip_sign
+from tinycc.frontends.tflite.contraction import MEDIAPIPE_KIND
 from tinycc.frontends.tflite.importer import declare_inputs
 from tinycc.frontends.tflite.reader import ModelFile, read
 from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare, peak
-from tinycc.validation.references.tflite_faults import is_hybrid, tflm_fault, wrong_in_both
+from tinycc.validation.references.tflite_faults import hybrid_results, partly_written, tflm_fault, wrong_in_both
 
 HYBRID_TOLERANCE = 0.08
 """LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
@@ -82,7 +83,9 @@ class _Comparison:
 
     def __init__(self, file: ModelFile, graph: Graph, runtime: Runtime) -> None:
         self.graph, self.steps, self.unchecked = graph, runtime.steps, wrong_in_both(file)
-        self.tolerance = HYBRID_TOLERANCE if is_hybrid(file) else FLOAT_TOLERANCE
+        self.hybrid, self.partly_written = hybrid_results(file), partly_written(file)
+        if self.hybrid and not _has_reference_kernels(file):
+            self.hybrid |= {value.name for value in graph.outputs}
         self.producers = graph.producers()
         self.compared: set[str] = set()
         self.mismatches: list[Mismatch] = []
@@ -109,23 +112,29 @@ class _Comparison:
         if theirs.size != ours.size:
             self.mismatches.append(Mismatch(value.name, number, math.inf, 0))
             return ours
-        theirs = theirs if theirs.dtype == ours.dtype else flip_sign(theirs)
+        theirs = (theirs if theirs.dtype == ours.dtype else flip_sign(theirs)).reshape(ours.shape)
         if value.name in self.unchecked:
-            return theirs.reshape(ours.shape)
+            return theirs
+        if value.name in self.partly_written:
+            theirs = np.where(ours == 0, ours, theirs)
         self.compared.add(value.name)
         steps = self.steps if value.type.quant else 0
-        if mismatch := compare(value.name, number, ours, theirs, steps, self.tolerance, operand_peak):
+        tolerance = HYBRID_TOLERANCE if value.name in self.hybrid else FLOAT_TOLERANCE
+        if mismatch := compare(value.name, number, ours, theirs, steps, tolerance, operand_peak):
             self.mismatches.append(mismatch)
-        return theirs.reshape(ours.shape)
+        return theirs
+
+
+def _has_reference_kernels(file: ModelFile) -> bool:
+    """Only LiteRT's default kernels know MediaPipe's custom operator, and they keep nothing but the outputs."""
+    return all(operator.kind != MEDIAPIPE_KIND for operator in file.operators())
 
 
 def _run(
     runtime: Runtime, path: Path, file: ModelFile, graph: Graph, samples: Sequence[Sequence[Array]]
 ) -> Iterator[dict[str, Array]]:
     """For each sample, the runtime's contents of the tensors that the graph also has, by name."""
-    main = file.subgraphs[0]
-    # Only LiteRT's default kernels know MediaPipe's custom operator, and they keep nothing but the outputs.
-    reference_kernels = not any(operator.kind.startswith("CUSTOM") for operator in main.operators)
+    main, reference_kernels = file.subgraphs[0], _has_reference_kernels(file)
     computed = {tensor for operator in main.operators for tensor in operator.outputs}
     kept = computed if reference_kernels else computed.intersection(main.outputs)
     names = {value.name for value in (*graph.outputs, *(value for node in graph.nodes for value in node.outputs))}

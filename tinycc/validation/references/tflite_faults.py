@@ -1,14 +1,20 @@
 """The models that TFLM refuses by design, or runs with wrong results and no complaint."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+import tflite
 
 from tinycc.compiler.graph import Graph
+from tinycc.frontends.tflite import detection
+from tinycc.frontends.tflite.elementwise import GREATEST_SUM
 from tinycc.frontends.tflite.reader import FileOperator, ModelFile
 
 _WEIGHTED = {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"}
 _WEIGHTED |= {"LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
-_TANH = 4
+_ACTIVATIONS = tflite.ActivationFunctionType
+
+Condition = Callable[[FileOperator], object]
 
 
 def _rescales(operator: FileOperator) -> bool:
@@ -21,12 +27,12 @@ def _has(operator: FileOperator, *elements: str) -> bool:
 
 def _clamps_above_its_range(operator: FileOperator) -> bool:
     quant, activation = operator.outputs[0].quant, operator.options.get("fused_activation_function")
-    return bool(quant and activation and (activation, quant.zero_points) != (1, (-128,)))
+    return bool(quant and activation and (activation, quant.zero_points) != (_ACTIVATIONS.RELU, (-128,)))
 
 
 def _is_unusual_lstm(operator: FileOperator) -> bool:
     per_channel = any(x.element == "int8" and x.quant and x.quant.axis is not None for x in operator.operands)
-    return per_channel or operator.options.get("fused_activation_function") != _TANH
+    return per_channel or operator.options.get("fused_activation_function") != _ACTIVATIONS.TANH
 
 
 def _is_unusual_space_to_batch(operator: FileOperator) -> bool:
@@ -34,25 +40,68 @@ def _is_unusual_space_to_batch(operator: FileOperator) -> bool:
     return None in operator.outputs[0].signature or _has_zero_point(operator)
 
 
-def _has_zero_point(operator: FileOperator) -> bool:
-    quant = operator.operands[0].quant
+def _has_zero_point(operator: FileOperator, operand: int = 0) -> bool:
+    quant = operator.operands[operand].quant
     return bool(quant and any(quant.zero_points))
 
 
+def _has_asymmetric_weights(operator: FileOperator) -> bool:
+    return operator.operands[1].element == "int8" and _has_zero_point(operator, 1)
+
+
+def _has_int32_bias_for_int16(operator: FileOperator) -> bool:
+    bias = operator.operands[3 if operator.kind == "TRANSPOSE_CONV" else 2 :]
+    return _has(operator, "int16") and any(tensor.element == "int32" for tensor in bias)
+
+
+def _is_unusual_depthwise(operator: FileOperator) -> bool:
+    x, weights = operator.operands[:2]
+    multiplier = operator.options.get("depth_multiplier", 0)
+    return _has_int32_bias_for_int16(operator) or tuple(n * multiplier for n in x.shape[-1:]) != weights.shape[-1:]
+
+
+def _input_scale(operator: FileOperator) -> float:
+    quant = operator.operands[0].quant
+    return quant.scales[0] if quant else 0.0
+
+
+def _is_coarse_int8(operator: FileOperator) -> bool:
+    return _has(operator, "int8") and _input_scale(operator) >= 8
+
+
+def _is_coarse_int16(operator: FileOperator) -> bool:
+    return _has(operator, "int16") and _input_scale(operator) * operator.options["beta"] > 5
+
+
+def _is_unusual_sum(operator: FileOperator) -> bool:
+    """They subtract a zero point once too often, and overflow on more than 16 terms."""
+    terms = len(operator.operands) if operator.kind == "ADD_N" else max(operator.operands[0].shape, default=1)
+    return _has(operator, "int8") and (_has_zero_point(operator) or 255 * terms > GREATEST_SUM)
+
+
 def _shifts_too_far(operator: FileOperator) -> bool:
+    """They shift a small dividend right by more than 31 bits."""
     scales = [tensor.quant.scales[0] for tensor in (*operator.operands, *operator.outputs) if tensor.quant]
     return len(scales) == 3 and scales[0] / (scales[1] * scales[2]) < 64
 
 
-_SHARED_FAULTS: dict[str, Callable[[FileOperator], object]] = {
-    "ADD_N": _has_zero_point,  # Both runtimes subtract it once too often,
-    "DIV": _shifts_too_far,  # shift a small dividend right by more than 31 bits,
-    "LOCAL_RESPONSE_NORMALIZATION": lambda operator: True,  # and leave out the last channel of each window.
+_SHARED_FAULTS: dict[str, Condition] = {
+    "ADD_N": _is_unusual_sum,
+    "CONV_2D": _has_asymmetric_weights,  # They ignore the weights' zero point.
+    "CUMSUM": _is_unusual_sum,
+    "DEPTHWISE_CONV_2D": _has_asymmetric_weights,
+    "DIV": _shifts_too_far,
+    "LOCAL_RESPONSE_NORMALIZATION": lambda operator: True,  # LiteRT leaves out the last channel of each window.
+    "REDUCE_PROD": _input_scale,  # LiteRT rounds a quantized product after each factor.
+    "SOFTMAX": _is_coarse_int16,  # Their multiplier overflows.
+    "TRANSPOSE_CONV": _has_asymmetric_weights,
+    "ZEROS_LIKE": _has_zero_point,  # TFLM writes the stored 0.
 }
 
-_FAULTS: dict[str, tuple[Callable[[FileOperator], object], str]] = {
+_FAULTS: dict[str, tuple[Condition, str]] = {
     "CONCATENATION": (_rescales, "ignores the scales of what it concatenates"),
-    "DEPTHWISE_CONV_2D": (lambda operator: _has(operator, "int16", "int32"), "reads an int32 bias as int64"),
+    "DEPTHWISE_CONV_2D": (_is_unusual_depthwise, "reads an int32 bias as int64, or trusts a wrong depth multiplier"),
+    "LOGISTIC": (_is_coarse_int8, "saturates the logistic of zero at a coarse scale"),
     "RELU6": (_rescales, "ignores the scale of a RELU6's result"),
     "SPACE_TO_BATCH_ND": (_is_unusual_space_to_batch, "is wrong on this way of writing a dilated convolution"),
     "STRIDED_SLICE": (
@@ -60,25 +109,41 @@ _FAULTS: dict[str, tuple[Callable[[FileOperator], object], str]] = {
         "ignores some options of a strided slice",
     ),
     "SVDF": (_clamps_above_its_range, "ignores an integer SVDF's activation"),
+    "TANH": (_is_coarse_int8, "saturates the tanh of zero at a coarse scale"),
+    "TRANSPOSE_CONV": (_has_int32_bias_for_int16, "reads an int32 bias as int64"),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (_is_unusual_lstm, "ignores an LSTM's activation and per-channel scales"),
+    detection.KIND: (
+        lambda operator: not all(tensor.shape for tensor in operator.outputs),
+        "leaves no room for detections whose shapes are not in the file",
+    ),
 }
 
 
-def is_hybrid(file: ModelFile) -> bool:
-    """Whether a layer has float input and integer weights."""
-    return any(
-        x.kind in _WEIGHTED and (_has(x, "float32", "int8") or _has(x, "float32", "int4")) for x in file.operators()
-    )
+def _results(operators: Iterable[FileOperator]) -> set[str]:
+    return {tensor.name for operator in operators for tensor in operator.outputs}
+
+
+def hybrid_results(file: ModelFile) -> set[str]:
+    """Those of the layers with float input and integer weights, and of any loop or branch that may hold one."""
+    weighted = [operator for operator in file.operators() if operator.kind in _WEIGHTED]
+    hybrid = [x for x in weighted if _has(x, "float32", "int8") or _has(x, "float32", "int4")]
+    callers = [operator for operator in file.operators() if operator.called_subgraphs]
+    return _results([*hybrid, *callers]) if hybrid else set()
+
+
+def partly_written(file: ModelFile) -> set[str]:
+    """The tensors in which the runtimes leave stale entries, where tinycc has zeros: those past the last detection."""
+    return {tensor.name for x in file.operators() if x.kind == detection.KIND for tensor in x.outputs[:3]}
 
 
 def wrong_in_both(file: ModelFile) -> set[str]:
-    """The names of the tensors that neither TFLM nor LiteRT's reference kernels compute rightly."""
-    return {x.name for x in file.operators() if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x)}
+    """The tensors that neither TFLM nor LiteRT's reference kernels compute rightly."""
+    return _results(x for x in file.operators() if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x))
 
 
 def tflm_fault(file: ModelFile, graph: Graph) -> str:
     """What makes TFLM no reference for the model that was imported as `graph`, if anything."""
-    if is_hybrid(file):
+    if hybrid_results(file):
         return "does not run hybrid models"
     for operator in file.operators():
         applies, fault = _FAULTS.get(operator.kind, (lambda operator: False, ""))
