@@ -8,7 +8,7 @@ from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
 
 def listing(asm):
     """Between the prologue and the epilogue."""
-    return re.findall(r'"  (.*)\\n"', asm.finish("test", "").routine.source)[2:-2]
+    return re.findall(r'"  (.*)\\n"', asm.finish("test", "").routine.source)[1:-1]
 
 
 def test_loads_move_in_beside_multiplies():
@@ -19,6 +19,20 @@ def test_loads_move_in_beside_multiplies():
     asm.store("str", "sum", "x")
     empty = Assembler(Core.M7, "int x").finish("empty", "")
     assert asm.finish("test", "").cycles() - empty.cycles() < 25
+
+
+def test_beside_extends_a_multiply_waits_two_cycles_for_its_load():
+    """Silicon needs that, and LLVM's model does not show it."""
+    cycles = []
+    for last in ("sxtb16 other, other", "add other, other, other"):
+        asm = Assembler(Core.M7, "int *x, int other")
+        asm(last)
+        for _ in range(10):
+            asm.load("ldr", "x", "x")
+            asm("mul x, x, x")
+        asm.store("str", "other", "x")
+        cycles.append(asm.finish("test", "").cycles())
+    assert cycles[0] - cycles[1] == 10
 
 
 def test_pointers_move_once_a_trip():

@@ -56,7 +56,7 @@ def test_convolutions(random, check):
         make.layer(random, make.add_conv, (1, 4, 5, depth), groups=groups) for depth, groups in [(6, 2), (12, 3)]
     ]
     graphs += [make.layer(random, make.add_conv, (1, 7, 1, 8), channels=channels) for channels in (1, 2, 3)]
-    check(graphs, "packed", "packed once", "raw weights", "widened weights")
+    check(graphs, "packed", "packed once", "raw weights", "3 pixels a tile")
 
 
 def test_sliding_lanes(random, check):
@@ -118,6 +118,29 @@ def test_dense(random, check):
     ]
     graphs += [make.layer(random, make.add_dense, (1, depth), dtype=INT16) for depth in (7, 48)]
     check(graphs, "input widened", "accumulating")
+
+
+def test_dense_with_a_weight_zero_point(random, check):
+    graphs = []
+    for depth, channels, zero_point in [(7, 1, 9), (64, 11, -128), (200, 6, 127), (1216, 5, -20)]:
+        graph = make.layer(random, make.add_dense, (1, depth), channels=channels, style="uniform")
+        quant = Quantization.per_tensor(1 / (150 * math.sqrt(depth)), zero_point)
+        graphs.append(with_weights(graph, graph.nodes[0].inputs[1].array, quant))
+    check(graphs, "raw weights, input widened", "widened weights, input widened", "accumulating")
+
+
+def test_int16_sums_beyond_32_bits(target):
+    builder, unit, depth = Builder(), Quantization.per_tensor(1.0), 4100
+    x = builder.input("x", TensorType((9, depth), INT16, unit))
+    weights = np.repeat(np.array([[127], [-128], [1], [-9], [50]], np.int8), depth, axis=1)
+    constants = Value.constant(weights, quant=Quantization.per_tensor(4e-5)), Value.constant(np.arange(5) * 9999)
+    graph = builder.finish(builder.apply(Dense(), x, *constants, quant=unit))
+    net = tinycc.compile(graph, target)
+    assert "SMLALD" in net.sources.program.stages[0].kernel.encoding
+    # The partial sums of the last pixel leave 32 bits, and come back.
+    x = np.repeat(np.array([-32768, -8250, -4100, -2100, 0, 500, 4200, 32767, 32767], np.int16)[:, None], depth, axis=1)
+    x[-1, depth // 2 :] = -32700
+    np.testing.assert_array_equal(net.run(x), evaluate(graph.nodes[0], [x, *(each.array for each in constants)])[0])
 
 
 def test_sparse(random, check):

@@ -47,15 +47,6 @@ def test_hot_loops_stay_under_4_kb(large_layers):
             assert all(4 * length < 4096 for length in lengths[:-1] or lengths), kernel.encoding
 
 
-def test_widened_dense_loops_hold_nothing_that_must_lead_a_pair():
-    """On silicon, that would make multiplies wait for their loads."""
-    (node,) = make.layer(np.random.default_rng(0), make.add_dense, (1, 128), channels=64, style="normal").nodes
-    kernels = [kernel for kernel in CORTEX_M7.kernels(node) if "raw weights, input widened" in kernel.encoding]
-    loops = [max(_listings(kernel.generate()), key=len) for kernel in kernels]
-    assert loops
-    assert not any(line.startswith("sxtb16") for lines in loops for line in lines)
-
-
 def test_weights_are_not_widened_in_flash(large_layers):
     for node, kernel, code in large_layers:
         assert kernel.weight_bytes == sum(array.nbytes for array in code.constants.values()), kernel.encoding
@@ -68,7 +59,7 @@ def test_weights_are_not_widened_in_flash(large_layers):
 def test_routines_take_little_stack(large_layers):
     for _, kernel, code in large_layers:
         for lines in _listings(code):
-            (frame,) = [int(line.split("#")[1]) for line in lines if line.startswith("sub sp")]
+            frame = sum(int(line.split("#")[1]) for line in lines if line.startswith("sub sp"))
             assert frame + 36 + 64 * any(line.startswith("vpush") for line in lines) <= 160, kernel.encoding
 
 

@@ -1,107 +1,159 @@
-"""Layers that go one pixel at a time: dense ones, int16 ones, and bands too small to be worth packing."""
+"""Layers that go a pixel or three at a time: dense ones, int16 ones, and bands too small to be worth packing."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from tinycc.compiler.fixed_point import rescale_wide
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core, Function
-from tinycc.targets.cortex_m.dense_tile import UNROLL, WIDEST, Tiles, accumulator, dense_function, finisher, widener
-from tinycc.targets.cortex_m.driver import Loop, code, statements
-from tinycc.targets.cortex_m.epilogue import Epilogue, largest_magnitude
+from tinycc.targets.cortex_m.dense_tile import UNROLL, Tiles, accumulator, dense_function, finisher, widener
+from tinycc.targets.cortex_m.driver import Loop, code
+from tinycc.targets.cortex_m.epilogue import Epilogue, largest_magnitude, overflows_32_bits
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.tiling import ceil_divide
 
-SAFE_MIXTURE = 512
-"""Inputs over which no weights of -127 to 127 can overflow a mixture."""
+MIXTURE_LIMIT = 1 << 16
+"""What the magnitudes of a channel's weights must add up to less than, for no input to overflow its mixture."""
+FEWEST_WIDENED_CHANNELS = 17
+INT16_PIXELS = 3
 DRIVER_CODE_BYTES = 100
 
 
 def dense_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    if not (epilogue := Epilogue.exact(layer)):
-        return
-    channels, is_int8 = len(layer.weights) // layer.groups, layer.input.dtype == DType.INT8
-    can_mix = is_int8 and bool(layer.weights.min() > -128)
-    mixes = can_mix and largest_magnitude(layer) < 1 << 16
-    tiles = Tiles(channels, ceil_divide(layer.reduction, 4), not is_int8, mixes, epilogue.steps)
-    streams = layer.banding.accumulates and layer.banding.rows > 1 and layer.reduction % (4 * layer.banding.rows) == 0
+    channels, quads = len(layer.weights) // layer.groups, ceil_divide(layer.reduction, 4)
+    kernels = _int8_kernels if layer.input.dtype == DType.INT8 else _int16_kernels
+    if epilogue := Epilogue.exact(layer, saturated=_saturates_beyond_30_bits(layer)):
+        yield from kernels(_Plan(layer, core, Tiles(channels, quads, epilogue.steps, halfwords=True), epilogue))
+
+
+def _int8_kernels(plan: "_Plan") -> Iterator[Kernel]:
+    layer, zero_point = plan.layer, int(plan.layer.weight_zero_points[0])
+    rows, fits = layer.banding.rows, largest_magnitude(layer) < MIXTURE_LIMIT
+    streams = layer.banding.accumulates and rows > 1 and layer.reduction % (4 * rows) == 0
+    can_borrow = bool(layer.weights.min() > -128)  # as `a + 256 * b` needs, where `a` is negative
     # With wider rows this kernel is chosen only for its small scratch, which widening would spoil.
-    may_widen = is_int8 and channels > 2 * WIDEST and layer.output_shape[1] < 5
-    for widens in [False, True] if may_widen else [False]:
-        plan = _Plan(layer, core, replace(tiles, halfwords=tiles.halfwords or widens), epilogue)
-        yield plan.pixel_by_pixel()
-        if streams and is_int8 and not (widens and mixes):
-            yield replace(plan, tiles=replace(plan.tiles, mixes=can_mix)).as_rows_arrive()
+    may_widen = (plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow) and layer.output_shape[1] < 5
+    for widens in [True] if zero_point else [False, True] if may_widen else [False]:
+        can_mix, each = widens or can_borrow, plan.using(halfwords=widens, weight_zero_point=zero_point)
+        yield each.using(mixes=can_mix and fits).pixel_by_pixel()
+        if streams and not (widens and fits and not zero_point):
+            yield each.using(mixes=can_mix).as_rows_arrive()
+
+
+def _int16_kernels(plan: "_Plan") -> Iterator[Kernel]:
+    if plan.layer.weight_zero_points.any():
+        return
+    is_long = overflows_32_bits(plan.layer)
+    yield plan.using(is_long=is_long).pixel_by_pixel()
+    if math.prod(plan.layer.output_shape[:2]) >= INT16_PIXELS and not is_long:
+        yield plan.using(pixels=INT16_PIXELS).pixel_by_pixel()
+
+
+def _saturates_beyond_30_bits(layer: Contraction) -> bool:
+    """Whether a sum that large gives the same output as any larger one. TFLM's results wrap round at 32 bits."""
+    if layer.bias.dtype != np.int64 or np.ldexp(np.abs(layer.sum_bounds), layer.multipliers.shift).max() >= 1 << 31:
+        return False
+    low, high = (bound - layer.output.zero_point for bound in layer.output_bounds)
+    least, greatest = (rescale_wide(layer.bias + edge, layer.multipliers) for edge in (-1 << 30, 1 << 30))
+    return bool(least.max() <= low and greatest.min() >= high)
 
 
 @dataclass(frozen=True)
 class _Plan:
+    """Scratch holds the gathered windows, and behind them the widened inputs."""
+
     layer: Contraction
     core: Core
     tiles: Tiles
     epilogue: Epilogue
 
+    def using(self, **choices: Any) -> "_Plan":
+        return replace(self, tiles=replace(self.tiles, **choices))
+
     @property
-    def widens(self) -> bool:
+    def _widens(self) -> bool:
         return self.tiles.halfwords and self.layer.input.dtype == DType.INT8
 
     @property
-    def gathers(self) -> bool:
-        """Whether a pixel's inputs must be copied to become a run of whole words."""
-        layer = self.layer
-        is_ragged = bool(layer.input_shape[2] % 4 or layer.reduction % 4)
-        return is_ragged or layer.window.size != (1, 1) or layer.window.is_padded
+    def _patch_bytes(self) -> int:
+        """Of the copy that makes a pixel's inputs a run of whole words. 0 if they are one already."""
+        layer, window = self.layer, self.layer.window
+        is_pointwise = window.size == window.strides == (1, 1) and not window.is_padded
+        is_run = is_pointwise and layer.reduction % 4 == 0 and self.tiles.pixels == 1
+        return 0 if is_run else 4 * self.tiles.quads * layer.input.dtype.itemsize
 
     @property
-    def encoding(self) -> str:
-        return f"SMLAD on {'raw' if self.tiles.mixes else 'widened'} weights" + ", input widened" * self.widens
+    def _encoding(self) -> str:
+        tiles = self.tiles
+        encoding = f"{'SMLALD' if tiles.is_long else 'SMLAD'} on {'raw' if tiles.mixes else 'widened'} weights"
+        return encoding + ", input widened" * self._widens + f", {tiles.pixels} pixels a tile" * (tiles.pixels > 1)
 
     def pixel_by_pixel(self) -> Kernel:
         layer, tiles, core, step = self.layer, self.tiles, self.core, _even_step(self.tiles.quads)
-        functions = [dense_function(core, tiles), *([widener(core, step, tiles.masks)] if self.widens else [])]
-        patch_bytes, trips = 4 * tiles.quads * layer.input.dtype.itemsize * self.gathers, tiles.quads // step
-        gathering = (20 * layer.weights[0, ..., 0].size + 0.8 * patch_bytes) * self.gathers
-        cycles = sum(function.cycles(trips=trips) for function in functions) + core.operations(10 + gathering)
+        functions = [dense_function(core, tiles), *([widener(core, step, tiles.starts)] if self._widens else [])]
+        per_tile = sum(function.cycles(trips=tiles.quads // step) for function in functions) + core.operations(10)
+        per_pixel = Image.of(layer).gathering_cycles(core, layer.weights.shape[3]) if self._patch_bytes else 0
+
+        def cost(rows: int) -> float:
+            pixels = 1 if layer.banding.accumulates else rows * layer.output_shape[1]
+            return layer.groups * (ceil_divide(pixels, tiles.pixels) * per_tile + pixels * per_pixel)
+
         return Kernel(
-            self.encoding,
-            lambda: self._pixel_code(functions, patch_bytes, trips),
-            lambda rows: cycles * layer.groups * (1 if layer.banding.accumulates else rows * layer.output_shape[1]),
+            self._encoding,
+            lambda: self._pixel_code(functions, tiles.quads // step),
+            cost,
             weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
-            code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * self.gathers,
-            scratch_bytes=patch_bytes + 8 * tiles.quads * self.widens + 4 * tiles.masks,
+            code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * bool(self._patch_bytes),
+            scratch_bytes=tiles.pixels * self._patch_bytes + self._widened_bytes(4 * tiles.quads),
         )
 
-    def _pixel_code(self, functions: Sequence[Function], patch_bytes: int, trips: int) -> Code:
-        layer, image, (dense, *widen) = self.layer, Image.of(self.layer), functions
-        (_, columns, channels), (down, across), depth = layer.output_shape, layer.window.strides, layer.weights.shape[3]
-        line = Loop("line", 1 if layer.banding.accumulates else "rows")
-        column, group = Loop("column", columns), Loop("group", layer.groups)
-        x = f"x0{line.times(down * image.pitch)}{column.times(across * image.depth)}{group.times(depth)}"
-        gather = [image.gatherer(depth)] if self.gathers else []
+    def _widened_bytes(self, inputs: int) -> int:
+        return 4 * len(self.tiles.starts) + 2 * inputs if self._widens else 0
+
+    def _pixel_code(self, functions: Sequence[Function], trips: int) -> Code:
+        layer, tiles, (dense, *widen) = self.layer, self.tiles, functions
+        (_, columns, channels), depth = layer.output_shape, layer.weights.shape[3]
+        pixels, is_single = f"rows * {columns}", layer.banding.accumulates
+        pixel, group = Loop("pixel", 1 if is_single else pixels, step=tiles.pixels), Loop("group", layer.groups)
+        x, body = f"x0{pixel.times(layer.input_shape[2])}{group.times(depth)}", []
+        gather = [Image.of(layer).gatherer(depth)] if self._patch_bytes else []
         for routine in gather:
-            first, row = ("0", "0") if layer.banding.accumulates else (first_stored_row(layer.window), "row + line")
-            x = f"{routine.name}(x0{group.times(depth)}, {first}, {row}, {column}, scratch)"
-        widened = f"(char *)scratch + {patch_bytes}"
-        y = f"y{line.times(columns * channels)}{column.times(channels)}{group.times(self.tiles.channels)}"
-        constants = f"weights{group.times(self.tiles.weight_bytes)}, table{group.times(self.tiles.table_bytes // 4)}"
-        body = statements(
-            *(f"{function.name}({x}, {widened}, {trips});" for function in widen),
-            f"{dense.name}({widened if widen else x}, {constants}, {y});",
-        )
-        return code(line.around(column.around(group.around(body))), [*gather, *functions], **self._constants)
+            lane = Loop("lane", f"{tiles.pixels} && pixel + lane < {pixels}" if tiles.pixels > 1 else 1)
+            band = "0, 0" if is_single else f"{first_stored_row(layer.window)}, row"
+            patch = f"(char *)scratch{lane.times(self._patch_bytes)}"
+            body.append(
+                lane.around(f"{routine.name}(x0{group.times(depth)}, {band}, {pixel}{lane.times(1)}, {patch});")
+            )
+            x = "scratch"
+        for function in widen:
+            body.append(f"{function.name}({x}, (char *)scratch + {self._patch_bytes}, {trips});")
+            x = f"(char *)scratch + {self._patch_bytes}"
+        output_bytes = channels * layer.output.dtype.itemsize
+        arguments = [
+            x,
+            f"weights{group.times(tiles.weight_bytes)}",
+            f"table{group.times(tiles.table_bytes // 4)}",
+            f"y{pixel.times(channels)}{group.times(tiles.channels)}",
+            *(f"pixel + {i} < {pixels} ? {i * output_bytes} : 0" for i in range(1, tiles.pixels)),
+        ]
+        body.append(f"{dense.name}({', '.join(arguments)});")
+        return code(pixel.around(group.around(*body)), [*gather, *functions], **self._constants)
 
     def as_rows_arrive(self) -> Kernel:
         """Partial sums wait in memory, which also lets a long sum use the mixture piece by piece."""
         layer, tiles, core = self.layer, self.tiles, self.core
         total, length = layer.banding.rows, layer.reduction // layer.banding.rows
-        step, most = _even_step(length // 4), min(SAFE_MIXTURE // length, total)
+        largest = max(abs(int(x) - tiles.weight_zero_point) for x in (layer.weights.min(), layer.weights.max()))
+        step, most = _even_step(length // 4), min((MIXTURE_LIMIT - 1) // max(largest, 127) // length, total)
         add, finish = accumulator(core, tiles, step), finisher(core, tiles)
-        widen = [widener(core, step, tiles.masks)] if self.widens else []
+        widen = [widener(core, step, tiles.starts)] if self._widens else []
         trips = f"count * {length // 4 // step}"
 
         def generate() -> Code:
@@ -122,39 +174,40 @@ if (row + rows == {total}) {finish.name}(sums, table, y);"""
             return calls * (each + core.operations(20)) + (finish.cycles() + tiles.channels) * rows / total
 
         return Kernel(
-            f"{self.encoding}, accumulating",
+            f"{self._encoding}, accumulating",
             generate,
             cost,
             weight_bytes=tiles.weight_bytes + tiles.table_bytes,
             code_bytes=_code_bytes([*widen, add, finish]),
-            scratch_bytes=2 * most * length * self.widens + 4 * tiles.masks,
+            scratch_bytes=self._widened_bytes(most * length),
             accumulator_bytes=4 * tiles.channels,
         )
 
     @cached_property
     def _constants(self) -> dict[str, Array]:
         runs = self.tiles.runs * self.layer.groups
-        parts = np.split(
-            np.arange(len(self.layer.weights)), np.cumsum([math.prod(run) for run in runs[:-1]], dtype=int)
-        )
-        tiles = [part.reshape(run) for part, run in zip(parts, runs, strict=True)]
+        ends = np.cumsum([math.prod(run) for run in runs])
+        tiles = [np.arange(end - math.prod(run), end).reshape(run) for end, run in zip(ends, runs, strict=True)]
         return {
             "weights": np.concatenate([self._tile_weights(indices) for indices in tiles], axis=None),
             "table": np.concatenate([self.epilogue.table(indices) for indices in tiles], axis=None),
         }
 
     def _tile_weights(self, indices: Array) -> Array:
-        layer = self.layer
+        """By tile and quad: each half's words for the pairs of channels, and then the word of an odd one."""
+        layer, tiles, (count, channels) = self.layer, self.tiles, indices.shape
         weights = layer.weights.reshape(len(layer.weights), -1)[indices]
-        weights = np.pad(weights, ((0, 0), (0, indices.shape[1] % 2), (0, -layer.reduction % 4)))
-        # [tile, pair, channel of the pair, quad, 2, 2]: SXTB16 pairs inputs two apart, int16 inputs pair as they lie.
-        weights = weights.reshape(len(indices), -1, 2, self.tiles.quads, 2, 2)
-        if self.tiles.masks:
-            weights[:, :, 0] ^= -128
-        elif self.tiles.mixes:
-            weights[:, :, 1] -= weights[:, :, 0] < 0
-        order = (0, 3, 5, 1, 4, 2) if layer.input.dtype == DType.INT8 else (0, 3, 4, 1, 5, 2)
-        return weights.transpose(order)
+        weights = np.pad(weights, ((0, 0), (0, 0), (0, -layer.reduction % 4)), constant_values=tiles.weight_zero_point)
+        # [tile, channel, quad, input of the half, half]: SXTB16 takes inputs two apart, int16 ones go as they lie.
+        weights = weights.reshape(count, channels, tiles.quads, 2, 2)
+        weights = weights if layer.input.dtype == DType.INT8 else weights.swapaxes(3, 4)
+        a, b, odd = weights[:, :-1:2], weights[:, 1::2], weights[:, channels - channels % 2 :]
+        if tiles.masks:
+            a = a ^ -128
+        elif tiles.mixes:
+            b = b - (a < 0)
+        pairs = np.stack([a, b], axis=-1).transpose(0, 2, 4, 1, 3, 5)
+        return np.concatenate([x.reshape(count, tiles.quads, -1) for x in (pairs, odd.swapaxes(1, 2))], axis=2)
 
 
 def _even_step(quads: int) -> int:

@@ -1,23 +1,23 @@
-"""One pixel's sums, up to eight channels at a time, straight from the weights in flash.
+"""Sums of a few channels at a time, straight from the weights in flash.
 
 A halfword holds two channels' weights as `a + 256 * b`. SXTB16 yields `a`; the word as it is yields a mixture, from
 which the end of the sum recovers `b`. Where the mixture could overflow, a second SXTB16 yields `b` itself.
 
-On silicon a multiply cannot use a word loaded the cycle before. The core slips half a cycle to wait for it, which
-is free unless the loop holds SXTB16, since that can only lead a pair. So where the inputs are widened beforehand,
-`a + 128` is stored and AND yields it, and the sums start from -128 times the inputs' total.
+Where the inputs are widened beforehand, `a + 128` is stored and AND yields it, which needs fewer registers to keep the
+multiplier busy. The sums then start from a multiple of the inputs' total, as they do for weights with a zero point.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Steps
-from tinycc.targets.tiling import cut, even_unroll
+from tinycc.targets.cortex_m.saturation import Output
+from tinycc.targets.tiling import ceil_divide, cut, even_unroll, even_width
 
-WIDEST = 8
 UNROLL = 8
+"""Quads in a trip."""
 
 
 @dataclass(frozen=True)
@@ -27,31 +27,49 @@ class Tiles:
     channels: int
     quads: int
     """The inputs, in fours."""
-    halfwords: bool
-    """Whether they are 16 bits wide."""
-    mixes: bool
     steps: Steps
+    halfwords: bool
+    """Whether the inputs are 16 bits wide."""
+    mixes: bool = False
+    weight_zero_point: int = 0
+    pixels: int = 1
+    """Their inputs lie one behind another."""
+    is_long: bool = False
+    """Whether the sums take 64 bits."""
 
     @property
     def masks(self) -> bool:
-        """Whether AND stands in for SXTB16. The word before the inputs is then where the sums start."""
+        """Whether AND stands in for SXTB16."""
         return self.halfwords and self.mixes
 
-    @property
+    @cached_property
     def runs(self) -> list[tuple[int, int]]:
         """The count and the channels of the whole tiles, and of the narrower one that follows them."""
-        return cut(self.channels, WIDEST)
+        if self.pixels > 1 or self.is_long:
+            return cut(self.channels, 4 if self.is_long else 2)
+        if self.halfwords:
+            return cut(self.channels, 8)
+        # A fourth pair would leave no register to load ahead.
+        return cut(self.channels, 2 * even_width(ceil_divide(self.channels, 2), 3))
+
+    def start(self, channel: int, channels: int) -> int:
+        """The multiple of the inputs' total that takes away what is stored beyond a channel's weights."""
+        if not self.masks or channel >= channels - channels % 2:
+            return -self.weight_zero_point
+        return -128 - self.weight_zero_point * (257 if channel % 2 else 1)
+
+    @cached_property
+    def starts(self) -> tuple[int, ...]:
+        """Those that are in use. A word for each goes before the widened inputs."""
+        return tuple(sorted({self.start(i, channels) for _, channels in self.runs for i in range(channels)} - {0}))
 
     @property
     def weight_bytes(self) -> int:
-        return sum(count * self.stride(channels) for count, channels in self.runs)
+        return 4 * self.quads * self.channels
 
     @property
     def table_bytes(self) -> int:
         return sum(count * self.steps.table_bytes(channels) for count, channels in self.runs)
-
-    def stride(self, channels: int) -> int:
-        return 4 * self.quads * len(_sums(channels))
 
     def each(self, asm: Assembler) -> Iterator[int]:
         return (channels for count, channels in self.runs for _ in asm.repeat(count, spill=True))
@@ -59,15 +77,19 @@ class Tiles:
 
 @cache
 def dense_function(core: Core, tiles: Tiles) -> Function:
-    asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y")
+    """`to_pixel1`... are the bytes from `y` to the other pixels' outputs. With 0, a pixel's are lost."""
+    others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
+    asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y" + others)
+    unroll = even_unroll(tiles.quads, UNROLL * min(tiles.pixels, 2))
     asm.save("x", "table", "y")
     for channels in tiles.each(asm):
         _start(asm, tiles, channels)
-        for _ in asm.repeat(tiles.quads, even_unroll(tiles.quads, UNROLL), spill=True):
-            _multiply_quad(asm, tiles, channels)
-        _unmix(asm, tiles, channels)
-        _store_outputs(asm, tiles.steps, channels)
-    return asm.finish("dense", f"One pixel of {4 * tiles.quads} inputs: a register for each channel of a tile.")
+        for quad, _ in enumerate(asm.repeat(tiles.quads, unroll, spill=True)):
+            _multiply_quad(asm, tiles, channels, is_first=quad == 0 and unroll == tiles.quads)
+        _settle(asm, tiles, channels)
+        _store_outputs(asm, tiles, channels)
+    summary = f"{tiles.pixels} x {4 * tiles.quads} inputs: a register for each of a tile's sums."
+    return asm.finish("dense", summary)
 
 
 @cache
@@ -77,16 +99,16 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
     for channels in tiles.each(asm):
         asm.restore("tile")
         asm.restore("skipped")
-        asm.constant("width", len(_sums(channels)))
+        asm.constant("width", channels)
         asm("mla w, skipped, width, tile")
-        asm.advance("tile", tiles.stride(channels))
+        asm.advance("tile", 4 * tiles.quads * channels)
         asm.save("tile")
         _start(asm, tiles, channels)
         asm.restore("trips", "count")
         for _ in asm.count_down("trips", spill=True):
             for _ in range(step):
                 _multiply_quad(asm, tiles, channels)
-        _unmix(asm, tiles, channels)
+        _settle(asm, tiles, channels)
         for name in _each_total(asm, channels):
             asm.load("ldr", "total", "totals")
             asm(f"add total, total, {name}")
@@ -101,90 +123,132 @@ def finisher(core: Core, tiles: Tiles) -> Function:
     for channels in tiles.each(asm):
         for name in _each_total(asm, channels):
             asm.load("ldr", name, "totals")
-        _store_outputs(asm, tiles.steps, channels)
-    return asm.finish("finish", f"Totals to outputs, up to {WIDEST} at a time.")
+        _store_outputs(asm, tiles, channels)
+    return asm.finish("finish", "Totals to outputs, a tile at a time.")
 
 
 @cache
-def widener(core: Core, step: int, masks: bool) -> Function:
+def widener(core: Core, step: int, starts: tuple[int, ...]) -> Function:
     asm = Assembler(core, "const void *x, void *out, int trips")
     asm("mov head, out")
-    asm("mov start, #0")
-    asm.constant("excess", 0xFF80FF80)
-    asm.advance("out", 4 * masks)
+    asm("mov total, #0")
+    asm("mov ones, #0x00010001")
+    asm.advance("out", 4 * len(starts))
     for _ in asm.count_down("trips"):
         for _ in range(step):
-            for _ in _input_pairs(asm, halfwords=False):
-                if masks:
-                    asm("smlad start, inputs, excess, start")
-                asm.store("str", "inputs", "out")
-                asm.advance("out", 4)
-    if masks:
-        asm.store("str", "start", "head")
+            asm.load("ldr", "bytes", "x")
+            for half in (0, 1):
+                asm.widen("inputs", "bytes", half)
+                asm("smlad total, inputs, ones, total")
+                asm.store("str", "inputs", "out", 4 * half)
+            asm.advance("x", 4)
+            asm.advance("out", 8)
+    for index, factor in enumerate(starts):
+        asm.constant("factor", factor)
+        asm("mul start, total, factor")
+        asm.store("str", "start", "head", 4 * index)
     return asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
 
 
-def _sums(channels: int) -> list[str]:
-    return [f"sum{channel}" for channel in range(channels + channels % 2)]
-
-
-def _pairs(channels: int) -> Iterator[tuple[str, str]]:
-    return zip(_sums(channels)[::2], _sums(channels)[1::2], strict=True)
+def _sum(channel: int, pixel: int = 0) -> str:
+    return f"sum{channel}_{pixel}"
 
 
 def _each_total(asm: Assembler, channels: int) -> Iterator[str]:
     asm.restore("totals")
-    for name in _sums(channels)[:channels]:
-        yield name
+    for channel in range(channels):
+        yield _sum(channel)
         asm.advance("totals", 4)
     asm.save("totals")
 
 
 def _start(asm: Assembler, tiles: Tiles, channels: int) -> None:
     asm.restore("x")
-    for name in _sums(channels):
-        asm.load("ldr", name, "x") if tiles.masks else asm(f"mov {name}, #0")
-    asm.advance("x", 4 * tiles.masks)
+    for channel in range(channels):
+        for pixel in range(tiles.pixels):
+            if factor := tiles.start(channel, channels):
+                asm.load("ldr", _sum(channel, pixel), "x", 4 * tiles.starts.index(factor))
+            else:
+                asm(f"mov {_sum(channel, pixel)}, #0")
+        if tiles.is_long:
+            asm(f"mov upper{channel}, #0")
+    asm.advance("x", 4 * len(tiles.starts))
 
 
-def _input_pairs(asm: Assembler, halfwords: bool) -> Iterator[None]:
-    """Brings the next four inputs into `inputs`, two at a time."""
-    if not halfwords:
+def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: bool = False) -> None:
+    """Four inputs, two at a time. The first, outside any loop, spares the sums their start where that is 0."""
+    if not tiles.halfwords:
         asm.load("ldr", "bytes", "x")
     for half in (0, 1):
-        if halfwords:
-            asm.load("ldr", "inputs", "x", 4 * half)
-        else:
+        if not tiles.halfwords:
             asm.widen("inputs", "bytes", half)
-        yield
-    asm.advance("x", 8 if halfwords else 4)
+        elif tiles.pixels == 1:
+            asm.load("ldr", "inputs", "x", 4 * half)
+        for group in _weights(asm, tiles, channels, half):
+            for pixel in range(tiles.pixels):
+                if tiles.pixels > 1:  # whose tiles have one group
+                    asm.load("ldr", "inputs", "x", 8 * tiles.quads * pixel + 4 * half)
+                for channel, weights in group.items():
+                    total = _sum(channel, pixel)
+                    if tiles.is_long:
+                        asm(f"smlald {total}, upper{channel}, {weights}, inputs")
+                    elif is_first and not (half or tiles.starts):
+                        asm(f"smuad {total}, {weights}, inputs")
+                    else:
+                        asm(f"smlad {total}, {weights}, inputs, {total}")
+    asm.advance("x", 8 if tiles.halfwords else 4)
+    asm.advance("w", 4 * channels)
 
 
-def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int) -> None:
-    for _ in _input_pairs(asm, tiles.halfwords):
-        for a, b in _pairs(channels):
-            asm.load("ldr", "both", "w")
-            asm.advance("w", 4)
-            asm("and even, both, #0x00FF00FF") if tiles.masks else asm.widen("even", "both", 0)
-            if not tiles.mixes:
-                asm.widen("both", "both", 1)
-            asm(f"smlad {b}, both, inputs, {b}")
-            asm(f"smlad {a}, even, inputs, {a}")
+def _weights(asm: Assembler, tiles: Tiles, channels: int, half: int) -> Iterator[dict[int, str]]:
+    """The registers that meet two inputs, by channel. An odd channel has one word for all four, behind the others."""
+    pairs = channels // 2
+    for pair in range(pairs):
+        asm.load("ldr", "both", "w", 4 * (half * pairs + pair))
+        if tiles.masks:
+            asm("and even, both, #0x00FF00FF")
+        else:
+            asm.widen("even", "both", 0)
+        if not tiles.mixes:
+            asm.widen("both", "both", 1)
+        yield {2 * pair + 1: "both", 2 * pair: "even"}
+    if channels % 2:
+        if not half:
+            asm.load("ldr", "single", "w", 8 * pairs)
+        asm.widen("even", "single", half)
+        yield {channels - 1: "even"}
 
 
-def _unmix(asm: Assembler, tiles: Tiles, channels: int) -> None:
-    for a, b in _pairs(channels) if tiles.mixes else ():
-        asm(f"sub {b}, {b}, {a}")
-        asm(f"asr {b}, {b}, #8")
+def _settle(asm: Assembler, tiles: Tiles, channels: int) -> None:
+    """Leaves each sum in one register of its own."""
+    for odd in range(1, channels, 2) if tiles.mixes else ():
+        asm(f"sub {_sum(odd)}, {_sum(odd)}, {_sum(odd - 1)}")
+        asm(f"asr {_sum(odd)}, {_sum(odd)}, #8")
+    for channel in range(channels) if tiles.is_long else ():
+        # Saturating the bits from 30 up keeps any sum that fits, and leaves the others at 2**30 or beyond.
+        asm(f"lsl upper{channel}, upper{channel}, #2")
+        asm(f"orr top, upper{channel}, {_sum(channel)}, lsr #30")
+        asm("ssat top, #2, top")
+        asm(f"bic {_sum(channel)}, {_sum(channel)}, #0xC0000000")
+        asm(f"orr {_sum(channel)}, {_sum(channel)}, top, lsl #30")
 
 
-def _store_outputs(asm: Assembler, steps: Steps, channels: int) -> None:
-    size, sums = steps.saturation.dtype.itemsize, _sums(channels)[:channels]
+def _store_outputs(asm: Assembler, tiles: Tiles, channels: int) -> None:
+    steps, size = tiles.steps, tiles.steps.saturation.dtype.itemsize
+
+    def outputs() -> Iterator[Output]:
+        for pixel in reversed(range(tiles.pixels)):  # The first pixel overwrites those that are lost.
+            pointer = f"to_pixel{pixel}" if pixel else "y"
+            if pixel:
+                asm.restore(pointer)
+                asm(f"add {pointer}, {pointer}, y")
+            yield from ((_sum(channel, pixel), pointer, channel * size) for channel in range(channels))
+
     asm.restore("table")
-    steps.emit(asm, {channel: [name] for channel, name in enumerate(sums)}, "table")
+    steps.emit(asm, {i: [_sum(i, pixel) for pixel in range(tiles.pixels)] for i in range(channels)}, "table")
     asm.advance("table", steps.table_bytes(channels))
     asm.save("table")
     asm.restore("y")
-    steps.store(asm, [(name, "y", channel * size) for channel, name in enumerate(sums)])
+    steps.store(asm, outputs())
     asm.advance("y", channels * size)
     asm.save("y")

@@ -25,6 +25,7 @@ class Loop:
 
     name: str
     count: int | str
+    """The trips, or in C what the variable stays below."""
     start: int = 0
     step: int = 1
 

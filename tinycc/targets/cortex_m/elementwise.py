@@ -157,15 +157,20 @@ def _product(asm: Assembler, signature: Signature, saturation: Saturation) -> _R
         return None
     asm.constant("factor", mantissa)
     asm.constant("offset", offset)
+    asm.constant("b_offset", -2 * b.zero_point)
 
     def outputs(count: int) -> Iterator[Output]:
         for index in range(count):
             for pointer, type in (("a", a), ("b", b)):
                 _load(asm, f"{pointer}_term", pointer, type.dtype, index)
-                asm.add(f"{pointer}_term", f"{pointer}_term", -type.zero_point)
-            asm("mul product, a_term, b_term")
-            asm(f"{'qadd' if greatest == 1 << 30 else 'add'} twice, product, product")
-            asm("add nudged, offset, product, asr #31")
+            asm.add("a_term", "a_term", -a.zero_point)
+            if greatest == 1 << 30:
+                asm("mul product, a_term, b_term")
+                asm("qadd twice, product, product")
+            else:
+                asm("add b_term, b_offset, b_term, lsl #1")
+                asm("mul twice, a_term, b_term")
+            asm(f"add nudged, offset, {'product' if greatest == 1 << 30 else 'twice'}, asr #31")
             asm(f"smmlar v{index}, twice, factor, nudged")
             yield f"v{index}", "y", index * output.dtype.itemsize
 

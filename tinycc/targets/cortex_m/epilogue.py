@@ -72,9 +72,9 @@ class Epilogue:
     """For a line: what each channel's sum must start from."""
 
     @classmethod
-    def exact(cls, layer: Contraction, excess: Array | int = 0) -> "Epilogue | None":
-        """For sums of stored inputs times weights, plus `excess`."""
-        if layer.input.dtype == DType.INT16 and largest_magnitude(layer) << 15 >= 1 << 31:
+    def exact(cls, layer: Contraction, excess: Array | int = 0, *, saturated: bool = False) -> "Epilogue | None":
+        """For sums of stored inputs times weights, plus `excess`. They must fit 32 bits, or be `saturated` to them."""
+        if overflows_32_bits(layer) and not saturated:
             return None
         if layer.bias.dtype == np.int64:
             return _once_rounded(layer)
@@ -213,6 +213,10 @@ def largest_magnitude(layer: Contraction) -> int:
     """The greatest sum of the magnitudes of one channel's weights."""
     negative, positive = layer.signed_sums
     return int((positive - negative).max())
+
+
+def overflows_32_bits(layer: Contraction) -> bool:
+    return layer.input.dtype == DType.INT16 and largest_magnitude(layer) << 15 >= 1 << 31
 
 
 def _split_offset(limits: tuple[Array, Array], added: Array, factor: Array, bits: int) -> tuple[Array, Array]:

@@ -42,6 +42,7 @@ def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         yield from depthwise_kernels(layer, core)
         return
     yield from packed_kernels(layer, core)
+    yield from dense_kernels(layer, core)
     if zero_points == {0}:
-        for kernels in (winograd_kernels, dense_kernels, sparse_kernels):
-            yield from kernels(layer, core)
+        yield from winograd_kernels(layer, core)
+        yield from sparse_kernels(layer, core)

@@ -86,26 +86,44 @@ class Image:
         span = f"(row + {start}) * {stride} - {pad}, ({rows} - 1) * {stride} + {self.window.extent(0)}"
         return f"{routine.name}(x0, {first_stored_row(self.window)}, {span}, {room})", (routine,)
 
+    def gathering_cycles(self, core: Core, depth: int) -> float:
+        (rows, columns), tap_bytes = self.window.size, depth * self.dtype.itemsize
+        edge_share = min(sum(self.window.pads[1]) / self.window.strides[1] / self.output_size[1], 1)
+        copies = rows * (1 + (columns - 1) * (edge_share if self._has_whole_rows(depth) else 1))
+        return core.operations(20 * copies + 0.8 * rows * columns * tap_bytes)
+
     def gatherer(self, depth: int) -> Routine:
         """Copies `depth` channels of each tap."""
         window, (height, width, channels), type = self.window, self.shape, c_type(self.dtype)
-        size = depth * self.dtype.itemsize
+        (rows, columns), size, across = window.size, depth * self.dtype.itemsize, self.output_size[1]
         copy = "memcpy" if size % 4 or size <= 8 else "tinycc_move"
+        at = f"x + ((down - first) * {width} + across) * {channels}"
+        whole_row = f"""\
+if (is_stored && across >= 0 && across <= {width - columns}) {{
+            {copy}(to, {at}, {columns * size});
+            to += {columns * depth};
+            continue;
+        }}"""
         source = f"""\
-/* One output pixel's window, with its padding. `x` is row `first`. */
-static void *$self(const {type} *x, int first, int row, int column, void *patch) {{
+/* The window of the output `pixel` places after the start of `row`, with its padding. `x` is row `first`. */
+static void $self(const {type} *x, int first, int row, int pixel, void *patch) {{
     {type} *to = patch;
-    for (int i = 0; i < {window.size[0]}; i++) {{
-        for (int j = 0; j < {window.size[1]}; j++, to += {depth}) {{
-            const int down = row * {window.strides[0]} - {window.pads[0][0]} + i * {window.dilations[0]};
-            const int across = column * {window.strides[1]} - {window.pads[1][0]} + j * {window.dilations[1]};
-            if (down < 0 || down >= {height} || across < 0 || across >= {width}) memset(to, {self.zero_point}, {size});
-            else {copy}(to, x + ((down - first) * {width} + across) * {channels}, {size});
+    int down = (row + pixel / {across}) * {window.strides[0]} - {window.pads[0][0]};
+    for (int i = 0; i < {rows}; i++, down += {window.dilations[0]}) {{
+        const int is_stored = down >= 0 && down < {height};
+        int across = pixel % {across} * {window.strides[1]} - {window.pads[1][0]};
+        {whole_row if self._has_whole_rows(depth) else ""}
+        for (int j = 0; j < {columns}; j++, across += {window.dilations[1]}, to += {depth}) {{
+            if (is_stored && across >= 0 && across < {width}) {copy}(to, {at}, {size});
+            else memset(to, {self.zero_point}, {size});
         }}
     }}
-    return patch;
 }}"""
-        return Routine.named_by_content("gather", source)
+        return Routine.named_by_content("gather", statements(source))
+
+    def _has_whole_rows(self, depth: int) -> bool:
+        """Whether a window's row is one run of several taps, where it meets no padding."""
+        return depth == self.depth and self.window.dilations[1] == 1 and 1 < self.window.size[1] <= self.shape[1]
 
     def _padder(self) -> Routine:
         (height, width, depth), type, size = self.shape, c_type(self.dtype), self.dtype.itemsize

@@ -82,20 +82,22 @@ class Function:
             live = needed
 
     def _framed(self) -> list[str]:
+        """It calls nothing, so the stack need be aligned only to a word."""
         forms = {form for placed in self._blocks for form in placed.block.forms}
         operands = {name for form in forms for name in (*form.writes, *dict(form.reads))}
         stacked = [f"@{name}" for name in parameter_names(self.parameters)[len(_ARGUMENTS) :]]
-        slots = sorted(name for name in operands if any(f"{{{name}}}" in form.template for form in forms))
-        slots = [name for name in slots if name[0] == "@" and name not in stacked]
+        slots = sorted({name for form in forms for name in form.slots} - set(stacked))
         floats = "{s16-s31}" if any(f"s{number}" in operands for number in _SAVED_FLOATS) else ""
-        frame = 4 * (len(slots) | 1)  # With the nine saved registers, the stack stays aligned to 8.
+        frame = 4 * len(slots)
         above = frame + 4 * len(_SAVED) + 4 * len(_SAVED_FLOATS) * bool(floats)
         offsets = {name: str(4 * index) for index, name in enumerate(slots)}
         offsets |= {name: str(above + 4 * index) for index, name in enumerate(stacked)}
         saved = ", ".join(_SAVED[:-1])
-        prologue = [f"push {{{saved}, lr}}", *[f"vpush {floats}"] * bool(floats), f"sub sp, #{frame}"]
-        epilogue = [f"add sp, #{frame}", *[f"vpop {floats}"] * bool(floats), f"pop {{{saved}, pc}}"]
-        return [*prologue, *self._allocated(offsets), *epilogue]
+        entries = [(f"push {{{saved}, lr}}", f"pop {{{saved}, pc}}")]
+        entries += [(f"vpush {floats}", f"vpop {floats}")] if floats else []
+        entries += [(f"sub sp, #{frame}", f"add sp, #{frame}")] if frame else []
+        prologue, epilogue = zip(*entries, strict=True)
+        return [*prologue, *self._allocated(offsets), *reversed(epilogue)]
 
     def _allocated(self, offsets: dict[str, str]) -> Iterator[str]:
         held = dict(zip(parameter_names(self.parameters), _ARGUMENTS, strict=False))

@@ -42,7 +42,7 @@ _TIMINGS = {
     "ssat usat": Timing(2, _SHIFTER, leads=True, early=(1,)),
     "mul smmul smuad smuadx smulbb smulbt smultb smultt": Timing(2, _MULTIPLIER),
     "mla smmla smmlar smlad smladx smlabb smlabt smlatb smlatt": Timing(2, _MULTIPLIER, late=(3,)),
-    "smlal": Timing(2, _MULTIPLIER, results=2, updates=True, late=(0, 1)),
+    "smlal smlald": Timing(2, _MULTIPLIER, results=2, updates=True, late=(0, 1)),
     "ldr vldr": Timing(early=(1, 2)),
     "ldrb ldrsb ldrh ldrsh": Timing(2, early=(1, 2)),
     "str strb strh vstr": Timing(2, _STORE, results=0, early=(1, 2), late=(0,)),
@@ -96,6 +96,11 @@ class Form:
         fields = _OPERAND.sub(lambda name: f"{{{name[0]}}}" if is_named(name[0]) or "@" in name[0] else name[0], rest)
         named = tuple(filter(is_named, dict.fromkeys(operands)))
         return Form(mnemonic, f"{mnemonic} {fields}".replace("%S", "%s"), timing, tuple(writes), tuple(reads), named)
+
+    @cached_property
+    def slots(self) -> list[str]:
+        """The stack slots that it addresses."""
+        return re.findall(r"{(@\w+)}", self.template)
 
     @cached_property
     def is_narrow_store(self) -> bool:

@@ -96,6 +96,9 @@ class _Run:
         writer: dict[str, int] = {}
         since_written: defaultdict[str, list[int]] = defaultdict(list)
         narrow_stores: list[tuple[int, int]] = []
+        # On silicon a multiply waits a cycle longer for a loaded word. A run absorbs that by slipping half a cycle,
+        # after which multiplies lead their pairs; but not if it holds extends, which must lead.
+        cannot_slip = any(form.mnemonic == "sxtb16" for form in self.forms)
         for index in self.pending:
             form = self.forms[index]
             # Saturations and the loop's count are what keeps narrow stores apart, so they are not used up early.
@@ -104,7 +107,9 @@ class _Run:
             narrow_stores += [(index, 0)] * form.is_narrow_store
             for name, early in form.reads:
                 if name in writer:
-                    before.append((writer[name], max(self.forms[writer[name]].timing.latency + early, 1)))
+                    source = self.forms[writer[name]]
+                    waits = cannot_slip and source.mnemonic == "ldr" and form.timing.units == Unit.MULTIPLIER
+                    before.append((writer[name], max(source.timing.latency + early + waits, 1)))
                 since_written[name].append(index)
             self.sources[index] = tuple({current.get(x, (x, -1)): 0 for x, _ in form.reads if x in form.named})
             for value in self.sources[index]:
