@@ -95,6 +95,26 @@ def test_builds_under_any_flags(dtype, flags):
     assert_matches(_network(dtype), "cortex-m4", samples=1, flags=[*WARNINGS, "-std=c99", *flags])
 
 
+@pytest.mark.parametrize(("cpu", "dtype"), [("cortex-m33", DType.INT8), ("cortex-m7", DType.FLOAT32)])
+def test_clang_assembles_it_with_and_without_lto(tmp_path, cpu, dtype):
+    program = tinycc.compile(_network(dtype), "cortex-m7").sources.program
+    routines = {routine for stage in program.stages for routine in stage.kernel.generate().routines}
+    sources = [routine.source for routine in routines if "__asm__" in routine.source]
+    (tmp_path / "routines.c").write_text("\n".join(["#include <stdint.h>", *sources]))
+    clang = ["clang-22", "--target=arm-none-eabi", f"-mcpu={cpu}", "-mfloat-abi=hard", "-ffreestanding", *WARNINGS]
+    assert sources
+    for lto in ("-fno-lto", "-flto"):
+        call([*clang, lto, "-c", "routines.c"], tmp_path)
+
+
+def test_rows_too_long_to_divide_by_are_left_to_other_kernels():
+    """A lane finds its row by a 31-bit reciprocal of the width, which is one too many at this image's last pixel."""
+    geometry = SAME | {"size": (1, 3), "pads": ((0, 0), (0, 0))}
+    for dtype in (DType.INT8, DType.FLOAT32):
+        (node,) = make.layer(np.random.default_rng(0), make.add_conv, (1, 2, 48_003, 1), dtype, **geometry).nodes
+        assert all(kernel.encoding.startswith("SMLAD") for kernel in CORTEX_M7.kernels(node))
+
+
 @pytest.mark.parametrize(
     ("flags", "dtype", "is_tuned"),
     [
@@ -103,6 +123,8 @@ def test_builds_under_any_flags(dtype, flags):
         ("-mcpu=cortex-m4 -mbig-endian", DType.INT8, False),
         ("-mcpu=cortex-m33+nodsp", DType.INT8, False),
         ("-mcpu=arm1156t2-s", DType.INT8, False),
+        ("-mcpu=cortex-m55 -D__ARM_FEATURE_BTI_DEFAULT", DType.INT8, False),
+        ("-mcpu=cortex-m4 -D__ARM_RWPI", DType.INT8, False),
         ("-mcpu=cortex-m33", DType.INT8, True),
         ("-mcpu=cortex-m4 -mfloat-abi=soft", DType.INT8, True),
         ("-mcpu=cortex-m4 -mfloat-abi=soft", DType.FLOAT32, False),

@@ -8,7 +8,11 @@ from tinycc.targets.cortex_m.toolchain import ArmToolchain
 from tinycc.targets.target import InstructionSet
 
 _NEEDED = ("__GNUC__", "__ELF__", "__ARMEL__", "__ARM_FEATURE_DSP", "__ARM_ARCH_PROFILE")
-GUARD = " && ".join([*(f"defined({macro})" for macro in _NEEDED), "__ARM_ARCH_PROFILE == 'M'"])
+_EXCLUDED = ("__ARM_RWPI", "__ARM_FEATURE_BTI_DEFAULT")
+"""Routines borrow r9, where an interrupt might expect the static base, and they start with no landing pad."""
+GUARD = " && ".join(
+    [*(f"defined({x})" for x in _NEEDED), *(f"!defined({x})" for x in _EXCLUDED), "__ARM_ARCH_PROFILE == 'M'"]
+)
 
 CORTEX_M7 = InstructionSet(
     Core.M7.value,

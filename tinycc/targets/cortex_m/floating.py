@@ -64,7 +64,7 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     weight_type, is_depthwise = layer.node.inputs[1].type.dtype, 1 < layer.groups == channels == image.depth
     if weight_type not in (DType.FLOAT32, *_WIDENINGS) or layer.weight_zero_points.any():
         return
-    if not (layer.op.clamp == NO_CLAMP or low == 0 < high):
+    if not (layer.op.clamp == NO_CLAMP or low == 0 < high) or not Lanes.can_walk(image):
         return
     groups = 1 if is_depthwise else layer.groups
     # Inputs of their own fill the FPU's registers, and narrow weights the core's.

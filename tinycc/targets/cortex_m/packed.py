@@ -33,7 +33,7 @@ BLOCK_OPERATIONS = 45
 
 def packed_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     (height, width, _), window = layer.output_shape, layer.window
-    if layer.input.dtype != DType.INT8 or height * width <= LANES:
+    if layer.input.dtype != DType.INT8 or height * width <= LANES or not Lanes.can_walk(Image.of(layer)):
         return
     is_narrow = NARROW.holds(largest_magnitude(layer), HEAD_STARTS)
     line = Epilogue.line(layer, NARROW.fraction_bits) if is_narrow else None

@@ -178,6 +178,12 @@ class Lanes:
         wrap = (down - width * step) * (height > 1)
         return cls(count, width if wrap else 0, step, wrap, tuple(levels))
 
+    @staticmethod
+    def can_walk(image: Image) -> bool:
+        """Whether the reciprocal by which `locate` divides is exact for every pixel."""
+        height, width = image.output_size
+        return height == 1 or height * width * width < 1 << 31
+
     @property
     def pointers(self) -> list[str]:
         return [f"lane{lane}" for lane in range(self.count)]

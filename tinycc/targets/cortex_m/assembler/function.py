@@ -14,7 +14,9 @@ from tinycc.targets.kernel import Routine
 _ARGUMENTS = ("r0", "r1", "r2", "r3")
 _SAVED = ("r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "lr")
 _REGISTERS = (*_ARGUMENTS, "r12", *_SAVED)
-_DIRECTIVES = (".syntax unified", ".thumb", ".thumb_func", ".type $self, %function")
+_CLANG_CPU = (".ifndef .gasversion.", ".cpu cortex-m4", ".endif")
+"""Under -flto, clang reads file-scope assembly without knowing the core. GNU as would keep the change."""
+_DIRECTIVES = (*_CLANG_CPU, ".syntax unified", ".thumb", ".thumb_func", ".type $self, %function")
 _SAVED_FLOATS = range(16, 32)
 
 
