@@ -1,6 +1,8 @@
 """The `tinycc` command. Its modules import the compiler only inside a command, so that help is quick."""
 
+import io
 import os
+import signal
 import sys
 
 from tinycc.errors import TinyccError
@@ -9,10 +11,15 @@ from tinycc.errors import TinyccError
 def main() -> None:
     # One thread is quicker to start, and most matrices here are too small for more.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # An exit, unlike the signal's own effect, stops tools and removes temporary and half-written files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot encode most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     from tinycc.cli.commands import app
 
     try:
-        app(prog_name="tinycc")
+        # On Windows, Typer would otherwise read `[`, `$` and `%` in a quoted path as a shell does.
+        app(prog_name="tinycc", windows_expand_args=False)
     except TinyccError as error:
         sys.exit(f"error: {error}")
     except MemoryError:

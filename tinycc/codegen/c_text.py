@@ -18,6 +18,7 @@ SYSTEM_HEADERS = {
     *("stdint", "stdio", "stdlib", "string", "strings", "time", "unistd", "wchar"),
 }
 """NAME.h would hide these from the whole firmware."""
+WINDOWS_DEVICE = re.compile(r"aux|con|nul|prn|(com|lpt)[0-9]", re.IGNORECASE)
 
 
 def check_name(name: str) -> str:
@@ -27,6 +28,8 @@ def check_name(name: str) -> str:
         )
     if name.lower() in SYSTEM_HEADERS:
         raise TinyccError(f"{name}.h would hide a system header; give another --name")
+    if WINDOWS_DEVICE.fullmatch(name):
+        raise TinyccError(f"Windows cannot have a file named {name}.h; give another --name")
     return name
 
 
@@ -36,7 +39,8 @@ def identifier(text: str) -> str:
 
 def default_name(stem: str) -> str:
     name = identifier(stem)
-    return name if name[:1].isalpha() and name not in SYSTEM_HEADERS else f"model_{name}".rstrip("_")
+    is_taken = name in SYSTEM_HEADERS or WINDOWS_DEVICE.fullmatch(name)
+    return name if name[:1].isalpha() and not is_taken else f"model_{name}".rstrip("_")
 
 
 def comment(text: str) -> str:
