@@ -8,7 +8,7 @@ from tests.strategies import generators, network
 from tests.support import assert_matches
 from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Dense
+from tinycc.compiler.operators import Dense, Elementwise
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import DType
 from tinycc.errors import TinyccError
@@ -168,6 +168,35 @@ def test_states_tables_and_normalizations_are_quantized():
     assert result.states[0].value.type.dtype == DType.INT8 and result.inputs[0].type == graph.inputs[0].type
     before, after = (np.array([y for y, _ in predictions(each, data)]) for each in (graph, result))
     assert np.linalg.norm(after - before) < 0.03 * np.linalg.norm(before)
+
+
+@pytest.mark.parametrize("function", ["sqrt", "log"])
+def test_quiet_energies_survive_beside_loud_ones(function):
+    builder, random, x = start(1, 8)
+    bands = dense(builder, builder.elementwise("square", x), np.eye(4, dtype=np.float32).repeat(2, axis=1))
+    graph = builder.finish(builder.elementwise(function, builder.elementwise("add", bands, 1e-9)))
+    quiet, loud = random.uniform(1, 2, (2, 32, 8)) * [[[0.01]], [[2]]]
+    reader = DataReader(graph)
+    result = compress(graph, Compression("int16x8"), reader.read(np.concatenate([quiet, loud]), "data")).graph
+    before, after = (np.array(list(predictions(each, reader.read(quiet, "data")))) for each in (graph, result))
+    np.testing.assert_allclose(after, before, rtol=0.03)
+    assert_matches(result)
+
+
+@pytest.mark.parametrize("function", ["logistic", "tanh"])
+def test_no_steps_are_spent_where_an_activation_is_flat(function):
+    builder, random, x = start(1, 4)
+    logits = builder.elementwise("mul", builder.elementwise("abs", x), np.float32([1, 1, 1, 60]))
+    graph = builder.finish(builder.elementwise(function, builder.elementwise("sub", logits, x)))
+    data = DataReader(graph).read(random.normal(size=(256, 4)), "data")
+    (activation,) = [x for x in compress(graph, Compression("int8"), data).graph.nodes if x.op == Elementwise(function)]
+    assert activation.inputs[0].type.scale < 10 / 255  # The numbers reach 180.
+
+
+def test_numbers_too_large_to_solve_for_are_refused():
+    graph = mlp()
+    with pytest.raises(TinyccError, match="--data-scale"):
+        compress(graph, Compression("int8"), DataReader(graph).read(inputs_for(graph) * 1e25, "data"))
 
 
 @pytest.mark.parametrize(

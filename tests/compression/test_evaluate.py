@@ -72,7 +72,8 @@ def test_only_a_streaming_model_remembers_the_sample_before(length, sums):
 
 def test_evaluate_prints_the_comparison(files):
     model, data = files
-    text = command("evaluate", *model, "--data", data, "--quantize", "int8").stdout
+    text = command("evaluate", *model, "--data", data, "--quantize", "int8", "--target", "esp32").stdout
+    assert text.index("compiled for host") < text.index("accuracy") < text.index("compiled for esp32")
     assert all(part in text for part in ("precision", "as 0", "dense2", "weight bytes", "the original's is 100.00%"))
     facts = json.loads(command("evaluate", *model, "--data", data, "--json").stdout)
     assert facts["compiled"]["accuracy"] == 1 and np.trace(facts["confusion"]) == 200
@@ -87,6 +88,15 @@ def test_a_lossy_compile_says_so_and_can_be_saved(files, tmp_path):
     first, second = ({path.name: path.read_bytes() for path in (tmp_path / x).glob("*.[ch]")} for x in "ab")
     assert first and first == second
     assert "PASS" in command("verify", *model, *lossy).stdout
+
+
+@pytest.mark.parametrize(("softmax", "harm"), [(True, "changed the class of"), (False, "moved the outputs by")])
+def test_a_ruined_model_comes_with_a_warning(softmax, harm, caplog):
+    graph = mlp(softmax=softmax)
+    tinycc.compile(graph, quantize="int8", calibration=inputs_for(graph))
+    assert not caplog.text
+    tinycc.compile(graph, prune=0.98, calibration=inputs_for(graph))
+    assert harm in caplog.text and "a lower --prune" in caplog.text
 
 
 def test_the_page_shows_the_confusion_matrix(files, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import tinycc
 from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators.functions import FUNCTIONS
@@ -11,7 +12,7 @@ from tinycc.validation.data import DataReader
 
 tf = pytest.importorskip("tensorflow")
 
-from tinycc.passes.compression.finetune import run_batch  # noqa: E402
+from tinycc.passes.compression.simulation import run_batch  # noqa: E402
 from tinycc.passes.compression.tensorflow_namespace import TENSORFLOW  # noqa: E402
 
 
@@ -56,3 +57,13 @@ def test_labels_adapt_a_model_to_new_classes(quantize):
     tuned = compress(graph, Compression(), finetune=DataReader(graph).read((x[:400], y[:400]), "data")).graph
     accuracy = [(outputs(each, x[400:])[:, 0].argmax(axis=1) == y[400:]).mean() for each in (graph, tuned)]
     assert accuracy[0] < 0.5 and accuracy[1] > 0.85
+
+
+@pytest.mark.parametrize(("rate", "helps"), [(0.01, True), (1e-9, False), (1.0, False)])
+def test_the_user_is_told_when_it_did_not_help(rate, helps, caplog):
+    graph = mlp()
+    x = inputs_for(graph, 200)
+    y = outputs(graph, x) + 0.1
+    net = tinycc.compile(graph, finetune=(x, y), epochs=2, learning_rate=rate)
+    assert net.report["compression"]["tuning"]["helped"] is helps and "loss on 20 held-out samples" in str(net)
+    assert ("fine-tuning did not help" in caplog.text) is not helps

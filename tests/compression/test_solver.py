@@ -9,7 +9,8 @@ from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.types import DType
 from tinycc.passes.compression import layers
-from tinycc.passes.compression.solver import LeastSquares, Moments
+from tinycc.passes.compression.moments import Moments
+from tinycc.passes.compression.solver import LeastSquares
 from tinycc.passes.integer_layers import nearest
 from tinycc.validation.samples import random_samples
 

@@ -26,19 +26,36 @@ def evaluate_command(
         raise TinyccError("evaluate needs samples to measure on: give --data DATA")
     sizes = {key: net.report[key] for key in SIZES}
     if as_json:
-        return echo(json.dumps(facts | sizes | {"compression": net.report.get("compression")}, indent=1))
+        return echo(
+            json.dumps(
+                facts | sizes | {"target": net.target.name, "compression": net.report.get("compression")}, indent=1
+            )
+        )
     print_table(["layer", "RMS error"], ([shortened(x), f"{error:.2%}"] for x, error in facts["layer_errors"].items()))
     _print_classes(facts)
-    shape = "{:.2%}" if facts["classes"] else "{:.5g}"
-    rows = [
-        [name, *(shape.format(facts[side][name]) for side in ("original", "compiled"))] for name in facts["original"]
-    ]
-    rows.append(["MACs", f"{sizes['source_macs']:,}", f"{sizes['macs']:,}"])
-    rows.append(["weight bytes", f"{facts['original_weight_bytes']:,}", f"{sizes['weight_bytes']:,}"])
-    rows += [[name, "", f"{sizes[f'{name.lower()}_bytes']:,}"] for name in ("flash", "RAM")]
-    echo()
-    print_table(["", "original", f"compiled for {net.target.name}"], rows)
+    _print_scores(facts)
+    _print_sizes(facts["original_weight_bytes"], sizes, net.target.name)
     return echo("\n".join(["", *losses(net.report)]))
+
+
+def _print_scores(facts: dict[str, Any]) -> None:
+    if not facts["original"]:
+        return
+    shape = "{:.2%}" if facts["classes"] else "{:.5g}"
+    rows = [[name, shape.format(x), shape.format(facts["compiled"][name])] for name, x in facts["original"].items()]
+    echo()
+    print_table(["", "original", f"compiled for {facts['run_on']}"], rows)
+
+
+def _print_sizes(original_weight_bytes: int, sizes: dict[str, int], target: str) -> None:
+    rows = [
+        ["MACs", f"{sizes['source_macs']:,}", f"{sizes['macs']:,}"],
+        ["weight bytes", f"{original_weight_bytes:,}", f"{sizes['weight_bytes']:,}"],
+        ["flash", "", f"{sizes['flash_bytes']:,}"],
+        ["RAM", "", f"{sizes['ram_bytes']:,}"],
+    ]
+    echo()
+    print_table(["", "original", f"compiled for {target}"], rows)
 
 
 def _print_classes(facts: dict[str, Any]) -> None:

@@ -34,6 +34,10 @@ def losses(facts: Facts) -> list[str]:
     compression, evaluation, lines = facts.get("compression"), facts.get("evaluation"), []
     if compression:
         lines.append(f"Compressed with {compression['options']}: {compression['zeros']:.1%} of the weights are zero")
+    if compression and (tuning := compression.get("tuning")):
+        samples = f"{tuning['held_out']:,} held-out samples" if tuning["held_out"] else "its own samples"
+        change = f"from {tuning['loss_before']:.4g} to {tuning['loss_after']:.4g}"
+        lines.append(f"Fine-tuning took the loss on {samples} {change}")
     if measured := evaluation or compression:
         drift = measured["drift"]
         classes = "" if drift["agreement"] is None else f"; {drift['agreement']:.1%} keep their class"
@@ -41,9 +45,8 @@ def losses(facts: Facts) -> list[str]:
         lines.append(f"The outputs moved by {moved}, on {drift['samples']:,} samples of {drift['source']}{classes}")
     if evaluation and evaluation["compiled"]:
         title, key, shape = ("Accuracy", "accuracy", ".2%") if evaluation["classes"] else ("MAE", "mae", ".5g")
-        lines.append(
-            f"{title} {evaluation['compiled'][key]:{shape}}; the original's is {evaluation['original'][key]:{shape}}"
-        )
+        compiled, original = (format(evaluation[side][key], shape) for side in ("compiled", "original"))
+        lines.append(f"{title} {compiled} as built for the {evaluation['run_on']}; the original's is {original}")
     return lines
 
 

@@ -23,6 +23,8 @@ from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
 from tinycc.validation.harness import Firmware
 
+RUN_ON = "host"
+"""Emulation would take hours on a data set. `verify` is what checks a chip's own code."""
 CHUNK_BYTES = 16 << 20
 """Of ports, in one run of the firmware."""
 LAYER_SAMPLES = 16
@@ -45,10 +47,11 @@ class Evaluation:
         """In percent. With no labels: of the samples whose class changed, or else the outputs' relative error."""
         if self.original and self.compiled:
             return drop(self.original, self.compiled)
-        return 100 * (self.drift.relative_error if self.drift.agreement is None else 1 - self.drift.agreement)
+        return 100 * self.drift.share
 
     def as_dict(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
+            "run_on": RUN_ON,
             "drift": asdict(self.drift),
             "drop_percent": self.drop,
             "original": self.original.metrics if self.original else {},
@@ -67,7 +70,8 @@ class Evaluation:
 
 def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress) -> Evaluation:
     """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
-    labels, meter, original = Labels.of(original, data), DriftMeter(original), optimize(original)
+    labels, meter = Labels.of(original, data), DriftMeter(original)
+    original = optimize(original)
     scorers = [Scorer(labels), Scorer(labels)] if labels else []
     rows = tracked(data.rows.tolist(), "Evaluating", progress)
     for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data), strict=True):
@@ -83,7 +87,7 @@ def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress
 
 def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:
     """The real outputs for each sample. A streaming model takes them all in one run, as one sequence."""
-    firmware = Firmware(generate(without_dead_nodes(as_sampled(graph)), "net", find_target("host"), CodegenOptions()))
+    firmware = Firmware(generate(without_dead_nodes(as_sampled(graph)), "net", find_target(RUN_ON), CodegenOptions()))
     port_bytes = sum(port.type.nbytes for port in (*graph.inputs, *graph.outputs))
     step = len(data) if is_streaming(graph) else max(CHUNK_BYTES // port_bytes, 1)
     for start in range(0, len(data), step):

@@ -41,8 +41,12 @@ class Classification:
         for (true, predicted), count in self.counts.items():
             given[true] += count
             chosen[predicted] += count
-        scores = [(x, given[x], chosen[x], self.counts[x, x]) for x in self.labels]
-        return [ClassScore(x, n, hits / (m or 1), hits / (n or 1), 2 * hits / (n + m)) for x, n, m, hits in scores]
+        scores = []
+        for label in self.labels:
+            hits, samples, choices = self.counts[label, label], given[label], chosen[label]
+            precision, recall = hits / (choices or 1), hits / (samples or 1)
+            scores.append(ClassScore(label, samples, precision, recall, f1=2 * hits / (samples + choices)))
+        return scores
 
     @property
     def accuracy(self) -> float:
@@ -50,7 +54,7 @@ class Classification:
 
     @property
     def metrics(self) -> dict[str, float]:
-        precision, recall, f1 = np.mean([score[2:] for score in self.classes], axis=0).tolist()
+        precision, recall, f1 = np.mean([(x.precision, x.recall, x.f1) for x in self.classes], axis=0).tolist()
         return {"accuracy": self.accuracy, "precision": precision, "recall": recall, "f1": f1}
 
 
@@ -71,7 +75,7 @@ class Scorer:
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
         self._counts: Counter[tuple[int, int]] = Counter()
-        self._sums = np.zeros(3)
+        self._samples, self._absolute_errors, self._squared_errors = 0, 0.0, 0.0
 
     def add(self, row: int, outputs: Sequence[Array]) -> None:
         wanted, width = self.labels.values[row], self.labels.width
@@ -79,15 +83,15 @@ class Scorer:
             self._counts.update(zip(wanted.tolist(), predicted_classes(outputs[0], width).tolist(), strict=True))
         else:
             error = np.subtract(outputs[0].reshape(-1), wanted, dtype=np.float64)
-            self._sums += abs(error).mean(), (error * error).mean(), 1
+            self._absolute_errors += float(abs(error).mean())
+            self._squared_errors += float((error * error).mean())
+        self._samples += 1
 
     @property
     def score(self) -> Score:
-        return (
-            Classification(self._counts)
-            if self.labels.width
-            else Regression(*(self._sums[:2] / self._sums[2]).tolist())
-        )
+        if self.labels.width:
+            return Classification(self._counts)
+        return Regression(self._absolute_errors / self._samples, self._squared_errors / self._samples)
 
 
 def drop(original: Score, compiled: Score) -> float:

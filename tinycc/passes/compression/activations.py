@@ -8,18 +8,22 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Reshape, Scan
+from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Operator, Reshape, Scan
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.passes.canonicalize import compute_before_reshaping, merge_reshapes
-from tinycc.passes.compression.calibration import Calibration, is_float, spanning
+from tinycc.passes.compression.calibration import Calibration
 from tinycc.passes.compression.dataset import Sample
+from tinycc.passes.compression.precision import computed_floats, is_float
 from tinycc.passes.compression.progress import Progress
+from tinycc.passes.compression.ranges import Span
 from tinycc.passes.fold_scaling import as_affine, fold_into_layer_before, scale_outputs
 from tinycc.passes.integer_layers import compute_in_integers, convert, on_stored_values, only_selects
 
 ROUNDED_CONSTANTS = ("add", "sub", "mul", "prelu", "squared_difference")
 """The functions that have an integer form, and in which rounding a constant does no more than round the result."""
+ONE = 64
+"""The stored weight of a scaling layer. It is large so that the bias, whose unit is a step of it, is fine."""
 
 
 @rule(Elementwise)
@@ -27,10 +31,11 @@ def scale_by_depthwise_layer(rewriter: Rewriter, node: Node, op: Elementwise) ->
     if not (affine := as_affine(node)) or affine.is_uniform:
         return None
     shape = node.output.type.shape
-    ones = Value.constant(np.full((shape[-1], 1, 1, 1), 64, np.int8), quant=Quantization.per_tensor(1 / 64))
+    ones = Value.constant(np.full((shape[-1], 1, 1, 1), ONE, np.int8), quant=Quantization.per_tensor(1 / ONE))
     if not (weights := scale_outputs(ones, affine.factor)):
         return None
-    x = rewriter.reshape(affine.x, shape if len(shape) == 4 else (1, node.output.type.size // shape[-1], 1, shape[-1]))
+    image_shape = shape if len(shape) == 4 else (1, node.output.type.size // shape[-1], 1, shape[-1])
+    x = rewriter.reshape(affine.x, image_shape)
     scaled = rewriter.apply(Conv(op.clamp), x, weights, Value.constant(affine.shift.astype(np.float32)))
     return recompute(node, Reshape(shape), scaled)
 
@@ -44,6 +49,8 @@ class ScaleByLayers(RewritePass):
 
 
 class _Rebuilder:
+    """`made` holds the new tensor for each old one."""
+
     def __init__(self, calibration: Calibration) -> None:
         self.calibration = calibration
         self.builder = Builder()
@@ -82,21 +89,31 @@ class _Rebuilder:
         return port if port.name == value.name else self.builder.apply(Reshape(type.shape), port)
 
     def _results(self, node: Node) -> tuple[Value, ...]:
-        op, types = node.op, [self.type_of(value) for value in node.outputs]
-        operands = [self.made.get(x, x) for x in node.inputs]
+        op, tensors = node.op, (*node.inputs, *node.outputs)
         if isinstance(op, Scan):
-            ports = ([self.type_of(value) for value in values] for values in (op.body.inputs, op.body.outputs))
-            op = replace(op, body=_Rebuilder(self.calibration).rebuild(op.body, *ports))
-            operands = [self.as_type(x, port.type) for x, port in zip(node.inputs, op.body.inputs, strict=True)]
-            types = list(op.infer([x.type for x in operands]))
-        elif only_selects(op) and is_float(node.output):
-            op = on_stored_values(op, types[0])
-            operands = [self.as_type(x, types[0]) if is_float(x) else self.made.get(x, x) for x in node.inputs]
-        elif any(map(is_float, (*node.inputs, node.output))):
-            operands = [self._operand(node, x, types[0].dtype) for x in node.inputs]
-            return (compute_in_integers(self.builder, op, operands, types[0]) or self._in_float(node, types[0]),)
+            return self._loop(node, op)
+        result = self.type_of(node.output)
+        if not any(map(is_float, tensors)):
+            return self._add(node, op, [self.made.get(x, x) for x in node.inputs], [result])
+        if any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
+            return (self._in_float(node, result),)
+        if only_selects(op) and is_float(node.output):
+            operands = [self.as_type(x, result) if is_float(x) else self.made.get(x, x) for x in node.inputs]
+            return self._add(node, on_stored_values(op, result), operands, [result])
+        operands = [self._operand(node, x, result.dtype) for x in node.inputs]
+        return (compute_in_integers(self.builder, op, operands, result) or self._in_float(node, result),)
+
+    def _add(
+        self, node: Node, op: Operator, operands: Sequence[Value], types: Sequence[TensorType]
+    ) -> tuple[Value, ...]:
         outputs = tuple(Value(value.name, type) for value, type in zip(node.outputs, types, strict=True))
         return self.builder.add(Node(op, tuple(operands), outputs))
+
+    def _loop(self, node: Node, op: Scan) -> tuple[Value, ...]:
+        inputs, outputs = list(map(self.type_of, op.body.inputs)), list(map(self.type_of, op.body.outputs))
+        op = replace(op, body=_Rebuilder(self.calibration).rebuild(op.body, inputs, outputs))
+        operands = [self.as_type(x, type) for x, type in zip(node.inputs, inputs, strict=True)]
+        return self._add(node, op, operands, op.infer([x.type for x in operands]))
 
     def _operand(self, node: Node, x: Value, result: DType) -> Value:
         op, dtype = node.op, result if is_float(node.output) else self.calibration.dtype
@@ -108,14 +125,15 @@ class _Rebuilder:
 
     def _in_float(self, node: Node, result: TensorType) -> Value:
         operands = tuple(x if x.is_constant else self.as_type(x, x.type) for x in node.inputs)
-        return convert(self.builder, self.builder.add(Node(node.op, operands, (replace(node.output),)))[0], result)
+        (in_float,) = self._add(node, node.op, operands, [node.output.type])
+        return convert(self.builder, in_float, result)
 
 
 def _quantized_constant(constant: Value, dtype: DType) -> Value:
     real = dequantize(constant.array, constant.type)
     if not np.isfinite(real).all():
         return constant
-    type = TensorType(real.shape, dtype, spanning((float(real.min()), float(real.max())), dtype))
+    type = TensorType(real.shape, dtype, Span().including(real).quantization(dtype))
     return Value.constant(quantize(real, type), constant.name, type.quant)
 
 

@@ -1,7 +1,7 @@
 """Chooses whole channels to prune. Once no layer gives them weight, the exact pipeline removes them."""
 
 import heapq
-from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from tinycc.passes.compression.layers import Layer
 from tinycc.passes.compression.solver import LeastSquares, Select
 from tinycc.passes.compression.sparsity import Sensitivity
 from tinycc.passes.dead_channels import KERNEL_CHANNELS, Bundle, find_bundles
+
+
+class _Removal(NamedTuple):
+    cost_per_weight: float
+    bundle: int
+    channels: int
 
 
 def _channel_of_input(layer: Layer, channels: int) -> Array:
@@ -53,35 +59,34 @@ def choose_channels(sensitivity: Sensitivity) -> dict[Node, Select]:
     layers, gains = sensitivity.layers, sensitivity.gains()
     bundles = [bundle for bundle in find_bundles(sensitivity.graph) if bundle.readers]
     sizes, channels = _Sizes(layers, bundles), {bundle: bundle.channels for bundle in bundles}
-    costs = {
-        x: sum(
-            gains[node] * _contributions(layers[node], sensitivity.problems[node], channels[x]) for node in x.readers
-        )
-        for x in bundles
-    }
-    whole, queue = sizes.total, [(0.0, index, 0) for index in range(len(bundles))]
-    removed: dict[Bundle, list[int]] = defaultdict(list)
+    costs = {bundle: np.zeros(channels[bundle]) for bundle in bundles}
+    for bundle in bundles:
+        for node in bundle.readers:
+            costs[bundle] += gains[node] * _contributions(layers[node], sensitivity.problems[node], channels[bundle])
+    cheapest_first = {bundle: np.argsort(costs[bundle], kind="stable") for bundle in bundles}
+    whole, queue = sizes.total, [_Removal(0.0, index, 0) for index in range(len(bundles))]
     while sizes.total > (1 - sensitivity.compression.share) * whole:
         if not queue:
             raise TinyccError(
                 f"pruning channels removes at most {1 - sizes.total / whole:.0%} of this model's weights; "
                 "lower --prune, or choose another --prune-pattern"
             )
-        _, index, count = heapq.heappop(queue)
-        bundle = bundles[index]
-        order = np.argsort(costs[bundle], kind="stable")[len(removed[bundle]) :]
-        removed[bundle] += order[:count].tolist()
-        sizes.remove(bundle, count)
-        step = KERNEL_CHANNELS if channels[bundle] % KERNEL_CHANNELS == 0 else 1
-        if sizes.channels[bundle] > step:
+        removal = heapq.heappop(queue)
+        bundle = bundles[removal.bundle]
+        sizes.remove(bundle, removal.channels)
+        left, step = sizes.channels[bundle], KERNEL_CHANNELS if channels[bundle] % KERNEL_CHANNELS == 0 else 1
+        if left > step:
             # The fewer channels are left, the less they can make up for the next.
-            cost = (
-                np.take(costs[bundle], order[count : count + step]).mean() * channels[bundle] / sizes.channels[bundle]
-            )
-            heapq.heappush(queue, (cost / sizes.per_channel(bundle), index, step))
-    return {node: _without(layers[node], channels[x], removed[x]) for x in bundles if removed[x] for node in x.readers}
+            cost = costs[bundle][cheapest_first[bundle][-left:][:step]].mean() * channels[bundle] / left
+            heapq.heappush(queue, _Removal(cost / sizes.per_channel(bundle), removal.bundle, step))
+    return {
+        node: _without(layers[node], channels[bundle], cheapest_first[bundle][: -sizes.channels[bundle]])
+        for bundle in bundles
+        if sizes.channels[bundle] < channels[bundle]
+        for node in bundle.readers
+    }
 
 
-def _without(layer: Layer, channels: int, removed: list[int]) -> Select:
+def _without(layer: Layer, channels: int, removed: Array) -> Select:
     kept = ~np.isin(_channel_of_input(layer, channels), removed)
     return lambda worth: np.broadcast_to(kept, worth.shape)

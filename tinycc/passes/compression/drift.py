@@ -42,6 +42,11 @@ class Drift:
     largest_error: float
     agreement: float | None
 
+    @property
+    def share(self) -> float:
+        """Of the samples whose class changed; with no classes, the relative error."""
+        return self.relative_error if self.agreement is None else 1 - self.agreement
+
 
 class DriftMeter:
     """Takes the real outputs of a graph, and of its compressed form, for one sample after another."""
@@ -54,10 +59,9 @@ class DriftMeter:
     def add(self, original: Sequence[Array], changed: Sequence[Array]) -> None:
         for total, before, after in zip(self._sums, original, changed, strict=True):
             total.add(before, after)
-        if width := self._width:
-            self._agreeing += float(
-                np.mean(predicted_classes(original[0], width) == predicted_classes(changed[0], width))
-            )
+        if self._width:
+            same = predicted_classes(original[0], self._width) == predicted_classes(changed[0], self._width)
+            self._agreeing += float(same.mean())
         self._count += 1
 
     def drift(self, data: Dataset) -> Drift:

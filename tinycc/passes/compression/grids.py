@@ -1,5 +1,6 @@
 """The values that a layer's rounded weights may take: int8 levels, times a scale for each output channel."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,17 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, Quantization
 from tinycc.passes.compression.layers import Layer
 from tinycc.passes.compression.options import LARGEST_CODEBOOK, Compression
-from tinycc.passes.integer_layers import nearest
+from tinycc.passes.compression.solver import nearest_level
 from tinycc.passes.matching import is_depthwise
 
-INT8_LEVELS = np.arange(-127, 128, dtype=np.float32)
+TOP_LEVEL = 127
+INT8_LEVELS = np.arange(-TOP_LEVEL, TOP_LEVEL + 1, dtype=np.float32)
 INT4_LEVELS = np.arange(-8, 8, dtype=np.float32)
 SMALL_LAYER = 1024
 """A layer with fewer weights than this keeps 8 bits, as does a depthwise one: they would save little and lose much."""
-CODEBOOK_SAMPLE = 1 << 16
+TRIAL_REACHES = np.linspace(0.4, 1.3, 16, dtype=np.float32)
+"""Where a coarse grid's outermost level may lie, as a share of the channel's largest weight."""
+CODEBOOK_SAMPLE, CODEBOOK_STEPS = 1 << 16, 50
 
 
 class Grid(NamedTuple):
@@ -32,7 +36,7 @@ class Grid(NamedTuple):
 
     def nearest(self, weights: Array) -> Array:
         """Zeros stay, even if no level is 0."""
-        return np.where(weights == 0, 0, nearest(self.levels, (weights.T / self.scales).T))
+        return np.where(weights == 0, 0, nearest_level(self.levels, (weights.T / self.scales).T))
 
 
 def choose_grid(layer: Layer, weights: Array, importance: Array, compression: Compression) -> Grid:
@@ -43,12 +47,12 @@ def choose_grid(layer: Layer, weights: Array, importance: Array, compression: Co
     levels = None if compression.rounds_weights else levels_in_use(layer)
     if layer.size >= SMALL_LAYER and not is_depthwise(layer.node):
         if compression.codebook:
-            levels = _codebook(rows / reach[:, None] * 127, compression.codebook)
+            levels = _codebook(rows / reach[:, None] * TOP_LEVEL, compression.codebook)
         elif compression.quantize == "int4":
             levels = INT4_LEVELS
     if levels is None:
-        return Grid(INT8_LEVELS, reach / 127)
-    trials = [reach / np.float32(abs(levels).max() / share) for share in np.linspace(0.4, 1.3, 16)]
+        return Grid(INT8_LEVELS, reach / TOP_LEVEL)
+    trials = [reach * share / abs(levels).max() for share in TRIAL_REACHES]
     errors = [(importance * (Grid(levels, s).nearest(rows) * s[:, None] - rows) ** 2).sum(axis=1) for s in trials]
     return Grid(levels, np.choose(np.argmin(errors, axis=0), trials))
 
@@ -68,12 +72,18 @@ def _codebook(steps: Array, size: int) -> Array:
     has_zeros = len(values) < steps.size
     if not len(values):
         return INT4_LEVELS
-    values = np.sort(values)[:: -(-len(values) // CODEBOOK_SAMPLE)]
+    values = np.sort(values)[:: math.ceil(len(values) / CODEBOOK_SAMPLE)]
     count = size - has_zeros
     quantiles = (np.arange(count) + 0.5) / count
+    # Halfway between cells that are equally full and cells that are equally wide.
     centres = (np.quantile(values, quantiles) + values[0] + quantiles * np.ptp(values)) / 2
-    for _ in range(50):
+    for _ in range(CODEBOOK_STEPS):
         cell = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
         members = np.bincount(cell, minlength=count)
         centres = np.where(members, np.bincount(cell, values, count) / np.maximum(members, 1), centres)
-    return np.unique([*centres.round(), *[0] * has_zeros, *[1] * (not centres.round().any())]).astype(np.float32)
+    levels = set(centres.round().tolist())
+    if not any(levels):
+        levels.add(1)
+    if has_zeros:
+        levels.add(0)
+    return np.array(sorted(levels), np.float32)

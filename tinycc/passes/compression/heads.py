@@ -18,8 +18,9 @@ def squashing_node(graph: Graph, output: Value) -> Node | None:
     producers = graph.producers()
     while (node := producers.get(output)) and (node.op == CONVERT or isinstance(node.op, Reshape)):
         output = node.inputs[0]
-    squashes = node and (isinstance(node.op, Softmax) or (node.op == Elementwise("logistic") and output.type.size == 1))
-    return node if squashes else None
+    if node and node.op == Elementwise("logistic") and output.type.size == 1:
+        return node
+    return node if node and isinstance(node.op, Softmax) else None
 
 
 def before_probabilities(graph: Graph) -> Graph:
@@ -45,6 +46,11 @@ class Labels:
     values: Array
     width: int | None
 
+    @property
+    def classes(self) -> int:
+        """A lone output tells two apart."""
+        return max(self.width or 0, 2)
+
     @classmethod
     def of(cls, graph: Graph, data: Dataset) -> "Labels | None":
         if data.labels is None:
@@ -53,24 +59,32 @@ class Labels:
         values = data.labels.reshape(len(data.labels), -1)
         if not np.isfinite([values.min(), values.max()]).all():
             raise TinyccError(f"the labels in {data.name} hold NaN or infinity; remove those samples")
-        is_probability = squashing_node(graph, output) is not None
-        if values.shape[1] == output.type.size and not (width == 1 and is_probability):
+        is_yes_or_no = width == 1 and squashing_node(graph, output) is not None
+        if values.shape[1] == output.type.size and not is_yes_or_no:
             rows = values.reshape(len(values), -1, width)
-            is_one_hot = width > 1 and all(((x == 1).sum(axis=1) == 1).all() and x.sum() == len(x) for x in rows)
+            is_one_hot = width > 1 and all(map(_is_one_hot, rows))
             return cls(rows.argmax(axis=2), width) if is_one_hot else cls(values, None)
         if values.shape[1] * width != output.type.size:
             raise TinyccError(
                 f"{data.name} has {values.shape[1]} labels a sample, which do not fit the model's output, a "
                 f"{output.type}; give a class number or the whole output for each sample"
             )
-        if (wrong := values[(values % 1 != 0) | (values < 0) | (values >= max(width, 2))]).size:
-            raise TinyccError(
-                f"{data.name} has the label {wrong[0]}, but the model's classes are 0 to {max(width, 2) - 1}; "
-                "number the classes as the model does"
-            )
-        if data.class_names and len(data.class_names) != max(width, 2):
-            raise TinyccError(
-                f"{data.name} names {len(data.class_names)} classes and the model has {max(width, 2)}, so it is "
-                "unclear which is which; give every class, or label them by number"
-            )
+        _check_classes(data, values, cls(values, width).classes)
         return cls(values.astype(np.int64), width)
+
+
+def _is_one_hot(rows: Array) -> bool:
+    return bool(((rows == 1).sum(axis=1) == 1).all() and np.count_nonzero(rows) == len(rows))
+
+
+def _check_classes(data: Dataset, values: Array, classes: int) -> None:
+    if (wrong := values[(values % 1 != 0) | (values < 0) | (values >= classes)]).size:
+        raise TinyccError(
+            f"{data.name} has the label {wrong[0]}, but the model's classes are 0 to {classes - 1}; "
+            "number the classes as the model does"
+        )
+    if data.class_names and len(data.class_names) != classes:
+        raise TinyccError(
+            f"{data.name} names {len(data.class_names)} classes and the model has {classes}, so it is "
+            "unclear which is which; give every class, or label them by number"
+        )

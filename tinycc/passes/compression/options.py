@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tinycc.errors import TinyccError
 
 QUANTIZATIONS = ("int8", "int16x8", "int4", "weights")
-PATTERNS = ("unstructured", "block", "channels")
+UNSTRUCTURED, BLOCKS, CHANNELS = PATTERNS = ("unstructured", "block", "channels")
 LARGEST_GROUP = 64
 LARGEST_CODEBOOK = 64
 
@@ -19,7 +19,7 @@ class Compression:
     codebook: int | None = None
     float_ports: bool = False
     prune: float | None = None
-    prune_pattern: str = "unstructured"
+    prune_pattern: str = UNSTRUCTURED
     epochs: int | None = None
     learning_rate: float = 0.01
 
@@ -49,7 +49,8 @@ class Compression:
     def group(self) -> tuple[int, int] | None:
         """N and M, if the pattern keeps N of every M weights."""
         match = re.fullmatch(r"(\d\d?):(\d\d?)", self.prune_pattern)
-        return (int(match[1]), int(match[2])) if match and 0 < int(match[1]) < int(match[2]) <= LARGEST_GROUP else None
+        kept, size = map(int, match.groups()) if match else (0, 0)
+        return (kept, size) if 0 < kept < size <= LARGEST_GROUP else None
 
     @property
     def largest_share(self) -> float:
@@ -82,7 +83,7 @@ class Compression:
             "quantize": self.quantize,
             "codebook": self.codebook,
             "prune": self.prune,
-            "prune-pattern": self.share and self.prune_pattern != PATTERNS[0] and self.prune_pattern,
+            "prune-pattern": self.prune_pattern if self.share and self.prune_pattern != UNSTRUCTURED else None,
         }
         return " ".join(f"--{name} {value}" for name, value in options.items() if value) or "fine-tuning alone"
 

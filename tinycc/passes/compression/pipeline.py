@@ -2,10 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import asdict, dataclass
-from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +16,8 @@ from tinycc.passes.compression.dataset import Dataset
 from tinycc.passes.compression.drift import Drift, DriftMeter
 from tinycc.passes.compression.heads import Labels
 from tinycc.passes.compression.layers import layers_of
-from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.options import CHANNELS, Compression
+from tinycc.passes.compression.outcome import Compressed
 from tinycc.passes.compression.progress import Progress, quietly, tracked
 from tinycc.passes.compression.tracing import affordable_samples, independent_runs, predictions
 from tinycc.passes.compression.weights import fit_weights, round_weights
@@ -28,19 +26,6 @@ from tinycc.passes.lookup_tables import BuildLookupTables
 
 DRIFT_SHARE = 4
 """Drift is measured on one sample for every so many that calibration can afford."""
-
-
-@dataclass(frozen=True)
-class Compressed:
-    """`zeros` is the share of them among the convolution and dense weights."""
-
-    graph: Graph
-    compression: Compression
-    drift: Drift
-    zeros: float
-
-    def as_dict(self) -> dict[str, Any]:
-        return {"options": str(self.compression), "zeros": self.zeros, "drift": asdict(self.drift)}
 
 
 def compress(
@@ -61,38 +46,48 @@ def compress(
     _check_needs(graph, compression, data, finetune)
     original = result = optimize(graph, skip=[*skip, BuildLookupTables.name])
     count = affordable_samples(original)
-    if not all(
-        np.isfinite(x.real_weights).all() and np.isfinite(x.real_bias).all() for x in layers_of(original).values()
-    ):
-        raise TinyccError("the model's weights hold NaN or infinity, so it cannot be compressed; train it again")
+    _check_weights(original)
+    tuning = None
     if data and compression.is_lossy:
         result = _calibrated(original, compression, data.shuffled(original)[:count], progress)
     elif compression.is_lossy:
         result = round_weights(original, compression)
     if finetune:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        trainer = import_module("tinycc.passes.compression.finetune")
-        result = trainer.finetune(result, original, finetune, compression, progress)
+        from tinycc.passes.compression import finetune as training  # which imports TensorFlow
+
+        result, tuning = training.finetune(result, original, finetune, compression, progress)
     verify(result)
-    weights = [layer.real_weights for layer in layers_of(result).values()]
-    zeros = sum(int((x == 0).sum()) for x in weights) / max(sum(x.size for x in weights), 1)
-    return Compressed(result, compression, _drift(original, result, data, stand_in, count, progress), zeros)
+    drift = _drift(original, result, data or stand_in, count, progress)
+    return Compressed(result, compression, drift, _share_of_zeros(result), tuning)
 
 
 def _check_needs(graph: Graph, compression: Compression, data: Dataset | None, finetune: Dataset | None) -> None:
     if compression.needs_data and not data:
-        option, way_out = ("--prune", "") if compression.share else ("--quantize", ", or use --quantize weights")
-        raise TinyccError(f"{option} needs typical inputs: give --calibration DATA{way_out}")
+        if compression.share:
+            raise TinyccError("--prune needs typical inputs: give --calibration DATA")
+        raise TinyccError("--quantize needs typical inputs: give --calibration DATA, or use --quantize weights")
     if finetune:
         Labels.of(graph, finetune)
         if not find_spec("tensorflow"):
             raise TinyccError("--finetune needs TensorFlow: pip install 'tinycc-mcu[tensorflow]'")
 
 
+def _check_weights(graph: Graph) -> None:
+    for layer in layers_of(graph).values():
+        if not (np.isfinite(layer.real_weights).all() and np.isfinite(layer.real_bias).all()):
+            raise TinyccError("the model's weights hold NaN or infinity, so it cannot be compressed; train it again")
+
+
+def _share_of_zeros(graph: Graph) -> float:
+    layers = layers_of(graph).values()
+    return sum(int(layer.zeros.sum()) for layer in layers) / max(sum(layer.size for layer in layers), 1)
+
+
 def _calibrated(graph: Graph, compression: Compression, data: Dataset, progress: Progress) -> Graph:
     runs = independent_runs(graph, data)
     graph = fit_weights(graph, compression, runs, progress)
-    if compression.prune_pattern == "channels":
+    if compression.prune_pattern == CHANNELS:
         graph = RemoveDeadChannels()(graph)
     if not compression.quantizes_activations:
         return graph
@@ -100,11 +95,9 @@ def _calibrated(graph: Graph, compression: Compression, data: Dataset, progress:
     return quantize_activations(graph, dtype, compression.float_ports, runs, progress)
 
 
-def _drift(
-    original: Graph, result: Graph, data: Dataset | None, stand_in: Dataset | None, used: int, progress: Progress
-) -> Drift:
+def _drift(original: Graph, result: Graph, samples: Dataset | None, used: int, progress: Progress) -> Drift:
     """On samples that calibration, which took the first `used`, did not see, as far as there are any."""
-    samples, meter = data or stand_in, DriftMeter(original)
+    meter = DriftMeter(original)
     assert samples, "there is nothing to measure drift on"
     samples = samples.shuffled(original)[-(used // DRIFT_SHARE) :]
     steps = tracked(range(len(samples)), "Comparing outputs", progress)

@@ -11,50 +11,23 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.compiler.types import Array
+from tinycc.passes.compression.moments import Moments
 from tinycc.passes.integer_layers import nearest
 
 Select = Callable[[Array], Array]
 """Given what each weight is worth, says which to keep."""
+Snap = Callable[[int, Array], Array]
+"""Given an input's place and the weights that it would ideally have, gives those that it may."""
 
-PENDING_ROWS = 256
 DAMPING = 0.01
 SCARCITY_DAMPING = 0.2
 """Added in full when there are no more samples than unknowns, to keep the weights from fitting noise."""
-
-
-class Moments:
-    """Running sums over a layer's inputs, and over the amounts by which its sums fall short of the original's."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._pending: list[Array] = []
-        self._inputs = 0
-        self._origin = self._sums = self._products = np.zeros(())
-
-    def add(self, inputs: Array, shortfalls: Array | None = None) -> None:
-        """Both are [problems, positions, columns]."""
-        self._inputs = inputs.shape[2]
-        self._pending.append(inputs if shortfalls is None else np.concatenate([inputs, shortfalls], axis=2))
-        self.count += inputs.shape[1]
-        if len(self._pending) * inputs.shape[1] >= PENDING_ROWS:
-            self._flush()
-
-    def _flush(self) -> None:
-        if not self._pending:
-            return
-        rows, self._pending = np.concatenate(self._pending, axis=1), []
-        # Products are summed in float32, in which a large mean would swamp the spread.
-        self._origin = self._origin if self._origin.ndim else rows.mean(axis=1, keepdims=True)
-        rows -= self._origin
-        self._sums = self._sums + rows.sum(axis=1, keepdims=True, dtype=np.float64)
-        self._products = self._products + (rows.mT @ rows).astype(np.float64)
-
-    def finish(self) -> tuple[list[Array], list[Array]]:
-        """The means, and the covariances with the inputs: each of the inputs, then of the shortfalls."""
-        self._flush()
-        offset = self._sums / self.count
-        covariance = (self._products / self.count - offset.mT * offset)[:, : self._inputs]
-        return np.split(offset + self._origin, [self._inputs], axis=2), np.split(covariance, [self._inputs], axis=2)
+SILENT_SHARE = 1e-6
+"""Of the liveliest problem's variance, what a problem whose inputs never vary is damped by."""
+PRUNING_STEPS = 40
+WEAKEST_PULL, STRONGEST_PULL = 0.03, 3
+BLOCK_COLUMNS = 48
+"""Rounding takes the inputs in blocks, so that most of its work is a few large products."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +41,19 @@ class LeastSquares:
 
     @classmethod
     def of(cls, weights: Array, moments: Moments) -> "LeastSquares":
-        (mean, mean_shortfall), (covariance, shortfall) = moments.finish()
-        variances = np.maximum(covariance.diagonal(axis1=1, axis2=2), 0)
+        (mean, hessian), *shortfalls = moments.finish()
+        width = weights.shape[2]
+        variances = np.maximum(hessian.diagonal(axis1=1, axis2=2), 0)
         typical = variances.mean(axis=1, keepdims=True)
-        damping = DAMPING + SCARCITY_DAMPING * min(weights.shape[2] / moments.count, 1)
-        ridge = damping * (variances + np.where(typical > 0, typical, typical.max() * 1e-6 or 1)) / 2
-        hessian = covariance + ridge[:, None] * np.eye(weights.shape[2])
-        best, mean_sums = weights, (weights * mean).sum(axis=2)
-        if shortfall.size:
-            best, mean_sums = best + np.linalg.solve(hessian, shortfall).mT, mean_sums + mean_shortfall[:, 0]
-        return cls(hessian.astype(np.float32), best.astype(np.float32), mean, mean_sums)
+        typical = np.where(typical > 0, typical, typical.max() * SILENT_SHARE or 1)
+        damping = DAMPING + SCARCITY_DAMPING * min(width / moments.count, 1)
+        hessian[:, range(width), range(width)] += damping * (variances + typical) / 2
+        best, mean_sums = weights.astype(np.float32), _mean_sums(weights, mean)
+        for shortfall in shortfalls:
+            mean_sums += shortfall.mean[:, 0]
+            if shortfall.covariance.any():
+                best += np.linalg.solve(hessian, shortfall.covariance).mT
+        return cls(hessian.astype(np.float32), best, mean, mean_sums)
 
     @property
     def variances(self) -> Array:
@@ -89,7 +65,7 @@ class LeastSquares:
         return float((change @ self.hessian * change).sum(dtype=np.float64))
 
     def bias_correction(self, weights: Array) -> Array:
-        return np.asarray(self.mean_sums - (weights * self.mean_input).sum(axis=2))
+        return np.asarray(self.mean_sums - _mean_sums(weights, self.mean_input))
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
@@ -98,7 +74,7 @@ class LeastSquares:
         values, vectors = np.linalg.eigh(self.hessian / spread / spread.mT)
         return np.maximum(values, 0)[:, None], vectors
 
-    def prune(self, select: Select, rows: slice = slice(None), steps: int = 40) -> Array:
+    def prune(self, select: Select, rows: slice = slice(None), steps: int = PRUNING_STEPS) -> Array:
         """Weights with zeros where `select` finally wants them; only those in `rows` are pruned.
 
         By the alternating direction method of multipliers: a free copy of the weights and a pruned one are pulled
@@ -107,7 +83,7 @@ class LeastSquares:
         (values, vectors), spread = self._spectrum, np.sqrt(self.variances)
         free = self.best[:, rows] * spread
         pull, gap = free @ vectors * values, np.zeros_like(free)
-        for strength in np.geomspace(0.03, 3, steps, dtype=np.float32):
+        for strength in np.geomspace(WEAKEST_PULL, STRONGEST_PULL, steps, dtype=np.float32):
             wanted = free + gap / strength
             kept = select(wanted * wanted)
             pruned = wanted * kept
@@ -119,11 +95,12 @@ class LeastSquares:
 
     def _refit(self, weights: Array, kept: Array, best: Array, steps: int) -> Array:
         """Conjugate gradients on the weights that are kept."""
-        residual, direction, last = (best - weights) @ self.hessian * kept, np.zeros_like(weights), np.float32(1)
+        residual = (best - weights) @ self.hessian * kept
+        direction, last_size = np.zeros_like(weights), np.float32(1)
         for _ in range(steps):
             descent = residual / self.variances
             size = (residual * descent).sum(axis=2, keepdims=True)
-            direction, last = descent + direction * _ratio(size, last), size
+            direction, last_size = descent + direction * _ratio(size, last_size), size
             curved = direction @ self.hessian * kept
             step = _ratio(size, (direction * curved).sum(axis=2, keepdims=True))
             weights, residual = weights + step * direction, residual - step * curved
@@ -137,22 +114,64 @@ class LeastSquares:
         """
         order = np.argsort(-self.variances.sum(axis=(0, 1)), kind="stable")
         hessian = self.hessian[:, order[:, None], order]
-        wanted, best, keep = (
-            np.ascontiguousarray(x[:, :, order].mT) for x in (weights / scales, self.best / scales, kept)
-        )
-        factor = np.linalg.cholesky(hessian[:, ::-1, ::-1].astype(np.float64))[:, ::-1, ::-1]
-        carry = (factor / factor.diagonal(axis1=1, axis2=2)[:, None]).mT.astype(np.float32, order="C")
-        stored, errors = np.zeros_like(wanted), np.zeros_like(wanted)
-        for column in range(len(order)):
-            ideal = wanted[:, column] + (carry[:, column, None, :column] @ errors[:, :column])[:, 0]
-            stored[:, column] = nearest(levels, ideal) * keep[:, column]
-            errors[:, column] = wanted[:, column] - stored[:, column]
-        errors = best - stored
-        for column in [*range(len(order))] * sweeps:
-            pull = (hessian[:, column, None] @ errors)[:, 0] / hessian[:, column, column, None]
-            stored[:, column] = nearest(levels, stored[:, column] + pull) * keep[:, column]
-            errors[:, column] = best[:, column] - stored[:, column]
+
+        def by_input(array: Array) -> Array:
+            return np.ascontiguousarray(array.mT[:, order])
+
+        keep = by_input(kept)
+
+        def snap(column: int, ideal: Array) -> Array:
+            return np.asarray(nearest_level(levels, ideal) * keep[:, column])
+
+        stored = _round_in_turn(hessian, by_input(weights / scales), snap)
+        for _ in range(sweeps):
+            _sweep(hessian, by_input(self.best / scales), stored, snap)
         return np.asarray(stored[:, np.argsort(order)].mT)
+
+
+def nearest_level(levels: Array, x: Array) -> Array:
+    """`levels` are whole numbers in rising order. With no gaps between them there is no need to search."""
+    if levels[-1] - levels[0] == len(levels) - 1:
+        return np.asarray(np.minimum(np.maximum(np.rint(x), levels[0]), levels[-1]))
+    return nearest(levels, x)
+
+
+def _blocks(count: int) -> list[slice]:
+    return [slice(start, min(start + BLOCK_COLUMNS, count)) for start in range(0, count, BLOCK_COLUMNS)]
+
+
+def _round_in_turn(hessian: Array, wanted: Array, snap: Snap) -> Array:
+    """Weights are [problems, inputs, outputs]. `carry[i, j]` is the share of input j's error that input i takes on."""
+    carry = np.empty_like(hessian)
+    for problem, backwards in enumerate(hessian[:, ::-1, ::-1]):
+        factor = np.linalg.cholesky(backwards.astype(np.float64))[::-1, ::-1]
+        carry[problem] = (factor / factor.diagonal()).T
+    stored, errors = np.zeros_like(wanted), np.zeros_like(wanted)
+    for block in _blocks(hessian.shape[1]):
+        ideals = wanted[:, block] + carry[:, block, : block.start] @ errors[:, : block.start]
+        for place, column in enumerate(range(block.start, block.stop)):
+            done = slice(block.start, column)
+            stored[:, column] = snap(column, ideals[:, place] + (carry[:, column, None, done] @ errors[:, done])[:, 0])
+            errors[:, column] = wanted[:, column] - stored[:, column]
+    return stored
+
+
+def _sweep(hessian: Array, best: Array, stored: Array, snap: Snap) -> None:
+    """Move each of `stored` to the level that is best given all the others."""
+    errors = best - stored
+    for block in _blocks(hessian.shape[1]):
+        pulls = hessian[:, block] @ errors
+        moves = np.zeros_like(pulls)
+        for place, column in enumerate(range(block.start, block.stop)):
+            pull = pulls[:, place] - (hessian[:, column, None, block] @ moves)[:, 0]
+            ideal = stored[:, column] + pull / hessian[:, column, column, None]
+            moves[:, place] = snap(column, ideal) - stored[:, column]
+        stored[:, block] += moves
+        errors[:, block] -= moves
+
+
+def _mean_sums(weights: Array, mean_input: Array) -> Array:
+    return np.asarray(np.einsum("poi,pi->po", weights, mean_input[:, 0], dtype=np.float64))
 
 
 def _ratio(a: Array, b: Array | np.float32) -> Array:

@@ -14,7 +14,7 @@ from tinycc.passes.compression.dataset import Sample, real
 from tinycc.passes.compression.grids import choose_grid
 from tinycc.passes.compression.heads import before_probabilities
 from tinycc.passes.compression.layers import Layer, measure_inputs
-from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.options import BLOCKS, Compression
 from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.solver import LeastSquares, Select
 from tinycc.passes.compression.tracing import replace_nodes
@@ -24,6 +24,8 @@ BLOCK = 4
 TRIAL_SHARES = np.array([0.25, 0.45, 0.6, 0.72, 0.82, 0.9, 0.95, 0.98])
 TRIAL_ROWS = 64
 QUICK_STEPS = 12
+PROBE_SHARE = 0.8
+"""Of the share asked for, how much a probe prunes."""
 MOST_PROBES = 24
 PROBE_RUNS = 8
 """A probe runs one sample in this many."""
@@ -31,25 +33,27 @@ PROBE_RUNS = 8
 
 def pattern_unit(compression: Compression) -> int:
     """The consecutive weights that the pattern looks at together."""
-    return compression.group[1] if compression.group else BLOCK if compression.prune_pattern == "block" else 1
+    if compression.group:
+        return compression.group[1]
+    return BLOCK if compression.prune_pattern == BLOCKS else 1
 
 
 def selector(layer: Layer, compression: Compression, share: float) -> Select:
     """Removes `share` of a layer's weights, those worth least, as far as the pattern lets it."""
-    real_weights = layer.matrices(np.ones(layer.weights.type.shape, bool))[:, :1]
+    is_weight = layer.matrices(np.ones(layer.weights.type.shape, bool))[:, :1]  # As against the padding.
 
     def select(worth: Array) -> Array:
-        runs = (worth * real_weights).reshape(-1, layer.unit)
+        runs = (worth * is_weight).reshape(-1, layer.unit)
         if compression.group:
             places = runs.argsort(axis=1, kind="stable").argsort(axis=1)
             runs = np.where(places >= layer.unit - compression.group[0], np.inf, runs)
         elif layer.unit > 1:
             runs = runs.mean(axis=1, keepdims=True).repeat(layer.unit, axis=1)
         worth = runs.reshape(worth.shape)
-        candidates = worth[np.broadcast_to(real_weights, worth.shape)]
+        candidates = worth[np.broadcast_to(is_weight, worth.shape)]
         count = math.ceil(share * len(candidates))
         threshold = np.partition(candidates, count - 1)[count - 1] if count else -1
-        return np.asarray(((worth > threshold) | np.isinf(worth)) & real_weights)
+        return np.asarray(((worth > threshold) | np.isinf(worth)) & is_weight)
 
     return select
 
@@ -87,7 +91,8 @@ class Sensitivity:
 
     def _pruned(self, node: Node) -> tuple[Node, float]:
         layer, problem = self.layers[node], self.problems[node]
-        matrices = problem.prune(selector(layer, self.compression, self.compression.share * 0.8), steps=QUICK_STEPS)
+        select = selector(layer, self.compression, self.compression.share * PROBE_SHARE)
+        matrices = problem.prune(select, steps=QUICK_STEPS)
         real_weights = layer.unpacked(matrices)
         weights = Value.constant(real_weights)
         if node.inputs[0].type.quant:
@@ -100,7 +105,8 @@ class Sensitivity:
         """A share for each layer, such that the next weight to go would cost the same in all of them."""
         gains, segments = self.gains(), []
         shares = np.unique(np.minimum([0, *TRIAL_SHARES], self.compression.largest_share))
-        shares = np.append(shares, [1] if self.compression.share > shares[-1] else [])
+        if self.compression.share > shares[-1]:
+            shares = np.append(shares, 1)
         for node in tracked(list(self.layers), "Spreading the zeros", self.progress):
             counts = np.diff(shares) * self.layers[node].size
             costs = np.maximum.accumulate(np.diff(self._errors(node, shares)) * gains[node] / counts)
@@ -117,10 +123,11 @@ class Sensitivity:
         """A layer's own error at each share, from some of its rows."""
         layer, problem = self.layers[node], self.problems[node]
         stride = math.ceil(problem.best.shape[1] / TRIAL_ROWS)
-        trials = (
-            problem.prune(selector(layer, self.compression, x), slice(0, None, stride), QUICK_STEPS) for x in shares[1:]
-        )
-        return [0, *(stride * problem.error(trial) for trial in trials)]
+        errors = [0.0]
+        for share in shares[1:]:
+            trial = problem.prune(selector(layer, self.compression, share), slice(0, None, stride), QUICK_STEPS)
+            errors.append(stride * problem.error(trial))
+        return errors
 
 
 def _results(graph: Graph, runs: Sequence[Sample]) -> list[Array]:

@@ -52,10 +52,9 @@ def intercept(graph: Graph, around: Around, retype: Callable[[Value], Value] = l
     retype = cache(retype)
 
     def copy(node: Node) -> Node:
-        op = node.op
-        op = (
-            replace(op, body=intercept(op.body, around, retype)) if isinstance(op, Scan) else _Intercepted(node, around)
-        )
+        op: Operator = _Intercepted(node, around)
+        if isinstance(node.op, Scan):
+            op = replace(node.op, body=intercept(node.op.body, around, retype))
         return Node(op, tuple(map(retype, node.inputs)), tuple(map(retype, node.outputs)))
 
     return Graph(list(map(retype, graph.sources)), list(map(copy, graph.nodes)), list(map(retype, graph.results)))
@@ -82,11 +81,9 @@ def _work(graph: Graph) -> int:
 
 def affordable_samples(graph: Graph) -> int:
     """As many as calibration can run in seconds and hold in memory, however many the user has."""
-
     held = max(live_bytes(graph, graph.nodes), default=0) + sum(value.type.nbytes for value in graph.sources)
-    return min(
-        max(min(CALIBRATION_WORK // (_work(graph) + 1), CALIBRATION_BYTES // (held + 1)), FEWEST_SAMPLES), MOST_SAMPLES
-    )
+    affordable = min(CALIBRATION_WORK // max(_work(graph), 1), CALIBRATION_BYTES // max(held, 1))
+    return min(max(affordable, FEWEST_SAMPLES), MOST_SAMPLES)
 
 
 def independent_runs(graph: Graph, data: Dataset) -> list[Sample]:

@@ -13,10 +13,11 @@ from tinycc.compiler.types import Array
 from tinycc.passes.compression.channels import choose_channels
 from tinycc.passes.compression.dataset import Sample
 from tinycc.passes.compression.grids import choose_grid
-from tinycc.passes.compression.layers import Layer, layers_of, measure_inputs
-from tinycc.passes.compression.options import Compression
+from tinycc.passes.compression.layers import Layer, layers_of, measure_inputs, with_float_weights
+from tinycc.passes.compression.moments import Moments
+from tinycc.passes.compression.options import CHANNELS, Compression
 from tinycc.passes.compression.progress import Progress, tracked
-from tinycc.passes.compression.solver import LeastSquares, Moments, Select
+from tinycc.passes.compression.solver import LeastSquares, Select
 from tinycc.passes.compression.sparsity import Sensitivity, pattern_unit
 from tinycc.passes.compression.tracing import replace_nodes
 from tinycc.passes.matching import with_data
@@ -36,7 +37,8 @@ class _Frontier:
         return [value.array] * self._count if value.is_constant else self._tensors[value]
 
     def advance(self, node: Node) -> None:
-        results = [evaluate(node, operands) for operands in zip(*map(self.of, node.inputs), strict=True)]
+        quick = with_float_weights(node)
+        results = [evaluate(quick, operands) for operands in zip(*map(self.of, quick.inputs), strict=True)]
         self._tensors.update(zip(node.outputs, zip(*results, strict=True), strict=True))
         self._reads.subtract(node.inputs)
         for value in (*node.inputs, *node.outputs):
@@ -72,29 +74,29 @@ class _Fitter:
 
     def _fit(self, node: Node, moments: Moments) -> Node:
         layer = self.layers[node]
-        original = layer.matrices(layer.real_weights)
-        problem, select = LeastSquares.of(original, moments), self.selectors.get(node)
-        held = layer.matrices(layer.held_zeros)
-        if select or held.any():
-            matrices = problem.prune(lambda worth: (select(worth * ~held) if select else True) & ~held)
-        else:
-            matrices = problem.best
-        weights = Value.constant(layer.unpacked(matrices), layer.weights.name)
+        problem = LeastSquares.of(layer.matrices(layer.real_weights), moments)
+        matrices = self._pruned(layer, problem)
         if self.compression.rounds_weights or layer.weights.type.quant:
             importance = layer.unpacked(np.broadcast_to(problem.variances, matrices.shape))
-            grid = choose_grid(layer, weights.array, importance, self.compression)
-            scales = layer.by_row(grid.scales)
-            stored = problem.round(matrices, scales, grid.levels, matrices != 0, COARSE_SWEEPS * grid.is_coarse)
-            weights, matrices = grid.constant(layer.unpacked(stored), weights.name), stored * scales
+            grid = choose_grid(layer, layer.unpacked(matrices), importance, self.compression)
+            scales, sweeps = layer.by_row(grid.scales), COARSE_SWEEPS if grid.is_coarse else 0
+            stored = problem.round(matrices, scales, grid.levels, matrices != 0, sweeps)
+            weights, matrices = grid.constant(layer.unpacked(stored), layer.weights.name), stored * scales
         else:
-            weights = with_data(layer.weights, weights.array)
+            weights = with_data(layer.weights, layer.unpacked(matrices))
         return layer.rebuilt(weights, layer.real_bias + layer.by_channel(problem.bias_correction(matrices)))
+
+    def _pruned(self, layer: Layer, problem: LeastSquares) -> Array:
+        free = ~layer.matrices(layer.held_zeros)
+        if select := self.selectors.get(layer.node):
+            return problem.prune(lambda worth: select(worth * free) & free)
+        return problem.best if free.all() else problem.prune(lambda worth: free)
 
 
 def _moments(layer: Layer, original: Sequence[Array], changed: Sequence[Array]) -> Moments:
-    moments, weights = Moments(), layer.matrices(layer.real_weights)
+    moments = Moments(layer.matrices(layer.real_weights))
     for before, after in zip(map(layer.real_input, original), map(layer.real_input, changed), strict=True):
-        moments.add(layer.patches(after), layer.patches(before - after) @ weights.mT)
+        moments.add(layer.patches(after), layer.patches(before - after))
     return moments
 
 
@@ -104,7 +106,7 @@ def fit_weights(graph: Graph, compression: Compression, runs: Sequence[Sample], 
     selectors: dict[Node, Select] = {}
     if compression.share and layers:
         sensitivity = Sensitivity(graph, layers, runs, compression, progress)
-        selectors = choose_channels(sensitivity) if compression.prune_pattern == "channels" else sensitivity.spread()
+        selectors = choose_channels(sensitivity) if compression.prune_pattern == CHANNELS else sensitivity.spread()
     nodes = _Fitter(layers, selectors, compression).fit_in_turn(graph, runs, progress)
     return Graph(graph.inputs, nodes, graph.outputs, graph.states)
 
