@@ -159,7 +159,8 @@ class GroupFinder:
             row_bytes = value.type.nbytes // layer.rows
             row_pixels = math.prod(value.type.shape[:-1]) / layer.rows
             wanted = max(pixels / row_pixels, layer.rows / MOST_BANDS, SMALLEST_BAND_BYTES / row_bytes)
-            bands.append(min(math.ceil(wanted), self._longest_band(layer)))
+            band, multiple = math.ceil(wanted), max(kernel.row_multiple for kernel, _ in layer.kernels)
+            bands.append(min(round_up(band, multiple) if 2 * band >= multiple else band, self._longest_band(layer)))
         if len(layers) > 1 and layers[0].accumulates:  # It takes what the layer before it makes at a time.
             bands[0] = math.ceil(bands[1] * layers[1].row_bytes / layers[0].operands[0].row_bytes)
         return bands

@@ -77,6 +77,9 @@ class Kernel:
     accumulator_bytes: int = 0
     """For work that accumulates. With none, the kernel is called once, for all rows."""
 
+    row_multiple: int = 1
+    """It computes so many rows at once, so a band of any other height wastes work."""
+
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
 
