@@ -58,6 +58,19 @@ def winograd(random):
     return layer(random, add_conv, (1, int(random.integers(5, 12)), width, depth), channels=8, **geometry)
 
 
+def tall(random):
+    """Windows that Winograd takes in several triples of rows, some of them short."""
+    height, stride = pick(random, (2, 1), (4, 1), (5, 1), (7, 1), (9, 1), (5, 2), (7, 2), (10, 2), (8, 3))
+    width, depth, groups = pick(
+        random, (1, 14, 1), (1, 9, 1), (6, 5, 1), (6, 8, 2), (9, 2, 1), (7, 1, 1), (6, 3, 1), (3, 72, 1)
+    )
+    size, strides = (height, pick(random, 3, 4) if width > 1 else 1), (stride, pick(random, 1, 2))
+    shape = (1, stride * int(random.integers(9, 14)) + height, width, depth)
+    return layer(
+        random, add_conv, shape, channels=8 * groups, groups=groups, size=size, strides=strides, dilations=(1, 1)
+    )
+
+
 def depthwise(random):
     return layer(random, add_depthwise, multiplier=pick(random, 1, 1, 1, 2))
 
@@ -151,6 +164,7 @@ FAMILIES = {
     overpadded: (6, ["weights", "depthwise"]),
     grouped: (4, ["weights streamed"]),
     winograd: (8, ["Winograd"]),
+    tall: (8, ["Winograd"]),
     depthwise: (14, ["depthwise"]),
     wide_depthwise: (4, ["depthwise"]),
     column: (5, ["a pixel at a time"]),

@@ -10,11 +10,11 @@ from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.dense import each_output, each_pixel
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.instructions import Step, advance, overlapped
+from tinycc.targets.xtensa.instructions import BYTE_REACH, Step, advance, overlapped
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.weights import HIGH_BYTES, record_words, records, words_for
 
-MOST_TAPS, BYTE_REACH = 64, 255
+MOST_TAPS = 64
 C_CODE_BYTES = 50
 
 

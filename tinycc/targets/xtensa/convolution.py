@@ -10,11 +10,11 @@ from tinycc.compiler.types import Array
 from tinycc.targets.kernel import Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.instructions import advance, offset
+from tinycc.targets.xtensa.instructions import WORD, advance, offset
 from tinycc.targets.xtensa.loops import Lines, countdown, fits_loop, rolled, unrolled, until, widest
 from tinycc.targets.xtensa.plan import Plan
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.streams import WORD, Half, Stream, multiply, streamed
+from tinycc.targets.xtensa.streams import Half, Stream, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
 from tinycc.targets.xtensa.weights import padded, widened, widened_into, words_for
 

@@ -15,10 +15,10 @@ from tinycc.targets.tiling import cut, even_width
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.geometry import Axis
+from tinycc.targets.xtensa.instructions import WORD
 from tinycc.targets.xtensa.plane import Plane, fitted_function
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL, Staging, widener
-from tinycc.targets.xtensa.streams import WORD
 from tinycc.targets.xtensa.weights import record_words, records
 
 MOST_TAPS, MOST_MULTIPLIER = 64, 4

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tinycc.compiler.types import DType
-from tinycc.targets.xtensa.instructions import advance, offset
+from tinycc.targets.xtensa.instructions import BYTE_REACH, advance, offset
 
 WEIGHT_BITS = 8
 """Widening by a mask leaves a weight this far up in a halfword. One with a zero point needs a bit more room."""
@@ -80,7 +80,7 @@ class Epilogue:
 
     def finish_each(self, count: int, stride: int, group: int) -> list[list[str]]:
         """For outputs `stride` elements apart from `y`, which moves once for a `group` if a store can reach so far."""
-        group, stride, each = min(group, 255 // stride + 1), stride * self.dtype.itemsize, []
+        group, stride, each = min(group, BYTE_REACH // stride + 1), stride * self.dtype.itemsize, []
         for index in range(count):
             place = index % group
             moves = place + 1 == group or index + 1 == count

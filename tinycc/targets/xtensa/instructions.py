@@ -5,6 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+WORD = 4
+BYTE_REACH, WORD_REACH = 255, 1020
+"""The greatest offsets of a load or store."""
+
 LOAD_DISTANCE = 3
 """A loaded value that is used any sooner stalls the pipeline."""
 

@@ -22,7 +22,7 @@ class Plan:
     """A convolution that calls `function` for each channel of each chunk, with that channel's record.
 
     A record has a row of `weights()`, which is `weight_count` long. The function uses scratch from `below`
-    bytes under the staged inputs to `reach` bytes past a window's start. `transform` works on each staged column first.
+    bytes under the staged inputs to `reach` bytes past a window's start.
     """
 
     encoding: str
@@ -33,7 +33,6 @@ class Plan:
     below: int
     function: Function
     reach: int
-    transform: Function | None = None
 
     @property
     def _record_words(self) -> int:
@@ -41,35 +40,33 @@ class Plan:
 
     @property
     def _functions(self) -> list[Function]:
-        return [*self.strips.functions, *filter(None, [self.transform]), self.function]
+        return [*self.strips.functions, self.function]
 
     def kernel(self, chunk: Chunk) -> Kernel:
         strips, layer = self.strips, self.strips.layer
         pointwise = layer.window == Window() and layer.input_shape == layer.output_shape and layer.groups == 1
-        beyond = max(self.reach - 2 * strips.column * strips.across.span(1), 0)
+        last_window = (chunk.strips - 1) * strips.pitch + (chunk.columns - 1) * strips.across.stride * strips.column
         return Kernel(
             f"{self.encoding}, {chunk.strips * strips.tile * chunk.columns} pixels at a time",
             lambda: self._code(chunk),
             cache(lambda rows: sum(times * self._cost(piece) for times, piece in strips.pieces(chunk, rows))),
             weight_bytes=4 * self._record_words * len(layer.weights),
             code_bytes=C_CODE_BYTES // (1 + strips.along_band) + sum(x.code_bytes for x in self._functions),
-            scratch_bytes=self.below + strips.staged_bytes(chunk) + beyond,
+            scratch_bytes=self.below + max(strips.staged_bytes(chunk), 2 * last_window + self.reach),
+            row_multiple=strips.tile,
             in_place=pointwise and layer.input.dtype == layer.output.dtype,
         )
 
     def _cost(self, chunk: Chunk) -> float:
-        layer, columns = self.strips.layer, chunk.strips * self.strips.across.span(chunk.columns)
+        layer = self.strips.layer
         sweep = self.function.cost(count=chunk.columns, lines=chunk.strips)
-        transform = self.transform.cost(count=columns) if self.transform else 0
-        return self.strips.cost(chunk) + transform + sweep * len(layer.weights) / layer.groups
+        return self.strips.cost(chunk) + sweep * len(layer.weights) / layer.groups
 
     def _code(self, chunk: Chunk) -> Code:
         strips, layer = self.strips, self.strips.layer
         per_group, words = len(layer.weights) // layer.groups, self._record_words
         arguments = "out, staged, record, count" + ", height" * (len(self.function.arguments) > 4)
-        columns = f"(height + {strips.tile - 1}) / {strips.tile} * span"
         work = lines(
-            f"{self.transform.name}(staged, {columns});" if self.transform else "",
             f"const uint32_t *record = records{strips.by_group(per_group * words)};",
             block(
                 f"for (const uint32_t *end = record + {per_group * words}; record != end; record += {words}, out++)",

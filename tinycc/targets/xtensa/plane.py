@@ -13,8 +13,9 @@ from tinycc.targets.kernel import c_type
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.geometry import Axis
+from tinycc.targets.xtensa.instructions import WORD
 from tinycc.targets.xtensa.loops import Lines, countdown, fits_loop, loop, rolled
-from tinycc.targets.xtensa.streams import WORD, Half, Stream, Visit, multiply
+from tinycc.targets.xtensa.streams import Half, Stream, Visit, multiply
 from tinycc.targets.xtensa.weights import widened, words_for
 
 LONGEST_FUNCTION_BYTES = 2048

@@ -15,11 +15,10 @@ from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.averaging import divided
 from tinycc.targets.xtensa.driver import code
-from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
+from tinycc.targets.xtensa.instructions import BYTE_REACH, WORD_REACH, Step, advance, offset, overlapped
 from tinycc.targets.xtensa.loops import Lines, repeated, unrolled
 
 MOST_TAPS = 16
-BYTE_REACH, WORD_REACH = 255, 1020
 C_CODE_BYTES = 60
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from tinycc.compiler.types import DType
 from tinycc.targets.kernel import c_type
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.instructions import Step, advance, overlapped
+from tinycc.targets.xtensa.instructions import BYTE_REACH, Step, advance, overlapped
 from tinycc.targets.xtensa.loops import Lines, rolled, unrolled, widest
 from tinycc.targets.xtensa.weights import LOW_BYTES, TOP_BITS
 
@@ -98,7 +98,7 @@ class Staging:
             return self._moves(places, count * source_step, count * step)
 
         def in_reach(count: int) -> bool:
-            return (count - 1) * max(source_step, step) + run <= 255 * unit and count * run <= 3 * trip // 2
+            return (count - 1) * max(source_step, step) + run <= BYTE_REACH * unit and count * run <= 3 * trip // 2
 
         return unrolled("count", widest(pixels, in_reach), pixels)
 

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tinycc.targets.xtensa.instructions import advance, offset
-
-WORD = 4
+from tinycc.targets.xtensa.instructions import WORD, advance, offset
 
 
 class Visit(NamedTuple):

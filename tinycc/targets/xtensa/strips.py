@@ -6,9 +6,9 @@ A layer that is pointwise, or one pixel wide, has a single strip that runs along
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Chunk(NamedTuple):
 
 @dataclass(frozen=True)
 class Strips:
+    tile: ClassVar[int] = 1
+    """The rows of output that one strip serves."""
+
     layer: Contraction
     down: Axis
     across: Axis
@@ -45,8 +48,6 @@ class Strips:
     width: int
     """The outputs in one row of a band."""
     along_band: bool = False
-    tile: int = 1
-    """The rows of output that one strip serves."""
     even: bool = False
     """Whether a column is rounded up to whole words."""
 
@@ -131,16 +132,20 @@ class Strips:
 
     @property
     def _overhangs(self) -> bool:
-        return self.down.overhangs or self.across.overhangs or self.tile > 1
+        return self.down.overhangs or self.across.overhangs
 
     @property
     def functions(self) -> list[Function]:
         return [widener(self.staging), *[FILL] * self._overhangs]
 
+    def _padding_columns(self, chunk: Chunk) -> float:
+        """On average."""
+        whole = self.across.span(self.layer.output_shape[0] if self.along_band else self.width)
+        return self.across.span(chunk.columns) * max(1 - self.across.length / whole, 0) * self.across.overhangs
+
     def cost(self, chunk: Chunk) -> float:
         """Of staging it."""
-        span, whole = self.across.span(chunk.columns), self.layer.output_shape[0] if self.along_band else self.width
-        padding = span * max(1 - self.across.length / self.across.span(whole), 0) * self.across.overhangs
+        span, padding = self.across.span(chunk.columns), self._padding_columns(chunk)
         fills = self._overhangs * (2 * FILL.cost(count=0) + padding * self.column * 1.2)
         rows = self.down.size * (ROW_COST + self.staging.cost(round(span - padding)))
         return CHUNK_COST + chunk.strips * (STRIP_COST + fills + rows)
@@ -168,8 +173,7 @@ class Strips:
         )
         if self.along_band:
             return lines(f"const int origin = tinycc_max({self.across.start(f'row * {self.width}')}, 0);", text)
-        stride, rows = self.down.stride // self.tile, chunk.strips * self.tile
-        down = replace(self.down, stride=stride, size=self.down.size - (self.tile - 1) * stride)
+        down, rows = self.down, chunk.strips * self.tile
         return lines(
             f"const int origin = tinycc_max({down.start('row')}, 0);",
             f"const int bottom = tinycc_min({down.start('row + rows - 1')} + {down.span(1)}, {down.length});",
@@ -180,32 +184,43 @@ class Strips:
             ),
         )
 
-    def _staging_code(self) -> str:
-        def fill(start: str, columns: str) -> str:
-            return f"{FILL.name}({start}, {self.padding}, {columns} * {self.column});"
+    def _fill(self, start: str, columns: str) -> str:
+        return f"{FILL.name}({start}, {self.padding}, {columns} * {self.column});"
 
-        strip, group = "staged" if self.along_band else "strip", self.by_group(self.run)
-        sides = (
-            lines(
-                f"if (before) {fill(strip, 'before')}",
-                f"if (after) {fill(f'{strip} + (before + inside) * {self.column}', 'after')}",
-            )
-            * self.across.overhangs
+    def _sides(self, start: str) -> str:
+        if not self.across.overhangs:
+            return ""
+        return lines(
+            f"if (before) {self._fill(start, 'before')}",
+            f"if (after) {self._fill(f'{start} + (before + inside) * {self.column}', 'after')}",
         )
+
+    def _staging_code(self) -> str:
         if self.along_band:
-            source = f"x0 + (start + before - origin) * {self.source_step}{group}"
-            return lines(sides, self.staging.call(f"staged + before * {self.column}", source, "inside"))
-        row = math.prod(self.layer.input_shape[1:])
-        source = f"x0 + (at - origin) * {row} + (start + before) * {self.source_step}{group}"
-        edge = f"if (top < 0 || top + {self.down.span(1)} > bottom) {fill('strip', 'span')}"
+            source = f"x0 + (start + before - origin) * {self.source_step}{self.by_group(self.run)}"
+            return lines(self._sides("staged"), self.staging.call(f"staged + before * {self.column}", source, "inside"))
         return block(
             f"for (int line = 0; line * {self.tile} < height; line++)",
-            f"const int top = first + line * {self.down.stride};",
+            f"const int top = first + line * {self.tile * self.down.stride};",
             f"int16_t *strip = staged + line * {self.pitch};",
-            lines(edge, block("else", sides) if sides else "") if self.down.overhangs or self.tile > 1 else sides,
+            self._strip_code(),
+        )
+
+    @property
+    def _source(self) -> str:
+        """In C, where the input row `at` enters the chunk."""
+        row = math.prod(self.layer.input_shape[1:])
+        return f"x0 + (at - origin) * {row} + (start + before) * {self.source_step}{self.by_group(self.run)}"
+
+    def _strip_code(self) -> str:
+        """C that stages the `strip` whose windows start at the row `top`."""
+        sides = self._sides("strip")
+        edge = f"if (top < 0 || top + {self.down.span(1)} > bottom) {self._fill('strip', 'span')}"
+        return lines(
+            lines(edge, block("else", sides) if sides else "") if self.down.overhangs else sides,
             block(
                 f"for (int tap = 0, at = top; tap < {self.down.size}; tap++, at += {self.down.dilation})",
                 "if (at < 0 || at >= bottom) continue;",
-                self.staging.call(f"strip + before * {self.column} + tap * {self.run}", source, "inside"),
+                self.staging.call(f"strip + before * {self.column} + tap * {self.run}", self._source, "inside"),
             ),
         )
