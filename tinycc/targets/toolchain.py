@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+import tempfile
+import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +49,23 @@ def missing_packages(programs: Mapping[str, str]) -> list[str]:
 
 def require_installed(toolchain: Toolchain) -> None:
     if packages := toolchain.missing():
-        raise ToolError(f"running on this target needs more tools; on Debian: apt-get install {' '.join(packages)}")
+        raise ToolError(
+            f"running on this target needs tools that are not on the PATH. On Debian or Ubuntu: apt-get install "
+            f"{' '.join(packages)}. For other systems, see docs/targets.md"
+        )
+
+
+def work_folder(owner: object, files: Mapping[str, bytes]) -> Path:
+    """A temporary folder that holds `files`, and is deleted with its `owner`."""
+    try:
+        work = Path(tempfile.mkdtemp(prefix="tinycc-"))
+        weakref.finalize(owner, shutil.rmtree, work, ignore_errors=True)
+        for name, data in files.items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            (work / name).write_bytes(data)
+    except OSError as error:
+        raise ToolError(f"cannot write in the temporary folder: {error.strerror}; set TMPDIR to another") from None
+    return work
 
 
 def call(command: Sequence[str | Path], work: Path, seconds: float = BUILD_SECONDS, feed: str = "") -> str:
@@ -55,7 +73,7 @@ def call(command: Sequence[str | Path], work: Path, seconds: float = BUILD_SECON
     program = Path(command[0]).name
     try:
         result = subprocess.run(
-            command, cwd=work, input=feed, capture_output=True, text=True, errors="replace", timeout=seconds
+            command, cwd=work, input=feed, capture_output=True, encoding="utf-8", errors="replace", timeout=seconds
         )
     except subprocess.TimeoutExpired:
         raise ToolError(f"{program} did not finish in {seconds:.0f} s") from None

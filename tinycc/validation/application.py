@@ -1,20 +1,18 @@
 """Builds the user's own C with compiled models, runs it natively or in an emulator, and measures the firmware."""
 
 import struct
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tinycc.codegen.folder import write_folder
 from tinycc.codegen.sources import Sources
 from tinycc.errors import TinyccError, ToolError
-from tinycc.targets.toolchain import Count, require_installed
+from tinycc.targets.toolchain import Count, require_installed, work_folder
 
 LAUNCHER = Path(__file__).with_name("launcher.c")
-RENAMING = b'#define main tinycc_application\n#pragma GCC diagnostic error "-Wreturn-type"\n#line 1\n'
-"""Goes before each of the user's files. Under another name, `main` no longer returns 0 by reaching its end."""
+WRAPPER = '#define main tinycc_application\n#pragma GCC diagnostic error "-Wreturn-type"\n#include TINYCC_SOURCE{}\n'
+"""Each of the user's files is built through one. Under another name, `main` no longer returns 0 by reaching its end."""
 TRAILER, TRAILER_TAG = struct.Struct("<4sI"), b"TCCS"
 RUN_SECONDS = 600
 
@@ -35,15 +33,18 @@ class Application:
     def __init__(self, c_files: Sequence[Path], models: Sequence[Sources], flags: Sequence[str]) -> None:
         self._toolchain = _check_together(models).target.isa.toolchain
         require_installed(self._toolchain)
-        self._folder = tempfile.TemporaryDirectory(prefix="tinycc-")
-        self._work = Path(self._folder.name)
+        c_files = [_checked(path) for path in c_files]
         folders = {f"model{index}": model.files for index, model in enumerate(models)}
-        folders |= {f"source{index}": {path.name: RENAMING + _read(path)} for index, path in enumerate(c_files)}
-        for name, files in folders.items():
-            write_folder(self._work / name, files)
-        headers = [*sorted(self._work.glob("model*")), *(path.resolve().parent for path in c_files)]
-        sources = [LAUNCHER, *sorted(self._work.glob("*/*.c"))]
-        self.path = self._toolchain.build(sources, [*flags, *(f"-I{folder}" for folder in headers)], self._work)
+        files = {f"{folder}/{name}": data for folder in folders for name, data in folders[folder].items()}
+        files |= {f"source{index}.c": WRAPPER.format(index).encode() for index in range(len(c_files))}
+        self._work = work_folder(self, files)
+        flags = [
+            *flags,
+            *(f"-I{folder}" for folder in [*folders, *(path.parent for path in c_files)]),
+            *(f'-DTINYCC_SOURCE{index}="{path.as_posix()}"' for index, path in enumerate(c_files)),
+        ]
+        sources = [LAUNCHER, *(self._work / name for name in sorted(files) if name.endswith(".c"))]
+        self.path = self._toolchain.build(sources, flags, self._work)
         """The firmware, which is deleted with this object."""
 
     @property
@@ -99,10 +100,11 @@ def _check_together(models: Sequence[Sources]) -> Sources:
     return models[0]
 
 
-def _read(path: Path) -> bytes:
+def _checked(path: Path) -> Path:
     if path.suffix != ".c":
         raise TinyccError(f"{path} is not a .c file; give only C sources, whose headers are found beside them")
-    try:
-        return path.read_bytes().removeprefix(b"\xef\xbb\xbf")  # Compilers accept that mark only at the very start.
-    except OSError as error:
-        raise TinyccError(f"cannot read {path}: {error.strerror}") from None
+    if not path.is_file():
+        raise TinyccError(f"cannot read {path}: there is no such file")
+    if not {'"', "\n"}.isdisjoint(str(path.absolute())):
+        raise TinyccError(f"C cannot include {path.absolute()}; take the quote or line break out of that path")
+    return path.absolute()

@@ -1,12 +1,8 @@
 """Builds generated code into a test program and runs it, natively or in an emulator."""
 
-import shutil
 import struct
-import tempfile
-import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +11,7 @@ from tinycc.codegen.sources import Sources
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
 from tinycc.errors import ToolError
-from tinycc.targets.toolchain import Count, Toolchain, require_installed
+from tinycc.targets.toolchain import Count, Toolchain, require_installed, work_folder
 
 Sample = Sequence[Array]
 """One array for each input."""
@@ -56,13 +52,9 @@ class Firmware:
     ) -> None:
         self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
         require_installed(self.toolchain)
-        self._work = Path(tempfile.mkdtemp(prefix="tinycc-"))
-        weakref.finalize(self, shutil.rmtree, self._work, ignore_errors=True)
         files = {f"model/{name}": data for name, data in sources.files.items()}
         files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
-        (self._work / "model").mkdir()
-        for name, data in files.items():
-            (self._work / name).write_bytes(data)
+        self._work = work_folder(self, files)
         c_files = [self._work / name for name in files if name.endswith(".c")]
         self.path = self.toolchain.build(c_files, [*flags, f"-D{sources.name.upper()}_{mode.value}"], self._work)
 

@@ -16,12 +16,16 @@ from pathlib import Path
 
 import numpy as np
 
+from tinycc.errors import ToolError
 from tinycc.targets.toolchain import Count, call
 
 ANALYZER = "llvm-mca-22"
 CONTEXT = 12
 """The instructions of the block before that are modelled with each block."""
+REGIONS_PER_RUN = 600
+"""The analyzer's time grows with the square of their number."""
 
+_ANALYZER_OPTIONS = ("-iterations=1", "-arm-implicit-it=always", "-instruction-info=0", "-resource-pressure=0")
 _EXECUTED = re.compile(rb"^Trace [^/]*/(\w+)/.*\] (board_mark$)?", re.MULTILINE)
 _TRANSLATED = re.compile(rb"^IN:.*\n0x(\w+):((?:.+\n)+)", re.MULTILINE)
 _DISASSEMBLED = re.compile(r"  \w{4}(?: \w{4})?  +(.+)")
@@ -76,14 +80,20 @@ def profile(emulator: Sequence[str | Path], cpu: str, work: Path, seconds: float
 
 def modelled_cycles(listings: Sequence[Sequence[str]], cpu: str, work: Path) -> list[int]:
     """The cycles of each listing, run straight through."""
-    regions = ("\n".join(["@ LLVM-MCA-BEGIN", *_straightened(lines, cpu), "@ LLVM-MCA-END\n"]) for lines in listings)
-    options = ["-iterations=1", "-arm-implicit-it=always", "-instruction-info=0", "-resource-pressure=0"]
-    report = call([ANALYZER, "-mtriple=thumbv7em-none-eabihf", f"-mcpu={cpu}", *options], work, feed="".join(regions))
-    return [int(cycles) for cycles in re.findall(r"Total Cycles: +(\d+)", report)]
+    texts = ["\n".join(_straightened(lines, cpu)) for lines in listings]
+    distinct, cycles = list(dict.fromkeys(texts)), list[int]()
+    command = [ANALYZER, "-mtriple=thumbv7em-none-eabihf", f"-mcpu={cpu}", *_ANALYZER_OPTIONS]
+    for start in range(0, len(distinct), REGIONS_PER_RUN):
+        regions = (f"@ LLVM-MCA-BEGIN\n{text}\n@ LLVM-MCA-END\n" for text in distinct[start:][:REGIONS_PER_RUN])
+        cycles += map(int, re.findall(r"Total Cycles: +(\d+)", call(command, work, feed="".join(regions))))
+    found = dict(zip(distinct, cycles, strict=True))
+    return [found[text] for text in texts]
 
 
 def _record(emulator: Sequence[str | Path], work: Path, seconds: float) -> Trace:
     """The log can run to gigabytes, so it goes through a pipe."""
+    if not hasattr(os, "mkfifo"):
+        raise ToolError("Cortex-M cycles are counted through a named pipe, which Windows lacks; do this in WSL")
     pipe = work / "trace.fifo"
     pipe.unlink(missing_ok=True)
     os.mkfifo(pipe)
@@ -112,7 +122,7 @@ def _edge_cycles(trace: Trace, edges: set[Edge], cpu: str, work: Path) -> dict[E
     for before, address in edges:
         context = trace.block(before)[-CONTEXT:]
         listings += [context, context + trace.block(address)]
-    cycles = modelled_cycles(listings, cpu, work) if edges else []
+    cycles = modelled_cycles(listings, cpu, work)
     return {edge: both - alone for edge, alone, both in zip(edges, cycles[::2], cycles[1::2], strict=True)}
 
 

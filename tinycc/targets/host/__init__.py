@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,10 +16,17 @@ class HostToolchain:
 
     @property
     def compiler(self) -> list[str]:
-        return shlex.split(os.environ.get("CC", "")) or ["gcc"]
+        setting = os.environ.get("CC", "").strip() or "gcc"
+        if shutil.which(setting):  # A path may hold spaces.
+            return [setting]
+        try:
+            return shlex.split(setting.replace(os.sep, "/"))  # Windows' separator is shlex's escape.
+        except ValueError:
+            raise ToolError(f"CC is {setting}, which lacks a closing quote") from None
 
     def missing(self) -> list[str]:
-        return missing_packages({self.compiler[0]: "gcc"})
+        """If `CC` names a program that is absent, `build` says so."""
+        return missing_packages({"gcc": "gcc"}) if self.compiler[0] == "gcc" else []
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         program, board = work / "firmware.exe", Path(__file__).with_name("board.c")
