@@ -80,7 +80,7 @@ def test_settings_come_from_a_toml_file(tmp_path):
         ("fft=64", "ftt=64", "'ftt'"),
         ("fft=64", "", "must also set fft"),
         ("true", '"yes"', "true or false"),
-        ("=7", "=", "not TOML"),
+        ("=7", "=", "must be TOML"),
     ]:
         path.write_text(text.replace(old, new))
         with pytest.raises(tinycc.TinyccError, match=complaint):

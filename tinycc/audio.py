@@ -1,7 +1,7 @@
 """Audio features from one specification: here in Python, and in `codegen.audio` as streaming C."""
 
+import math
 import os
-import tomllib
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +14,17 @@ from numpy.typing import ArrayLike
 from tinycc.compiler import limits
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
+from tinycc.toml_file import read_toml
 
 FULL_SCALE = 32768
 FILTER_BITS = 14
 TAPS_PER_FACTOR = 16
-MOST_FRAMES, LARGEST_FACTOR = 4096, 48
+CUTOFF = 0.9
+"""Of the low-pass filter, as a share of the new Nyquist rate."""
+MEL_CORNER_HZ = 700
+MOST_FRAMES, LARGEST_FACTOR, LONGEST_CLIP, MOST_CHANNELS = 4096, 48, 1 << 24, 8
+LOUDEST_FILE = 2.0
+"""Decoders and float files overshoot 1 a little. Far past it, the samples are on another scale."""
 FFT_SIZES = [1 << bits for bits in range(5, 14)]
 KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
 
@@ -73,6 +79,8 @@ class FeatureSpec:
                 f"audio at {self.input_rate} Hz is not {self.sample_rate} Hz times a whole number up to "
                 f"{LARGEST_FACTOR}; record or resample it at such a rate"
             )
+        if self.clip_samples > LONGEST_CLIP:
+            raise TinyccError(f"in the audio settings, the frames may span at most {LONGEST_CLIP:,} samples")
 
     @property
     def factor(self) -> int:
@@ -95,13 +103,14 @@ class FeatureSpec:
     @property
     def clip_samples(self) -> int:
         """At the input rate: the whole steps that fill one input of the model."""
-        return -((self.silence - self.window - (self.frames - 1) * self.step) // self.step) * self.step * self.factor
+        first_frame_steps = math.ceil((self.window - self.silence) / self.step)
+        return (first_frame_steps + self.frames - 1) * self.step * self.factor
 
     @cached_property
     def low_pass(self) -> Array:
-        """A windowed sinc that cuts off just under the new Nyquist rate, with `FILTER_BITS` binary places."""
+        """A windowed sinc with `FILTER_BITS` binary places."""
         taps = TAPS_PER_FACTOR * self.factor + 1
-        response = np.sinc((np.arange(taps) - taps // 2) * 0.9 / self.factor) * np.hamming(taps)
+        response = np.sinc((np.arange(taps) - taps // 2) * CUTOFF / self.factor) * np.hamming(taps)
         return np.asarray(np.round(response / response.sum() * (1 << FILTER_BITS)), np.int16)
 
     @cached_property
@@ -112,8 +121,8 @@ class FeatureSpec:
     @cached_property
     def mel_positions(self) -> Array:
         """Where each FFT bin lies among the bands, whose centres are at 1, 2 and so on."""
-        low, high = np.log1p([self.low_hz / 700, self.high_hz / 700])
-        mels = np.log1p(np.fft.rfftfreq(self.fft, 1 / self.sample_rate) / 700)
+        low, high = np.log1p([self.low_hz / MEL_CORNER_HZ, self.high_hz / MEL_CORNER_HZ])
+        mels = np.log1p(np.fft.rfftfreq(self.fft, 1 / self.sample_rate) / MEL_CORNER_HZ)
         return np.asarray((mels - low) / (high - low) * (self.mel_bands + 1))
 
     @cached_property
@@ -138,16 +147,11 @@ class FeatureSpec:
 
     def clips(self, audio: ArrayLike) -> Array:
         """int16 samples, or floats in [-1, 1], as int16 clips of `clip_samples`. A short clip ends in silence."""
-        samples = np.asarray(audio)
-        if samples.dtype.kind not in "iuf" or samples.ndim not in (1, 2):
-            raise TinyccError("audio is a list of samples, or a first axis of such clips")
-        steps = np.round(samples.astype(np.float64) * FULL_SCALE) if samples.dtype.kind == "f" else samples
-        if not -FULL_SCALE <= steps.min(initial=0) <= steps.max(initial=0) <= FULL_SCALE:
-            raise TinyccError("audio samples must be int16, or floats between -1 and 1")
+        samples = _as_int16(audio)
         if (missing := self.clip_samples - samples.shape[-1]) < 0:
             raise TinyccError(f"a clip has {samples.shape[-1]:,} samples; cut it to {self.clip_samples:,}")
         padding = [(0, 0)] * (samples.ndim - 1) + [(0, missing)]
-        return np.pad(np.where(steps == FULL_SCALE, FULL_SCALE - 1, steps).astype(np.int16), padding)
+        return np.pad(samples, padding)
 
     def read(self, path: str | os.PathLike[str]) -> Array:
         """A WAV or FLAC file at the input rate as int16 samples, with its channels averaged."""
@@ -155,17 +159,19 @@ class FeatureSpec:
 
         try:
             with Path(path).open("rb") as file, soundfile.SoundFile(file) as sound:
-                limits.check_limit(
-                    f"the unpacked size of {path}", 8 * len(sound) * sound.channels, limits.UNPACKED_BYTES
-                )
+                unpacked_bytes = len(sound) * sound.channels * np.dtype(np.float64).itemsize
+                limits.check_limit(f"the unpacked size of {path}", unpacked_bytes, limits.UNPACKED_BYTES)
                 rate, samples = sound.samplerate, sound.read(always_2d=True)
         except OSError as error:
             raise TinyccError(f"cannot read {path}: {error.strerror}") from None
         except soundfile.SoundFileError:
             raise TinyccError(f"{path} is not a sound file that can be read; save it as WAV") from None
         if rate != (expected := self.sample_rate * self.factor):
-            raise TinyccError(f"{path} is at {rate} Hz, not {expected}; give --audio-rate {rate}, or resample it")
-        return np.asarray(np.clip(np.round(samples.mean(axis=1) * FULL_SCALE), -FULL_SCALE, FULL_SCALE - 1), np.int16)
+            way_out = "resample it" if rate % self.sample_rate else f"give --audio-rate {rate}, or resample it"
+            raise TinyccError(f"{path} is at {rate} Hz, not {expected}; {way_out}")
+        if not len(samples) or not np.abs(samples).max() <= LOUDEST_FILE:
+            raise TinyccError(f"{path} does not hold samples between -1 and 1; save it again as 16-bit WAV")
+        return _as_int16(np.clip(samples.mean(axis=1), -1, 1))
 
     def _features_of_clip(self, clip: Array) -> Array:
         samples = clip.astype(np.float64)
@@ -195,17 +201,29 @@ def spec(source: FeatureSpec | str | os.PathLike[str], input_rate: int | None = 
 
 
 def _read_spec(path: Path) -> FeatureSpec:
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError:
-        raise TinyccError(f"--audio takes {', '.join(PRESETS)} or a TOML file, and {path} is neither") from None
-    except (ValueError, RecursionError) as error:
-        raise TinyccError(f"{path} is not TOML in UTF-8: {error}") from None
+    if not os.path.lexists(path):
+        raise TinyccError(f"--audio takes {', '.join(PRESETS)} or a TOML file, and {path} is neither")
+    settings = read_toml(path, "audio settings file")
     known = [field.name for field in fields(FeatureSpec)]
     if unknown := [key for key in settings if key not in known]:
         raise TinyccError(f"{path} sets {unknown[0]!r}; the audio settings are {', '.join(known)}")
-    if missing := [
-        field.name for field in fields(FeatureSpec) if field.default is MISSING and field.name not in settings
-    ]:
+    required = [field.name for field in fields(FeatureSpec) if field.default is MISSING]
+    if missing := [name for name in required if name not in settings]:
         raise TinyccError(f"{path} must also set {', '.join(missing)}")
     return FeatureSpec(**settings)
+
+
+def _as_int16(audio: ArrayLike) -> Array:
+    try:
+        samples = np.asarray(audio)
+    except ValueError:
+        raise TinyccError("the audio clips differ in length; pass them one at a time") from None
+    if samples.dtype.kind not in "iuf" or samples.ndim not in (1, 2):
+        raise TinyccError("audio is a list of samples, or a first axis of such clips")
+    if samples.ndim == 2 and samples.shape[1] <= MOST_CHANNELS < len(samples):
+        raise TinyccError(f"audio of shape {list(samples.shape)} has an axis of channels; average over it")
+    is_other_format = samples.dtype.kind == "u" or samples.dtype == np.int8
+    steps = np.round(samples.astype(np.float64) * FULL_SCALE) if samples.dtype.kind == "f" else samples
+    if is_other_format or not -FULL_SCALE <= steps.min(initial=0) <= steps.max(initial=0) <= FULL_SCALE:
+        raise TinyccError("audio samples must be int16, or floats between -1 and 1")
+    return np.asarray(np.minimum(steps, FULL_SCALE - 1), np.int16)

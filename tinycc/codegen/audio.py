@@ -50,7 +50,7 @@ class AudioFrontEnd:
     @cached_property
     def tables(self) -> dict[str, Array]:
         spec, groups = self.spec, self.spec.fft // 8
-        order = np.arange(groups).reshape([2] * (groups.bit_length() - 1)).T.ravel()
+        bit_reversed = np.arange(groups).reshape([2] * (groups.bit_length() - 1)).T.ravel()
         quarters = np.pad(spec.hann, (0, spec.fft - spec.window)).reshape(4, groups, 2)
         turns = np.exp(-2j * np.pi * np.arange(spec.fft * 3 // 4) / spec.fft).astype(np.complex64)
         # Between two centres, a bin gives a share to the rising band above and the rest to the falling one below.
@@ -60,7 +60,7 @@ class AudioFrontEnd:
         tables = {
             # Halved, because the real signal's spectrum comes out doubled.
             "window": (quarters[[0, 2, 1, 3]].transpose(1, 0, 2) / 2).astype(np.float32),
-            "places": (8 * order).astype(np.uint16),
+            "places": (8 * bit_reversed).astype(np.uint16),
             "turns": turns.view(np.float32),
             "rising": (positions - below).astype(np.float32),
             "ends": (ends + self.weighed.start - self.bins.start).astype(np.uint16),

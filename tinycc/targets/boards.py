@@ -1,6 +1,5 @@
 """Reads boards from TOML: the built-in ones, and users' own."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Any
 
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
+from tinycc.toml_file import read_toml
 
 BUILT_IN = Path(__file__).with_name("boards.toml")
-LARGEST_FILE = 64 << 10
 
 TEXTS = ("chip", "name", "description", "weights_section")
 NUMBERS = {"ram_kb": 1 << 20, "slow_ram_kb": 1 << 20, "flash_kb": 1 << 20, "clock_mhz": 10_000, "active_mw": 100_000}
@@ -27,19 +26,12 @@ class Board(Target):
 
 def read_boards(path: Path, chips: Mapping[str, Target]) -> list[Board]:
     """The file holds one board's keys, or a table of them for each board."""
+    document = read_toml(path, "board file")
+    has_tables = document and all(isinstance(value, dict) for value in document.values())
+    tables = document if has_tables else {path.stem: document}
     try:
-        with path.open("rb") as file:
-            if len(data := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
-                raise ValueError(f"it is larger than {LARGEST_FILE >> 10} KB")
-        document = tomllib.loads(data.decode("utf-8-sig"))
-        has_tables = document and all(isinstance(value, dict) for value in document.values())
-        tables = document if has_tables else {path.stem: document}
         return [_board(name, table, chips) for name, table in tables.items()]
-    except OSError as error:
-        raise TinyccError(f"cannot read the board file {path}: {error.strerror or error}") from None
-    except UnicodeDecodeError:
-        raise TinyccError(f"the board file {path} is not UTF-8 text; save it as that") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise TinyccError(f"cannot use the board file {path}: {error}; docs/targets.md has an example") from None
 
 
