@@ -6,13 +6,22 @@
 
 #if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && __ARM_ARCH_ISA_THUMB >= 2
 
+#define TINYCC_DEMCR (*(volatile uint32_t *)0xE000EDFC)
+#define TINYCC_DWT_CTRL (*(volatile uint32_t *)0xE0001000)
+#define TINYCC_DWT_CYCCNT (*(volatile uint32_t *)0xE0001004)
+#define TINYCC_DWT_LAR (*(volatile uint32_t *)0xE0001FB0)
+#define TINYCC_DWT_LSR (*(volatile uint32_t *)0xE0001FB4)
+
+/* The counter is optional, and NOCYCCNT says that it was left out. */
+static inline int tinycc_has_cycles(void) { return !(TINYCC_DWT_CTRL & 1ul << 25); }
+
 static inline void tinycc_start_cycles(void) {
-    *(volatile uint32_t *)0xE000EDFC |= 1ul << 24; /* DEMCR.TRCENA powers the DWT */
-    *(volatile uint32_t *)0xE0001FB0 = 0xC5ACCE55; /* DWT_LAR: a Cortex-M7's starts locked */
-    *(volatile uint32_t *)0xE0001000 |= 1ul;       /* DWT_CTRL.CYCCNTENA */
+    TINYCC_DEMCR |= 1ul << 24;                           /* TRCENA powers the DWT */
+    if (TINYCC_DWT_LSR & 1) TINYCC_DWT_LAR = 0xC5ACCE55; /* It has a lock, as on a Cortex-M7 */
+    if (tinycc_has_cycles()) TINYCC_DWT_CTRL |= 1;       /* CYCCNTENA */
 }
 
-static inline uint32_t tinycc_cycles(void) { return *(volatile uint32_t *)0xE0001004; /* DWT_CYCCNT */ }
+static inline uint32_t tinycc_cycles(void) { return tinycc_has_cycles() ? TINYCC_DWT_CYCCNT : 0; }
 
 #else
 
