@@ -34,7 +34,8 @@ TINYCC_FFT_INLINE void tinycc_fft_load(float *data, int floats, const int16_t *s
 /* Joins transforms of `span` floats in fours. `turns` holds exp(-2 pi i k / floats). */
 TINYCC_FFT_INLINE void tinycc_fft_join4(float *data, int floats, int span, const float *turns) {
     for (float *z = data; z != data + floats; z += 4 * span)
-        tinycc_butterfly(z, span, z[0], z[1], z[span], z[span + 1], z[2 * span], z[2 * span + 1], z[3 * span], z[3 * span + 1]);
+        tinycc_butterfly(z, span, z[0], z[1], z[span], z[span + 1], z[2 * span], z[2 * span + 1], z[3 * span],
+                         z[3 * span + 1]);
     const int stride = floats / span;
     const float *once = turns, *twice = turns, *thrice = turns;
     for (float *first = data + 2; first != data + span; first += 2) {

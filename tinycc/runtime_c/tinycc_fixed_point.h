@@ -1,27 +1,39 @@
 /* Integer arithmetic with TensorFlow Lite Micro's rounding. Nothing here needs a compiler's support library. */
-#ifndef tinycc_FIXED_POINT_H
-#define tinycc_FIXED_POINT_H
+#ifndef TINYCC_FIXED_POINT_H
+#define TINYCC_FIXED_POINT_H
 
-#include <stdint.h>
+#include "tinycc_memory.h"
 
-/* clang for Xtensa crashes when it folds a small shift into an earlier addition, making (x << 1) + 256 * k. */
-static inline int32_t tinycc_unfolded(int32_t x) {
-#if defined(__XTENSA__) && defined(__clang__)
-    __asm__("" : "+r"(x));
-#endif
+static inline int32_t tinycc_opaque(int32_t x) {
+    TINYCC_PIN(x);
     return x;
+}
+
+/* It wraps. clang for Xtensa crashes on (x << 1, 2 or 3) + 256 * k, which it also makes by moving a sum out of a shift
+   and by merging shifts. So it is shown neither what goes in nor what comes out. */
+static inline int32_t tinycc_shift_left(int32_t x, int bits) {
+    return tinycc_opaque((int32_t)((uint32_t)tinycc_opaque(x) << bits));
 }
 
 static inline int32_t tinycc_min(int32_t a, int32_t b) { return a < b ? a : b; }
 
 static inline int32_t tinycc_max(int32_t a, int32_t b) { return a > b ? a : b; }
 
+/* Compilers seldom find the single instructions that saturate. */
 static inline int32_t tinycc_clamp(int32_t x, int32_t low, int32_t high) {
 #if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_SAT)
-    /* GCC seldom finds these single instructions by itself. */
     if (low == INT8_MIN && high == INT8_MAX) return (int32_t)__builtin_arm_ssat(x, 8);
     if (low == INT16_MIN && high == INT16_MAX) return (int32_t)__builtin_arm_ssat(x, 16);
     if (low == 0 && high == UINT8_MAX) return (int32_t)__builtin_arm_usat(x, 8);
+#elif defined(__XTENSA__) && defined(__clang__) && !defined(__XTENSA_CALL0_ABI__)
+    if (low == INT8_MIN && high == INT8_MAX) {
+        __asm__("clamps %0, %1, 7" : "=r"(x) : "r"(x));
+        return x;
+    }
+    if (low == INT16_MIN && high == INT16_MAX) {
+        __asm__("clamps %0, %1, 15" : "=r"(x) : "r"(x));
+        return x;
+    }
 #endif
     return tinycc_min(tinycc_max(x, low), high);
 }
@@ -50,18 +62,18 @@ static inline int32_t tinycc_rounding_shift(int32_t x, int bits) {
 /* x * mantissa * 2^(shift - 31), rounded twice. */
 static inline int32_t tinycc_rescale(int32_t x, int32_t mantissa, int shift) {
     if (shift <= 0) return tinycc_rounding_shift(tinycc_high_multiply(x, mantissa), -shift);
-    return shift > 31 ? 0 : tinycc_high_multiply((int32_t)((uint32_t)tinycc_unfolded(x) << shift), mantissa);
+    return shift > 31 ? 0 : tinycc_high_multiply(tinycc_shift_left(x, shift), mantissa);
 }
 
 /* The same for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
 static inline int32_t tinycc_rescale_down(int32_t x, int32_t mantissa, int bits) {
-    const int32_t high = tinycc_rounded_high_word(2 * tinycc_unfolded(x), mantissa);
+    const int32_t high = tinycc_rounded_high_word(tinycc_shift_left(x, 1), mantissa);
     return (((high + (high >> 31)) >> bits) + 1) >> 1;
 }
 
 /* The same again, when negative results are clamped and so may be rounded any way. */
 static inline int32_t tinycc_rescale_positive(int32_t x, int32_t mantissa, int bits) {
-    return ((tinycc_rounded_high_word(2 * tinycc_unfolded(x), mantissa) >> bits) + 1) >> 1;
+    return ((tinycc_rounded_high_word(tinycc_shift_left(x, 1), mantissa) >> bits) + 1) >> 1;
 }
 
 /* The low word of x * mantissa / 2^bits for bits in [1, 63], rounded half up. */

@@ -1,8 +1,8 @@
-/* Single-precision conversions and functions, so that generated code needs no libm. Every input has a result. */
-#ifndef tinycc_FLOAT_H
-#define tinycc_FLOAT_H
+/* Comparing, dividing, converting and rounding floats, with no libm. Every input has a result. */
+#ifndef TINYCC_FLOAT_H
+#define TINYCC_FLOAT_H
 
-#include <stdint.h>
+#include "tinycc_fixed_point.h"
 
 typedef union {
     uint32_t bits;
@@ -82,24 +82,26 @@ static inline float tinycc_signed(float x, float sign) {
 #if defined(tinycc_OWN_DIVISION) || (defined(__XTENSA__) && defined(__clang__) && !defined(ESP_PLATFORM))
 /* The 24-bit significand of a finite x other than 0. `exponent` gets the biased exponent. */
 static inline uint32_t tinycc_unpack(float x, int32_t *exponent) {
-    const uint32_t bits = tinycc_bits(tinycc_abs(x));
-    const int32_t subnormal = bits < 0x800000 ? __builtin_clz(bits) - 8 : 0;
-    *exponent = (int32_t)(bits << subnormal >> 23) - subnormal;
-    return (bits << subnormal & 0x7fffff) | 0x800000;
+    uint32_t bits = tinycc_bits(x) & 0x7fffffff;
+    *exponent = (int32_t)(bits >> 23);
+    if (TINYCC_RARELY(*exponent == 0)) {
+        for (*exponent = 1; bits < 0x800000; --*exponent) bits <<= 1;
+    }
+    return (bits & 0x7fffff) | 0x800000;
 }
 
 /* Rounds to nearest even. `significand` has its leading one in bit 30, and any bits lost before gathered in bit 0. */
 static inline float tinycc_pack(int32_t exponent, uint32_t significand) {
-    if (exponent > 254) return tinycc_infinity();
-    for (; exponent < 1; exponent++) significand = significand >> 1 | (significand & 1);
+    if (TINYCC_RARELY(exponent > 254)) return tinycc_infinity();
+    for (; TINYCC_RARELY(exponent < 1); exponent++) significand = significand >> 1 | (significand & 1);
     return tinycc_from_bits(((uint32_t)(exponent - 1) << 23) + ((significand + 63 + (significand >> 7 & 1)) >> 7));
 }
 
 /* LLVM's own release calls a support library to divide, and has none for this core. */
-static inline __attribute__((noinline)) float tinycc_divide(float a, float b) {
-    if (tinycc_is_zero(b)) return tinycc_signed(a * tinycc_infinity(), b);
-    if (!tinycc_is_finite(b)) return tinycc_is_nan(b) ? b : tinycc_signed(a * 0, b);
-    if (tinycc_is_zero(a) || !tinycc_is_finite(a)) return tinycc_signed(a, b);
+TINYCC_OUT_OF_LINE float tinycc_divide(float a, float b) {
+    if (TINYCC_RARELY(tinycc_is_zero(b))) return tinycc_signed(a * tinycc_infinity(), b);
+    if (TINYCC_RARELY(!tinycc_is_finite(b))) return tinycc_is_nan(b) ? b : tinycc_signed(a * 0, b);
+    if (TINYCC_RARELY(tinycc_is_zero(a) || !tinycc_is_finite(a))) return tinycc_signed(a, b);
     int32_t above, below;
     uint32_t rest = tinycc_unpack(a, &above), divisor = tinycc_unpack(b, &below), quotient = 0;
     if (rest < divisor) rest <<= 1, above--;
@@ -112,9 +114,6 @@ static inline __attribute__((noinline)) float tinycc_divide(float a, float b) {
 #else
 static inline float tinycc_divide(float a, float b) { return a / b; }
 #endif
-
-/* 2^n for n in [-126, 127]. */
-static inline float tinycc_power_of_two(int32_t n) { return tinycc_from_bits((uint32_t)(n + 127) << 23); }
 
 static inline float tinycc_from_half(uint32_t half) {
     const uint32_t sign = half >> 15 << 31, rest = half & 0x7fff;
@@ -168,15 +167,23 @@ static inline int32_t tinycc_nearest(float x) {
     return (halves + (halves >= 0)) >> 1;
 }
 
-/* tinycc_nearest(x / scale) where that is within 1024, and something as far out elsewhere. `fine` is 1024 / scale.
-   A product is within a step of 1024 times the quotient, so only one that is next to a tie needs the division. */
-static inline int32_t tinycc_quantize(float x, float scale, float fine) {
-    const float product = x * fine;
-    if (tinycc_within(product, 0x1p30f)) {
-        const int32_t raised = (int32_t)product + 513;
-        if ((raised & 1023) > 2) return raised >> 10;
-    }
+TINYCC_OUT_OF_LINE int32_t tinycc_nearest_quotient(float x, float scale) {
     return tinycc_nearest(tinycc_divide(x, scale));
+}
+
+/* tinycc_nearest(x / scale) + zero_point, held from `low` to `high`. `fine` is 2^places / scale, and 2^places times
+   the width of that range stays below 2^21.
+
+   Adding a large number rounds x * fine to an integer, and leaves it in the sum's lowest bits. That is less than 1 from
+   2^places times the quotient, so only one that lands on a tie needs the division. */
+static inline int32_t tinycc_quantize(float x, float scale, float fine, int places, int32_t zero_point, int32_t low,
+                                      int32_t high) {
+    const int32_t one = (int32_t)1 << places, large = 0x4b400000, zero = large + one / 2;
+    const int32_t sum = (int32_t)tinycc_bits(x * fine + tinycc_from_bits((uint32_t)(zero + zero_point * one)));
+    int32_t held = tinycc_clamp(sum, zero + low * one, zero + high * one);
+    if (TINYCC_RARELY((uint32_t)held << (32 - places) == 0))
+        held = zero + tinycc_clamp(tinycc_nearest_quotient(x, scale) + zero_point, low, high) * one;
+    return (held >> places) - (large >> places);
 }
 
 static inline float tinycc_trunc(float x) { return tinycc_within(x, 0x1p23f) ? (float)(int32_t)x : x; }
@@ -194,139 +201,6 @@ static inline float tinycc_round_half_away(float x) {
 static inline float tinycc_round(float x) {
     const float away = tinycc_round_half_away(x);
     return tinycc_equal(tinycc_abs(away - x), 0.5f) && ((int32_t)away & 1) ? tinycc_trunc(x) : away;
-}
-
-/* Exact, with the sign of a. */
-static inline float tinycc_fmod(float a, float b) {
-    const float divisor = tinycc_abs(b);
-    float rest = tinycc_abs(a), multiple = divisor;
-    if (!tinycc_is_finite(a) || !tinycc_greater(divisor, 0)) return tinycc_nan();
-    while (!tinycc_within(rest, multiple + multiple)) multiple += multiple;
-    for (; !tinycc_within(rest, divisor); multiple *= 0.5f) {
-        if (!tinycc_within(rest, multiple)) rest -= multiple;
-    }
-    return tinycc_signed(rest, a);
-}
-
-/* Whether a remainder is of the other sign than its divisor. */
-static inline int tinycc_opposes(float rest, float b) {
-    return !tinycc_is_zero(rest) && (tinycc_bits(rest) ^ tinycc_bits(b)) >> 31;
-}
-
-/* With the sign of b. */
-static inline float tinycc_mod(float a, float b) {
-    const float rest = tinycc_fmod(a, b);
-    return tinycc_opposes(rest, b) ? rest + b : rest;
-}
-
-static inline float tinycc_floor_divide(float a, float b) {
-    if (tinycc_is_zero(b)) return tinycc_divide(a, b);
-    const float rest = tinycc_fmod(a, b);
-    const float nearly = tinycc_divide(a - rest, b) - (float)tinycc_opposes(rest, b), below = tinycc_floor(nearly);
-    return tinycc_greater(nearly - below, 0.5f) ? below + 1 : below;
-}
-
-static inline int tinycc_is_finite_and_positive(float x) { return tinycc_bits(x) - 1 < 0x7f7fffff; }
-
-static inline float tinycc_sqrt(float x) {
-    if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
-    const int tiny = tinycc_within(x, 0x1p-100f);
-    if (tiny) x *= 0x1p64f;
-    /* Halving and negating the exponent guesses 1 / sqrt(x) within 9%. Newton's steps need no division. */
-    float inverse = tinycc_from_bits(0x5f400000 - (tinycc_bits(x) >> 1));
-    for (int step = 0; step < 3; step++) inverse *= 1.5f - 0.5f * x * inverse * inverse;
-    const float half = 0.5f * x * inverse, root = 2 * (half + (0.25f * x - half * half) * inverse);
-    return tiny ? root * 0x1p-32f : root;
-}
-
-/* e^r - 1 for |r| up to ln(2) / 2. */
-static inline float tinycc_exp_series(float r) {
-    return r + r * r * (0.5f + r * (1.0f / 6 + r * (1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720)))));
-}
-
-static inline float tinycc_exp(float x) {
-    if (!tinycc_within(x, 104)) return tinycc_less(x, 0) ? 0 : x + tinycc_infinity();
-    /* ln(2) comes in two parts, of which the first multiplies exactly. */
-    const int32_t n = (int32_t)(x * 1.44269504f + 256.5f) - 256;
-    const float r = x - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
-    return (1 + tinycc_exp_series(r)) * tinycc_power_of_two(n >> 1) * tinycc_power_of_two(n - (n >> 1));
-}
-
-static inline float tinycc_log(float x) {
-    if (tinycc_is_zero(x)) return -tinycc_infinity();
-    if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
-    const int tiny = tinycc_within(x, 0x1p-126f);
-    /* x = 2^n * m with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
-    const uint32_t bits = tinycc_bits(tiny ? x * 0x1p24f : x);
-    const int32_t n = (int32_t)(bits - 0x3f3504f3) >> 23;
-    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = tinycc_divide(m - 1, m + 1), q = s * s;
-    const float series = 2 * s + s * q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
-    return (float)(n - 24 * tiny) * 0.693147181f + series;
-}
-
-static inline float tinycc_tanh(float x) {
-    const float twice = 2 * tinycc_abs(x);
-    if (tinycc_greater(twice, 20)) return tinycc_signed(1, x);
-    const float less_one = tinycc_within(twice, 0.34f) ? tinycc_exp_series(twice) : tinycc_exp(twice) - 1;
-    return tinycc_signed(tinycc_divide(less_one, less_one + 2), x);
-}
-
-/* Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun elsewhere. */
-static inline float tinycc_erf(float x) {
-    const float q = x * x;
-    if (tinycc_within(x, 0.5f)) {
-        const float tail = 1.0f / 10 + q * (-1.0f / 42 + q * (1.0f / 216 - q * (1.0f / 1320)));
-        return 1.12837917f * x * (1 + q * (-1.0f / 3 + q * tail));
-    }
-    const float t = tinycc_divide(1, 1 + 0.3275911f * tinycc_abs(x));
-    const float sum = 0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f)));
-    return tinycc_signed(1 - t * sum * tinycc_exp(-q), x);
-}
-
-/* sin(r + quarters * pi / 2) for |r| up to pi / 4. */
-static inline float tinycc_sine_series(float r, uint32_t quarters) {
-    const float q = r * r;
-    const float size = quarters & 1
-        ? 1 + q * (-0.5f + q * (1.0f / 24 + q * (-1.0f / 720 + q * (1.0f / 40320))))
-        : r + r * q * (-1.0f / 6 + q * (1.0f / 120 + q * (-1.0f / 5040 + q * (1.0f / 362880))));
-    return quarters & 2 ? -size : size;
-}
-
-/* sin(|x| + quarters * pi / 2). Whole turns are dropped in integers, so a large x loses nothing. */
-static inline float tinycc_sine(float x, uint32_t quarters) {
-    static const uint32_t turns_per_radian[] = {
-        0, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566, 0x4f10e410,
-    };
-    const uint32_t bits = tinycc_bits(x) & 0x7fffffff;
-    if (bits < 0x3f490000) return tinycc_sine_series(tinycc_abs(x), quarters);
-    if (bits >= 0x7f800000) return tinycc_nan();
-    const uint32_t mantissa = (bits & 0x7fffff) | 0x800000, first = (bits >> 23) - 118, skip = first % 32;
-    const uint32_t *word = turns_per_radian + first / 32;
-    const uint32_t high = word[0] << skip | word[1] >> 1 >> (31 - skip);
-    const uint32_t low = word[1] << skip | word[2] >> 1 >> (31 - skip);
-    const uint32_t turn = mantissa * high + (uint32_t)((uint64_t)mantissa * low >> 32);
-    const float r = (float)(int32_t)(turn << 2) * (1.57079633f * 0x1p-32f);
-    return tinycc_sine_series(r, quarters + ((turn + (1 << 29)) >> 30));
-}
-
-static inline float tinycc_sin(float x) { return tinycc_signed(tinycc_sine(x, 0), x); }
-
-static inline float tinycc_cos(float x) { return tinycc_sine(x, 1); }
-
-static inline float tinycc_power(float x, float y) {
-    const float size = tinycc_abs(x);
-    const int whole = tinycc_equal(tinycc_trunc(y), y);
-    if (whole && tinycc_within(y, 17)) {
-        float result = 1, factor = tinycc_less(y, 0) ? tinycc_divide(1, x) : x;
-        for (int32_t n = (int32_t)tinycc_abs(y); n; n >>= 1, factor *= factor) {
-            if (n & 1) result *= factor;
-        }
-        return result;
-    }
-    if (tinycc_equal(x, 1)) return 1;
-    if (tinycc_is_finite_and_positive(-x) && !whole) return tinycc_nan();
-    const float result = tinycc_equal(size, 1) && whole ? 1 : tinycc_exp(y * tinycc_log(size));
-    return whole && (tinycc_to_int32(y) & 1) ? tinycc_signed(result, x) : result;
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Copying by words, which a C library built for size does not do. */
+/* Reaching memory by words, which a C library built for size does not do, and steering compilers past their faults. */
 #ifndef TINYCC_MEMORY_H
 #define TINYCC_MEMORY_H
 
@@ -6,18 +6,37 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
-typedef uint32_t __attribute__((may_alias)) tinycc_alias_word;
-#else
-typedef uint32_t tinycc_alias_word;
-#endif
-
 /* Starts each kernel, and costs nothing. GCC 12 can rewrite a loop's addresses as offsets from NULL, then conclude
    that the function has no effect, and leave out the call. */
 #if defined(__GNUC__) && !defined(__clang__)
 #define TINYCC_WRITES_MEMORY() __asm__ __volatile__("" ::: "memory")
 #else
 #define TINYCC_WRITES_MEMORY() (void)0
+#endif
+
+/* Keeps a variable in a register of its own, with a value that the compiler cannot see. clang for Xtensa would
+   otherwise reach every tensor from one pointer, by offsets that take two more instructions an access. */
+#if defined(__XTENSA__) && defined(__clang__)
+#define TINYCC_PIN(variable) __asm__("" : "+r"(variable))
+#else
+#define TINYCC_PIN(variable) (void)0
+#endif
+
+#ifdef __GNUC__
+#define TINYCC_RARELY(condition) __builtin_expect(condition, 0)
+#define TINYCC_OUT_OF_LINE static __attribute__((noinline, unused))
+#else
+#define TINYCC_RARELY(condition) (condition)
+#define TINYCC_OUT_OF_LINE static inline
+#endif
+
+/* Aligned pieces of a tensor of any type. */
+#ifdef __GNUC__
+typedef uint32_t __attribute__((may_alias)) tinycc_word;
+typedef uint16_t __attribute__((may_alias)) tinycc_halfword;
+#else
+typedef volatile uint32_t tinycc_word;
+typedef volatile uint16_t tinycc_halfword;
 #endif
 
 /* Every load comes before the stores, so the four words may overlap their destination. */
@@ -33,18 +52,23 @@ static inline void tinycc_move(void *to, const void *from, size_t bytes) {
         memmove(to, from, bytes);
         return;
     }
-    tinycc_alias_word *out = (tinycc_alias_word *)to, *end = out + bytes / 4;
-    const tinycc_alias_word *in = (const tinycc_alias_word *)from;
+    tinycc_word *out = (tinycc_word *)to, *end = out + bytes / 4;
+    const tinycc_word *in = (const tinycc_word *)from;
+    TINYCC_PIN(end);
     if ((uintptr_t)to - (uintptr_t)from >= bytes) {
-        for (tinycc_alias_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {
+        for (tinycc_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {
+            TINYCC_PIN(out);
+            TINYCC_PIN(in);
             TINYCC_MOVE_FOUR_WORDS(out, in);
             TINYCC_MOVE_FOUR_WORDS(out + 4, in + 4);
         }
         while (out != end) *out++ = *in++;
     } else {
         in += bytes / 4;
-        for (tinycc_alias_word *stop = end - bytes / 32 * 8; end != stop;) {
+        for (tinycc_word *stop = end - bytes / 32 * 8; end != stop;) {
             end -= 8, in -= 8;
+            TINYCC_PIN(end);
+            TINYCC_PIN(in);
             TINYCC_MOVE_FOUR_WORDS(end + 4, in + 4);
             TINYCC_MOVE_FOUR_WORDS(end, in);
         }

@@ -3,28 +3,28 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinycc.codegen.kernels import copies, elementwise, matmul, pools, reductions, resize, softmax, weighted
+from tinycc.codegen.kernels import elementwise, matmul, movement, pools, reductions, resize, softmax, weighted
 from tinycc.compiler import operators
 from tinycc.compiler.graph import Node
 from tinycc.targets.kernel import Kernel
 
 _GENERATORS: dict[type[operators.Operator], Callable[[Node, Any], list[Kernel]]] = {
     operators.ArgReduce: reductions.arg_reduce_kernels,
-    operators.Broadcast: copies.broadcast_kernels,
-    operators.Concat: copies.concat_kernels,
+    operators.Broadcast: movement.broadcast_kernels,
+    operators.Concat: movement.concat_kernels,
     operators.Conv: weighted.weighted_kernels,
     operators.Dense: weighted.weighted_kernels,
     operators.Elementwise: elementwise.elementwise_kernels,
-    operators.Gather: copies.gather_kernels,
+    operators.Gather: movement.gather_kernels,
     operators.Lookup: elementwise.lookup_kernels,
     operators.MatMul: matmul.matmul_kernels,
-    operators.Pad: copies.pad_kernels,
+    operators.Pad: movement.pad_kernels,
     operators.Pool: pools.pool_kernels,
     operators.Reduce: reductions.reduce_kernels,
     operators.Resize: resize.resize_kernels,
-    operators.Slice: copies.slice_kernels,
+    operators.Slice: movement.slice_kernels,
     operators.Softmax: softmax.softmax_kernels,
-    operators.Transpose: copies.transpose_kernels,
+    operators.Transpose: movement.transpose_kernels,
 }
 
 

@@ -1,15 +1,15 @@
 """Elementwise functions and table lookups."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tinycc.codegen.kernels.expressions import Expr, Rendering, lift, render
-from tinycc.codegen.kernels.shortcuts import Formula, shortcut
+from tinycc.codegen.kernels.shortcuts import Formula, segments_shortcut, shortcut
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
@@ -19,7 +19,10 @@ from tinycc.codegen.kernels.source import (
     linear,
     merged_axes,
     nest,
+    pointer,
     position,
+    sweep,
+    swept_positions,
     total_bytes,
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
@@ -27,19 +30,25 @@ from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Elementwise, Lookup
 from tinycc.compiler.operators.base import row_axis
 from tinycc.compiler.types import DType
-from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 UNROLLED_COST = 72
 """The most operations that the elements of one trip round the loop may add up to."""
+SMALLEST_UNROLLED = 16
+OPERAND_LETTERS = "abc"
 
 
 def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
     def traced(xp: CNamespace, operands: Sequence[Expr]) -> Any:
         return op.evaluate(xp, operands, node.signature)
 
-    formula = shortcut(node, op) or traced
-    return [Map(node, node.inputs, lambda xp, x: xp.stored(formula(xp, x), node.output.type.dtype)).kernel(op.function)]
+    def kernel(encoding: str, formula: Formula) -> Kernel:
+        return Map(node, node.inputs, lambda xp, x: xp.stored(formula(xp, x), node.output.type.dtype)).kernel(encoding)
+
+    kernels = [kernel(op.function, shortcut(node, op) or traced)]
+    if by_segments := segments_shortcut(node, op):
+        kernels.append(kernel(f"{op.function} by straight segments", by_segments))
+    return kernels
 
 
 def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:
@@ -66,12 +75,14 @@ class Map:
         axes = merged_axes(output.shape, strides, row_axis(output.shape))
         return axes or [Axis(1, (1,) * len(strides))]
 
-    def _name(self, index: int, lane: int) -> str:
-        return "abc"[index] + str(lane) * self._axes[-1].strides[index]
+    def _name(self, operand: int, lane: int) -> str:
+        """Of the variable that holds an element."""
+        letter = OPERAND_LETTERS[operand]
+        return f"{letter}{lane}" if self._axes[-1].strides[operand] else letter
 
     def _result(self, lane: int) -> Rendering:
         elements = [_operand(value, self._name(index, lane)) for index, value in enumerate(self.operands)]
-        return render(self.formula(self.xp, elements), "tuvw"[lane])
+        return render(self.formula(self.xp, elements), f"t{lane}_")
 
     @cached_property
     def _first(self) -> Rendering:
@@ -79,30 +90,34 @@ class Map:
 
     @cached_property
     def _lanes(self) -> int:
-        most = 4 if 4 * self._first.cost <= UNROLLED_COST else 2 if 2 * self._first.cost <= UNROLLED_COST else 1
-        return math.gcd(most, self._axes[-1].count) if self.node.output.type.size >= 16 else 1
+        """The elements of one trip round the loop."""
+        if self.node.output.type.size < SMALLEST_UNROLLED:
+            return 1
+        return next((lanes for lanes in (4, 2) if lanes * self._first.cost <= UNROLLED_COST), 1)
 
-    def _load(self, index: int, lane: int, stored: str) -> str:
-        dtype = self.operands[index].type.dtype
+    def _load(self, operand: int, lane: int, stored: str) -> str:
+        dtype = self.operands[operand].type.dtype
         storage = dtype if dtype == DType.FLOAT16 else element(dtype, "").storage
-        return f"const {c_type(storage)} {self._name(index, lane)} = {stored};"
+        return f"const {c_type(storage)} {self._name(operand, lane)} = {stored};"
 
     def _generate(self) -> Code:
         *outer, inner = self._axes
-        used = [index for index in range(len(self.operands)) if self._name(index, 0) in self._first.names]
-        moving = [index for index in used if inner.strides[index]]
+        used = [n for n in range(len(self.operands)) if self._name(n, 0) in self._first.names]
+        moving = {n: f"in{n}" for n in used if inner.strides[n]}
+
+        def elements(count: int) -> Iterator[str]:
+            # All are loaded before any is stored, or the compiler could not overlap their work.
+            yield from (self._load(n, lane, f"{name}[{lane}]") for lane in range(count) for n, name in moving.items())
+            yield from (self._result(lane).assigned(f"out[{lane}]") for lane in range(count))
+
         kinds = [c_type(value.type.dtype) for value in (*self.operands, self.node.output)]
-        before = [f"const {kinds[n]} *in{n} = {linear(f'x{n}', position(outer, n))};" for n in moving]
-        before += [self._load(n, 0, f"x{n}[{position(outer, n)}]") for n in used if n not in moving]
-        body = []
-        # Two elements are loaded before either is stored, or the compiler could not overlap their work.
-        for start in range(0, self._lanes, 2):
-            pair = {lane: self._result(lane) for lane in range(start, min(start + 2, self._lanes))}
-            body += [self._load(index, lane, f"in{index}[{lane}]") for lane in pair for index in moving]
-            body += [result.assigned(f"out[{lane}]") for lane, result in pair.items()]
-        steps = ", ".join(f"{pointer} += {self._lanes}" for pointer in (*(f"in{index}" for index in moving), "out"))
-        pointers = f"{kinds[-1]} *out = {linear('y', position(outer, -1))}, *end = out + {inner.stop}"
-        text = nest(outer, before, block(f"for ({pointers}; out != end; {steps})", body))
+        text = nest(
+            outer,
+            (pointer(f"const {kinds[n]}", name, linear(f"x{n}", position(outer, n))) for n, name in moving.items()),
+            pointer(kinds[-1], "out", linear("y", position(outer, -1))),
+            (self._load(n, 0, f"x{n}[{position(outer, n)}]") for n in used if n not in moving),
+            sweep(replace(inner, strides=(1,) * (len(moving) + 1)), [*moving.values(), "out"], self._lanes, elements),
+        )
         return code(text, constants={name: table for name, table in self.xp.tables.items() if f"{name}[" in text})
 
     def kernel(self, encoding: str) -> Kernel:
@@ -115,7 +130,7 @@ class Map:
             self._generate,
             lambda rows: CALL_COST + rows * row_cost,
             weight_bytes=stored + total_bytes(self.xp.tables),
-            code_bytes=60 + int(4 * self._lanes * each),
+            code_bytes=60 + int(4 * swept_positions(inner, self._lanes) * each),
             in_place=all(x.type.size == output.size for x in self.operands if x.type.nbytes == output.nbytes),
         )
 

@@ -7,7 +7,7 @@ NumPy's does, without undefined behaviour, only where it can overflow.
 import math
 import operator
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -19,6 +19,7 @@ from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import c_type
 
 LONGEST_INLINE_TEXT = 48
+DIVISION_COST = 24
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -34,8 +35,9 @@ _FLOAT_COMPARISONS = {
 
 def arithmetic(symbol: str, left: Any, right: Any) -> "Expr":
     dtype, a, b = promote(left, right)
-    neutral = int(symbol == "*")
-    if b.constant == neutral:
+    if symbol == "*" and a.constant is not None:
+        a, b = b, a
+    if b.constant == (1 if symbol == "*" else 0):
         return a.like(dtype)
     if symbol != "*" and b.constant is not None and -(1 << 31) < b.constant < 0:
         return arithmetic("+" if symbol == "-" else "-", a.like(dtype), -b.constant)
@@ -45,10 +47,23 @@ def arithmetic(symbol: str, left: Any, right: Any) -> "Expr":
     result = Expr(f"{{0}} {symbol} {{1}}", (a, b), dtype, min(corners), max(corners))
     if dtype == DType.BOOL:
         return compare("!=", result, 0)
+    if symbol == "*" and a.constant is None:
+        result = _hiding_shift(result)
     if result.fits(dtype):
         return result.in_own_width()
     unsigned = "uint64_t" if dtype == DType.INT64 else "uint32_t"
-    return Expr.of(dtype, f"({c_type(dtype)})(({unsigned}){{0}} {symbol} ({unsigned}){{1}})", a, b)
+    return Expr.of(dtype, f"({c_type(dtype)})(({unsigned}){{0}} {symbol} ({unsigned}){{1}})", *result.operands)
+
+
+def _hiding_shift(product: "Expr") -> "Expr":
+    """A product that a compiler would make a shift, in a form that is safe: see `tinycc_shift_left`."""
+    x, factor = product.operands
+    number = int(factor.constant or 0)
+    if number.bit_count() != 1 or abs(number) >= 1 << 31:
+        return product
+    if number > 0 and product.fits(DType.INT32) and product.fits(product.dtype):
+        return replace(product, template=f"tinycc_shift_left({{0}}, {number.bit_length() - 1})", operands=(x,))
+    return replace(product, operands=(x, replace(factor, template=f"tinycc_opaque({number})")))
 
 
 def compare(symbol: str, a: Any, b: Any) -> "Expr":
@@ -84,7 +99,7 @@ def shift(symbol: str, left: Any, right: Any) -> "Expr":
     b = b if b.low >= 0 and b.high < 32 else b & 31
     move = operator.lshift if symbol == "<<" else operator.rshift
     corners = [move(int(x), int(count)) for x in (a.low, a.high) for count in (b.low, b.high)]
-    template = "(int32_t)((uint32_t){0} << {1})" if symbol == "<<" else "(int32_t){0} >> {1}"
+    template = "tinycc_shift_left({0}, {1})" if symbol == "<<" else "(int32_t){0} >> {1}"
     result = Expr(template, (a, b), dtype, min(corners), max(corners))
     exact = a.fits(DType.INT32) and result.fits(DType.INT32)
     return result if exact else Expr.of(DType.INT32, template, a, b).like(dtype)
@@ -136,6 +151,10 @@ class Expr:
             return Expr("{0}", (self,), dtype, self.low, self.high, 0)
         template = "(float){0}" if self.storage == DType.INT32 else "tinycc_from_int64({0})"
         return Expr(template, (self,), dtype, self.low, self.high)
+
+    def named(self, variable: str) -> "Expr":
+        """A variable that holds it."""
+        return Expr(variable, (), self.dtype, self.low, self.high, cost=0)
 
     def in_own_width(self) -> "Expr":
         """With the cast that makes C's result as wide as `storage`."""
@@ -191,13 +210,20 @@ class Expr:
 
     def __truediv__(self, other: Any) -> "Expr":
         a, b = (lift(x, DType.FLOAT32) for x in (self, other))
-        return a if b.constant == 1 else Expr.of(DType.FLOAT32, "tinycc_divide({0}, {1})", a, b, cost=14)
+        if b.constant is not None and _has_exact_reciprocal(b.constant):
+            return a * (1 / b.constant)
+        return Expr.of(DType.FLOAT32, "tinycc_divide({0}, {1})", a, b, cost=DIVISION_COST)
 
     def __rtruediv__(self, other: Any) -> "Expr":
         return lift(other, DType.FLOAT32) / self
 
     def __bool__(self) -> bool:
         raise TypeError("a traced function cannot branch on a value")
+
+
+def _has_exact_reciprocal(number: float) -> bool:
+    mantissa, exponent = math.frexp(number)
+    return abs(mantissa) == 0.5 and abs(exponent) < 120
 
 
 def lift(x: Any, dtype: DType | None = None) -> Expr:
@@ -231,8 +257,8 @@ class Rendering:
         return lines(self.statements, f"{target} {operator} {self.text};")
 
 
-def render(root: Expr, letter: str = "t") -> Rendering:
-    """What is used twice, or is long, becomes a variable named by `letter`."""
+def render(root: Expr, letter: str = "t", inline: bool = False) -> Rendering:
+    """What is used twice, or is long, becomes a variable named by `letter`, unless all must be `inline`."""
     uses: Counter[Expr] = Counter()
     statements: list[str] = []
     texts: dict[Expr, str] = {}
@@ -255,7 +281,7 @@ def render(root: Expr, letter: str = "t") -> Rendering:
                 operands = [text if _is_primary(text) else f"({text})" for text in operands]
             texts[expr] = expr.template.format(*operands)
             reused = uses[expr] > 1 and not (_is_primary(texts[expr]) and not expr.operands)
-            if expr is not root and (reused or len(texts[expr]) > LONGEST_INLINE_TEXT):
+            if expr is not root and not inline and (reused or len(texts[expr]) > LONGEST_INLINE_TEXT):
                 statements.append(f"const {c_type(expr.storage)} {letter}{len(statements)} = {texts[expr]};")
                 texts[expr] = f"{letter}{len(statements) - 1}"
         return texts[expr]

@@ -1,18 +1,19 @@
-"""The running values of pools and reductions."""
+"""The running values of pools and reductions: `s0`, `s1` and so on, one for each of a few neighbouring results."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import starmap
+from typing import ClassVar
 
 from tinycc.codegen.kernels.expressions import Expr, render
 from tinycc.codegen.kernels.source import literal
 from tinycc.codegen.kernels.tracing import CNamespace, element
 from tinycc.compiler.types import DType, TensorType
-from tinycc.targets.c_text import block
+from tinycc.targets.c_text import Text, block
 from tinycc.targets.kernel import c_type
 
-LANES = 4
-"""The neighbouring results that share a loop."""
+Loops = Callable[[Text], str]
+"""Puts statements inside loops over a result's elements, where `a` points at the first lane's."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Fold:
     output: TensorType
     count: int
     finish: Callable[[CNamespace, Expr], Expr]
+
+    lanes: ClassVar[int] = 4
+    """The neighbouring results that share a loop."""
 
     @property
     def _cannot_overflow(self) -> bool:
@@ -52,9 +56,13 @@ class Fold:
             return f"{name} += {stored};"
         if self.kind in ("max", "min") and x.dtype.is_float:
             sign = "-" if self.kind == "min" else ""
-            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x).text});"
+            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x, inline=True).text});"
         combine = {"max": xp.maximum, "min": xp.minimum, "sum": Expr.__add__, "prod": Expr.__mul__}[self.kind]
-        return render(combine(total, x), f"{name}_").assigned(name)
+        return f"{name} = {render(combine(total, x), inline=True).text};"
+
+    def take(self, lanes: int, loops: Loops, stride: int = 1) -> str:
+        """Folds in the elements that `loops` reaches. The lanes' are `stride` apart."""
+        return loops([self.step(f"s{lane}", f"a[{lane * stride}]") for lane in range(lanes)])
 
     def store(self, name: str, target: str) -> str:
         xp = CNamespace()
@@ -62,11 +70,35 @@ class Fold:
 
     @property
     def step_cost(self) -> float:
-        return 2 if self.kind in ("sum", "prod") else 3
+        return 2 if self.kind in ("sum", "prod") else 2.5
 
     @property
     def store_cost(self) -> float:
         return 3 + render(self.finish(CNamespace(), self.running("s"))).cost
+
+
+class ByteSums(Fold):
+    """Sums of int8 channels that lie in aligned words."""
+
+    MOST_TERMS = 256
+    """In one `take`."""
+
+    def take(self, lanes: int, loops: Loops, stride: int = 1) -> str:
+        return block(
+            "",
+            "uint32_t even = TINYCC_NO_SUMS, odd = TINYCC_NO_SUMS;",
+            loops("tinycc_add_bytes(&even, &odd, *(const tinycc_word *)a);"),
+            "s0 += tinycc_low_sum(even), s1 += tinycc_low_sum(odd);",
+            "s2 += tinycc_high_sum(even), s3 += tinycc_high_sum(odd);",
+        )
+
+    @property
+    def step_cost(self) -> float:
+        return 1
+
+    @property
+    def store_cost(self) -> float:
+        return super().store_cost + 2
 
 
 def kept_pointer(type: str, itemsize: int) -> str:

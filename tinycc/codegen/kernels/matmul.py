@@ -1,19 +1,23 @@
 """The product of two computed tensors."""
 
+from itertools import product
+
 from tinycc.codegen.kernels.arithmetic import wide_multiplier
 from tinycc.codegen.kernels.expressions import Expr, render
 from tinycc.codegen.kernels.source import (
     CALL_COST,
+    Axis,
     broadcast_strides,
     code,
     linear,
     loop,
     merged_axes,
     nest,
+    pointer,
     position,
     tiled,
 )
-from tinycc.codegen.kernels.tiles import TILE_CHANNELS
+from tinycc.codegen.kernels.tiles import written_tiles
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node
@@ -23,35 +27,52 @@ from tinycc.compiler.types import DType
 from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import Code, Kernel, c_type
 
+TILE_ROWS, TILE_COLUMNS = 2, 4
+SUM_TYPES = {DType.FLOAT32: "float", DType.INT8: "uint32_t", DType.INT16: "int64_t"}
+"""An int8 layer's sums wrap, as in TFLM."""
+PRODUCT_COSTS = {DType.FLOAT32: 2.7, DType.INT8: 3.6, DType.INT16: 7}
+RESULT_COSTS = {DType.FLOAT32: 4, DType.INT8: 14, DType.INT16: 20}
+
 
 def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
     (a, b), output = node.signature.inputs, node.output.type
-    depth, width = b.shape[-2:]
-    sum_type = {DType.FLOAT32: "float", DType.INT8: "uint32_t", DType.INT16: "int64_t"}[output.dtype]
+    (height, depth), width, dtype = a.shape[-2:], b.shape[-1], output.dtype
+    rows, kind, sum_type = range(min(height, TILE_ROWS)), c_type(dtype), SUM_TYPES[dtype]
+    factor_type = "float" if dtype.is_float else "int32_t"
 
     def tile(count: int) -> str:
-        factor = "float" if output.dtype.is_float else "int64_t" if output.dtype == DType.INT16 else "int32_t"
-        row = [f"b[{linear(('k', width), 'n', index)}]" for index in range(count)]
-        products = [f"s{index} += v * ({linear(stored, -b.zero_point)});" for index, stored in enumerate(row)]
+        cells = list(product(rows, range(count)))
+        step = [pointer(f"const {kind}", "line", linear("b", ("k", width), "n"))]
+        step += [f"const {factor_type} v{m} = {linear(f'a{m}[k]', -a.zero_point)};" for m in rows]
+        for n in range(count):
+            step.append(f"const {factor_type} w{n} = line[{n}]; " + " ".join(f"s{m}{n} += v{m} * w{n};" for m in rows))
         return lines(
-            f"{sum_type} {', '.join(f's{index} = 0' for index in range(count))};",
-            loop("k", depth, f"const {factor} v = {linear('a[k]', -a.zero_point)};", products),
-            (_store(node, op, f"s{index}", f"out[{linear('n', index)}]") for index in range(count)),
+            f"{sum_type} {', '.join(f's{m}{n} = start{m}' for m, n in cells)};",
+            loop("k", depth, step),
+            (_store(node, op, f"s{m}{n}", f"y{m}[{linear('n', n)}]") for m, n in cells),
+        )
+
+    def row(m: int, batches: list[Axis]) -> str:
+        """Its sums start from what the zero point of `b` adds to each. An odd last row is computed twice."""
+        index = f"tinycc_min(m + {m}, {height - 1})" if m else "m"
+        offset = f"start{m} += ({linear(f'a{m}[k]', -a.zero_point)}) * {-b.zero_point};"
+        return lines(
+            pointer(f"const {kind}", f"a{m}", linear("x0", position(batches, 0), (index, depth))),
+            f"{kind} *y{m} = {linear('y', position(batches, 2), (index, width))};",
+            f"{sum_type} start{m} = 0;",
+            loop("k", depth, offset) if b.zero_point else "",
         )
 
     def generate() -> Code:
-        strides = [list(broadcast_strides(type.shape, output.rank)[:-1]) for type in (a, b, output)]
-        strides[1][-1] = 0
-        axes = merged_axes(output.shape[:-1], strides)
-        kind = c_type(output.dtype)
-        operands = f"const {kind} *a = x0 + {position(axes, 0)}, *b = x1 + {position(axes, 1)};"
-        return code(
-            nest(axes, operands, f"{kind} *out = y + {position(axes, 2)};", tiled("n", width, TILE_CHANNELS, tile))
-        )
+        batches = merged_axes(output.shape[:-2], [broadcast_strides(x.shape, output.rank)[:-2] for x in (a, b, output)])
+        tiles = tiled("n", width, TILE_COLUMNS, tile)
+        matrix = loop("m", height, (row(m, batches) for m in rows), tiles, step=len(rows))
+        return code(nest(batches, pointer(f"const {kind}", "b", linear("x1", position(batches, 1))), matrix))
 
-    cost = CALL_COST + node.macs * (3.3 if output.dtype.is_float else 4.5) + output.size * 16
+    cost = CALL_COST + node.macs * (PRODUCT_COSTS[dtype] + (height == 1)) + output.size * RESULT_COSTS[dtype]
     stored = sum(value.type.nbytes for value in node.inputs if value.is_constant)
-    return [Kernel("tiles", generate, lambda rows: cost, stored, code_bytes=500)]
+    size = 160 + len(rows) * sum(written_tiles(width, TILE_COLUMNS)) * (20 + 3 * RESULT_COSTS[dtype])
+    return [Kernel("tiles", generate, lambda rows: cost, stored, size)]
 
 
 def _store(node: Node, op: MatMul, total: str, target: str) -> str:

@@ -1,10 +1,12 @@
 """Reductions over whole axes, a few neighbouring results at a time."""
 
 import math
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from tinycc.codegen.kernels.expressions import Expr, render
-from tinycc.codegen.kernels.folds import LANES, Fold, kept_between_bands, kept_pointer
+from tinycc.codegen.kernels.folds import ByteSums, Fold, Loops, kept_between_bands, kept_pointer
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
@@ -15,8 +17,10 @@ from tinycc.codegen.kernels.source import (
     loop,
     merged_axes,
     nest,
+    pointer,
     position,
     strides_of,
+    sweep,
     tiled,
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
@@ -24,6 +28,7 @@ from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import ArgReduce, Reduce
 from tinycc.compiler.operators.base import apply_clamp, row_axis, split_at_axis
+from tinycc.compiler.types import DType, Shape
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel, c_type
 
@@ -41,51 +46,115 @@ def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
         return total
 
     fold = Fold("sum" if op.kind == "mean" else op.kind, x, output, count, finish)
-    return axis_kernels(node, fold, x.shape, op.axes, row_axis(x.shape))
+    return axis_kernels(fold, x.shape, op.axes, row_axis(x.shape))
 
 
-def axis_kernels(
-    node: Node, fold: Fold, shape: tuple[int, ...], over: tuple[int, ...], banded: int | None
-) -> list[Kernel]:
-    reduced = tuple(1 if axis in over else length for axis, length in enumerate(shape))
-    strides = (strides_of(shape), broadcast_strides(reduced, len(shape)))
-    axes = merged_axes(shape, strides, banded)
-    outer, inner = [axis for axis in axes if axis.strides[1]], [axis for axis in axes if not axis.strides[1]]
-    last = outer.pop() if outer and not outer[-1].banded else Axis(1, (0, 0))
-    total_rows = 1 if banded is None else shape[banded]
+def axis_kernels(fold: Fold, shape: Shape, over: tuple[int, ...], banded: int | None) -> list[Kernel]:
+    reduction = AxisReduction(fold, shape, over, banded)
+    if reduction.suits_byte_sums:
+        reduction = replace(reduction, fold=ByteSums(**vars(fold)))
+    can_accumulate = banded in over and reduction.rows > 1
+    return [reduction.kernel(accumulates) for accumulates in (False, True)[: 1 + can_accumulate]]
 
-    def tile(lanes: int, accumulates: bool) -> str:
+
+@dataclass(frozen=True)
+class AxisReduction:
+    """Axis `banded` of `shape` runs over the band's rows."""
+
+    fold: Fold
+    shape: Shape
+    over: tuple[int, ...]
+    banded: int | None
+
+    @property
+    def rows(self) -> int:
+        return 1 if self.banded is None else self.shape[self.banded]
+
+    @property
+    def _results(self) -> Shape:
+        return tuple(1 if axis in self.over else length for axis, length in enumerate(self.shape))
+
+    @cached_property
+    def _axes(self) -> list[Axis]:
+        strides = strides_of(self.shape), broadcast_strides(self._results, len(self.shape))
+        return merged_axes(self.shape, strides, self.banded)
+
+    @cached_property
+    def _kept(self) -> tuple[list[Axis], Axis]:
+        """The loops over results, and the last of them, which is cut into lanes."""
+        axes = [axis for axis in self._axes if axis.strides[1]]
+        return (axes[:-1], axes[-1]) if axes and not axes[-1].banded else (axes, Axis(1, (0, 0)))
+
+    @cached_property
+    def _folded(self) -> list[Axis]:
+        return [axis for axis in self._axes if not axis.strides[1]]
+
+    @property
+    def suits_byte_sums(self) -> bool:
+        _, last = self._kept
+        in_words = self.fold.input.dtype == DType.INT8 and last.strides[0] == 1 and last.count % 4 == 0
+        row_terms = self.fold.count // (self.rows if self.banded in self.over else 1)
+        return self.fold.kind == "sum" and in_words and row_terms <= ByteSums.MOST_TERMS
+
+    def _take(self, lanes: int, first: str) -> str:
+        """Folds in the band's elements of the results whose first element is at `first`."""
+        fold, axes, kind = self.fold, self._folded, f"const {c_type(self.fold.input.dtype)}"
+
+        def loops(axes: Sequence[Axis], start: str) -> Loops:
+            address = f"x0 + ({linear(position(axes, 0, 'k'), start)})"
+            return lambda steps: nest(axes, pointer(kind, "a", address), steps, letter="k")
+
+        if isinstance(fold, ByteSums) and fold.count > ByteSums.MOST_TERMS:
+            rows, *others = axes
+            one_row = loops([replace(rows, banded=False), *others], linear(("r", rows.count * rows.strides[0]), first))
+            return loop("r", "rows", fold.take(lanes, one_row))
+        if self._unrolls:
+            *outer, run = axes
+
+            def steps(count: int) -> Iterator[str]:
+                return (fold.step("s0", f"a[{index}]") for index in range(count))
+
+            return loops(outer, first)(sweep(replace(run, strides=(1,)), ["a"], fold.lanes, steps))
+        return fold.take(lanes, loops(axes, first), self._kept[1].strides[0])
+
+    @property
+    def _unrolls(self) -> bool:
+        """Whether results come singly, each from neighbouring elements."""
+        return self._kept[1].count == 1 and bool(self._folded) and self._folded[-1].strides[0] == 1
+
+    def _tile(self, lanes: int, accumulates: bool) -> str:
+        fold, (outer, last) = self.fold, self._kept
+
         def at(lane: int, tensor: int) -> str:
             step = last.strides[tensor]
             return linear(position(outer, tensor), ("c", step), lane * step)
 
-        names = {f"s{lane}": at(lane, 1) for lane in range(lanes)}
-        steps = [f"const {c_type(fold.input.dtype)} *a = x0 + ({linear(position(inner, 0, 'k'), at(0, 0))});"]
-        steps += [fold.step(f"s{lane}", f"a[{lane * last.strides[0]}]") for lane in range(lanes)]
-        finish = lines(fold.store(name, f"y[{index}]") for name, index in names.items())
+        places = {f"s{lane}": at(lane, 1) for lane in range(lanes)}
+        take = self._take(lanes, at(0, 0))
+        finish = lines(fold.store(name, f"y[{index}]") for name, index in places.items())
         if not accumulates:
-            return lines(fold.declare(lanes), nest(inner, steps, letter="k"), finish)
-        resume, keep = kept_between_bands(list(names.items()), fold.storage.itemsize, total_rows)
-        return lines(fold.declare(lanes), resume, nest(inner, steps, letter="k"), block(f"{keep} else", finish))
+            return lines(fold.declare(lanes), take, finish)
+        resume, keep = kept_between_bands(list(places.items()), fold.storage.itemsize, self.rows)
+        return lines(fold.declare(lanes), resume, take, block(f"{keep} else", finish))
 
-    def kernel(accumulates: bool) -> Kernel:
+    def kernel(self, accumulates: bool) -> Kernel:
+        fold, (outer, last) = self.fold, self._kept
+
         def generate() -> Code:
-            body = partial(tile, accumulates=accumulates)
-            tiles = tiled("c", last.count, LANES, body) if last.count > 1 else body(1)
+            tile = partial(self._tile, accumulates=accumulates)
+            tiles = tiled("c", last.count, fold.lanes, tile) if last.count > 1 else tile(1)
             return code(kept_pointer(c_type(fold.storage), fold.storage.itemsize) * accumulates, nest(outer, tiles))
 
-        results, lanes = math.prod(reduced), min(last.count, LANES)
-        whole = math.prod(shape) * (fold.step_cost + (LOOP_COST + 1) / lanes) + results * fold.store_cost
+        results, lanes = math.prod(self._results), min(last.count, fold.lanes)
+        step_cost = fold.step_cost + LOOP_COST / (fold.lanes if self._unrolls else lanes)
+        whole = math.prod(self.shape) * step_cost + results * fold.store_cost
         return Kernel(
             f"{'accumulating ' * accumulates}{fold.kind}",
             generate,
-            lambda rows: CALL_COST + whole * rows / total_rows + 4 * results * accumulates,
-            code_bytes=120 + 70 * lanes,
+            lambda rows: CALL_COST + whole * rows / self.rows + 4 * results * accumulates,
+            code_bytes=int(100 + lanes * (3 * fold.store_cost + 12 + 12 * accumulates)),
             accumulator_bytes=results * fold.storage.itemsize * accumulates,
         )
-
-    can_accumulate = banded in over and total_rows > 1
-    return [kernel(False), kernel(True)] if can_accumulate else [kernel(False)]
 
 
 def arg_reduce_kernels(node: Node, op: ArgReduce) -> list[Kernel]:

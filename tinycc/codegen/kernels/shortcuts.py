@@ -1,4 +1,4 @@
-"""Cheaper formulas, with the same bits, for the elementwise functions that 8-bit models spend their time in."""
+"""Cheaper formulas for the elementwise functions that models spend their time in. Integers keep their bits."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,13 +7,18 @@ from typing import Any
 from tinycc.codegen.kernels.expressions import Expr
 from tinycc.codegen.kernels.source import literal
 from tinycc.codegen.kernels.tracing import CNamespace
+from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import DType, TensorType
+from tinycc.targets import segments
 from tinycc.targets.addition import Affine, Product, affine_form, product_form
 
 Formula = Callable[[CNamespace, Sequence[Expr]], Any]
+
+QUANTIZED_BITS = 21
+"""Those that `tinycc_quantize` shares between a result and its binary places."""
 
 
 def shortcut(node: Node, op: Elementwise) -> Formula | None:
@@ -22,8 +27,28 @@ def shortcut(node: Node, op: Elementwise) -> Formula | None:
         return partial(_sum, affine)
     if product := product_form(node):
         return partial(_product, product)
-    to_bytes = output.quant and output.dtype.itemsize == 1 and 1e-30 < output.scale < 1e30
-    return partial(_quantize, op, output) if op.function == "convert" and x.dtype.is_float and to_bytes else None
+    if op.function in ("logistic", "swish") and x.dtype.is_float and output.dtype.is_float:
+        return partial(_gate, op, output)
+    is_narrow = output.quant and output.dtype.itemsize <= 2 and 1e-30 < output.scale < 1e30
+    return partial(_quantize, op, output) if op.function == "convert" and x.dtype.is_float and is_narrow else None
+
+
+def segments_shortcut(node: Node, op: Elementwise) -> Formula | None:
+    """Faster than an int16 logistic's or tanh's own steps, but with larger tables."""
+    x, output = node.inputs[0].type.with_shape(()), node.output.type.with_shape(())
+    if op.function not in ("logistic", "tanh") or not x.dtype == output.dtype == DType.INT16:
+        return None
+    fitted = segments.fit_segments(op, Signature((x,), (output,)))
+    return fitted and partial(_on_segments, fitted)
+
+
+def _on_segments(fitted: segments.Segments, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+    limit = 1 << fitted.bits + segments.INDEX_BITS - 1
+    position = xp.clip(xp.widen(operands[0]) * 3, -limit, limit - 1)
+    index = (position >> fitted.bits) - fitted.first
+    base, slope = xp.take(fitted.bases, index), xp.take(fitted.slopes, index)
+    height = xp.cast(base, DType.INT32) + xp.cast(slope, DType.INT32) * xp.cast(position, DType.INT32)
+    return xp.clip(height >> segments.SHIFT, *DType.INT16.bounds)
 
 
 def _sum(form: Affine, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
@@ -49,7 +74,14 @@ def _product(form: Product, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
     return xp.clip(total >> form.shift - dropped, *form.bounds)
 
 
-def _quantize(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Any:
-    call = f"tinycc_quantize({{0}}, {literal(output.scale)}, {literal(1024 / output.scale)})"
-    steps = Expr(call, (operands[0],), DType.INT64, -1 << 29, 1 << 29, cost=12)
-    return apply_clamp(xp, steps + output.zero_point, op.clamp, output)
+def _gate(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Any:
+    (x,) = operands
+    return apply_clamp(xp, x * xp.logistic(x) if op.function == "swish" else xp.logistic(x), op.clamp, output)
+
+
+def _quantize(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+    low, high = stored_bounds(op.clamp, output)
+    places = QUANTIZED_BITS - 8 * output.dtype.itemsize
+    numbers = output.scale, 2**places / output.scale, places, output.zero_point, low, high
+    call = f"tinycc_quantize({{0}}, {', '.join(map(literal, numbers))})"
+    return Expr(call, (operands[0],), DType.INT64, low, high, cost=16)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tinycc.codegen.kernels.source import Index, linear, loop, times
+from tinycc.codegen.kernels.source import Index, linear, loop, pointer, times
 from tinycc.compiler.operators import Window
 from tinycc.targets.c_text import Text, block, lines
 
@@ -103,11 +103,19 @@ class Sliding:
         _, width, channels = self.input_shape
         row_gap, column_gap = self.window.dilations
 
-        def tap(ky: Index, kx: Index) -> str:
-            offset = linear("corner", "c", times(ky, row_gap * width * channels), times(kx, column_gap * channels))
-            return lines(f"const {element} *a = x0 + ({offset});", body(ky, kx))
+        def row(ky: Index) -> str:
+            start, kind = ("corner", "c", times(ky, row_gap * width * channels)), f"const {element}"
 
-        return self._along(0, "ky", lambda ky: self._along(1, "kx", lambda kx: tap(ky, kx)))
+            def tap(kx: Index) -> str:
+                across = times(kx, column_gap * channels)
+                if self.overhangs(1):  # The row's first tap may lie outside the tensor.
+                    return lines(pointer(kind, "a", f"x0 + ({linear(*start, across)})"), body(ky, kx))
+                return lines(f"{kind} *a = {linear('line', across)};", body(ky, kx))
+
+            line = "" if self.overhangs(1) else pointer(kind, "line", f"x0 + ({linear(*start)})")
+            return lines(line, self._along(1, "kx", tap))
+
+        return self._along(0, "ky", row)
 
     def _along(self, axis: int, name: str, body: Callable[[Index], str]) -> str:
         if not self._unrolls(axis):

@@ -42,7 +42,7 @@ class Passes:
 
     def once(self, name: str, value: Expr) -> Expr:
         self.statements += [f"{c_type(value.storage)} {name};", block("", self._assign(f"{name} =", value, "t", 1))]
-        return Expr(name, (), value.dtype, value.low, value.high, 0)
+        return value.named(name)
 
     def total(self, term: Expr, *before: tuple[str, Expr]) -> Expr:
         """The sum of `term` over the vector. One of integers saturates."""

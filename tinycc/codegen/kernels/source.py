@@ -33,16 +33,34 @@ def tiled(name: str, count: int, width: int, body: Callable[[int], Text]) -> str
     return lines(loop(name, whole, body(width), step=width) if whole else "", rest)
 
 
+def pinned(*pointers: str) -> str:
+    """Has each pointer kept in a register, from which its neighbours are reached."""
+    return " ".join(f"TINYCC_PIN({pointer});" for pointer in pointers)
+
+
+def pointer(element: str, name: str, address: str) -> str:
+    return f"{element} *{name} = {address}; {pinned(name)}"
+
+
 def linear(*terms: tuple[str, int] | str | int) -> str:
     """The sum of names, numbers and (name, factor) pairs, without what is 0."""
-    constant = sum(term for term in terms if isinstance(term, int))
-    pairs = [(term, 1) if isinstance(term, str) else term for term in terms if not isinstance(term, int)]
-    text = ""
-    for name, factor in [*pairs, (str(abs(constant)), (constant > 0) - (constant < 0))]:
+    signed = []
+    for term in terms:
+        name, factor = (term, 1) if isinstance(term, str) else ("0", 0) if isinstance(term, int) else term
         if factor and name != "0":
-            grouped = f"({name})" if factor != 1 and re.search(" [-+] ", name) else name
-            text += (" - " if factor < 0 else " + ") + grouped + (f" * {abs(factor)}" if abs(factor) > 1 else "")
-    return (text[3:] if text.startswith(" + ") else f"-{text[3:]}") if text else "0"
+            signed.append((factor, _product(name, factor)))
+    if constant := sum(term for term in terms if isinstance(term, int)):
+        signed.append((constant, str(abs(constant))))
+    if not signed:
+        return "0"
+    (first_sign, first), *others = signed
+    return "-" * (first_sign < 0) + first + "".join(f" {'-' if sign < 0 else '+'} {text}" for sign, text in others)
+
+
+def _product(name: str, factor: int) -> str:
+    """Without its sign."""
+    grouped = f"({name})" if factor != 1 and re.search(" [-+] ", name) else name
+    return grouped if abs(factor) == 1 else f"{grouped} * {abs(factor)}"
 
 
 def times(index: Index, factor: int) -> tuple[str, int] | int:
@@ -75,6 +93,7 @@ def total_bytes(constants: Mapping[str, Array]) -> int:
 def code(*body: Text, constants: Mapping[str, Array] | None = None) -> Code:
     """A kernel's body, with the runtime headers that define what it names."""
     text = lines(*body)
+    text = lines(pinned(*sorted(set(re.findall(r"\b(?:x\d+|y)\b", text)))), text)
     named = set(re.findall(r"\btinycc_\w+", text))
     headers = tuple(header for header, symbols in _runtime_symbols().items() if named & symbols)
     return Code(text, constants or {}, headers=headers)
@@ -83,7 +102,7 @@ def code(*body: Text, constants: Mapping[str, Array] | None = None) -> Code:
 @cache
 def _runtime_symbols() -> dict[str, set[str]]:
     headers = sorted((files("tinycc") / "runtime_c").iterdir(), key=lambda file: file.name)
-    definition = re.compile(r"^(?:static|typedef)\b.*?\b(tinycc_\w+)", re.MULTILINE)
+    definition = re.compile(r"^(?:static|TINYCC_OUT_OF_LINE)\b.*?\b(tinycc_\w+)\(", re.MULTILINE)
     return {file.name: set(definition.findall(file.read_text("utf-8"))) for file in headers if file.name.endswith(".h")}
 
 
@@ -134,3 +153,34 @@ def nest(axes: Sequence[Axis], *body: Text, letter: str = "i") -> str:
     for depth in reversed(range(len(axes))):
         text = loop(f"{letter}{depth}", axes[depth].stop, text)
     return text
+
+
+def sweep(axis: Axis, pointers: Sequence[str], lanes: int, body: Callable[[int], Text]) -> str:
+    """Moves the pointers along an axis. `body(count)` deals with that many positions from them, `lanes` in a loop.
+
+    The axis has a stride for each pointer, and the last is not 0. A banded axis has no stride but 0 and 1.
+    """
+    leader, stride = pointers[-1], axis.strides[-1]
+    moving = {name: step for name, step in zip(pointers, axis.strides, strict=True) if step}
+
+    def trips(width: int, distance: str) -> str:
+        steps = ", ".join(f"{name} += {width * step}" for name, step in moving.items())
+        head = f"for (const void *end = {linear(leader, (distance, stride))}; {leader} != end; {steps})"
+        return block(head, pinned(*moving), body(width))
+
+    if axis.banded and axis.count % lanes:
+        return lines(trips(lanes, f"{axis.stop} / {lanes}u * {lanes}"), trips(1, f"{axis.stop} % {lanes}u"))
+    if axis.banded:
+        return trips(lanes, axis.stop)
+    if axis.count < 2 * lanes:
+        return lines(body(axis.count))
+    # A pointer may not pass its tensor by more than an element, so the last positions of a strided one are left over.
+    rest = axis.count % lanes or lanes * (set(moving.values()) != {1})
+    return lines(trips(lanes, str(axis.count - rest)), block("", body(rest)) if rest else "")
+
+
+def swept_positions(axis: Axis, lanes: int) -> int:
+    """How many `sweep` writes code for."""
+    if axis.banded:
+        return lanes + bool(axis.count % lanes)
+    return axis.count if axis.count < 2 * lanes else lanes + axis.count % lanes

@@ -15,16 +15,17 @@ from tinycc.targets.kernel import c_type
 FLOAT_FUNCTION_COSTS = {
     "cos": 55,
     "erf": 80,
-    "exp": 40,
+    "exp": 50,
     "floor": 10,
-    "log": 55,
+    "log": 45,
+    "logistic": 58,
     "power": 110,
     "round": 20,
     "sin": 55,
     "sqrt": 35,
-    "tanh": 65,
+    "tanh": 60,
 }
-"""What tinycc_float.h computes, under NumPy's names."""
+"""What runtime_c computes, under NumPy's names where it has one."""
 
 DOUBLING_LIMIT = 1 << 30
 """Integers inside it can be doubled in 32 bits."""
@@ -192,8 +193,7 @@ class CNamespace:
         else:
             high, doubled = self.high_multiply(widened, mantissa), x * (2 << max(shift, 0))
             if doubled.fits(DType.INT32):
-                template = f"tinycc_rounded_high_word(tinycc_unfolded({{0}}) * {2 << max(shift, 0)}, {mantissa})"
-                high = Expr(template, (x,), high.dtype, high.low, high.high, 2)
+                high = Expr(f"tinycc_rounded_high_word({{0}}, {mantissa})", (doubled,), high.dtype, high.low, high.high)
         return self.rounding_shift(high, max(-shift, 0))
 
 

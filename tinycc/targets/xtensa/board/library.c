@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define tinycc_OWN_DIVISION
-#include "../../../runtime_c/tinycc_float.h"
+#include "../../../runtime_c/tinycc_math.h"
 
 typedef uint32_t __attribute__((may_alias)) word;
 

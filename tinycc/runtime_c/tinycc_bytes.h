@@ -1,0 +1,46 @@
+/* Arithmetic on the four signed bytes of a word at once. */
+#ifndef TINYCC_BYTES_H
+#define TINYCC_BYTES_H
+
+#include <stdint.h>
+
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FEATURE_SIMD32)
+#define TINYCC_SIMD32 1
+#else
+#define TINYCC_SIMD32 0
+#endif
+
+/* The greater of each pair. */
+static inline uint32_t tinycc_max_bytes(uint32_t a, uint32_t b) {
+#if TINYCC_SIMD32
+    uint32_t greater;
+    __asm__("ssub8 %0, %1, %2\n\tsel %0, %1, %2" : "=&r"(greater) : "r"(a), "r"(b) : "cc");
+    return greater;
+#else
+    /* Where the signs agree, a borrow from the low seven bits decides. */
+    const uint32_t signs = 0x80808080, differences = a ^ b, no_borrow = (a | signs) - (b & ~signs);
+    const uint32_t a_wins = (no_borrow ^ ((no_borrow ^ b) & differences)) & signs;
+    return b ^ (differences & (2 * a_wins - (a_wins >> 7)));
+#endif
+}
+
+/* Two sums of up to 256 bytes share a word. Each starts from the middle of its half, so neither spills over. */
+#define TINYCC_NO_SUMS 0x80008000u
+
+/* Adds the first and third bytes of `word` to the halves of `even`, and the other two to those of `odd`. */
+static inline void tinycc_add_bytes(uint32_t *even, uint32_t *odd, uint32_t word) {
+#if TINYCC_SIMD32
+    __asm__("sxtab16 %0, %0, %1" : "+r"(*even) : "r"(word));
+    __asm__("sxtab16 %0, %0, %1, ror #8" : "+r"(*odd) : "r"(word));
+#else
+    word ^= 0x80808080;
+    *even += (word & 0x00ff00ff) - 0x00800080;
+    *odd += (word >> 8 & 0x00ff00ff) - 0x00800080;
+#endif
+}
+
+static inline int32_t tinycc_low_sum(uint32_t sums) { return (int32_t)(sums & 0xffff) - 0x8000; }
+
+static inline int32_t tinycc_high_sum(uint32_t sums) { return (int32_t)(sums >> 16) - 0x8000; }
+
+#endif
