@@ -1,45 +1,12 @@
 """The real Fourier transform of `tf.signal.stft`, and what may be done with its complex result."""
 
-import math
-
-import numpy as np
-
-from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import Array, DType
-from tinycc.frontends.lowering import linear, shapes
+from tinycc.compiler.types import DType
+from tinycc.frontends.lowering import fourier, shapes
 from tinycc.frontends.tflite.layer import Layer, Lowering
 
 LONGEST_TRANSFORM = 1 << 16
-
-
-def _turns(rows: int, columns: int, period: int) -> Array:
-    return np.asarray(np.exp(-2j * np.pi * np.outer(np.arange(rows), np.arange(columns)) / period))
-
-
-def _transform(builder: Builder, frames: Value) -> Value:
-    """[frames, length] to the real and the imaginary parts, [2, frames, bins].
-
-    One step of Cooley and Tukey's method: two short transforms, each a dense layer, with a rotation between them.
-    """
-    count, length = frames.type.shape
-    short = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
-    long, kept = length // short, short // 2 + 1
-    first, rotation, second = _turns(long, long, long), _turns(short, long, length), _turns(kept, short, short)
-
-    x = shapes.transpose(builder, builder.reshape(frames, (count, long, short)), (0, 2, 1))
-    real, imaginary = (linear.dense(builder, x, part) for part in (first.real, first.imag))
-
-    def mixed(of_real: Array, of_imaginary: Array) -> Value:
-        products = builder.elementwise("mul", real, of_real), builder.elementwise("mul", imaginary, of_imaginary)
-        return builder.elementwise("add", *products)
-
-    x = shapes.concat(builder, [mixed(rotation.real, -rotation.imag), mixed(rotation.imag, rotation.real)], 1)
-    matrix = np.block([[second.real, -second.imag], [second.imag, second.real]])
-    x = linear.dense(builder, shapes.transpose(builder, x, (0, 2, 1)), matrix)
-    x = shapes.transpose(builder, builder.reshape(x, (count, long, 2, kept)), (2, 0, 3, 1))
-    return shapes.index_axis(builder, builder.reshape(x, (2, count, kept * long)), 2, slice(length // 2 + 1))
 
 
 def _rfft(layer: Layer) -> list[Value]:
@@ -47,7 +14,8 @@ def _rfft(layer: Layer) -> list[Value]:
     require(x.type.dtype == DType.FLOAT32 and x.type.shape[-2:-1] == (height,) == (1,), "it transforms only one axis")
     require(0 < length <= LONGEST_TRANSFORM and length.bit_count() == 1, f"it cannot transform {length} points")
     frames = shapes.reshape(builder, x, (-1, x.type.shape[-1]))
-    parts = _transform(builder, shapes.pad_or_crop(builder, frames, [(0, 0), (0, length - x.type.shape[-1])]))
+    fitted = shapes.pad_or_crop(builder, frames, [(0, 0), (0, length - x.type.shape[-1])])
+    parts = fourier.real_transform(builder, fitted)
     return _give(layer, shapes.reshape(builder, parts, (2, *x.type.shape[:-1], -1)))
 
 

@@ -1,0 +1,52 @@
+"""The Fourier transform of real signals."""
+
+import math
+
+import numpy as np
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators.base import require
+from tinycc.compiler.types import Array, DType, TensorType
+from tinycc.compiler.verifier import verify_type
+from tinycc.frontends.lowering import linear, shapes
+
+
+def _turns(rows: int, columns: int, period: int) -> Array:
+    return np.asarray(np.exp(-2j * np.pi * np.outer(np.arange(rows), np.arange(columns)) / period))
+
+
+def real_transform(builder: Builder, frames: Value) -> Value:
+    """[frames, length] to the real and the imaginary parts, [2, frames, bins].
+
+    One step of Cooley and Tukey's method: two short transforms, each a dense layer, with a rotation between them.
+    """
+    count, length = frames.type.shape
+    short = max(factor for factor in range(1, math.isqrt(length) + 1) if length % factor == 0)
+    long, kept = length // short, short // 2 + 1
+    verify_type(TensorType((long, long, 4), DType.FLOAT32))  # As large as the complex doubles below.
+    first, rotation, second = _turns(long, long, long), _turns(short, long, length), _turns(kept, short, short)
+
+    x = shapes.transpose(builder, builder.reshape(frames, (count, long, short)), (0, 2, 1))
+    real, imaginary = (linear.dense(builder, x, part) for part in (first.real, first.imag))
+
+    def mixed(of_real: Array, of_imaginary: Array) -> Value:
+        products = builder.elementwise("mul", real, of_real), builder.elementwise("mul", imaginary, of_imaginary)
+        return builder.elementwise("add", *products)
+
+    x = shapes.concat(builder, [mixed(rotation.real, -rotation.imag), mixed(rotation.imag, rotation.real)], 1)
+    matrix = np.block([[second.real, -second.imag], [second.imag, second.real]])
+    x = linear.dense(builder, shapes.transpose(builder, x, (0, 2, 1)), matrix)
+    x = shapes.transpose(builder, builder.reshape(x, (count, long, 2, kept)), (2, 0, 3, 1))
+    return shapes.index_axis(builder, builder.reshape(x, (2, count, kept * long)), 2, slice(length // 2 + 1))
+
+
+def framed(builder: Builder, x: Value, length: int, step: int) -> Value:
+    """[batch, samples] as [batch, frames, length], from slices of the signal cut into blocks of one step."""
+    batch, samples = x.type.shape
+    require(0 < length <= samples and step > 0, f"{x.type} has no frames of {length} samples, {step} apart")
+    count, spanned = (samples - length) // step + 1, math.ceil(length / step)
+    whole = shapes.pad_or_crop(builder, x, [(0, 0), (0, (count + spanned - 1) * step - samples)])
+    blocks = shapes.reshape(builder, whole, (batch, -1, step))
+    shifted = [shapes.index_axis(builder, blocks, 1, slice(first, first + count)) for first in range(spanned)]
+    return shapes.index_axis(builder, shapes.concat(builder, shifted, 2), 2, slice(length))
