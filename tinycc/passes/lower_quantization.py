@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import ArgReduce, Conv, Dense, Elementwise, Gather, Operator, Pad, Scan
+from tinycc.compiler.operators import ArgReduce, Conv, Dense, Elementwise, Gather, Operator, Pad, Scan, Softmax
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
@@ -69,6 +69,8 @@ def _quantized_result(rewriter: Rewriter, layer: Node, result: TensorType) -> Va
     operands = [_stored(rewriter, value) or value for value in layer.inputs]
     is_ready = all(value.is_constant or value.type.quant for value in operands) and not isinstance(layer.op, Scan)
     op = layer.op
+    if isinstance(op, Softmax) and operands[0].type.dtype == DType.INT16:
+        return None  # TFLM's would take two steps from the likeliest class for each of the others.
     if isinstance(op, Conv | Dense) and operands[0].type.dtype.itemsize == 1:
         op = replace(op, rounds_once=True)
     return compute_in_integers(rewriter, op, operands, result) if is_ready else None
