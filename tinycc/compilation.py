@@ -21,6 +21,7 @@ from tinycc.targets.target import Target
 from tinycc.validation import accuracy, golden
 from tinycc.validation.compressing import Compressor, Datasets, parse_percent
 from tinycc.validation.data import DataReader, parse_numbers
+from tinycc.validation.loops import is_quantized
 
 
 class Compilation:
@@ -75,7 +76,7 @@ class Compilation:
 
 
 def _simulates_integers(graph: Graph) -> bool:
-    return graph.simulates_quantization and any(node.output.type.quant for node in graph.nodes)
+    return graph.simulates_quantization and is_quantized(graph)
 
 
 def _c_name(options: Options) -> str:

@@ -61,7 +61,7 @@ class Net:
         ]
         ports = [onnx.ValueInfoProto(name=name) for name in outputs or self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "test", inputs, ports, self.initializers)
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid(*opset) for opset in (("", self.opset), ("com.microsoft", 1), ("ai.onnx.ml", 1))]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     @property

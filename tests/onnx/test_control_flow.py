@@ -65,6 +65,22 @@ def test_counted_loop_is_a_scan():
     assert [node.op.length for node in graph.nodes if isinstance(node.op, Scan)] == [5]
 
 
+def test_weights_that_a_loop_hands_on_stay_constant():
+    model = parse("""
+        g (float[1, 1, 4] x) => (float[1, 1, 1] kept, float[1, 1, 4] last) <int64 n = {3}, float[1, 1, 1] w = {2.0}> {
+            kept, last = Loop(n, , w, x) <
+                body = step (int64 i, bool c, float[1, 1, 1] u, float[1, 1, 4] h)
+                    => (bool d, float[1, 1, 1] v, float[1, 1, 4] k) {
+                    d = Identity(c)
+                    v = Identity(u)
+                    k = Conv(h, u)
+                }
+            >
+        }
+    """)
+    imported(model, floats(1, 1, 4))
+
+
 def test_loop_that_stops_on_data_is_refused():
     with pytest.raises(ModelError, match="depends on the data"):
         import_model(parse(LOOP % "peak, big"))

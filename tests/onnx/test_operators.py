@@ -14,6 +14,7 @@ from tinycc.frontends.onnx.resize import POSITIONS, ROUNDINGS
 
 IMAGE, CUBE, SIGNAL = floats(1, 4, 7, 6), floats(2, 3, 4), floats(2, 4, 9)
 POSITIVE, WHOLE = floats(2, 3, 4, low=0.1), integers(2, 3, 4, dtype=np.int32)
+VOLUME = floats(2, 2, 5, 4, 6)
 CHANNELS, F = floats(4, low=0.5), np.float32
 
 CASES = [
@@ -26,7 +27,7 @@ CASES = [
         for kind in ("Round", "Sigmoid", "Sign", "Sin", "Softplus", "Softsign", "Tanh", "Gelu")
     ),
     *(single(kind, CUBE) for kind in ("Relu", "Selu", "HardSigmoid", "IsNaN", "Identity", "com.microsoft.Gelu")),
-    *(single(kind, POSITIVE / 2) for kind in ("Log", "Sqrt", "Reciprocal", "Tan")),
+    *(single(kind, POSITIVE / 2) for kind in ("Log", "Sqrt", "Reciprocal", "Tan", "Asin", "Acos", "Atan")),
     *(single(kind, CUBE, alpha=0.7) for kind in ("Elu", "LeakyRelu", "Celu", "Selu", "ThresholdedRelu")),
     *(single(kind, CUBE, floats(3, 1), computed=1) for kind in ("Add", "Sub", "Mul", "Div", "PRelu", "Equal")),
     *(single(kind, CUBE, floats(4)) for kind in ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")),
@@ -36,6 +37,7 @@ CASES = [
     *(single("Cast", CUBE, to=to) for to in (TensorProto.INT32, TensorProto.BOOL, TensorProto.FLOAT)),
     single("CastLike", WHOLE, F(1)),
     single("Not", CUBE > 0),
+    *(single("IsInf", F([1, np.inf, -np.inf]), **{f"detect_{side}": 0}) for side in ("positive", "negative")),
     single("Mod", CUBE, F(0.7), fmod=1),
     single("Where", CUBE > 0, floats(4), F(3), computed=1),
     single("Pow", CUBE, F(2)),
@@ -65,7 +67,10 @@ CASES = [
     single("Pad", CUBE, pads=[0, 1, 0, 0, 0, 2], value=1.5, opset=10),
     *(single("Gather", IMAGE, index, axis=2) for index in (np.int64(-1), ints(5, 3, 1), ints(0, 0, 4), ints([1], [2]))),
     single("Gather", floats(9, 4), ints([3, -1], [0, 8]), computed=1),
-    single("GatherND", CUBE, ints([1, 2], [0, -1])),
+    *(single("GatherND", CUBE, ints([1, 2], [0, -1]), computed=computed) for computed in (0, 1)),
+    single("GatherND", CUBE, ints([[2], [-3]], [[0], [1]]), batch_dims=1, computed=1),
+    *(single("GatherElements", CUBE, ints([[2, -1]], [[0, 1]]), axis=1, computed=computed) for computed in (0, 1)),
+    single("ScatterElements", CUBE, ints([[2, -1]], [[0, 1]]), floats(2, 1, 2), axis=1),
     single("ScatterND", CUBE, ints([1, 0], [1, 1]), floats(2, 4)),
     single("ScatterND", CUBE, ints([1, 2], [0, 0]), floats(2, 4)),
     *(single("DepthToSpace", floats(1, 12, 3, 2), blocksize=2, mode=mode) for mode in ("DCR", "CRD")),
@@ -82,7 +87,18 @@ CASES = [
     single("Einsum", CUBE, floats(4, 2, 5), equation="abc,cde->abde"),
     single("Einsum", CUBE, floats(2, 5, 4), equation="...qd,...kd->...kq", computed=1),
     single("Einsum", CUBE, floats(4, 5), floats(5, 6), equation="bij,jk,kl"),
+    # Along whole axes.
     single("CumSum", CUBE, np.int64(1), exclusive=1, reverse=1),
+    single("CumSum", WHOLE.astype(np.int64), np.int64(-1)),
+    *(
+        single("TopK", x, ints(2), axis=1, largest=largest, outputs=2)
+        for x in (np.round(CUBE), WHOLE)
+        for largest in (0, 1)
+    ),
+    single("TopK", CUBE, k=4, outputs=2, opset=9),
+    *(single("STFT", floats(2, 45, 1), np.int64(step), floats(12), np.int64(12)) for step in (5, 16)),
+    single("DFT", floats(2, 7, 3, 1), onesided=1),
+    single("DFT", floats(2, 6, 2), inverse=1),
     # Windows.
     single("Conv", IMAGE, floats(6, 2, 3, 2), floats(6), group=2, pads=[1, 0, 2, 1], strides=[2, 1], dilations=[1, 2]),
     *(
@@ -90,6 +106,7 @@ CASES = [
         for rule in ("SAME_UPPER", "SAME_LOWER")
     ),
     single("Conv", SIGNAL, floats(4, 1, 3), group=4, pads=[4, 0], dilations=[2]),
+    single("Conv", VOLUME, floats(3, 2, 2, 3, 2), floats(3), pads=[1, 0, 1, 0, 1, 1], strides=[2, 1, 2]),
     single("ConvTranspose", IMAGE, floats(4, 3, 3, 2), floats(6), group=2, strides=[2, 3], pads=[1, 0, 0, 1]),
     single("ConvTranspose", SIGNAL, floats(4, 3, 3), strides=[2], output_padding=[1], dilations=[2]),
     single("ConvTranspose", IMAGE, floats(4, 2, 3, 3), strides=[2, 2], output_shape=[14, 12]),
@@ -103,6 +120,9 @@ CASES = [
         single("AveragePool", IMAGE, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1], opset=19, **choices)
         for choices in ({}, {"count_include_pad": 1}, {"ceil_mode": 1}, {"count_include_pad": 1, "ceil_mode": 1})
     ),
+    single("MaxPool", IMAGE, kernel_shape=[2, 3], dilations=[3, 2], strides=[2, 1], pads=[1, 2, 0, 1], ceil_mode=1),
+    single("AveragePool", VOLUME, kernel_shape=[3, 1, 2], strides=[2, 1, 2], pads=[1, 0, 1, 0, 0, 1]),
+    single("Resize", IMAGE, None, F([1, 1, 2, 0.7]), mode="cubic"),
     *(single(kind, SIGNAL) for kind in ("GlobalAveragePool", "GlobalMaxPool")),
     single("Upsample", IMAGE, scales=[1.0, 1.0, 2.0, 3.0], opset=7),
     single("Resize", IMAGE, F([1, 1, 2, 1.5]), mode="linear", opset=10),
@@ -118,6 +138,8 @@ CASES = [
     single("ArgMin", CUBE, axis=1),
     *(single(kind, CUBE, axis=1, opset=opset) for kind in ("Softmax", "LogSoftmax") for opset in (11, 13)),
     single("BatchNormalization", IMAGE, floats(4), -CHANNELS, floats(4) / 2, CHANNELS, epsilon=0.1),
+    single("BatchNormalization", IMAGE, floats(4), -CHANNELS, floats(4) / 2, CHANNELS, computed=4),
+    single("Attention", IMAGE, IMAGE[:, :2], IMAGE[:, 2:], is_causal=1, computed=2, opset=23),
     single("InstanceNormalization", IMAGE, CHANNELS, floats(4)),
     single("GroupNormalization", IMAGE, CHANNELS, floats(4), num_groups=2, opset=21),
     single("LayerNormalization", CUBE, floats(3, 4), floats(3, 4), axis=1),
@@ -205,11 +227,42 @@ def test_empty_slice_joins_as_nothing():
     assert_imports(net)
 
 
+def interpreted(net):
+    return Interpreter(import_model(net.model())).run(net.sample)
+
+
+def test_nodes_out_of_order_are_sorted():
+    net = Net()
+    last = net("Neg", net("Exp", net.input(CUBE)))
+    net.nodes.reverse()
+    assert_imports(net, last)
+
+
+def test_crop_reaches_into_the_other_sides_border():
+    assert_close(interpreted(single("Pad", F([1]), ints(-2, 2), F(9))), [F([9])])
+
+
+def test_negative_one_hot_index_is_off_before_opset_11():
+    assert_close(interpreted(single("OneHot", ints(-1, 1), np.int64(2), F([0, 1]), opset=9)), [F([[0, 0], [0, 1]])])
+
+
+def test_selu_has_other_defaults_before_opset_6():
+    assert interpreted(single("Selu", F([1]), opset=1))[0] == F(1.0507)
+
+
+def test_gemm_ignores_its_offset_when_beta_is_zero():
+    assert_close(interpreted(single("Gemm", F([[2]]), F([[3]]), F([np.inf]), beta=0.0)), [F([[6]])])
+
+
+def test_log_sum_exp_of_masked_row_is_minus_infinity():
+    assert interpreted(single("ReduceLogSumExp", F([-np.inf, -np.inf]))) == [-np.inf]
+
+
 def test_erfc_as_tf2onnx_writes_it():
-    (erf,), (erfc,) = (Interpreter(import_model(single(kind, CUBE).model())).run([CUBE]) for kind in ("Erf", "Erfc"))
+    (erf,), (erfc,) = (interpreted(single(kind, CUBE)) for kind in ("Erf", "Erfc"))
     assert_close([erfc], [1 - erf])
 
 
 def test_broadcast_axis_of_the_oldest_opsets():
     net = single("Add", IMAGE, CHANNELS, broadcast=1, axis=1, opset=1)
-    assert_close(Interpreter(import_model(net.model())).run(net.sample), [IMAGE + CHANNELS[:, None, None]])
+    assert_close(interpreted(net), [IMAGE + CHANNELS[:, None, None]])

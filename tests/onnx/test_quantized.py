@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.onnx.models import Net, assert_close, assert_imports, floats, integers, ints, single
+from tests.onnx.models import Net, assert_close, assert_imports, floats, integers, ints, run_onnxruntime, single
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Conv, Dense
+from tinycc.compiler.operators import Conv, Dense, Scan
 from tinycc.compiler.types import DType
+from tinycc.frontends.onnx import import_model
 from tinycc.passes import optimize
 
 F = np.float32
@@ -36,6 +37,8 @@ def quantized_operators(dtype):
         scale = scaled(1 / 256, -128, dtype) if kind in ("Sigmoid", "Softmax") else other
         net(f"com.microsoft.QLinear{kind}", net.input(image), *x, *scale, **attributes)
         yield net
+    overhanging = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}
+    yield single("com.microsoft.QLinearAveragePool", image, *x, *other, **overhanging)
     net = Net()
     net("com.microsoft.QLinearConcat", *other, net.input(image), *x, net.input(image[:, :2]), *result, axis=1)
     yield net
@@ -99,10 +102,66 @@ def test_weights_quantized_in_the_graph_stay_int8():
     assert dense.inputs[1].type.dtype == DType.INT8
 
 
-def test_int16_activations():
-    net = Net(21)
-    net.requantize(net.input(floats(2, 6)), 2.0**-12, np.int16(5))
-    assert_imports(net)
+@pytest.mark.parametrize("zero_point", [np.int16(5), np.uint16(40000)])
+def test_16_bit_activations(zero_point):
+    net, scale = Net(21), F(2.0**-12)
+    steps = net("QuantizeLinear", net.input(floats(2, 6)), scale, zero_point)
+    assert_imports(net, net("DequantizeLinear", net("Transpose", steps), scale, zero_point), net("Cast", steps, to=1))
+
+
+@BYTES
+def test_quantized_where(dtype):
+    rows, parameters = integers(3, 8, dtype=dtype), [scaled(scale, 3, dtype) for scale in (0.02, 0.03, 0.025)]
+    operands = rows, *parameters[0], rows[0], *parameters[1], *parameters[2]
+    assert_imports(single("com.microsoft.QLinearWhere", floats(3, 8) > 0, *operands, computed=1), steps=1)
+
+
+@BYTES
+def test_bytes_are_interpolated_in_integers(dtype):
+    net = single("Resize", integers(1, 2, 3, 4, dtype=dtype), None, F([1, 1, 2, 2]), mode="linear")
+    graph = optimize(replace(assert_imports(net, steps=1), simulates_quantization=True))
+    assert not any(node.output.type.dtype.is_float for node in graph.nodes)
+
+
+def test_scales_of_a_first_factor_are_those_of_its_rows():
+    net, scales, one = Net(), F([1, 2]), (F(1), np.int8(0))
+    net(
+        "QLinearMatMul",
+        np.int8([[1, 1], [1, 1]]),
+        scales,
+        np.int8([0, 0]),
+        net.input(np.int8([[1, 0], [0, 1]])),
+        *one,
+        *one,
+    )
+    assert_close(Interpreter(import_model(net.model())).run(net.sample), [np.int8([[1, 1], [2, 2]])])
+
+
+def test_int8_weights_survive_an_unsqueeze_and_the_left_of_a_product():
+    net = Net()
+    weights = net("Unsqueeze", net("DequantizeLinear", integers(8), F(0.01)), ints(0))
+    net("MatMul", weights, net.input(floats(8, 3)))
+    assert [node.inputs[1].type.dtype for node in assert_imports(net).nodes if isinstance(node.op, Dense)] == [
+        DType.INT8
+    ]
+
+
+def hybrid_lstm(scales):
+    net, zeros = Net(), np.zeros(scales.shape, np.int8)
+    weights = integers(2, 4, 12) // 2, integers(2, 3, 12) // 2, floats(2, 24)
+    operands = net.input(floats(5, 1, 4)), *weights, *[None] * 4, scales, zeros, scales / 2, zeros
+    net("com.microsoft.DynamicQuantizeLSTM", *operands, hidden_size=3, direction="bidirectional")
+    return net
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 12)])
+def test_dynamically_quantized_lstm_keeps_its_bytes(shape):
+    net = hybrid_lstm(floats(*shape, low=0.002, high=0.01))
+    graph = import_model(net.model())
+    got, expected = Interpreter(graph).run(net.sample), run_onnxruntime(net.model(), net.sample)
+    np.testing.assert_allclose(got, expected, atol=5e-3)  # onnxruntime also rounds the input.
+    steps = [inner for node in graph.nodes if isinstance(node.op, Scan) for inner in node.op.body.nodes]
+    assert {node.inputs[1].type.dtype for node in steps if isinstance(node.op, Dense)} == {DType.INT8}
 
 
 @pytest.mark.parametrize(("kind", "shape"), [("MatMulInteger", (6, 3)), ("ConvInteger", (3, 2, 2, 2))])

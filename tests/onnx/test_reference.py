@@ -9,15 +9,17 @@ import pytest
 from tests import strategies
 from tests.onnx.models import Net, assert_close, floats, run_onnxruntime, single
 from tests.onnx.test_control_flow import BRANCH, parse
-from tests.onnx.test_quantized import qdq_classifier, quantized_operators
+from tests.onnx.test_quantized import hybrid_lstm, qdq_classifier, quantized_operators
 from tinycc import frontends
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Conv, Elementwise, Scan, contraction
+from tinycc.compiler.operators import Conv, Elementwise, Scan, Softmax, contraction, integer_rules
+from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx import import_model
 from tinycc.passes import optimize
+from tinycc.validation.comparison import steps_from_real
 from tinycc.validation.references.onnx import check_onnxruntime, reference_model
 from tinycc.validation.samples import random_samples
 
@@ -81,6 +83,50 @@ def test_quantized_loop_is_checked_inside(sums_two_steps_high):
     assert checked(graph).passed
     sums_two_steps_high()
     assert not checked(graph).passed
+
+
+def layer_of_int8(function, *operands, quant=None):
+    builder = Builder()
+    types = [TensorType(x.shape, DType.INT8, Quantization.per_tensor(0.004 * (1 + i))) for i, x in enumerate(operands)]
+    result = builder.apply(Elementwise(function), *(builder.input("x", type) for type in types), quant=quant)
+    return check_onnxruntime(builder.finish(result), [operands])
+
+
+def test_quantized_nan_raises_no_alarm():
+    quant = Quantization.per_tensor(0.05, 3)
+    assert layer_of_int8("div", np.int8([0, 5, -5, 9]), np.int8([0, 0, 0, 3]), quant=quant).passed
+    assert layer_of_int8("rsqrt", np.int8([-4, 0, 100]), quant=quant).passed
+
+
+def test_quantized_comparison_is_checked_where_its_sides_differ(monkeypatch):
+    a, b = (x.astype(np.int8) for x in np.mgrid[-128:128, -128:128])
+    assert layer_of_int8("less", a, b).passed
+    monkeypatch.setattr(integer_rules, "_centred", lambda operands, signature: [operands[0] + 4, operands[1]])
+    assert not layer_of_int8("less", a, b).passed
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "scale", "most_steps"),
+    [
+        (Elementwise("logistic"), (4000,), 2**-12 * 1.0006, 16),
+        (Elementwise("tanh"), (4000,), 2**-12 * 1.0006, 16),
+        (Elementwise("squared_difference"), (4000,), 2**-15, 16),
+        (Softmax(), (100, 10), 2**-11, 36),
+        (Softmax(), (4, 1000), 2**-4, 2016),
+    ],
+)
+def test_int16_function_is_held_to_its_own_error(op, shape, scale, most_steps):
+    builder, type = Builder(), TensorType(shape, DType.INT16, Quantization.per_tensor(scale))
+    arity = FUNCTIONS[op.function].arity if isinstance(op, Elementwise) else 1
+    result = builder.apply(op, *(builder.input("x", type) for _ in range(arity)), quant=Quantization.per_tensor(2**-15))
+    assert checked(builder.finish(result)).passed
+    assert steps_from_real(builder.graph.nodes[0]) <= most_steps
+
+
+def test_lstm_that_onnxruntime_rounds_gives_way_to_the_export():
+    model = hybrid_lstm(np.float32([0.01, 0.02])).model()
+    check = checked(import_model(model), model)
+    assert check.passed and "rounds the inputs of an LSTM" in check.title
 
 
 def test_mean_that_cancels_raises_no_alarm():

@@ -1,14 +1,14 @@
 """What cannot be compiled, and damaged files, give one clear error."""
 
-
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, parser
 
 from tests.onnx.models import Net, assert_close, floats, ints, single
 from tests.onnx.test_operators import recurrent_net
 from tinycc import frontends
+from tinycc.compiler import limits
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
@@ -20,24 +20,26 @@ IMAGE = floats(1, 2, 4, 4)
 def test_every_unsupported_layer_is_listed_at_once():
     net = Net()
     x = net.input(IMAGE)
-    net("Add", net("Acos", net("NonZero", x)), net("Relu", x, flavour=1))
+    net("Add", net("Acosh", net("NonZero", x)), net("Relu", x, flavour=1))
     with pytest.raises(ModelError) as error:
         import_model(net.model())
-    assert all(text in str(error.value) for text in ("NonZero", "'nonzero0'", "Acos", "'flavour'", "operators.md"))
+    assert all(text in str(error.value) for text in ("NonZero", "'nonzero0'", "Acosh", "'flavour'", "operators.md"))
 
 
 @pytest.mark.parametrize(
     ("net", "reason"),
     [
-        (single("MaxPool", IMAGE, kernel_shape=[2, 2], dilations=[2, 2]), "dilated"),
         (single("MaxPool", IMAGE, kernel_shape=[2, 2], outputs=2), "first 1 outputs"),
-        (single("Conv", floats(1, 1, 3, 3, 3), floats(1, 1, 2, 2, 2)), "1 or 2 spatial axes"),
+        (single("ConvTranspose", floats(1, 1, 3, 3, 3), floats(1, 1, 2, 2, 2)), "1 or 2 spatial axes"),
         (single("Conv", IMAGE, floats(1, 2, 2, 2), computed=1), "weights must be constant"),
-        (single("Resize", IMAGE, None, np.float32([1, 1, 2, 2]), mode="cubic"), "mode='cubic'"),
+        (single("Resize", IMAGE, None, np.float32([1, 1, 2, 2]), antialias=1), "antialias=1"),
         (single("Reshape", IMAGE, ints(-1), computed=1), "depends on the data"),
+        (single("CastLike", IMAGE, np.uint16(0)), "uint16 is not supported"),
+        (single("Attention", IMAGE, IMAGE, IMAGE, flavour=1, opset=23), "'flavour'"),
+        (single("Add", IMAGE, "add0"), "in a circle"),
         (single("Softmax", IMAGE, axis=1.0), "wrong type"),
         (single("Gather", IMAGE, ints(2), axis=1), "out of range"),
-        (single("QuantizeLinear", IMAGE, np.float32(1), np.uint16(0), opset=21), "other than int8"),
+        (single("QuantizeLinear", IMAGE, np.float32(1), np.int32(0), opset=21), "8 or 16 bits"),
         (single("Relu", IMAGE.astype(np.float64)), "double is not supported"),
         (single("Relu", IMAGE, opset=999), "opset is 999"),
         (single("Expand", IMAGE, ints(2**40, 1, 1, 1)), "limit"),
@@ -52,7 +54,7 @@ def test_refusal_names_the_reason(net, reason):
 def test_what_no_output_needs_is_not_refused():
     net = Net(10)
     kept, _ = net("Dropout", net.input(IMAGE), outputs=2)
-    net("Acos", kept)
+    net("Acosh", kept)
     assert_close(Interpreter(import_model(net.model(kept))).run([IMAGE]), [IMAGE])
 
 
@@ -76,6 +78,26 @@ def split_model(tmp_path):
 
 def test_external_data_is_read(split_model):
     assert_close(Interpreter(frontends.load(split_model)).run([IMAGE]), [2 * IMAGE])
+
+
+def test_external_tensor_past_the_limit_is_not_read(split_model, monkeypatch):
+    monkeypatch.setattr(limits, "TENSOR_BYTES", IMAGE.nbytes - 1)
+    monkeypatch.delattr(onnx.external_data_helper, "load_external_data_for_tensor")
+    with pytest.raises(ModelError, match="external tensor"):
+        frontends.load(split_model)
+
+
+@pytest.mark.parametrize(("last_call", "reason"), [("Neg", "number of ONNX nodes"), ("local.F0", "nesting")])
+def test_functions_that_would_expand_past_the_limit_are_not_expanded(last_call, reason):
+    header = '<domain: "local", opset_import: ["" : 17, "local" : 1]>'
+    calls = [*(f"local.F{level}" for level in range(1, 15)), last_call]
+    functions = [
+        f"{header} F{level} (a) => (e) {{ b = {call}(a) c = {call}(b) d = {call}(c) e = {call}(d) }}"
+        for level, call in enumerate(calls)
+    ]
+    main = '<ir_version: 8, opset_import: ["" : 17, "local" : 1]> g (float[3] x) => (float[3] y) { y = local.F0(x) }'
+    with pytest.raises(ModelError, match=reason):
+        import_model(parser.parse_model("\n".join([main, *functions])))
 
 
 @pytest.mark.parametrize("way", ["parent", "absolute", "link", "missing"])

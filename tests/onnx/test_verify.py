@@ -9,8 +9,10 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import tinycc
-from tests.onnx.models import Net, floats
-from tinycc.compiler.operators import Conv
+from tests.onnx.models import Net, floats, integers, run_onnxruntime
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.operators import Conv, Dense, Scan
+from tinycc.compiler.types import DType
 from tinycc.passes import integer_layers
 
 SHAPE = (1, 3, 12, 12)
@@ -52,6 +54,7 @@ def quantized(folder, format=QuantFormat.QDQ, activations=QuantType.QInt8):
     [
         (QuantFormat.QDQ, QuantType.QInt8),
         (QuantFormat.QDQ, QuantType.QInt16),
+        (QuantFormat.QDQ, QuantType.QUInt16),
         (QuantFormat.QOperator, QuantType.QUInt8),
     ],
 )
@@ -59,15 +62,45 @@ def test_quantized_model_verifies_on_integer_kernels(tmp_path, format, activatio
     net = tinycc.compile(quantized(tmp_path, format, activations), "host")
     verification = net.verify(samples=2)
     assert verification.passed, str(verification)
+    assert "cannot serve" not in str(verification)
     assert all(node.output.type.quant for node in net.graph.nodes if isinstance(node.op, Conv))
 
 
-def test_fault_in_lowering_is_caught(tmp_path, monkeypatch):
+def test_16_bit_softmax_over_many_classes_keeps_its_peak(tmp_path):
+    net, logits = Net(21), np.float32([[15, *[-15] * 999]])
+    net.requantize(net("Softmax", net.requantize(net.input(logits), 2**-11, np.int16(0))), 2**-15, np.int16(0))
+    onnx.save(net.model(), tmp_path / "net.onnx")
+    got = Interpreter(tinycc.compile(tmp_path / "net.onnx", "host").graph).run(net.sample)
+    np.testing.assert_allclose(got, run_onnxruntime(net.model(), net.sample), atol=2**-15)
+
+
+def quantized_loop(folder):
+    body, net, scale = Net(), Net(), (0.02, np.int8(0))
+    state, step = (body.requantize(body.input(floats(1, 16)), *scale) for _ in range(2))
+    weights = body("DequantizeLinear", integers(16, 16), np.float32(0.003))
+    total = body.requantize(body("Add", state, step), *scale)
+    body.requantize(body("Gemm", total, weights, floats(16)), *scale)
+    inner = onnx.compose.add_prefix_graph(body.model().graph, "body/")
+    net("Scan", net.input(floats(1, 16)), net.input(floats(40, 1, 16)), body=inner, num_scan_inputs=1)
+    onnx.save(net.model(), folder / "loop.onnx")
+    return folder / "loop.onnx"
+
+
+def test_quantized_loop_verifies_on_integer_kernels(tmp_path):
+    net = tinycc.compile(quantized_loop(tmp_path), "host")
+    verification = net.verify(samples=2)
+    assert verification.passed, str(verification)
+    (body,) = (node.op.body for node in net.graph.nodes if isinstance(node.op, Scan))
+    assert [node.inputs[0].type.dtype for node in body.nodes if isinstance(node.op, Dense)] == [DType.INT8]
+
+
+@pytest.mark.parametrize("model", [quantized, quantized_loop])
+def test_fault_in_lowering_is_caught(tmp_path, monkeypatch, model):
     with_integer_bias = integer_layers.with_integer_bias
 
     def without_bias(x, weights, bias):
         return with_integer_bias(x, weights, replace(bias, data=0 * bias.array))
 
     monkeypatch.setattr(integer_layers, "with_integer_bias", without_bias)
-    code, passes = tinycc.compile(quantized(tmp_path), "host").verify(samples=1, references=False).checks
+    code, passes = tinycc.compile(model(tmp_path), "host").verify(samples=1, references=False).checks
     assert code.passed and not passes.passed

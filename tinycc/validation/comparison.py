@@ -1,21 +1,24 @@
 """The result of holding one implementation to another."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Elementwise, Reduce
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.operators import Elementwise, Reduce, Softmax
+from tinycc.compiler.operators.integer_rules import integer_rule
+from tinycc.compiler.types import Array, DType, TensorType
 
 FLOAT_TOLERANCE = 1e-3
 """Of a float tensor's largest magnitude."""
 CANCELLATION = 1e-6
 """Of a float layer's largest operand: the rounding noise that is all there is of a sum that should be zero."""
-APPROXIMATED = ("softmax", "logistic", "tanh", "squared_difference")
-"""What TFLM computes in int16 with coarse tables or products."""
-APPROXIMATED_STEPS = 128
-"""One step of an 8-bit result between 0 and 1."""
+TABLE_STEPS = 16
+"""The error of TFLM's int16 curves: 4 steps from their tables, and 11 from a scale that it takes for a power of 2."""
+SOFTMAX_FLOOR_STEPS = 2
+"""The least share that TFLM's int16 softmax gives to any class, at the expense of the likeliest."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class Check:
     tensors: int = 0
     mismatch: Mismatch | None = None
     skipped: str = ""
+
+    @classmethod
+    def joined(cls, title: str, parts: Sequence["Check"]) -> "Check":
+        mismatch = next((part.mismatch for part in parts if part.mismatch), None)
+        return cls(title, sum(part.tensors for part in parts), mismatch)
+
+    def on_sample(self, sample: int) -> "Check":
+        """As a part of the check of that sample."""
+        return replace(self, mismatch=self.mismatch and replace(self.mismatch, sample=sample))
 
     @property
     def passed(self) -> bool:
@@ -82,9 +94,22 @@ def is_rounded(value: Value) -> bool:
 
 def steps_from_real(node: Node) -> int:
     """How far an integer layer may be from the same layer computed in real numbers and then rounded."""
-    x, result = node.inputs[0].type, node.output.type
-    if isinstance(node.op, Reduce) and x.quant and x.dtype.itemsize <= 2:
+    op, x, result = node.op, node.inputs[0].type, node.output.type
+    if isinstance(op, Reduce) and x.quant and x.dtype.itemsize <= 2:
         # A mean that should be zero is calibrated to steps finer than the rounding of its terms.
         return 1 + int(CANCELLATION * x.scale * x.dtype.bounds[1] / result.scale)
-    name = node.op.function if isinstance(node.op, Elementwise) else node.op.mnemonic
-    return APPROXIMATED_STEPS if name in APPROXIMATED and result.dtype == DType.INT16 else 1
+    if isinstance(op, Softmax) and result.dtype == DType.INT16:
+        return _table_steps(result) + SOFTMAX_FLOOR_STEPS * x.shape[-1]
+    if not isinstance(op, Elementwise) or result.dtype != DType.INT16 or not integer_rule(op.function, node.signature):
+        return 1
+    if op.function == "squared_difference":
+        # Both operands are rounded to twice the coarser scale, each by up to three quarters of that.
+        error, largest = 3 * max(each.type.scale for each in node.inputs), math.sqrt(2**16 * result.scale)
+        return 1 + int((2 * largest + error) * error / result.scale)
+    return _table_steps(result) if op.function in ("logistic", "tanh") else 1
+
+
+def _table_steps(result: TensorType) -> int:
+    """TFLM also takes the result's scale for the nearest power of 2."""
+    exact = 2.0 ** round(math.log2(result.scale))
+    return TABLE_STEPS + int(abs(1 - exact / result.scale) / exact)

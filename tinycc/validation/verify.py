@@ -1,6 +1,6 @@
 """Holds the generated code to the interpreter, and the interpreter to other runtimes, layer by layer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -14,6 +14,7 @@ from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
 from tinycc.validation.harness import Firmware, Sample
+from tinycc.validation.loops import body_samples, quantized_loops
 
 Trace = tuple[Mapping[Value, Array], Sequence[Array]]
 """The tensors of one run, and its outputs."""
@@ -54,14 +55,25 @@ def check_passes(imported: Graph, optimized: Graph, samples: Sequence[Sample], b
 
     Such errors build up unless two graphs share most of their tensors, so each stage `between` is held to the last.
     """
-    title, tensors = "the optimized graph against the imported one", 0
+    checks = []
     for before, after in pairwise([*dict.fromkeys([imported, *between]), optimized]):
-        steps = _lowering_steps(before, after) if before.simulates_quantization else {}
-        check = _check_layers(title, after, samples, _traces(before, samples), steps)
-        tensors += check.tensors
-        if check.mismatch:
-            return Check(title, tensors, check.mismatch)
-    return Check(title, tensors)
+        checks += _check_stage(before, after, samples)
+        if not all(check.passed for check in checks):
+            break
+    return Check.joined("the optimized graph against the imported one", checks)
+
+
+def _check_stage(before: Graph, after: Graph, samples: Sequence[Sample]) -> list[Check]:
+    steps = _lowering_steps(before, after) if before.simulates_quantization else {}
+    bodies = {node.outputs: body for node, body in quantized_loops(after).items() if body.simulates_quantization}
+    loops = [(node, body) for node, body in quantized_loops(before).items() if node.outputs in bodies]
+    unjudged = {value for node, _ in loops for value in node.outputs}
+    checks = [_check_layers("", after, samples, _traces(before, samples), steps, unjudged)]
+    for number, (tensors, _) in enumerate(_traces(before, samples) if loops else ()):
+        for node, body in loops:
+            inner = _check_stage(body, bodies[node.outputs], body_samples(node, tensors))
+            checks += [check.on_sample(number) for check in inner]
+    return checks
 
 
 def _traces(graph: Graph, samples: Sequence[Sample]) -> Iterator[Trace]:
@@ -84,7 +96,12 @@ def _lowering_steps(before: Graph, after: Graph) -> dict[Value, int]:
 
 
 def _check_layers(
-    title: str, graph: Graph, samples: Sequence[Sample], others: Iterable[Trace], steps: Mapping[Value, int]
+    title: str,
+    graph: Graph,
+    samples: Sequence[Sample],
+    others: Iterable[Trace],
+    steps: Mapping[Value, int],
+    unjudged: Collection[Value] = (),
 ) -> Check:
     """Each layer is given the other side's tensors, so that only its own error shows."""
     interpreter, producers = Interpreter(graph), graph.producers()
@@ -101,7 +118,8 @@ def _check_layers(
             return ours
         theirs = tensors[value].reshape(ours.shape)
         theirs = np.where(np.ma.getmaskarray(theirs), ours, np.ma.getdata(theirs))
-        judge(number, value, theirs, ours)
+        if value not in unjudged:
+            judge(number, value, theirs, ours)
         return theirs
 
     for number, (sample, (tensors, outputs)) in enumerate(zip(samples, others, strict=True)):

@@ -5,7 +5,8 @@ from pathlib import Path
 from tinycc.compiler.graph import Graph
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx.exporter import export
-from tinycc.frontends.onnx.importer import LOWERINGS, import_model
+from tinycc.frontends.onnx.importer import import_model
+from tinycc.frontends.onnx.lowerings import LOWERINGS
 from tinycc.frontends.onnx.reading import read_model
 
 __all__ = ["SUPPORTED", "export", "import_model", "load"]

@@ -7,7 +7,7 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
-from tinycc.frontends.onnx.layer import Layer, Lowering, cast
+from tinycc.frontends.onnx.layer import Layer, ValueLowering, cast
 from tinycc.frontends.onnx.reading import element_type
 
 FUNCTIONS = {
@@ -48,6 +48,8 @@ FUNCTIONS = {
 FUNCTIONS_OF_ALPHA = {"Elu": ("elu", 1.0), "LeakyRelu": ("leaky_relu", 0.01)}
 VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
 SELU_ALPHA, SELU_GAMMA = 1.67326319217681884765625, 1.05070102214813232421875
+FIRST_SELU_ALPHA, FIRST_SELU_GAMMA = 1.6732, 1.0507
+"""The defaults before opset 6."""
 
 
 def _operands(layer: Layer) -> list[Value]:
@@ -55,7 +57,7 @@ def _operands(layer: Layer) -> list[Value]:
     values = layer.all_inputs()
     if not all(value.is_constant for value in values):
         values = [layer.weights(index, None) for index in range(len(values))]
-    if layer.opset < 7 and layer.integer("broadcast", 0) and "axis" in layer.attributes:
+    if layer.opset < 7 and layer.flag("broadcast") and "axis" in layer.attributes:
         a, b = values
         trailing = a.type.rank - layer.axis(a.type.rank) - b.type.rank
         values[1] = layer.builder.reshape(b, b.type.shape + (1,) * trailing)
@@ -67,11 +69,11 @@ def _apply(layer: Layer, op: Elementwise, *operands: Value) -> Value:
     return layer.builder.apply(op, *operands, dtype=DType.FLOAT32 if dequantizes else None)
 
 
-def function(name: str) -> Lowering:
+def function(name: str) -> ValueLowering:
     return lambda layer: _apply(layer, Elementwise(name), *_operands(layer))
 
 
-def _function_of_alpha(name: str, default: float) -> Lowering:
+def _function_of_alpha(name: str, default: float) -> ValueLowering:
     return lambda layer: layer.builder.elementwise(name, layer.input(), alpha=layer.real("alpha", default))
 
 
@@ -79,7 +81,7 @@ def _fold(layer: Layer, name: str) -> Value:
     return reduce(lambda a, b: layer.builder.elementwise(name, a, b), layer.all_inputs())
 
 
-def _variadic(name: str) -> Lowering:
+def _variadic(name: str) -> ValueLowering:
     return lambda layer: _fold(layer, name)
 
 
@@ -90,7 +92,7 @@ def _div(layer: Layer) -> Value:
 
 def _mod(layer: Layer) -> Value:
     emit, (a, b) = layer.builder.elementwise, layer.all_inputs()
-    if not layer.integer("fmod", 0):
+    if not layer.flag("fmod"):
         return emit("floor_mod", a, b)
     return emit("mul", emit("sign", a), emit("floor_mod", emit("abs", a), emit("abs", b)))
 
@@ -134,10 +136,12 @@ def _hard_sigmoid(layer: Layer) -> Value:
 
 
 def _selu(layer: Layer) -> Value:
-    emit, factors = layer.builder.elementwise, (layer.real("alpha", SELU_ALPHA), layer.real("gamma", SELU_GAMMA))
-    if factors == (SELU_ALPHA, SELU_GAMMA):
+    emit, is_old = layer.builder.elementwise, layer.opset < 6
+    alpha = layer.real("alpha", FIRST_SELU_ALPHA if is_old else SELU_ALPHA)
+    gamma = layer.real("gamma", FIRST_SELU_GAMMA if is_old else SELU_GAMMA)
+    if (alpha, gamma) == (SELU_ALPHA, SELU_GAMMA):
         return emit("selu", layer.input())
-    return emit("mul", emit("elu", layer.input(), alpha=factors[0]), factors[1])
+    return emit("mul", emit("elu", layer.input(), alpha=alpha), gamma)
 
 
 def _celu(layer: Layer) -> Value:
@@ -171,23 +175,45 @@ def _tan(layer: Layer) -> Value:
     return emit("div", emit("sin", x), emit("cos", x))
 
 
+def _inverse_sine_or_cosine(layer: Layer, of_sine: bool) -> Value:
+    """The angle of a point on the unit circle, of which one coordinate is given."""
+    emit, given = layer.builder.elementwise, layer.input()
+    other = emit("sqrt", emit("mul", emit("sub", 1.0, given), emit("add", given, 1.0)))
+    return emit("atan2", given, other) if of_sine else emit("atan2", other, given)
+
+
+def _is_infinite(layer: Layer) -> Value:
+    emit, x = layer.builder.elementwise, layer.input()
+    above, below = (emit("equal", x, infinity) for infinity in (math.inf, -math.inf))
+    above = above if layer.flag("detect_positive", True) else emit("logical_and", above, False)
+    return emit("logical_or", above, below) if layer.flag("detect_negative", True) else above
+
+
+def _cast_like(layer: Layer) -> Value:
+    return _cast(layer, element_type(layer.operand(1).onnx_type))
+
+
 def _cast(layer: Layer, dtype: DType) -> Value:
     layer.discard("saturate", "round_mode")  # Both concern only 8-bit floats.
     return cast(layer.builder, layer.input(), dtype)
 
 
-LOWERINGS: dict[str, Lowering] = {
+LOWERINGS: dict[str, ValueLowering] = {
     **{kind: function(name) for kind, name in FUNCTIONS.items()},
     **{kind: _function_of_alpha(*entry) for kind, entry in FUNCTIONS_OF_ALPHA.items()},
     **{kind: _variadic(name) for kind, name in VARIADIC.items()},
+    "Acos": lambda layer: _inverse_sine_or_cosine(layer, of_sine=False),
+    "Asin": lambda layer: _inverse_sine_or_cosine(layer, of_sine=True),
+    "Atan": lambda layer: layer.builder.elementwise("atan2", layer.input(), 1.0),
     "Cast": lambda layer: _cast(layer, element_type(layer.integer("to"))),
-    "CastLike": lambda layer: _cast(layer, layer.input(1).type.dtype),
+    "CastLike": _cast_like,
     "Celu": _celu,
     "Clip": _clip,
     "Div": _div,
     "Erfc": _erfc,
     "Gelu": _gelu,
     "HardSigmoid": _hard_sigmoid,
+    "IsInf": _is_infinite,
     "IsNaN": lambda layer: layer.builder.elementwise("not_equal", layer.input(), layer.input()),
     "Mean": lambda layer: layer.builder.elementwise("div", _fold(layer, "add"), len(layer.inputs)),
     "Mod": _mod,

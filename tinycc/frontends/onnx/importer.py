@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, ValueInfoProto, inliner
+from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, Value
@@ -13,27 +13,15 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
-from tinycc.frontends.onnx import (
-    control,
-    elementwise,
-    linear,
-    movement,
-    quantized,
-    recurrent,
-    reductions,
-    resize,
-    shapes,
-    windows,
-)
-from tinycc.frontends.onnx.layer import Lowering, Operand
+from tinycc.frontends.onnx.functions import inlined
+from tinycc.frontends.onnx.layer import Operand
+from tinycc.frontends.onnx.lowerings import LOWERINGS
+from tinycc.frontends.onnx.nodes import DEFAULT_DOMAINS
 from tinycc.frontends.onnx.reading import PORT_TYPES, element_type
-from tinycc.frontends.onnx.scope import DEFAULT_DOMAINS, Scope, Session, Unavailable
+from tinycc.frontends.onnx.scope import Scope, Shared, Unavailable
 
-LOWERINGS: dict[str, Lowering] = {
-    kind: lowering
-    for family in (control, elementwise, linear, movement, quantized, recurrent, reductions, resize, shapes, windows)
-    for kind, lowering in family.LOWERINGS.items()
-}
+FIRST_IR_WITH_OPSETS = 3
+PORT_ADVICE = "export the model with ports of float32, bool, uint8 or signed integers"
 WAY_OUT = (
     "Replace them with operators listed in docs/operators.md. "
     "If the model has inputs of no fixed shape or that choose a branch, give --input-shape or --input-value."
@@ -42,32 +30,23 @@ WAY_OUT = (
 
 def import_model(model: ModelProto, options: ImportOptions | None = None) -> Graph:
     """A tensor that the model computes keeps its name, shape and layout. The graph is not yet verified."""
-    builder, source = Builder(), _inlined(model).graph
-    session = Session(LOWERINGS, _opset(model))
+    builder, source = Builder(), inlined(model).graph
     inputs = declare_inputs(builder, source, options or ImportOptions())
+    shared = Shared(LOWERINGS, _opset(model), set(builder.graph.inputs))
     try:
         with np.errstate(all="ignore"):
-            results = Scope(session, builder).run(source, inputs)
+            results = Scope(shared, builder).run(source, {name: Operand(x) for name, x in inputs.items()})
     except Unavailable:
-        session.unsupported.raise_if_any(WAY_OUT)
+        shared.unsupported.raise_if_any(WAY_OUT)
         raise
     for port, result in zip(source.output, results, strict=True):
         builder.graph.outputs.append(_output(builder, port, result))
     return without_dead_nodes(builder.graph)
 
 
-def _inlined(model: ModelProto) -> ModelProto:
-    if not model.functions:
-        return model
-    try:
-        return inliner.inline_local_functions(model)
-    except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
-        raise ModelError(f"cannot expand the model's functions ({error}); export it without them") from None
-
-
 def _opset(model: ModelProto) -> int:
     versions = [entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS]
-    require(versions or model.ir_version < 3 or model.opset_import, "the model names no opset; export it again")
+    require(model.opset_import or model.ir_version < FIRST_IR_WITH_OPSETS, "the model names no opset; export it again")
     opset, newest = max(versions, default=1), onnx.defs.onnx_opset_version()
     require(0 < opset <= newest, f"the model's opset is {opset}; export it with one up to {newest}, or upgrade onnx")
     return opset
@@ -85,7 +64,7 @@ def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions)
         try:
             dtype = element_type(tensor.elem_type, PORT_TYPES)
         except ModelError as error:
-            raise ModelError(f"input {name!r}: {error}; export the model with float32 or integer inputs") from None
+            raise ModelError(f"input {name!r}: {error}; {PORT_ADVICE}") from None
         if not tensor.HasField("shape"):
             given = options.input_shapes.get(name, options.input_shapes.get(str(index)))
             require(given is not None, f"input {name!r} has no shape; give it one with --input-shape")
@@ -98,7 +77,7 @@ def _output(builder: Builder, port: ValueInfoProto, result: Operand) -> Value:
     builder.layer_name = name = str(port.name)
     value, declared = result.native(builder), port.type.tensor_type.elem_type
     is_kept = not declared or PORT_TYPES.get(declared) == value.type.dtype
-    require(is_kept, f"output {name!r} is not declared as the {value.type.dtype} it is; export the model in float32")
+    require(is_kept, f"output {name!r} is not declared as the {value.type.dtype} it is; {PORT_ADVICE}")
     if value.is_constant:
         return replace(value, name=name)
     if value.name == name:

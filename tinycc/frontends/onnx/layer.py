@@ -10,14 +10,15 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise, Reshape
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import Array, DType, Quantization
+from tinycc.compiler.types import Array, DType, Quantization, Shape
 from tinycc.frontends.lowering.shapes import normalize_axis
 from tinycc.frontends.onnx.reading import ELEMENT_TYPES, to_array
+from tinycc.frontends.onnx.writer import type_code
 
 if TYPE_CHECKING:
     from tinycc.frontends.onnx.scope import Scope
 
-UNSIGNED_OFFSET = 128
+CONVERT = Elementwise("convert")
 Choice = TypeVar("Choice", bound=str)
 
 
@@ -27,22 +28,41 @@ class Operand:
 
     value: Value
     shifted: bool = False
-    """It is uint8 in ONNX, and held as quantized int8 that is lower by 128."""
+    """It is uint8 or uint16 in ONNX, and held as the quantized signed type, lower by half the range."""
     stored: Value | None = None
     """For a dequantized constant, its int8 form."""
-    widened: bool = False
-    """It is a constant of a type that the IR lacks, such as int4, held in a wider one."""
+    widened_from: int | None = None
+    """For a constant of a type that the IR lacks, such as int4, ONNX's code for that type."""
+
+    @classmethod
+    def of(cls, result: "Result") -> "Operand":
+        return cls(result) if isinstance(result, Value) else result
 
     @classmethod
     def of_tensor(cls, tensor: TensorProto) -> "Operand":
-        return cls(Value.constant(to_array(tensor), str(tensor.name)), widened=tensor.data_type not in ELEMENT_TYPES)
+        widened_from = None if tensor.data_type in ELEMENT_TYPES else tensor.data_type
+        return cls(Value.constant(to_array(tensor), str(tensor.name)), widened_from=widened_from)
+
+    @property
+    def onnx_type(self) -> int:
+        dtype = self.value.type.dtype
+        if self.shifted:
+            return TensorProto.UINT8 if dtype == DType.INT8 else TensorProto.UINT16
+        return self.widened_from or type_code(dtype)
+
+    @property
+    def offset(self) -> int:
+        """How much lower its stored integers are than ONNX's."""
+        return -self.value.type.dtype.bounds[0] if self.shifted else 0
 
     def native(self, builder: Builder) -> Value:
-        """The tensor with its ONNX element type."""
+        """The tensor with its ONNX element type, or with int32 for uint16."""
         if not self.shifted:
             return self.value
-        quant = Quantization.per_tensor(self.value.type.scale, self.value.type.zero_point + UNSIGNED_OFFSET)
-        return builder.apply(Elementwise("convert"), self.value, dtype=DType.UINT8, quant=quant)
+        type = self.value.type
+        dtype = DType.UINT8 if type.dtype == DType.INT8 else DType.INT32
+        quant = Quantization.per_tensor(type.scale, type.zero_point + self.offset)
+        return builder.apply(CONVERT, self.value, dtype=dtype, quant=quant)
 
     def plain(self, builder: Builder) -> Value:
         """The tensor as ONNX computes with it: its integers stand for themselves."""
@@ -51,6 +71,7 @@ class Operand:
 
 Result = Value | Operand
 Lowering = Callable[["Layer"], Result | Sequence[Result]]
+ValueLowering = Callable[["Layer"], Value]
 
 
 @dataclass(frozen=True)
@@ -60,12 +81,15 @@ class Layer:
     scope: "Scope"
     inputs: Sequence[Operand | None]
     attributes: dict[str, AttributeProto]
-    output_count: int
-    opset: int
+    output_names: Sequence[str] = ()
 
     @property
     def builder(self) -> Builder:
         return self.scope.builder
+
+    @property
+    def opset(self) -> int:
+        return self.scope.shared.opset
 
     def has(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None
@@ -79,6 +103,12 @@ class Layer:
     def input(self, index: int = 0) -> Value:
         return self.operand(index).plain(self.builder)
 
+    def optional(self, index: int) -> Value | None:
+        return self.input(index) if self.has(index) else None
+
+    def shape(self, index: int = 0) -> Shape:
+        return self.operand(index).value.type.shape
+
     def all_inputs(self) -> list[Value]:
         return [self.input(index) for index in range(len(self.inputs))]
 
@@ -86,6 +116,10 @@ class Layer:
         value = self.input(index)
         require(value.is_constant, f"its input {index} depends on the data, so pin what decides it with --input-value")
         return value.array
+
+    def whole_number(self, index: int, default: int | None = None) -> int:
+        """A constant input of one element."""
+        return int(self.array(index).item()) if self.has(index) or default is None else default
 
     def weights(self, index: int, channel_axis: int | None) -> Value:
         """An input: as int8, if it is a constant that was dequantized as a whole or along that axis."""
@@ -97,13 +131,16 @@ class Layer:
     def move(self, movement: Callable[[Value], Value]) -> Operand:
         """The first input after a change that only moves its elements, and so keeps their quantization."""
         operand = self.operand(0)
-        return Operand(movement(operand.value), operand.shifted)
+        return replace(operand, value=movement(operand.value), stored=None)
 
     def with_inputs(self, *inputs: Result | None) -> "Layer":
-        return replace(self, inputs=[Operand(x) if isinstance(x, Value) else x for x in inputs])
+        return replace(self, inputs=[Operand.of(x) if x else None for x in inputs])
 
     def integer(self, name: str, default: int | None = None) -> int:
         return int(self._take(name, AttributeProto.INT, default))
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return bool(self.integer(name, default))
 
     def real(self, name: str, default: float | None = None) -> float:
         return float(self._take(name, AttributeProto.FLOAT, default))
@@ -168,4 +205,4 @@ def cast(builder: Builder, x: Value, dtype: DType) -> Value:
         return x
     if dtype == DType.BOOL:
         return builder.elementwise("not_equal", x, 0)
-    return builder.apply(Elementwise("convert"), x, dtype=dtype)
+    return builder.apply(CONVERT, x, dtype=dtype)

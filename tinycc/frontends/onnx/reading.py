@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, external_data_helper, numpy_helper
+from onnx import ModelProto, TensorProto, external_data_helper, numpy_helper
 
 from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType
 from tinycc.errors import ModelError
+from tinycc.frontends.onnx.nodes import all_nodes
 
 PORT_TYPES: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype for dtype in DType if dtype != DType.FLOAT16
@@ -39,16 +40,15 @@ def read_model(path: Path) -> ModelProto:
     except (DecodeError, UnicodeError):
         raise ModelError(f"{path} is not an ONNX file, or is damaged; export it again") from None
     require(model.HasField("graph"), f"{path} holds no ONNX graph; export it again")
-    total = 0
-    for tensor in filter(external_data_helper.uses_external_data, _tensors(model)):
-        try:
-            total += _external_bytes(tensor, path.parent)
-            limits.check_limit("the size in bytes of the external data", total, limits.UNPACKED_BYTES)
+    external = list(filter(external_data_helper.uses_external_data, _tensors(model)))
+    try:
+        sizes = [_external_bytes(tensor, path.parent) for tensor in external]
+        limits.check_limit("the size in bytes of an external tensor", max(sizes, default=0), limits.TENSOR_BYTES)
+        limits.check_limit("the size in bytes of the external data", sum(sizes), limits.UNPACKED_BYTES)
+        for tensor in external:
             external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
-        except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
-            raise ModelError(
-                f"cannot read the external data of {tensor.name!r} ({error}); keep its file in the model's folder"
-            ) from None
+    except (onnx.checker.ValidationError, OSError, ValueError, TypeError, RuntimeError) as error:
+        raise ModelError(f"cannot read the external data ({error}); keep its file in the model's folder") from None
     return model
 
 
@@ -56,23 +56,15 @@ def _external_bytes(tensor: TensorProto, folder: Path) -> int:
     info = external_data_helper.ExternalDataInfo(tensor)
     file = (folder / info.location).resolve()
     if not file.is_relative_to(folder.resolve()):
-        raise ValueError(f"{info.location!r} lies outside it")
-    return info.length or file.stat().st_size
+        raise ValueError(f"{info.location!r} lies outside the folder")
+    return info.length or max(file.stat().st_size - (info.offset or 0), 0)
 
 
 def _tensors(model: ModelProto) -> Iterator[TensorProto]:
-    for graph in (model.graph, *(GraphProto(node=function.node) for function in model.functions)):
-        yield from graph.initializer
-        for attribute in (attribute for node in all_nodes(graph) for attribute in node.attribute):
+    yield from model.graph.initializer
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        for attribute in (attribute for node in all_nodes(nodes) for attribute in node.attribute):
             yield from (attribute.t, *attribute.g.initializer)
-
-
-def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
-    """The nodes of a graph, and of its branches and loop bodies."""
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g)
 
 
 def to_array(tensor: TensorProto) -> Array:

@@ -10,11 +10,12 @@ from onnx import helper
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import Array
+from tinycc.compiler.types import Array, Quantization
 from tinycc.frontends.lowering import recurrent, shapes
-from tinycc.frontends.lowering.recurrent import Activation, Cell
+from tinycc.frontends.lowering.recurrent import Activation, Cell, LstmCell
 from tinycc.frontends.onnx import elementwise
 from tinycc.frontends.onnx.layer import Layer, Lowering, Operand
+from tinycc.frontends.onnx.quantization import dequantized_constant
 
 ACTIVATION_PARAMETERS = {
     "Sigmoid": (),
@@ -30,6 +31,11 @@ ACTIVATION_PARAMETERS = {
 LSTM_GATES = [0, 2, 3, 1]
 """Where ONNX keeps the input, forget, candidate and output gates."""
 LSTM_PEEPHOLES = [0, 2, 1]
+LSTM_ACTIVATIONS = ("Sigmoid", "Tanh", "Tanh")
+
+# Positions among the inputs.
+BIASES, LENGTHS, INITIAL_STATES, PEEPHOLES = 3, 4, (5, 6), 7
+KERNEL_SCALES, RECURRENT_SCALES = 8, 10
 
 
 class Direction(NamedTuple):
@@ -43,6 +49,9 @@ class Direction(NamedTuple):
     activations: Sequence[Activation]
 
 
+MakeCells = Callable[[Layer, list[Direction]], Sequence[Cell]]
+
+
 def _activations(layer: Layer, defaults: Sequence[str]) -> list[Activation]:
     parameters = {name: layer.reals(f"activation_{name}", []) for name in ("alpha", "beta")}
 
@@ -53,10 +62,8 @@ def _activations(layer: Layer, defaults: Sequence[str]) -> list[Activation]:
 
         def apply(builder: Builder, x: Value) -> Value:
             attributes = {key: helper.make_attribute(key, value) for key, value in given.items()}
-            step = Layer(replace(layer.scope, builder=builder), [Operand(x)], attributes, 1, layer.opset)
-            result = elementwise.LOWERINGS[kind](step)
-            assert isinstance(result, Value)
-            return result
+            step = Layer(replace(layer.scope, builder=builder), [Operand(x)], attributes)
+            return elementwise.LOWERINGS[kind](step)
 
         return apply
 
@@ -67,73 +74,98 @@ def _directions(layer: Layer, count: int, defaults: Sequence[str]) -> list[Direc
     kernels, recurrents = layer.array(1), layer.array(2)
     require(len(kernels) == len(recurrents) == count, f"it needs weights for {count} directions")
     layer.only("hidden_size", recurrents.shape[2])
-    biases = layer.array(3) if layer.has(3) else np.zeros((count, 2 * recurrents.shape[1]), np.float32)
+    biases = layer.array(BIASES) if layer.has(BIASES) else np.zeros((count, 2 * recurrents.shape[1]), np.float32)
     activations, each = _activations(layer, [*defaults] * count), len(defaults)
     directions = []
     for index in range(count):
         bias, recurrent_bias = np.split(biases[index], 2)
-        peepholes = layer.array(7)[index] if layer.has(7) else None
+        peepholes = layer.array(PEEPHOLES)[index] if layer.has(PEEPHOLES) else None
         own = activations[index * each : (index + 1) * each]
         directions.append(Direction(kernels[index], recurrents[index], bias, recurrent_bias, peepholes, own))
     return directions
 
 
-def _recurrence(make_cells: Callable[[Layer, list[Direction]], Sequence[Cell]], *activations: str) -> Lowering:
-    def lower(layer: Layer) -> list[Value]:
-        builder, batch_first = layer.builder, layer.integer("layout", 0)
-        layer.discard("output_sequence")
-        direction = layer.choice("direction", "forward", "reverse", "bidirectional")
-        reversals = [False, True] if direction == "bidirectional" else [direction == "reverse"]
-        cells = make_cells(layer, _directions(layer, len(reversals), activations))
-        sequence = shapes.move_axis(builder, layer.input(), batch_first, 0)
-        is_whole = not layer.has(4) or np.all(layer.array(4) == sequence.type.shape[0])
-        require(is_whole, "sequences of different lengths are not supported")
-        runs = []
-        for index, (cell, reverse) in enumerate(zip(cells, reversals, strict=True)):
-            initial = [
-                shapes.index_axis(builder, layer.input(state), batch_first, index) if layer.has(state) else None
-                for state in range(5, 5 + len(cell.state_sizes))
-            ]
-            outputs, finals = recurrent.run(builder, cell, sequence, initial, reverse)
-            runs.append([shapes.move_axis(builder, outputs, 0, batch_first), *finals])
-        sequences, *states = zip(*runs, strict=True)
-        stacked = shapes.stack(builder, sequences, 1 + batch_first)
-        return [stacked, *(shapes.stack(builder, state, batch_first) for state in states)]
-
-    return lower
+def _recurrence(layer: Layer, make_cells: MakeCells, activations: Sequence[str]) -> list[Value]:
+    """Every step's output, and then each final state."""
+    layer.discard("output_sequence")  # Before opset 7 it says whether the first output is wanted.
+    builder, time_axis = layer.builder, int(layer.flag("layout"))
+    direction = layer.choice("direction", "forward", "reverse", "bidirectional")
+    reversals = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+    cells = make_cells(layer, _directions(layer, len(reversals), activations))
+    sequence = shapes.move_axis(builder, layer.input(), time_axis, 0)
+    is_whole = not layer.has(LENGTHS) or np.all(layer.array(LENGTHS) == sequence.type.shape[0])
+    require(is_whole, "sequences of different lengths are not supported")
+    runs = []
+    for index, (cell, reverse) in enumerate(zip(cells, reversals, strict=True)):
+        given = map(layer.optional, INITIAL_STATES[: len(cell.state_sizes)])
+        initial = [state and shapes.index_axis(builder, state, time_axis, index) for state in given]
+        outputs, finals = recurrent.run(builder, cell, sequence, initial, reverse)
+        runs.append([shapes.move_axis(builder, outputs, 0, time_axis), *finals])
+    sequences, *states = zip(*runs, strict=True)
+    stacked = shapes.stack(builder, sequences, time_axis + 1)
+    return [stacked, *(shapes.stack(builder, state, time_axis) for state in states)]
 
 
 def _simple_cells(layer: Layer, directions: list[Direction]) -> list[Cell]:
     return [
-        recurrent.SimpleCell(d.kernel, d.recurrent, d.bias + d.recurrent_bias, d.activations[0]) for d in directions
+        recurrent.SimpleCell(kernel, weights, bias + recurrent_bias, activation)
+        for kernel, weights, bias, recurrent_bias, _, (activation,) in directions
     ]
 
 
 def _gru_cells(layer: Layer, directions: list[Direction]) -> list[Cell]:
-    reset_after = bool(layer.integer("linear_before_reset", 0))
+    reset_after = layer.flag("linear_before_reset")
     return [
         recurrent.GruCell(kernel, weights, bias, activation, gate_activation, reset_after, recurrent_bias)
         for kernel, weights, bias, recurrent_bias, _, (gate_activation, activation) in directions
     ]
 
 
-def _lstm_cells(layer: Layer, directions: list[Direction]) -> list[Cell]:
+def _lstm_cells(layer: Layer, directions: list[Direction]) -> list[LstmCell]:
     layer.only("input_forget", 0)
     return list(map(_lstm_cell, directions))
 
 
-def _lstm_cell(direction: Direction) -> Cell:
-    kernel, weights, bias = (
-        part.reshape(4, -1)[LSTM_GATES].reshape(part.shape)
-        for part in (direction.kernel, direction.recurrent, direction.bias + direction.recurrent_bias)
-    )
+def _lstm_cell(direction: Direction) -> LstmCell:
+    kernel, weights = _in_gate_order(direction.kernel), _in_gate_order(direction.recurrent)
+    bias = _in_gate_order(direction.bias + direction.recurrent_bias)
     gate_activation, activation, cell_activation = direction.activations
     peepholes = None if direction.peepholes is None else direction.peepholes.reshape(3, -1)[LSTM_PEEPHOLES]
-    return recurrent.LstmCell(kernel, weights, bias, activation, gate_activation, cell_activation, peepholes)
+    return LstmCell(kernel, weights, bias, activation, gate_activation, cell_activation, peepholes)
+
+
+def _in_gate_order(rows: Array) -> Array:
+    return rows.reshape(4, -1)[LSTM_GATES].reshape(rows.shape)
+
+
+def _hybrid_lstm(layer: Layer) -> Sequence[Value]:
+    """Its weights stay bytes, but it computes in float, where onnxruntime also rounds the input and the state."""
+    weights = [Value.constant(layer.array(index).swapaxes(1, 2)) for index in (1, 2)]
+    return _recurrence(
+        layer.with_inputs(layer.operand(0), *weights, *layer.inputs[BIASES:]), _hybrid_cells, LSTM_ACTIVATIONS
+    )
+
+
+def _hybrid_cells(layer: Layer, directions: list[Direction]) -> list[LstmCell]:
+    def scaled(data: Array, scale_index: int, direction: int) -> Value:
+        given = (layer.array(index)[direction] for index in (scale_index, scale_index + 1))
+        scales, zero_points = (tuple(_in_gate_order(np.broadcast_to(part, len(data)))) for part in given)
+        weights = dequantized_constant(_in_gate_order(data), Quantization(scales, zero_points, axis=0))
+        return weights.stored or weights.value
+
+    return [
+        replace(
+            cell,
+            kernel=scaled(own.kernel, KERNEL_SCALES, index),
+            recurrent=scaled(own.recurrent, RECURRENT_SCALES, index),
+        )
+        for index, (cell, own) in enumerate(zip(_lstm_cells(layer, directions), directions, strict=True))
+    ]
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "GRU": _recurrence(_gru_cells, "Sigmoid", "Tanh"),
-    "LSTM": _recurrence(_lstm_cells, "Sigmoid", "Tanh", "Tanh"),
-    "RNN": _recurrence(_simple_cells, "Tanh"),
+    "GRU": lambda layer: _recurrence(layer, _gru_cells, ("Sigmoid", "Tanh")),
+    "LSTM": lambda layer: _recurrence(layer, _lstm_cells, LSTM_ACTIVATIONS),
+    "RNN": lambda layer: _recurrence(layer, _simple_cells, ("Tanh",)),
+    "com.microsoft.DynamicQuantizeLSTM": _hybrid_lstm,
 }

@@ -1,29 +1,28 @@
-"""Lowers ONNX's reductions, softmaxes and normalizations."""
+"""Lowers ONNX's reductions, and the other operators that work along whole axes."""
 
 from typing import Literal
 
 import numpy as np
 
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
-from tinycc.frontends.lowering import normalization, reductions, shapes, windows
+from tinycc.frontends.lowering import ordering, reductions, shapes
 from tinycc.frontends.lowering.reductions import ReduceKind
-from tinycc.frontends.onnx.layer import Layer, Lowering
+from tinycc.frontends.onnx.layer import Layer, Lowering, cast
 
-EPSILON = 1e-5
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def _axes(layer: Layer) -> list[int]:
-    keeps_all = layer.integer("noop_with_empty_axes", 0)
-    return layer.integers("axes", [], index=1) or list(range(0 if keeps_all else layer.input().type.rank))
+    keeps_all = layer.flag("noop_with_empty_axes")
+    return layer.integers("axes", [], index=1) or list(range(0 if keeps_all else len(layer.shape())))
 
 
 def _reduction(kind: ReduceKind, before: str = "", after: str = "") -> Lowering:
     """A reduction between two elementwise functions."""
 
     def lower(layer: Layer) -> Value:
-        builder, x, axes, keeps_axes = layer.builder, layer.input(), _axes(layer), bool(layer.integer("keepdims", 1))
+        builder, x, axes, keeps_axes = layer.builder, layer.input(), _axes(layer), layer.flag("keepdims", True)
         x = builder.elementwise(before, x) if before else x
         x = reductions.reduce(builder, x, kind, axes, keeps_axes) if axes else x
         return builder.elementwise(after, x) if after else x
@@ -34,102 +33,57 @@ def _reduction(kind: ReduceKind, before: str = "", after: str = "") -> Lowering:
 def _log_sum_exp(layer: Layer) -> Value:
     builder, x, axes = layer.builder, layer.input(), _axes(layer)
     peak = reductions.reduce(builder, x, "max", axes, keep_axes=True)
+    peak = builder.elementwise("convert", peak, clamp=(-LARGEST_FLOAT, LARGEST_FLOAT))  # Infinity less itself is NaN.
     powers = builder.elementwise("exp", builder.elementwise("sub", x, peak))
     total = builder.elementwise("log", reductions.reduce(builder, powers, "sum", axes, keep_axes=True))
-    return shapes.squeeze(
-        builder, builder.elementwise("add", total, peak), [] if layer.integer("keepdims", 1) else axes
-    )
-
-
-def global_pool(kind: ReduceKind) -> Lowering:
-    return lambda layer: reductions.reduce(layer.builder, layer.input(), kind, range(2, layer.input().type.rank), True)
+    result = builder.elementwise("add", total, peak)
+    return result if layer.flag("keepdims", True) else shapes.squeeze(builder, result, axes)
 
 
 def _arg_reduce(layer: Layer, kind: Literal["max", "min"]) -> Value:
     builder, x = layer.builder, layer.input()
-    axis, from_last = layer.axis(x.type.rank, 0), layer.integer("select_last_index", 0)
+    axis, from_last = layer.axis(x.type.rank, 0), layer.flag("select_last_index")
     x = shapes.index_axis(builder, x, axis, slice(None, None, -1)) if from_last else x
-    position = reductions.arg_reduce(builder, x, kind, axis, bool(layer.integer("keepdims", 1)), DType.INT64)
+    position = reductions.arg_reduce(builder, x, kind, axis, layer.flag("keepdims", True), DType.INT64)
     return builder.elementwise("sub", x.type.shape[axis] - 1, position) if from_last else position
 
 
-def softmax(layer: Layer, log: bool = False) -> Value:
-    x, flattens = layer.input(), layer.opset < 13
-    axis = layer.axis(x.type.rank, 1 if flattens else -1)
-    return reductions.softmax(layer.builder, x, range(axis, x.type.rank) if flattens else [axis], log)
+def _top_k(layer: Layer) -> list[Value]:
+    layer.discard("sorted")  # Without it, any order will do.
+    builder, axis, dtype = layer.builder, layer.integer("axis", -1), layer.input().type.dtype
+    count = layer.integer("k") if layer.opset < 10 else layer.whole_number(1)
+    x, largest = shapes.move_axis(builder, layer.input(), axis, -1), layer.flag("largest", True)
+
+    def mirrored(x: Value) -> Value:
+        """In the opposite order, if the smallest are wanted. Negation would overflow at an integer's end."""
+        return x if largest else builder.elementwise("sub", 0 if dtype.is_float else sum(dtype.bounds), x)
+
+    values, positions = ordering.top_k(builder, mirrored(x), count)
+    results = mirrored(values), cast(builder, positions, DType.INT64)
+    return [shapes.move_axis(builder, result, -1, axis) for result in results]
 
 
-def _per_channel(layer: Layer, index: int) -> Value:
-    return shapes.reshape(layer.builder, layer.input(index), (-1, *[1] * (layer.input().type.rank - 2)))
+def _cumulative_sum(layer: Layer) -> Value:
+    axis = layer.whole_number(1)
+    return ordering.cumulative_sum(layer.builder, layer.input(), axis, layer.flag("exclusive"), layer.flag("reverse"))
 
 
-def _batch_norm(layer: Layer) -> Value:
-    layer.discard("momentum", "is_test")
-    layer.only("spatial", 1)
-    layer.only("training_mode", 0)
-    require(layer.output_count == 1, "it is in training mode, so export the model for inference")
-    statistics = [_per_channel(layer, index) for index in (1, 2, 3, 4)]
-    require(all(value.is_constant for value in statistics), "its statistics must be constant")
-    scale, offset, mean, variance = (value.array for value in statistics)
-    epsilon = layer.real("epsilon", EPSILON)
-    return normalization.batch_norm(layer.builder, layer.input(), mean, variance, epsilon, scale, offset)
+def softmax(layer: Layer, axis: int, opset: int, log: bool = False) -> Value:
+    """Before opset 13 it takes the axis and all those after it together."""
+    x = layer.input()
+    axes = range(shapes.normalize_axis(axis, x.type.rank), x.type.rank) if opset < 13 else [axis]
+    return reductions.softmax(layer.builder, x, axes, log)
 
 
-def _instance_norm(layer: Layer) -> Value:
-    x, affine = layer.input(), (_per_channel(layer, 1), _per_channel(layer, 2))
-    return normalization.layer_norm(layer.builder, x, range(2, x.type.rank), layer.real("epsilon", EPSILON), *affine)
-
-
-def _group_norm(layer: Layer) -> Value:
-    layer.discard("stash_type")
-    builder, x, groups = layer.builder, layer.input(), layer.integer("num_groups")
-    # Before opset 21 there is a scale for each group, not for each channel.
-    affine = (_per_channel(layer, 1), _per_channel(layer, 2))
-    scale, offset = (shapes.repeat(builder, part, 0, x.type.shape[1] // part.type.shape[0]) for part in affine)
-    return normalization.group_norm(builder, x, 1, groups, layer.real("epsilon", EPSILON), scale, offset)
-
-
-def _trailing_norm(layer: Layer, centres: bool) -> Value:
-    layer.discard("stash_type")
-    builder, x = layer.builder, layer.input()
-    normalize = normalization.layer_norm if centres else normalization.rms_norm
-    x = normalize(builder, x, range(layer.axis(x.type.rank, -1), x.type.rank), layer.real("epsilon", EPSILON))
-    return normalization.affine(builder, x, layer.input(1), layer.input(2) if layer.has(2) else None)
-
-
-def _lp_norm(layer: Layer) -> Value:
-    builder, x, least = layer.builder, layer.input(), float(np.finfo(np.float32).tiny)
-    axes, order = [layer.axis(x.type.rank, -1)], layer.integer("p", 2)
-    require(order in (1, 2), f"p={order} is not supported")
-    if order == 2:
-        return normalization.l2_norm(builder, x, axes, least)
-    total = reductions.reduce(builder, builder.elementwise("abs", x), "sum", axes, keep_axes=True)
-    return builder.elementwise("div", x, builder.elementwise("maximum", total, least))
-
-
-def _local_response_norm(layer: Layer) -> Value:
-    builder, x, size = layer.builder, layer.input(), layer.integer("size")
-    emit, channels = builder.elementwise, x.type.shape[1]
-    squares = shapes.reshape(builder, emit("square", shapes.move_axis(builder, x, 1, -1)), (1, -1, channels, 1))
-    padded = shapes.pad_or_crop(builder, squares, [(0, 0), (0, 0), ((size - 1) // 2, size // 2), (0, 0)])
-    means = windows.pool(builder, padded, "average", (1, size))
-    means = shapes.move_axis(builder, builder.reshape(means, (x.type.shape[0], *x.type.shape[2:], channels)), -1, 1)
-    total = emit("add", emit("mul", means, layer.real("alpha", 1e-4)), layer.real("bias", 1.0))
-    return emit("mul", x, emit("pow", total, -layer.real("beta", 0.75)))
+def _softmax(layer: Layer, log: bool = False) -> Value:
+    return softmax(layer, layer.integer("axis", 1 if layer.opset < 13 else -1), layer.opset, log)
 
 
 LOWERINGS: dict[str, Lowering] = {
     "ArgMax": lambda layer: _arg_reduce(layer, "max"),
     "ArgMin": lambda layer: _arg_reduce(layer, "min"),
-    "BatchNormalization": _batch_norm,
-    "GlobalAveragePool": global_pool("mean"),
-    "GlobalMaxPool": global_pool("max"),
-    "GroupNormalization": _group_norm,
-    "InstanceNormalization": _instance_norm,
-    "LayerNormalization": lambda layer: _trailing_norm(layer, centres=True),
-    "LogSoftmax": lambda layer: softmax(layer, log=True),
-    "LpNormalization": _lp_norm,
-    "LRN": _local_response_norm,
+    "CumSum": _cumulative_sum,
+    "LogSoftmax": lambda layer: _softmax(layer, log=True),
     "ReduceL1": _reduction("sum", before="abs"),
     "ReduceL2": _reduction("sum", before="square", after="sqrt"),
     "ReduceLogSum": _reduction("sum", after="log"),
@@ -140,6 +94,6 @@ LOWERINGS: dict[str, Lowering] = {
     "ReduceProd": _reduction("prod"),
     "ReduceSum": _reduction("sum"),
     "ReduceSumSquare": _reduction("sum", before="square"),
-    "RMSNormalization": lambda layer: _trailing_norm(layer, centres=False),
-    "Softmax": softmax,
+    "Softmax": _softmax,
+    "TopK": _top_k,
 }

@@ -10,21 +10,22 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Broadcast
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.elementwise import broadcast_shapes
-from tinycc.compiler.types import DType, Shape, TensorType
+from tinycc.compiler.types import DType, TensorType
 from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
 from tinycc.frontends.onnx.layer import Layer, Lowering, Operand
 
 
-def _shape_of(layer: Layer) -> Shape:
-    return layer.operand(0).value.type.shape
+def _reshaped(layer: Layer, reshape: Callable[[Value], Value]) -> Operand:
+    """A dequantized constant keeps its int8 form, unless that has a scale for each channel."""
+    moved, stored = layer.move(reshape), layer.operand(0).stored
+    if not stored or stored is not layer.weights(0, None):
+        return moved
+    return replace(moved, stored=layer.builder.reshape(stored, moved.value.type.shape))
 
 
-def _reshaped(layer: Layer, shape: Sequence[int]) -> Operand:
-    moved, stored = layer.move(lambda x: shapes.reshape(layer.builder, x, shape)), layer.operand(0).stored
-    if stored and layer.weights(0, None) is stored:
-        return replace(moved, stored=shapes.reshape(layer.builder, stored, shape))
-    return moved
+def _with_shape(layer: Layer, shape: Sequence[int]) -> Operand:
+    return _reshaped(layer, lambda x: shapes.reshape(layer.builder, x, shape))
 
 
 def _constant(layer: Layer) -> Value | Operand:
@@ -46,6 +47,7 @@ def _constant_of_shape(layer: Layer) -> Value:
 
 
 def _range(layer: Layer) -> Value:
+    layer.discard("stash_type")  # It concerns only 16-bit floats.
     start, limit, step = (layer.array(index).item() for index in range(3))
     count = max(math.ceil((limit - start) / step), 0)
     verify_type(TensorType((count,), DType.INT64))
@@ -53,29 +55,29 @@ def _range(layer: Layer) -> Value:
 
 
 def _shape(layer: Layer) -> Value:
-    shape = _shape_of(layer)
+    shape = layer.shape()
     return Value.constant(np.array(shape[layer.integer("start", 0) : layer.integer("end", len(shape))], np.int64))
 
 
 def _reshape(layer: Layer) -> Operand:
-    old, lengths = _shape_of(layer), layer.integers("shape", index=1)
-    if not layer.integer("allowzero", 0):
+    old, lengths = layer.shape(), layer.integers("shape", index=1)
+    if not layer.flag("allowzero"):
         lengths = [length or old[axis] for axis, length in enumerate(lengths)]
-    return _reshaped(layer, lengths)
+    return _with_shape(layer, lengths)
 
 
 def _flatten(layer: Layer) -> Operand:
-    shape, axis = _shape_of(layer), layer.integer("axis", 1)
+    shape, axis = layer.shape(), layer.integer("axis", 1)
     require(abs(axis) <= len(shape), f"there is no axis {axis} among {len(shape)}")
-    return _reshaped(layer, (math.prod(shape[:axis]), math.prod(shape[axis:])))
+    return _with_shape(layer, (math.prod(shape[:axis]), math.prod(shape[axis:])))
 
 
 def _squeeze(layer: Layer) -> Operand:
-    return layer.move(lambda x: shapes.squeeze(layer.builder, x, layer.integers("axes", [], index=1) or None))
+    return _reshaped(layer, lambda x: shapes.squeeze(layer.builder, x, layer.integers("axes", [], index=1) or None))
 
 
 def _unsqueeze(layer: Layer) -> Operand:
-    return layer.move(lambda x: shapes.expand_dims(layer.builder, x, *layer.integers("axes", index=1)))
+    return _reshaped(layer, lambda x: shapes.expand_dims(layer.builder, x, *layer.integers("axes", index=1)))
 
 
 def _transpose(layer: Layer) -> Operand:
@@ -86,10 +88,10 @@ def _transpose(layer: Layer) -> Operand:
 
 
 def _expand(layer: Layer) -> Operand:
-    old = _shape_of(layer)
+    old = layer.shape()
     shape = broadcast_shapes(old, tuple(layer.integers("shape", index=1)))
     if math.prod(shape) == math.prod(old):
-        return _reshaped(layer, shape)
+        return _with_shape(layer, shape)
     return layer.move(lambda x: layer.builder.apply(Broadcast(shape), x))
 
 
@@ -109,7 +111,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Range": _range,
     "Reshape": _reshape,
     "Shape": _shape,
-    "Size": lambda layer: Value.constant(np.array(math.prod(_shape_of(layer)), np.int64)),
+    "Size": lambda layer: Value.constant(np.array(math.prod(layer.shape()), np.int64)),
     "Squeeze": _squeeze,
     "Transpose": _transpose,
     "Unsqueeze": _unsqueeze,

@@ -1,29 +1,24 @@
 """Holds the interpreter to onnxruntime: float models end to end, and quantized ones layer by layer."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
 from onnx import ModelProto
 
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.namespace import NUMPY
-from tinycc.compiler.operators import Elementwise, Reshape, Scan, Transpose
-from tinycc.compiler.operators.integer_rules import integer_rule
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.types import Array
 from tinycc.frontends.onnx.exporter import export_with_names
-from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
+from tinycc.frontends.onnx.nodes import all_nodes
+from tinycc.validation.comparison import Check, Mismatch, is_rounded
+from tinycc.validation.loops import body_samples, is_quantized, quantized_loops
+from tinycc.validation.references.onnx_layers import compare_layer
 from tinycc.validation.references.onnx_models import OWN_EXPORT, reference_model
 from tinycc.validation.references.onnx_session import CannotRun, Session
 
 __all__ = ["check_onnxruntime", "reference_model"]
 
 Samples = Sequence[Sequence[Array]]
-LOOP_STEPS = 4
-"""How many steps of a quantized loop are checked in each sample."""
-FLOAT_ROUNDING = 2.0**-22
-"""The share of a number that float32 arithmetic may lose."""
 
 
 def check_onnxruntime(graph: Graph, samples: Samples, model: ModelProto | None = None, origin: str = "") -> Check:
@@ -50,40 +45,33 @@ class _Reference:
     model: ModelProto
     names: dict[Value, str]
     cuts: set[Value]
-    loops: Sequence[Node] = ()
-    """Quantized loops. Rounding builds up from step to step, so their bodies are checked in their place."""
+    loops: Mapping[Node, Graph]
 
 
 def _computed(graph: Graph) -> list[Value]:
     return [value for node in graph.nodes for value in node.outputs]
 
 
-def _is_quantized(graph: Graph) -> bool:
-    return any(value.type.quant for value in _computed(graph)) or any(map(_is_quantized_loop, graph.nodes))
-
-
-def _is_quantized_loop(node: Node) -> bool:
-    return isinstance(node.op, Scan) and _is_quantized(node.op.body)
-
-
 def _of_export(graph: Graph) -> _Reference:
     (model, names), computed = export_with_names(graph), _computed(graph)
-    cuts = set(computed if _is_quantized(graph) else filter(is_rounded, computed))
-    loops = list(filter(_is_quantized_loop, graph.nodes))
-    return _Reference(graph, model, {value: names[value] for value in computed}, cuts, loops)
+    cuts = set(computed if is_quantized(graph) else filter(is_rounded, computed))
+    return _Reference(graph, model, {value: names[value] for value in computed}, cuts, quantized_loops(graph))
 
 
 def _of_source(graph: Graph, model: ModelProto) -> _Reference:
     """A tensor of the model is the last value that has its name."""
     if graph.states:
         raise CannotRun("it carries no state from run to run")
+    if any(node.op_type == "DynamicQuantizeLSTM" for node in all_nodes(model.graph.node)):
+        raise CannotRun("it rounds the inputs of an LSTM that tinycc computes in float")
     tensors = {name for node in model.graph.node for name in node.output if name}
     last = {value.name: value for value in _computed(graph)}
     names = {value: value.name for value in _computed(graph) if value.name in tensors and last[value.name] is value}
-    cuts = set(filter(is_rounded, names))
+    loops = quantized_loops(graph)
+    cuts = set(filter(is_rounded, names)) | {value for loop in loops for value in loop.outputs if value in names}
     if not cuts and any(node.output.type.quant and node.inputs[0].type.dtype.is_float for node in graph.nodes):
         raise CannotRun("its quantized tensors cannot be told apart")
-    return _Reference(graph, model, names, cuts)
+    return _Reference(graph, model, names, cuts, loops)
 
 
 def _check(reference: _Reference, samples: Samples, origin: str) -> Check:
@@ -91,74 +79,35 @@ def _check(reference: _Reference, samples: Samples, origin: str) -> Check:
     title = f"interpreter against onnxruntime {'layer by layer' if cuts else 'end to end'}"
     title += f" ({origin})" if origin else ""
     session = Session(reference.model, list(names.values()), {names[value]: value.type for value in cuts})
-    interpreter, loop_operands, count = Interpreter(graph), [], 0
+    interpreter, checks = Interpreter(graph), []
     for index, sample in enumerate(samples):
         trace = interpreter.trace(sample)
         outputs, tensors = session.run([trace[x] for x in graph.sources], {names[x]: trace[x] for x in cuts})
-        compared, mismatch = _judge(reference, trace, outputs, tensors, index)
-        count += compared
-        if mismatch:
-            return Check(title, count, mismatch)
-        loop_operands.append([[trace.get(value, value.data) for value in loop.inputs] for loop in reference.loops])
-    checks = [_check_body(loop, runs) for loop, *runs in zip(reference.loops, *loop_operands, strict=True)]
-    mismatch = next((check.mismatch for check in checks if check.mismatch), None)
-    return Check(title, count + sum(check.tensors for check in checks), mismatch)
+        checks.append(Check(title, *_judge(reference, trace, outputs, tensors, index)))
+        for loop, body in reference.loops.items():
+            checks.append(_check(_of_export(body), body_samples(loop, trace), "").on_sample(index))
+        if not all(check.passed for check in checks):
+            break
+    return Check.joined(title, checks)
 
 
 def _judge(
     reference: _Reference, trace: dict[Value, Array], outputs: list[Array], tensors: dict[str, Array], sample: int
 ) -> tuple[int, Mismatch | None]:
     """Compares the cuts and the results. If one differs, any earlier layer that differs too is named in its place."""
-    graph, producers = reference.graph, reference.graph.producers()
+    graph, cuts = reference.graph, reference.cuts
     if len(outputs) != len(graph.results):
         raise CannotRun(f"it has {len(outputs)} outputs, not {len(graph.results)}")
+    producers, unjudged = graph.producers(), {value for loop in reference.loops for value in loop.outputs}
 
-    def first_mismatch(pairs: Iterable[tuple[Value, Array]]) -> Mismatch | None:
-        for value, expected in pairs:
-            got = value.array if value.is_constant else trace[value]
-            if got.squeeze().shape != expected.squeeze().shape:
-                return Mismatch(value.name, sample, np.inf, 0)
-            steps, operands = _steps(value, producers.get(value), got), _operand_peak(value, producers, trace)
-            if mismatch := compare(value.name, sample, got, expected, steps, operand_peak=operands):
-                return mismatch
-        return None
+    def first_mismatch(pairs: Sequence[tuple[Value, Array]]) -> Mismatch | None:
+        return next(filter(None, (compare_layer(*pair, trace, producers, sample) for pair in pairs)), None)
 
-    named = [(value, tensors[name]) for value, name in reference.names.items()]
-    layers = [(x, tensor) for x, tensor in named if x not in reference.cuts or _is_comparable(producers[x])]
-    judged = [pair for pair in layers if pair[0] in reference.cuts]
-    judged += [pair for pair in zip(graph.results, outputs, strict=True) if pair[0] not in reference.cuts]
-    mismatch = first_mismatch(judged)
-    return len(judged), mismatch and (first_mismatch(x for x in layers if x[1].shape == x[0].type.shape) or mismatch)
-
-
-def _operand_peak(value: Value, producers: dict[Value, Node], trace: dict[Value, Array]) -> float:
-    """Of the last layer that computed anything: a saturated logistic is as inexact after a reshape as before."""
-    while (node := producers.get(value)) and isinstance(node.op, Reshape | Transpose):
-        value = node.inputs[0]
-    return max((peak(trace[x]) for x in node.inputs if x in trace), default=0.0) if node else 0.0
-
-
-def _is_comparable(node: Node) -> bool:
-    """TFLM compares quantized numbers after rounding them, which has no counterpart within a step."""
-    if isinstance(node.op, Elementwise) and node.output.type.dtype == DType.BOOL:
-        return not integer_rule(node.op.function, node.signature)
-    return not _is_quantized_loop(node)
-
-
-def _steps(value: Value, node: Node | None, got: Array) -> int:
-    """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
-    if not is_rounded(value):
-        return 0
-    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
-
-
-def _check_body(loop: Node, runs: Sequence[Sequence[Array | None]]) -> Check:
-    """The body alone, on the inputs that it had in some of the loop's steps."""
-    op = loop.op
-    assert isinstance(op, Scan)
-    recorder = replace(op, body=replace(op.body, outputs=[*op.body.outputs[: op.carried], *op.body.inputs]))
-    steps = np.unique(np.linspace(0, op.length - 1, LOOP_STEPS, dtype=int))
-    stacks = [recorder.evaluate_all(NUMPY, operands, loop.signature)[op.carried :] for operands in runs]
-    check = _check(_of_export(op.body), [[np.asarray(x[step]) for x in run] for run in stacks for step in steps], "")
-    mismatch = check.mismatch and replace(check.mismatch, sample=check.mismatch.sample // len(steps))
-    return replace(check, mismatch=mismatch)
+    layers = [(value, tensors[name]) for value, name in reference.names.items() if value not in unjudged]
+    judged = [(value, tensor) for value, tensor in layers if value in cuts]
+    judged += [(value, tensor) for value, tensor in zip(graph.results, outputs, strict=True) if value not in cuts]
+    if not (mismatch := first_mismatch(judged)):
+        return len(judged), None
+    return len(judged), first_mismatch(
+        [(x, tensor) for x, tensor in layers if tensor.shape == x.type.shape]
+    ) or mismatch

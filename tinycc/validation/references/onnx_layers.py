@@ -1,0 +1,60 @@
+"""How far one layer of the interpreter may be from onnxruntime's, which computes it in real numbers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import dequantize
+from tinycc.compiler.graph import Node, Value
+from tinycc.compiler.operators import Elementwise, Reshape, Transpose
+from tinycc.compiler.operators.integer_rules import COMPARISON_HEADROOM, integer_rule
+from tinycc.compiler.types import Array, DType
+from tinycc.validation.comparison import Mismatch, compare, is_rounded, peak, steps_from_real
+
+Trace = Mapping[Value, Array]
+FLOAT_ROUNDING = 2.0**-22
+"""The share of a number that float32 arithmetic may lose."""
+COMPARISON_RESOLUTION = 2 * 2.0**-COMPARISON_HEADROOM
+"""TFLM rounds both sides of a quantized comparison, each by less than one of its units."""
+
+
+def compare_layer(
+    value: Value, expected: Array, trace: Trace, producers: Mapping[Value, Node], sample: int
+) -> Mismatch | None:
+    got, node = _tensor(value, trace), producers.get(value)
+    if got.squeeze().shape != expected.squeeze().shape:
+        return Mismatch(value.name, sample, np.inf, 0)
+    if node:
+        expected = np.where(_has_no_one_answer(node, trace), got, expected.reshape(got.shape))
+    operand_peak = _operand_peak(value, producers, trace)
+    return compare(value.name, sample, got, expected, _steps(value, node, got), operand_peak=operand_peak)
+
+
+def _tensor(value: Value, trace: Trace) -> Array:
+    return value.array if value.is_constant else trace[value]
+
+
+def _has_no_one_answer(node: Node, trace: Trace) -> Array | bool:
+    """The elements that quantize NaN, such as 0 / 0, and those that compare numbers too near for TFLM to tell apart."""
+    op, result = node.op, node.output.type
+    if not isinstance(op, Elementwise) or not (result.quant or integer_rule(op.function, node.signature)):
+        return False
+    reals = [dequantize(_tensor(x, trace), x.type) if x.type.quant else _tensor(x, trace) for x in node.inputs]
+    if result.dtype == DType.BOOL:
+        return np.asarray(np.abs(reals[0] - reals[1]) < COMPARISON_RESOLUTION)
+    return np.asarray(np.isnan(Builder().apply(op, *map(Value.constant, reals)).array))
+
+
+def _steps(value: Value, node: Node | None, got: Array) -> int:
+    """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
+    if not is_rounded(value):
+        return 0
+    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
+
+
+def _operand_peak(value: Value, producers: Mapping[Value, Node], trace: Trace) -> float:
+    """Of the last layer that computed anything: a saturated logistic is as inexact after a reshape as before."""
+    while (node := producers.get(value)) and isinstance(node.op, Reshape | Transpose):
+        value = node.inputs[0]
+    return max((peak(trace[x]) for x in node.inputs if x in trace), default=0.0) if node else 0.0
