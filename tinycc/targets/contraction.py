@@ -73,7 +73,7 @@ class Contraction:
     def multipliers(self) -> Multiplier:
         return self.op.multipliers(self.node.signature)
 
-    @property
+    @cached_property
     def output_bounds(self) -> tuple[int, int]:
         return stored_bounds(self.op.clamp, self.output)
 

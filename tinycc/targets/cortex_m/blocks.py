@@ -5,10 +5,9 @@ row; `triples`, the length of its lanes; and `second` and `third`, the pixels fr
 Lanes overlap where the pixels do not divide by three.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
-
-import numpy as np
 
 from tinycc.targets.c_text import block
 from tinycc.targets.tiling import ceil_divide, cut
@@ -41,7 +40,7 @@ class Stretches:
     def rows_touched(self, rows: int) -> int:
         """The most that a block lies in."""
         pixels = LANES * self.triples
-        return min(ceil_divide(pixels + self.width - int(np.gcd(pixels, self.width)), self.width), rows)
+        return min(ceil_divide(pixels + self.width - math.gcd(pixels, self.width), self.width), rows)
 
     def tally(self, rows: int) -> Tally:
         blocks = ceil_divide(rows * self.width, LANES * self.triples)

@@ -135,7 +135,7 @@ class _Plan:
         return Kernel(
             f"packed SMLAL, {LANES * triples} pixels a block{sliding}" + ", weights packed once" * tile.resident,
             partial(self._code, blocks, rows_at, pixels_at),
-            cost,
+            cache(cost),
             weight_bytes=layer.groups * tile.weight_bytes,
             code_bytes=driver_bytes + sum(function.code_bytes for function in self._functions),
             scratch_bytes=pixels_at + tile.pixel_bytes(triples),

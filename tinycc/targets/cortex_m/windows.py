@@ -1,9 +1,8 @@
 """How kernels reach a band's input: rows with their padding filled in, and the windows of several pixels at once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import DType
@@ -203,7 +202,7 @@ class Lanes:
     def each_tap(self, asm: Assembler, unroll: int, levels: Sequence[tuple[int, int]] = ()) -> Iterator[None]:
         """Moves the pointers over a window and back, with about `unroll` copies of the caller's code."""
         (count, stride), *inner = levels or self.levels
-        inside = int(np.prod([count for count, _ in inner]))
+        inside = math.prod(count for count, _ in inner)
         for _ in asm.repeat(count, even_unroll(count, unroll // inside), spill=bool(inner)):
             yield from self.each_tap(asm, unroll, inner) if inner else [None]
             self.advance(asm, stride)

@@ -8,12 +8,10 @@ from functools import cached_property
 from tinycc.targets.assembly import assembly_routine
 from tinycc.targets.cortex_m.assembler.instruction import Form
 from tinycc.targets.cortex_m.assembler.pipeline import Core
-from tinycc.targets.cortex_m.assembler.scheduler import Schedule, Value, live_before, schedule
+from tinycc.targets.cortex_m.assembler.registers import ARGUMENTS, SAVED, allocate
+from tinycc.targets.cortex_m.assembler.scheduler import Schedule, live_before, schedule
 from tinycc.targets.kernel import Routine
 
-_ARGUMENTS = ("r0", "r1", "r2", "r3")
-_SAVED = ("r4", "r5", "r6", "r7", "r8", "r9", "r10", "r11", "lr")
-_REGISTERS = (*_ARGUMENTS, "r12", *_SAVED)
 _CLANG_CPU = (".ifndef .gasversion.", ".cpu cortex-m4", ".endif")
 """Under -flto, clang reads file-scope assembly without knowing the core. GNU as would keep the change."""
 _DIRECTIVES = (*_CLANG_CPU, ".syntax unified", ".thumb", ".thumb_func", ".type $self, %function")
@@ -26,7 +24,7 @@ class Block:
     immediates: list[tuple[int, ...]] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(eq=False)
 class Loop:
     """Runs at least once, and again while its last block leaves the zero flag clear."""
 
@@ -42,8 +40,16 @@ class _Placed:
     block: Block
     schedule: Schedule
     given: frozenset[str]
-    pinned: frozenset[str]
+    """The names that are in registers at its start."""
     loops: tuple[Loop, ...]
+
+    @property
+    def starts_loop(self) -> bool:
+        return bool(self.loops) and self.loops[-1].body[0] is self.block
+
+    @property
+    def ends_loop(self) -> bool:
+        return bool(self.loops) and self.loops[-1].body[-1] is self.block
 
 
 class Function:
@@ -55,7 +61,7 @@ class Function:
         for placed in self._blocks:
             trips = [loop.trips for loop in placed.loops]
             variables = tuple(x for x in trips if isinstance(x, str))
-            cycles = placed.schedule.cycles + (1 if core.dual_issue else 3) * _ends_loop(placed)
+            cycles = placed.schedule.cycles + (1 if core.dual_issue else 3) * placed.ends_loop
             cycles *= math.prod(x for x in trips if isinstance(x, int))
             self._terms[variables] = self._terms.get(variables, 0) + cycles
 
@@ -80,21 +86,21 @@ class Function:
             if isinstance(part, Loop):
                 yield from self._place(part.body, live | needed, pinned | needed, (*loops, part))
             else:
-                yield _Placed(part, schedule(tuple(part.forms), live, pinned, self.core), needed, pinned, loops)
+                yield _Placed(part, schedule(tuple(part.forms), live, pinned, self.core), needed | pinned, loops)
             live = needed
 
     def _framed(self) -> list[str]:
         """It calls nothing, so the stack need be aligned only to a word."""
         forms = {form for placed in self._blocks for form in placed.block.forms}
         operands = {name for form in forms for name in (*form.writes, *dict(form.reads))}
-        stacked = [f"@{name}" for name in parameter_names(self.parameters)[len(_ARGUMENTS) :]]
+        stacked = [f"@{name}" for name in _parameter_names(self.parameters)[len(ARGUMENTS) :]]
         slots = sorted({name for form in forms for name in form.slots} - set(stacked))
         floats = "{s16-s31}" if any(f"s{number}" in operands for number in _SAVED_FLOATS) else ""
         frame = 4 * len(slots)
-        above = frame + 4 * len(_SAVED) + 4 * len(_SAVED_FLOATS) * bool(floats)
+        above = frame + 4 * len(SAVED) + 4 * len(_SAVED_FLOATS) * bool(floats)
         offsets = {name: str(4 * index) for index, name in enumerate(slots)}
         offsets |= {name: str(above + 4 * index) for index, name in enumerate(stacked)}
-        saved = ", ".join(_SAVED[:-1])
+        saved = ", ".join(SAVED[:-1])
         entries = [(f"push {{{saved}, lr}}", f"pop {{{saved}, pc}}")]
         entries += [(f"vpush {floats}", f"vpop {floats}")] if floats else []
         entries += [(f"sub sp, #{frame}", f"add sp, #{frame}")] if frame else []
@@ -102,33 +108,20 @@ class Function:
         return [*prologue, *self._allocated(offsets), *reversed(epilogue)]
 
     def _allocated(self, offsets: dict[str, str]) -> Iterator[str]:
-        held = dict(zip(parameter_names(self.parameters), _ARGUMENTS, strict=False))
-        labels: dict[int, str] = {}
+        held = dict(zip(_parameter_names(self.parameters), ARGUMENTS, strict=False))
+        labels: dict[Loop, str] = {}
         for placed in self._blocks:
-            if placed.loops and placed.loops[-1].body[0] is placed.block:
-                yield labels.setdefault(id(placed.loops[-1]), f".L$self_{len(labels)}") + ":"
-            registers: dict[Value, str] = {(name, -1): held[name] for name in placed.given | placed.pinned}
-            free = [register for register in reversed(_REGISTERS) if register not in registers.values()]
-            for step in placed.schedule.steps:
-                form = placed.block.forms[step.written_at]
-                sources = {value[0]: registers[value] for value in step.sources}
-                free += [registers.pop(value) for value in step.spent]
-                registers |= {value: free.pop() for value in step.results}
-                results = {name: registers[name, -1] for name in form.writes if name in placed.pinned}
-                results |= {value[0]: registers[value] for value in step.results}
-                free += [registers.pop(value) for value in step.unread]
-                yield _text(form, sources | offsets, results) % placed.block.immediates[step.written_at]
-            held = {name: register for (name, _), register in registers.items()}
-            if _ends_loop(placed):
-                yield f"bne {labels[id(placed.loops[-1])]}"
+            if placed.starts_loop:
+                yield labels.setdefault(placed.loops[-1], f".L$self_{len(labels)}") + ":"
+            texts, held = allocate(placed.schedule, tuple((name, held[name]) for name in sorted(placed.given)))
+            for step, text in zip(placed.schedule.steps, texts, strict=True):
+                yield text.format_map(offsets) % placed.block.immediates[step.written_at]
+            if placed.ends_loop:
+                yield f"bne {labels[placed.loops[-1]]}"
 
 
-def parameter_names(parameters: str) -> list[str]:
+def _parameter_names(parameters: str) -> list[str]:
     return [parameter.split()[-1].lstrip("*") for parameter in parameters.split(",")]
-
-
-def _ends_loop(placed: _Placed) -> bool:
-    return bool(placed.loops) and placed.loops[-1].body[-1] is placed.block
 
 
 def _needs(body: Sequence[Block | Loop], live: frozenset[str]) -> frozenset[str]:
@@ -138,9 +131,3 @@ def _needs(body: Sequence[Block | Loop], live: frozenset[str]) -> frozenset[str]
         else:
             live = _needs(part.body, live | _needs(part.body, live))
     return live
-
-
-def _text(form: Form, sources: dict[str, str], results: dict[str, str]) -> str:
-    """A name can be a source in one register and the result in another."""
-    head, comma, tail = form.template.partition(",")
-    return head.format_map(sources | results) + comma + tail.format_map(sources)

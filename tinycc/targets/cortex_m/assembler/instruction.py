@@ -1,6 +1,7 @@
 """What an instruction reads and writes, and how it occupies the Cortex-M7's pipeline."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntFlag, auto
 from functools import cache, cached_property
@@ -63,18 +64,23 @@ def is_named(operand: str) -> bool:
     return not (operand[0] == "@" or (operand[0] == "s" and operand[1:].isdigit()))
 
 
+def _field(operand: re.Match[str]) -> str:
+    return "{}" if is_named(operand[0]) else "{{" + operand[0] + "}}" if operand[0][0] == "@" else operand[0]
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     """An instruction in which `%s` may stand for an immediate, so that layers of different sizes share schedules."""
 
     mnemonic: str
     template: str
-    """The text with `{name}` for each operand."""
+    """The text with `{}` for each operand that is given a register."""
+    operands: tuple[str, ...]
+    """Those operands, in order."""
     timing: Timing
     writes: tuple[str, ...]
     reads: tuple[tuple[str, int], ...]
     """Each with the cycles by which it is needed earlier than usual."""
-    named: tuple[str, ...]
 
     @staticmethod
     @cache
@@ -93,9 +99,13 @@ class Form:
             writes.append(reads.pop()[0])
         writes += [_FLAGS_WRITTEN[mnemonic]] if mnemonic in _FLAGS_WRITTEN else []
         reads += [(_FLAGS_READ[mnemonic], 0)] if mnemonic in _FLAGS_READ else []
-        fields = _OPERAND.sub(lambda name: f"{{{name[0]}}}" if is_named(name[0]) or "@" in name[0] else name[0], rest)
-        named = tuple(filter(is_named, dict.fromkeys(operands)))
-        return Form(mnemonic, f"{mnemonic} {fields}".replace("%S", "%s"), timing, tuple(writes), tuple(reads), named)
+        template = f"{mnemonic} {_OPERAND.sub(_field, rest)}".replace("%S", "%s")
+        return Form(mnemonic, template, tuple(filter(is_named, operands)), timing, tuple(writes), tuple(reads))
+
+    def text(self, results: Mapping[str, str], sources: Mapping[str, str]) -> str:
+        """With these registers. `{@name}` still stands for a stack slot's offset."""
+        registers = [results[name] for name in self.writes if name in self.operands and not self.timing.updates]
+        return self.template.format(*registers, *(sources[name] for name in self.operands[len(registers) :]))
 
     @cached_property
     def slots(self) -> list[str]:

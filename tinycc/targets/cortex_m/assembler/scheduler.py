@@ -23,6 +23,7 @@ class OutOfRegisters(Exception):
 
 
 class Step(NamedTuple):
+    form: Form
     written_at: int
     """Its place in the run as it was written."""
     sources: tuple[Value, ...]
@@ -33,7 +34,7 @@ class Step(NamedTuple):
     """The results that only its flags were wanted of."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Schedule:
     steps: list[Step]
     cycles: float
@@ -48,7 +49,7 @@ def live_before(forms: tuple[Form, ...], live: frozenset[str]) -> tuple[frozense
         if not form.writes or any(name in names or not is_named(name) for name in form.writes):
             kept.append(index)
             names.difference_update(form.writes)
-            names.update(name for name, _ in form.reads if name in form.named)
+            names.update(name for name, _ in form.reads if name in form.operands)
     return frozenset(names), tuple(reversed(kept))
 
 
@@ -111,12 +112,12 @@ class _Run:
                     waits = cannot_slip and source.mnemonic == "ldr" and form.timing.units == Unit.MULTIPLIER
                     before.append((writer[name], max(source.timing.latency + early + waits, 1)))
                 since_written[name].append(index)
-            self.sources[index] = tuple({current.get(x, (x, -1)): 0 for x, _ in form.reads if x in form.named})
+            self.sources[index] = tuple({current.get(x, (x, -1)): 0 for x, _ in form.reads if x in form.operands})
             for value in self.sources[index]:
                 self.readers[value].append(index)
             results = []
             for name in form.writes:
-                if form.timing.updates or name in pinned or name not in form.named:
+                if form.timing.updates or name in pinned or name not in form.operands:
                     before += [(other, 0) for other in since_written[name] if other != index]
                     before += [(writer[name], 1)] if name in writer else []
                 else:
@@ -202,4 +203,6 @@ class _Run:
         for follower, delay in self.followers[index]:
             self.awaited[follower] -= 1
             self.earliest[follower] = max(self.earliest[follower], cycle + delay)
-        self.steps.append(Step(index, self.sources[index], self.results[index], tuple(spent), unread))
+        self.steps.append(
+            Step(self.forms[index], index, self.sources[index], self.results[index], tuple(spent), unread)
+        )
