@@ -9,6 +9,8 @@ from tinycc.compiler.types import Array, TensorType
 
 Clamp = tuple[float, float]
 NO_CLAMP: Clamp = (-math.inf, math.inf)
+GREATEST_SHIFT, GREATEST_WIDE_SHIFT = 30, 14
+"""Past these, TFLM's `rescale` and `rescale_wide` are undefined."""
 
 
 class Multiplier(NamedTuple):
@@ -18,8 +20,13 @@ class Multiplier(NamedTuple):
     shift: Any
 
     @classmethod
-    def of(cls, real: float | Array) -> "Multiplier":
-        fraction, shift = np.frexp(np.asarray(real, np.float64))
+    def of(cls, real: float | Array, wide: bool = False) -> "Multiplier":
+        """For `rescale`, or for `rescale_wide`. A factor that is too large for it is held at the largest it takes.
+
+        The result's whole range is then a few steps of the operand, as when it was always zero in calibration.
+        """
+        greatest = (1 - 2.0**-31) * 2.0 ** (GREATEST_WIDE_SHIFT if wide else GREATEST_SHIFT)
+        fraction, shift = np.frexp(np.minimum(np.asarray(real, np.float64), greatest))
         mantissa = round_half_away(fraction * 2.0**31).astype(np.int64)
         carried = mantissa == 1 << 31
         mantissa, shift = mantissa >> carried, shift.astype(np.int64) + carried

@@ -57,10 +57,10 @@ class Weighted(Operator):
 
     def multipliers(self, signature: Signature) -> Multiplier:
         """What turns each channel's integer sum into output steps."""
-        x, weights, _ = signature.inputs
+        x, weights, bias = signature.inputs
         assert weights.quant
         scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
-        mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale)
+        mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale, wide=bias.dtype == DType.INT64)
         moved = np.minimum(shift, 0) * self.rounds_once
         return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
 
@@ -163,7 +163,8 @@ class MatMul(Operator):
         require(types in supported, f"it cannot compute {signature}")
 
     def multiplier(self, signature: Signature) -> Multiplier:
-        return Multiplier.of(signature.inputs[0].scale * signature.inputs[1].scale / signature.output.scale)
+        (a, b), output = signature.inputs, signature.output
+        return Multiplier.of(a.scale * b.scale / output.scale, wide=output.dtype == DType.INT16)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         output = signature.output

@@ -160,6 +160,13 @@ class Pad(Movement):
             require(min(pair) >= 0 and max(pair) <= widest, f"it cannot pad {x} by {pair}")
         return (x.with_shape(tuple(length + sum(pair) for pair, length in zip(self.pads, x.shape, strict=True))),)
 
+    def check(self, signature: Signature) -> None:
+        super().check(signature)
+        dtype = signature.input.dtype
+        if not dtype.is_float:
+            least, greatest = (0, 1) if dtype == DType.BOOL else dtype.bounds
+            require(least <= self.fill <= greatest and self.fill % 1 == 0, f"{dtype} cannot hold its fill, {self.fill}")
+
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         fill = {"constant_values": self.fill} if self.mode == "constant" else {}
         return xp.pad(operands[0], self.pads, mode=self.mode, **fill)
