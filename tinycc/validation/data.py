@@ -1,42 +1,41 @@
-"""Reads DATA, as users keep it, into a `Dataset` for a model. Pickles are never loaded."""
+"""Reads DATA, as users keep it, into a `Dataset` for a model."""
 
 import os
-import shutil
+import sys
 import tempfile
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
 from pathlib import Path
-from tokenize import TokenError
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tinycc.audio import FeatureSpec
-from tinycc.compiler.fixed_point import dequantize
+from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
 from tinycc.passes.compression.dataset import Dataset, real
 from tinycc.passes.compression.heads import class_axis
+from tinycc.validation.array_files import StoredArray, check_size, input_keys, open_arrays
 from tinycc.validation.data_csv import read_csv
 from tinycc.validation.data_folders import files_by_class, read_media
-from tinycc.validation.samples import holds_one_sample, random_samples
+from tinycc.validation.data_samples import Preprocessing, check_finite
+from tinycc.validation.samples import random_samples
 
 Data = Any
 """A path; an array; a tuple or a mapping of `x` and `y`; or an iterable of samples or batches in those forms."""
+Item = TypeVar("Item")
 Column = Callable[[], Array]
 """Opens the samples of one input. A mapped file is opened anew each time, so that what was read does not pile up."""
 
 MOST_BYTES = 4 << 30
+MOST_SAMPLES = 20_000_000
 MOST_STREAMED_SAMPLES = 2_000_000
 CHUNK_BYTES = 8 << 20
-LABEL_KEYS = ("y", "labels", "label")
-_DAMAGE = (ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
+LABEL_KEYS = ("y", "Y", "labels", "label")
 
 
 def parse_numbers(option: str, given: ArrayLike | None) -> Array | None:
@@ -57,20 +56,19 @@ def random_data(graph: Graph, count: int) -> Dataset:
     return Dataset("random numbers", read, np.arange(count))
 
 
-@dataclass(frozen=True, eq=False)
 class DataReader:
     """The model gets `x * scale + offset`. With neither, integers of a quantized port's own type are stored values."""
 
-    graph: Graph
-    scale: Array | None = None
-    offset: Array | None = None
-    audio: FeatureSpec | None = None
+    def __init__(
+        self, graph: Graph, scale: Array | None = None, offset: Array | None = None, audio: FeatureSpec | None = None
+    ) -> None:
+        self.graph, self._preprocessing = graph, Preprocessing(graph.inputs, scale, offset, audio)
 
     def read(self, data: Data, name: str) -> Dataset:
         """`name` stands for data that is not a file in messages."""
         if isinstance(data, str | os.PathLike):
             try:
-                return self._read_path(Path(data))
+                return self._of_path(Path(data))
             except OSError as error:
                 raise TinyccError(f"cannot read {data}: {error.strerror or error}") from None
         data = data() if callable(data) else data
@@ -89,183 +87,126 @@ class DataReader:
     def _new_file(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch.name), "array")
 
-    def _read_path(self, path: Path) -> Dataset:
+    def _of_path(self, path: Path) -> Dataset:
         if path.is_dir():
             return self._of_folder(path)
-        path.stat()
+        size = path.stat().st_size
         if path.suffix.lower() in (".csv", ".tsv"):
+            check_size(f"the size in bytes of {path}", size, MOST_BYTES)
             return self._of_stream(str(path), read_csv(path, self._only_port(path).type.size))
         if path.suffix.lower() not in (".npy", ".npz"):
             raise TinyccError(f"{path} is not data that tinycc reads; give .npz, .npy, .csv or a folder")
-        try:
-            if path.suffix.lower() == ".npz":
-                return self._of_archive(path)
-            return self._of_columns(str(path), [_mapped(path)], None)
-        except _DAMAGE:
-            raise TinyccError(
-                f"{path} is not a whole NumPy file of numbers, and pickles are never loaded; save it with numpy.savez"
-            ) from None
+        # A lone array is mapped where it lies, so it may be of any size.
+        with open_arrays(path, MOST_BYTES if path.suffix.lower() == ".npz" else sys.maxsize) as stored:
+            if isinstance(stored, StoredArray):
+                stored.outline()
+                return self._of_columns(str(path), [_mapped(path)], None)
+            return self._of_archive(str(path), stored)
 
-    def _of_archive(self, path: Path) -> Dataset:
-        with zipfile.ZipFile(path) as archive:
-            members = {entry.filename.removesuffix(".npy"): entry for entry in archive.infolist()}
-
-            def unpack(key: str) -> Column:
-                _check_size(str(path), members[key].file_size)
-                with archive.open(members[key]) as source, (file := self._new_file()).open("wb") as target:
-                    shutil.copyfileobj(source, target)
-                return _mapped(file)
-
-            columns = [unpack(key) for key in self._input_keys(list(members), str(path))]
-            labels = next((unpack(key)() for key in LABEL_KEYS if key in members), None)
-            names = unpack("classes")() if "classes" in members else np.empty(0)
-        fitting = tuple(map(str, names)) if names.shape == (class_axis(self.graph),) else ()
-        return self._of_columns(str(path), columns, labels, fitting)
-
-    def _input_keys(self, keys: Sequence[str], name: str) -> list[str]:
-        found, ports = [], self.graph.inputs
-        for index, port in enumerate(ports):
-            alone = ["x", *keys[: len(keys) == 1]] if len(ports) == 1 else []
-            choices = [*alone, f"x{index}", f"input{index}", port.name]
-            if (key := next((choice for choice in choices if choice in keys), None)) is None:
-                raise TinyccError(f"{name} holds {list(keys)}; name the samples for {port.name!r} {choices[0]}")
-            found.append(key)
-        return found
-
-    def _split(self, item: Data, name: str) -> tuple[list[Array], Array | None]:
-        """An array for each input, and the labels."""
-        if isinstance(item, Mapping):
-            labels = next((item[key] for key in LABEL_KEYS if key in item), None)
-            inputs = [item[key] for key in self._input_keys(list(item), name)]
-        else:
-            x, labels = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
-            several = len(self.graph.inputs) > 1 and isinstance(x, list | tuple)
-            inputs = self._split(x, name)[0] if isinstance(x, Mapping) else list(x) if several else [x]
-        try:
-            return [np.asarray(array) for array in inputs], None if labels is None else np.asarray(labels)
-        except ValueError:
-            raise TinyccError(f"the samples of {name} differ in shape; give them all one") from None
-
-    def _of_stream(self, name: str, items: Iterable[Data]) -> Dataset:
-        """Samples are kept in a file as the model takes them."""
-        ports, path, labels, count = self.graph.inputs, self._new_file(), [], 0
-        record = np.dtype([("", np.float32 if x.type.quant else x.type.dtype.numpy, x.type.shape) for x in ports])
-        with path.open("wb") as file:
-            for item in items:
-                arrays, label = self._split(item, name)
-                if all(map(self._fits, ports, arrays)):
-                    arrays, label = [array[None] for array in arrays], None if label is None else label.reshape(1, -1)
-                rows = self._count(name, arrays, label)
-                for row in range(rows):
-                    file.writelines(x.tobytes() for x in self._sample(name, count + row, [x[row] for x in arrays]))
-                labels += [] if label is None else [label.reshape(rows, -1)]
-                _check_size(name, (count := count + rows) * max(record.itemsize, MOST_BYTES // MOST_STREAMED_SAMPLES))
-        if labels and (sum(map(len, labels)) < count or len({label.shape[1] for label in labels}) > 1):
-            raise TinyccError(f"the samples of {name} differ in their number of labels; label them all alike")
-
-        read = partial(self._streamed_sample, path, record)
-        return _dataset(name, read, count, np.concatenate(labels) if labels else None)
-
-    def _streamed_sample(self, path: Path, record: np.dtype[Any], row: int) -> list[Array]:
-        return [np.asarray(field) for field in np.fromfile(path, record, 1, offset=int(row) * record.itemsize)[0]]
+    def _of_archive(self, name: str, archive: Mapping[str, StoredArray]) -> Dataset:
+        """Arrays are unpacked only once their headers show that they fit the model."""
+        inputs = [archive[key] for key in input_keys(archive, self.graph.inputs, name)]
+        labels, classes = _labels_in(archive), archive.get("classes")
+        self._count(name, [array.outline() for array in inputs], labels.outline() if labels else None)
+        columns = [_mapped(array.copy_to(self._new_file())) for array in inputs]
+        given = _mapped(labels.copy_to(self._new_file()))() if labels else None
+        names: tuple[str, ...] = ()
+        if classes and classes.outline().shape == (class_axis(self.graph),):
+            check_size(f"the size in bytes of {classes.name}", classes.size, limits.TENSOR_BYTES)
+            names = tuple(map(str, classes.load()))
+        return self._of_columns(name, columns, given, names)
 
     def _of_folder(self, folder: Path) -> Dataset:
         port, (files, labels) = self._only_port(folder), files_by_class(folder)
 
         def read(row: int) -> list[Array]:
-            return self._sample(str(files[row]), row, [read_media(files[row], port, self.audio)])
+            media = read_media(files[row], port, self._preprocessing.audio)
+            return self._preprocessing.sample(str(files[row]), row, [media])
 
         return _dataset(str(folder), read, len(files), labels)
 
     def _of_columns(
         self, name: str, columns: list[Column], labels: Array | None, names: tuple[str, ...] = ()
     ) -> Dataset:
-        if all(holds_one_sample(port, column()) for port, column in zip(self.graph.inputs, columns, strict=False)):
-            columns = [partial(np.asarray, column()[None]) for column in columns]
-        count = self._count(name, [column() for column in columns], labels)
-        for column in (column for column in columns if column().dtype.kind == "f"):
-            step = max(CHUNK_BYTES * count // max(column().nbytes, 1), 1)
-            for start in range(0, count, step):
-                _check_finite(name, start, column()[start : start + step])
-        return _dataset(name, lambda row: self._sample(name, row, [x()[row] for x in columns]), count, labels, names)
+        arrays = [column() for column in columns]
+        count = self._count(name, arrays, labels)
+        if self._preprocessing.is_one_sample(arrays):
+            columns = [partial(np.asarray, array[None]) for array in arrays]
+        for column, array in zip(columns, arrays, strict=True):
+            if array.dtype.kind == "f" and count:
+                step = max(CHUNK_BYTES * count // array.nbytes, 1)
+                for start in range(0, count, step):
+                    check_finite(name, start, column()[start : start + step])
+
+        def read(row: int) -> list[Array]:
+            return self._preprocessing.sample(name, row, [column()[row] for column in columns])
+
+        return _dataset(name, read, count, labels, names)
 
     def _count(self, name: str, arrays: Sequence[Array], labels: Array | None) -> int:
-        """The number of samples in a batch, once it is known to fit the model."""
-        ports = self.graph.inputs
-        if len(arrays) != len(ports) or not ports:
-            raise TinyccError(
-                f"the model takes {len(ports)} inputs, and {name} has {len(arrays)}; give x0, x1 and so on"
-            )
-        for port, array in zip(ports, arrays, strict=True):
-            if array.dtype.kind not in "biuf":
-                raise TinyccError(f"{name} holds {array.dtype} where the model takes numbers")
-            if array.size and not (array.ndim and self._fits(port, array[0])):
-                raise TinyccError(
-                    f"{name} has the shape {list(array.shape)}, and input {port.name!r} is a {port.type}; "
-                    "give a first axis of samples in that layout"
-                )
-        lengths = [len(np.atleast_1d(x)) if x.size else 0 for x in (*arrays, *([] if labels is None else [labels]))]
-        if len(set(lengths)) > 1:
-            raise TinyccError(f"the arrays of {name} hold {lengths} samples; give as many in each")
-        return lengths[0]
+        batch = [array[None] for array in arrays] if self._preprocessing.is_one_sample(arrays) else arrays
+        count = self._preprocessing.count(name, batch, labels)
+        check_size(f"the number of samples in {name}", count, MOST_SAMPLES)
+        if labels is not None and labels.dtype.kind not in "biuf":
+            check_size(f"the size in bytes of the labels in {name}", labels.nbytes, limits.TENSOR_BYTES)
+        return count
 
-    def _fits(self, port: Value, array: Array) -> bool:
-        return holds_one_sample(port, array) or bool(self.audio and array.ndim == 1 and array.size > port.type.size)
+    def _of_stream(self, name: str, items: Iterable[Data]) -> Dataset:
+        """Samples are kept in a file as the model takes them."""
+        types = [port.type for port in self.graph.inputs]
+        record = np.dtype([("", np.float32 if type.quant else type.dtype.numpy, type.shape) for type in types])
+        path, labels, count = self._new_file(), list[Array](), 0
+        with path.open("wb") as file:
+            for item in items:
+                arrays, given = self._as_batch(item, name)
+                rows = self._preprocessing.count(name, arrays, given)
+                check_size(f"the number of samples in {name}", count + rows, MOST_STREAMED_SAMPLES)
+                check_size(f"the size in bytes of {name}", (count + rows) * record.itemsize, MOST_BYTES)
+                for row in range(rows):
+                    sample = self._preprocessing.sample(name, count + row, [array[row] for array in arrays])
+                    file.writelines(array.tobytes() for array in sample)
+                if given is not None and rows:
+                    labels.append(given.reshape(rows, -1))
+                count += rows
+        if labels and (sum(map(len, labels)) < count or len({label.shape[1] for label in labels}) > 1):
+            raise TinyccError(f"the samples of {name} differ in their number of labels; label them all alike")
+        read = partial(self._streamed_sample, path, record)
+        return _dataset(name, read, count, np.concatenate(labels) if labels else None)
+
+    def _streamed_sample(self, path: Path, record: np.dtype[Any], row: int) -> list[Array]:
+        return [np.asarray(field) for field in np.fromfile(path, record, 1, offset=int(row) * record.itemsize)[0]]
+
+    def _as_batch(self, item: Data, name: str) -> tuple[list[Array], Array | None]:
+        arrays, labels = self._split(item, name)
+        if not self._preprocessing.is_one_sample(arrays):
+            return arrays, labels
+        return [array[None] for array in arrays], None if labels is None else labels.reshape(1, -1)
+
+    def _split(self, item: Data, name: str) -> tuple[list[Array], Array | None]:
+        """An array for each input, and the labels."""
+        x, labels = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+        if isinstance(x, Mapping):
+            inputs = [x[key] for key in input_keys(x, self.graph.inputs, name)]
+            labels = _labels_in(x) if labels is None else labels
+        else:
+            inputs = list(x) if len(self.graph.inputs) > 1 and isinstance(x, list | tuple) else [x]
+        try:
+            return [np.asarray(array) for array in inputs], None if labels is None else np.asarray(labels)
+        except ValueError:
+            raise TinyccError(f"the samples of {name} differ in shape; give them all one") from None
 
     def _only_port(self, path: Path) -> Value:
         if len(self.graph.inputs) != 1:
             raise TinyccError(f"{path} cannot feed {len(self.graph.inputs)} inputs; give an .npz with x0, x1 and so on")
         return self.graph.inputs[0]
 
-    def _sample(self, name: str, row: int, arrays: Sequence[Array]) -> list[Array]:
-        for array in arrays:
-            _check_finite(name, row, array[None])
-        return [self._real(name, port, array) for port, array in zip(self.graph.inputs, arrays, strict=True)]
 
-    def _real(self, name: str, port: Value, array: Array) -> Array:
-        type = port.type
-        if self.audio and not holds_one_sample(port, array):
-            array = self.audio.features(array[: self.audio.clip_samples])
-        if not holds_one_sample(port, array):
-            raise TinyccError(f"{name} gives samples of {list(array.shape)}, and input {port.name!r} is a {type}")
-        array = array.reshape(type.shape)
-        if self.scale is not None or self.offset is not None:
-            array = array * _by_channel(self.scale, 1, port) + _by_channel(self.offset, 0, port)
-        elif type.quant and array.dtype == type.dtype.numpy:
-            return dequantize(array, type)
-        converted = array.astype(np.float32 if type.quant else type.dtype.numpy)
-        if converted.dtype.kind != "f" and not np.array_equal(converted, array):
-            raise TinyccError(f"{name} holds numbers that input {port.name!r}, a {type}, cannot; convert them first")
-        return np.asarray(converted)
-
-
-def _by_channel(numbers: Array | None, default: float, port: Value) -> Array | float:
-    if numbers is None:
-        return default
-    shape = port.type.shape
-    if len(numbers) == 1 or len(numbers) == shape[-1]:
-        return numbers
-    if len(shape) == 4 and len(numbers) == shape[1]:
-        return numbers.reshape(-1, 1, 1)
-    raise TinyccError(f"--data-scale and --data-offset take one number, or one for each channel of {port.type}")
+def _labels_in(arrays: Mapping[str, Item]) -> Item | None:
+    return next((arrays[key] for key in LABEL_KEYS if key in arrays), None)
 
 
 def _mapped(path: Path) -> Column:
-    np.lib.format.open_memmap(path, "r")
     return partial(np.lib.format.open_memmap, path, "r")
-
-
-def _check_size(name: str, size: int) -> None:
-    if size > MOST_BYTES:
-        limits = f"{MOST_BYTES >> 30} GB an array or {MOST_STREAMED_SAMPLES:,} streamed samples"
-        raise TinyccError(f"{name} is past tinycc's limit of {limits}; give fewer samples")
-
-
-def _check_finite(name: str, first_row: int, batch: Array) -> None:
-    with np.errstate(over="ignore"):
-        finite = np.isfinite(batch.astype(np.float32, copy=False)).reshape(len(batch), -1).all(axis=1)
-    if not finite.all():
-        raise TinyccError(f"sample {first_row + finite.argmin()} of {name} holds NaN or infinity; fix or remove it")
 
 
 def _dataset(
@@ -274,7 +215,11 @@ def _dataset(
     """Labels that are words are numbered in alphabetical order."""
     if not count:
         raise TinyccError(f"{name} holds no samples; give at least one, and a few hundred if you can")
+    if labels is not None:
+        labels = labels.reshape(count, *labels.shape[1:])
     if labels is not None and labels.dtype.kind not in "biuf":
+        if labels.dtype.kind not in "OSU":
+            raise TinyccError(f"the labels of {name} are {labels.dtype}; give numbers or words")
         try:
             labels = labels.astype(np.float64)
         except (ValueError, TypeError):
