@@ -29,7 +29,15 @@ class Core(Enum):
 def can_pair(first: Form, second: Form) -> bool:
     """Results are written in order, so the slower of a pair goes second."""
     a, b = first.timing, second.timing
+    if _share_a_bank(first, second):
+        return False
     return not (a.alone or b.alone or b.leads or a.units & b.units or b.latency < a.latency or stall(first, second))
+
+
+def _share_a_bank(first: Form, second: Form) -> bool:
+    """Loads pair only across even and odd words, and kernels take narrow ones from one word or from 8n bytes apart."""
+    is_narrow = first.is_load and second.is_load and first.timing.latency > 1
+    return is_narrow and len(first.reads) == 1 and first.reads == second.reads
 
 
 @cache
