@@ -22,5 +22,7 @@ def main() -> None:
         app(prog_name="tinycc", windows_expand_args=False)
     except TinyccError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:  # Such as a full disk under the temporary folder.
+        sys.exit(f"error: {error}; free some space or check the permissions, and try again")
     except MemoryError:
         sys.exit("error: this machine ran out of memory; use a smaller model or fewer samples")

@@ -12,9 +12,9 @@ from tinycc.codegen.kernels import plain_kernels
 from tinycc.codegen.layers import Candidates, Tensor
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, State, Value
-from tinycc.compiler.operators import Banding, Conv, Pool, Scan
+from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Scan
 from tinycc.compiler.operators.base import row_count
-from tinycc.errors import TinyccError
+from tinycc.errors import ModelError, TinyccError
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.target import InstructionSet
 
@@ -28,6 +28,9 @@ BodyCompiler = Callable[[Graph, int], "Program"]
 def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
     if not node.inputs:
         return _pushed_rows(node.output, isa)
+    if isinstance(node.op, Conv | Dense) and not np.isfinite(node.inputs[1].array).all():
+        # Kernels skip padding and zeros, whose products with such weights are not zero.
+        raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
     if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
         return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
     if isinstance(node.op, Scan):

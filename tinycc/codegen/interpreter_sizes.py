@@ -1,7 +1,5 @@
 """Low estimates of what an interpreter such as TFLM needs for a model. By default, tinycc stays under both."""
 
-from collections.abc import Iterator
-
 from tinycc.codegen.layers import Network
 from tinycc.codegen.planner import Buffer, lower_bound
 from tinycc.compiler.graph import Graph, Node
@@ -19,7 +17,7 @@ def interpreter_ram(network: Network) -> int:
 
 def interpreter_flash(graph: Graph) -> int:
     """The model's file and the smallest runtime."""
-    nodes = list(_all_nodes(graph))
+    nodes = [node for node in graph.all_nodes() if not isinstance(node.op, Scan)]
     constants = sum(value.type.nbytes for value in {x for node in nodes for x in node.inputs if x.is_constant})
     return constants + FLASH_FIXED + FLASH_PER_LAYER * len(nodes) + FLASH_PER_SCALE * _scales(nodes)
 
@@ -27,8 +25,3 @@ def interpreter_flash(graph: Graph) -> int:
 def _scales(nodes: list[Node]) -> int:
     weights = [node.inputs[1].type for node in nodes if isinstance(node.op, Conv | Dense)]
     return sum(len(type.quant.scales) for type in weights if type.quant)
-
-
-def _all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        yield from _all_nodes(node.op.body) if isinstance(node.op, Scan) else [node]

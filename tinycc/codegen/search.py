@@ -13,6 +13,7 @@ from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.program import Program
 from tinycc.codegen.schedule import Scheduler
 from tinycc.codegen.weights import Build
+from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
 from tinycc.targets.target import Target
 
@@ -46,6 +47,7 @@ class Search:
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
         self.network = lower(graph, ways, options.stream_input, options.keep_input)
+        limits.check_limit("the RAM in bytes that it needs", interpreter_ram(self.network), limits.ARENA_BYTES)
         self.finder = GroupFinder(self.network, target.isa, options.yielding)
 
     def program(self, pricing: Pricing, ram_limit: float) -> Program:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph, Node, State, Value
-from tinycc.compiler.interpreter import evaluate
+from tinycc.compiler.interpreter import effort, evaluate
 from tinycc.compiler.operators import Elementwise, Operator, Reshape
 from tinycc.compiler.types import Array, DType, Quantization, Shape, TensorType
 from tinycc.compiler.verifier import verify_node, verify_type
@@ -18,6 +18,7 @@ class Builder:
         self.graph = Graph()
         self.layer_name = ""
         """The name of results that are given none: a front end sets it to the layer it is lowering."""
+        self._folding_effort = 0
 
     def input(self, name: str, type: TensorType) -> Value:
         verify_type(type)
@@ -53,6 +54,8 @@ class Builder:
         """Append `node` and return its results: constants in their place, if all its operands are constant."""
         verify_node(node)
         if all(value.is_constant for value in node.inputs):
+            self._folding_effort += effort(node)
+            limits.check_limit("the work of computing the constants", self._folding_effort, limits.FOLDING_EFFORT)
             arrays = evaluate(node, [value.array for value in node.inputs])
             return tuple(replace(value, data=array) for value, array in zip(node.outputs, arrays, strict=True))
         limits.check_limit("the number of operators", len(self.graph.nodes) + 1, limits.OPERATORS)

@@ -1,11 +1,13 @@
 """A model as SSA values and the nodes that compute them."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tinycc.compiler.operators.base import Operator, Signature
+from tinycc.compiler.operators.scan import Scan
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
 
 
@@ -94,6 +96,13 @@ class Graph:
     @property
     def macs(self) -> int:
         return sum(node.macs for node in self.nodes)
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Those inside loops too, each before its loop."""
+        for node in self.nodes:
+            if isinstance(node.op, Scan):
+                yield from node.op.body.all_nodes()
+            yield node
 
     def producers(self) -> dict[Value, Node]:
         return {value: node for node in self.nodes for value in node.outputs}

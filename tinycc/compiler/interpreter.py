@@ -1,5 +1,6 @@
 """Runs a graph in NumPy. It is the oracle that generated code is held to."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
@@ -7,10 +8,22 @@ import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.namespace import NUMPY, Namespace, Tensor
+from tinycc.compiler.operators import Pool, Scan
 from tinycc.compiler.types import Array
 
 Observer = Callable[[Value, Tensor], Tensor]
 """Sees each operand that is given and each result, and returns what later nodes should read in its place."""
+
+NODE_EFFORT, ELEMENT_EFFORT = 100_000, 30
+"""What starting a node costs, and each element that it makes or pools, in MACs."""
+
+
+def effort(node: Node) -> int:
+    """About how long `evaluate` takes, in MACs, of which it does a few billion a second."""
+    if isinstance(node.op, Scan):
+        return node.op.length * (NODE_EFFORT + sum(map(effort, node.op.body.nodes)))
+    taps = math.prod(node.op.window.size) if isinstance(node.op, Pool) else 1
+    return NODE_EFFORT + ELEMENT_EFFORT * taps * node.output.type.size + node.macs
 
 
 def evaluate(node: Node, operands: Sequence[Tensor], xp: Namespace = NUMPY) -> list[Tensor]:

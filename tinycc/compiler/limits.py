@@ -8,6 +8,11 @@ TENSOR_BYTES = 256 << 20
 RANK = 8
 OPERATORS = 20_000
 NESTING = 16
+LOOP_STEPS = 1_000_000
+FOLDING_EFFORT = 20 * 10**9
+"""Of computing, while compiling, all that depends on constants alone, in `interpreter.effort`'s units."""
+ARENA_BYTES = 1 << 30
+"""Generated code counts bytes in 32-bit integers."""
 
 
 def check_limit(what: str, amount: int, limit: int) -> None:

@@ -32,6 +32,7 @@ def verify(graph: Graph, depth: int = 0) -> None:
         except ModelError as error:
             raise ModelError(f"layer {node.name!r} ({node.op.mnemonic}): {error}") from None
         if isinstance(node.op, Scan):
+            limits.check_limit("the number of a loop's steps", node.op.length, limits.LOOP_STEPS)
             verify(node.op.body, depth + 1)
         for value in node.inputs:
             use(value)
@@ -40,6 +41,7 @@ def verify(graph: Graph, depth: int = 0) -> None:
     require(bool(graph.outputs), "the model has no outputs")
     for value in graph.results:
         use(value)
+        require(value.type.size > 0, f"the output {value.name!r} is empty")
     for state in graph.states:
         _verify_data(state.initial, state.value)
         require(state.update.type == state.value.type, f"state {state.value.name!r} is updated with another type")
