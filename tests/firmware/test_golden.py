@@ -1,3 +1,4 @@
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -99,6 +100,16 @@ def test_recording_never_replaces_another_kind_of_file(tmp_path):
     with pytest.raises(tinycc.TinyccError, match="is there already and is not a golden file"):
         tinycc.golden_record(model, model)
     assert tinycc.compile(model).macs
+
+
+def test_recording_replaces_a_golden_file_whose_keys_were_sorted(recorded, tmp_path):
+    (tmp_path / "a").write_text(json.dumps(json.loads(recorded[DType.INT8].read_bytes()), indent=2000, sort_keys=True))
+    assert len(tinycc.golden_record(classifier(), tmp_path / "a", samples=1).samples) == 1
+
+
+def test_too_many_samples_are_refused_before_they_are_made(tmp_path):
+    with pytest.raises(tinycc.TinyccError, match="record fewer samples"):
+        tinycc.golden_record(classifier(), tmp_path / "a", samples=10**9)
 
 
 def test_renamed_layers_are_reported_and_the_rest_decide(recorded):

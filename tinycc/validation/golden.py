@@ -17,7 +17,7 @@ from tinycc.errors import TinyccError
 from tinycc.targets.host import PLAIN_C
 from tinycc.validation.bench import benchmark
 from tinycc.validation.comparison import Mismatch, compare
-from tinycc.validation.golden_file import Golden, LayerRecord, Sizes, read_golden
+from tinycc.validation.golden_file import Golden, LayerRecord, Sizes, check_sample_bytes, read_golden
 from tinycc.validation.golden_layers import Digest, digest_layers
 from tinycc.validation.golden_precision import TOLERANCE, output_allowances
 from tinycc.validation.harness import Firmware, Mode, Sample
@@ -81,14 +81,15 @@ class GoldenCheck:
 def default_samples(graph: Graph, count: int | None, seed: int, room: int = FILE_SAMPLE_BYTES) -> list[list[Array]]:
     """With no `count`, as many as fit the room. It takes two to see a state carried over."""
     if count is None:
-        each = sum(value.type.nbytes for value in (*graph.inputs, *graph.outputs))
-        count = min(max(room // each, 2 if graph.states else 1), MOST_SAMPLES)
+        count = min(max(room // _sample_bytes(graph), 2 if graph.states else 1), MOST_SAMPLES)
+    check_sample_bytes(count * _sample_bytes(graph))
     return random_samples(graph.inputs, count, seed)
 
 
 def record(imported: Graph, sources: Sources, samples: Sequence[Sample]) -> Golden:
     if not samples:
         raise TinyccError("a golden file needs at least one sample")
+    check_sample_bytes(len(samples) * _sample_bytes(sources.program.network.graph))
     digests, outputs = _run(imported, sources, samples)
     sizes = _sizes(sources, count_cycles=sources.target.isa is not PLAIN_C)
     return Golden(_stacked(samples), outputs, [digest.record for digest in digests], sizes)
@@ -99,17 +100,18 @@ def check(
 ) -> GoldenCheck:
     """`limits` has the percent by which "ram", "flash" and "cycle" may each grow."""
     tolerance = TOLERANCE if tolerance is None else tolerance
-    for option, number in {"tolerance": tolerance, **{f"max-{x}-growth": limits[x] for x in limits}}.items():
-        if number is not None and not 0 <= number < math.inf:
-            raise TinyccError(f"--{option} takes a number of 0 or more, not {number}")
+    _check_amount("--tolerance", tolerance)
+    for what, limit in limits.items():
+        _check_amount(f"--max-{what}-growth", limit)
     golden, graph = _read_for(sources, path), sources.program.network.graph
     sizes = _growth(golden.sizes, sources, limits)
     digests, outputs = _run(imported, sources, golden.samples)
     mismatches = _compare_outputs(graph, outputs, golden.outputs, tolerance)
     recorded = {(layer.name, layer.occurrence): layer for layer in golden.layers}
-    pairs = [(x, recorded.pop((x.name, x.occurrence))) for x in digests if (x.name, x.occurrence) in recorded]
-    moved = _moved(pairs, tolerance, bool(mismatches))
-    return GoldenCheck(len(pairs), moved, tuple(name for name, _ in recorded), mismatches, sizes)
+    computed = {(digest.name, digest.occurrence): digest for digest in digests}
+    pairs = [(digest, recorded[key]) for key, digest in computed.items() if key in recorded]
+    missing = tuple(layer.name for key, layer in recorded.items() if key not in computed)
+    return GoldenCheck(len(pairs), _moved(pairs, tolerance, bool(mismatches)), missing, mismatches, sizes)
 
 
 def self_test(sources: Sources, path: str | os.PathLike[str] | None) -> dict[str, bytes]:
@@ -122,6 +124,15 @@ def self_test(sources: Sources, path: str | os.PathLike[str] | None) -> dict[str
         samples = default_samples(graph, None, 0, BOARD_SAMPLE_BYTES)
         inputs, outputs = _stacked(samples), _stacked(list(map(Interpreter(graph).run, samples)))
     return self_test_files(sources, inputs, outputs, output_allowances(graph, outputs))
+
+
+def _check_amount(option: str, number: float | None) -> None:
+    if number is not None and not 0 <= number < math.inf:
+        raise TinyccError(f"{option} takes a number of 0 or more, not {number}")
+
+
+def _sample_bytes(graph: Graph) -> int:
+    return sum(value.type.nbytes for value in (*graph.inputs, *graph.outputs))
 
 
 def _stacked(samples: Sequence[Sample]) -> list[Array]:
@@ -152,8 +163,11 @@ def _compare_outputs(graph: Graph, got: list[Array], recorded: list[Array], tole
     mismatches = []
     allowances = output_allowances(graph, recorded, tolerance)
     for value, ours, theirs, allowed in zip(graph.outputs, got, recorded, allowances, strict=True):
-        exact = (compare(value.name, index, ours[index], theirs[index], tolerance=0) for index in range(len(ours)))
-        mismatches += [replace(x, allowed=allowed) for x in exact if x and not x.error <= allowed][:1]
+        for index in range(len(ours)):
+            mismatch = compare(value.name, index, ours[index], theirs[index], tolerance=0)
+            if mismatch and not mismatch.error <= allowed:  # The error may be NaN.
+                mismatches.append(replace(mismatch, allowed=allowed))
+                break
     return tuple(mismatches)
 
 

@@ -69,6 +69,11 @@ class Golden:
         return f"{len(self.samples)} samples and {len(self.layers)} layers, recorded on {self.sizes.target}"
 
 
+def check_sample_bytes(count: int) -> None:
+    """Before any are made or run. Base64 writes four letters for three bytes."""
+    _check_size(count * 4 // 3)
+
+
 def write_golden(path: Path, golden: Golden) -> None:
     document: dict[str, Any] = {
         "format": FORMAT,
@@ -79,19 +84,17 @@ def write_golden(path: Path, golden: Golden) -> None:
         "outputs": list(map(_encode, golden.outputs)),
     }
     document["checksum"] = checksum(document)
-    text = ",\n".join(f' "{key}": {_lines(value)}' for key, value in document.items())
-    if len(text) >= LARGEST_FILE - 8:
-        raise TinyccError(f"a golden file may take {LARGEST_FILE >> 20} MB; record fewer samples")
-    with suppress(OSError), path.open("rb") as file:
-        if (start := file.read(1024)) and FORMAT.encode() not in start:
-            raise TinyccError(f"{path} is there already and is not a golden file; move it away or give another name")
-    write_file(path, f"{{\n{text}\n}}\n".encode())
+    text = "{\n" + ",\n".join(f' "{key}": {_lines(value)}' for key, value in document.items()) + "\n}\n"
+    _check_size(len(text))
+    if _is_another_kind_of_file(path):
+        raise TinyccError(f"{path} is there already and is not a golden file; move it away or give another name")
+    write_file(path, text.encode())
 
 
 def read_golden(path: Path) -> Golden:
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ValueError(f"it is larger than {LARGEST_FILE >> 20} MB")
+        if path.stat().st_size > LARGEST_FILE or not path.is_file():
+            raise ValueError(f"it is not a file of at most {LARGEST_FILE >> 20} MB")
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it is some other JSON")
@@ -112,6 +115,19 @@ def checksum(document: dict[str, Any]) -> str:
     """Of the contents, so that line ends and a formatter do no harm."""
     contents = {key: value for key, value in document.items() if key != "checksum"}
     return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _is_another_kind_of_file(path: Path) -> bool:
+    """A golden file that is damaged, or was saved with its keys in another order, still names its format."""
+    with suppress(OSError):
+        if path.is_file() and (size := path.stat().st_size):
+            return size > LARGEST_FILE or f'"{FORMAT}"'.encode() not in path.read_bytes()
+    return False
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise TinyccError(f"a golden file may take {LARGEST_FILE >> 20} MB; record fewer samples")
 
 
 def _parse(document: dict[str, Any]) -> Golden:
