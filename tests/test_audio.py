@@ -89,11 +89,19 @@ def test_settings_come_from_a_toml_file(tmp_path):
 
 def test_what_would_give_wrong_features_is_refused(tmp_path):
     soundfile.write(tmp_path / "cd.wav", np.zeros(100), 44100)
+    soundfile.write(tmp_path / "unscaled.wav", [3000.0], 16000, "FLOAT")
+    soundfile.write(tmp_path / "nan.wav", [np.nan], 16000, "FLOAT")
     (tmp_path / "text.wav").write_text("not sound")
     for attempt, complaint in [
         (lambda: tinycc.compile(passing_through(NARROW).graph, audio=replace(NARROW, time_last=False)), "trained with"),
         (lambda: audio.spec("mlperf-kws", 44100), "whole number"),
-        (lambda: MLPERF.read(tmp_path / "cd.wav"), "44100 Hz"),
+        (lambda: replace(MLPERF, frames=4096, input_rate=16000 * 48), "may span at most"),
+        (lambda: MLPERF.read(tmp_path / "cd.wav"), "44100 Hz, not 16000; resample it"),
+        (lambda: MLPERF.read(tmp_path / "unscaled.wav"), "between -1 and 1"),
+        (lambda: MLPERF.read(tmp_path / "nan.wav"), "between -1 and 1"),
+        (lambda: MLPERF.features(np.zeros((16000, 2))), "axis of channels"),
+        (lambda: MLPERF.features(np.full(100, 128, np.uint8)), "must be int16"),
+        (lambda: MLPERF.features([[0], [0, 0]]), "differ in length"),
         (lambda: MLPERF.read(tmp_path / "text.wav"), "not a sound file"),
         (lambda: MLPERF.features(np.zeros(16001)), "cut it to 16,000"),
         (lambda: MLPERF.features([300.0]), "between -1 and 1"),

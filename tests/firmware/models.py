@@ -1,10 +1,14 @@
 """Small models with named layers, and a way to run tools on what they compile to."""
 
 import math
+import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 
+from tinycc.codegen.build_files import write_script
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Reduce, Window
@@ -12,6 +16,10 @@ from tinycc.compiler.text import to_text
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 LAYERS = ("stem", "depthwise", "pointwise", "mean", "scores")
+AWKWARD = '*/ <script> ${x}"'
+TINYCC = shutil.which("tinycc", path=Path(sys.executable).parent)
+FIND_TINYCC = f"-DTINYCC_EXECUTABLE={TINYCC}"
+CMAKE_START = "cmake_minimum_required(VERSION 3.16)\nproject(firmware C)\ninclude(tinycc.cmake)\n"
 
 
 def classifier(dtype=DType.INT8, names=LAYERS):
@@ -54,6 +62,12 @@ def save(graph, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(to_text(graph), encoding="utf-8")
     return path
+
+
+def cmake_project(folder, body):
+    write_script("cmake", folder)
+    (folder / "CMakeLists.txt").write_text(CMAKE_START + body, encoding="utf-8")
+    return folder
 
 
 def run(folder, *command, status=0):

@@ -46,7 +46,7 @@ def source(folder, text, name="main.c"):
 
 @pytest.mark.parametrize("target", ["host", "cortex-m7", "esp32"])
 def test_two_models_run_in_the_users_program_which_is_measured(target, tmp_path):
-    (folder := tmp_path / "my app").mkdir()
+    (folder := tmp_path / "my äpp $x & (it's)").mkdir()
     source(folder, "#define MARK 7\n", "settings.h")
     files = [source(folder, TWO_MODELS), source(folder, PADDING, "padding.c")]
     picture = tinycc.compile(classifier(), target, name="picture")
@@ -79,6 +79,17 @@ def test_two_models_run_in_the_users_program_which_is_measured(target, tmp_path)
 def test_a_program_that_fails_says_why(text, message, tmp_path):
     with pytest.raises(tinycc.ToolError, match=message):
         tinycc.build(source(tmp_path, text), tinycc.compile(running_sum())).run()
+
+
+def test_each_source_finds_the_header_beside_itself(tmp_path):
+    files = []
+    for value, text in enumerate(
+        ["int main(void) { return VALUE + other() - 1; }", "int other(void) { return VALUE; }"]
+    ):
+        (folder := tmp_path / str(value)).mkdir()
+        source(folder, f"#define VALUE {value}\nint other(void);\n", "settings.h")
+        files.append(source(folder, f'#include "settings.h"\n{text}'))
+    assert tinycc.build(files, tinycc.compile(running_sum())).run().output == b""
 
 
 def test_what_cannot_be_one_firmware_is_refused(tmp_path):

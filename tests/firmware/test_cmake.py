@@ -1,20 +1,25 @@
 """The output folder and tinycc_add_model, under the real CMake."""
 
-import shutil
-import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import tinycc
-from tests.firmware.models import classifier, run, save, with_changed_weight
-from tinycc.codegen.build_files import write_script
+from tests.firmware.models import (
+    AWKWARD,
+    CMAKE_START,
+    FIND_TINYCC,
+    classifier,
+    cmake_project,
+    run,
+    save,
+    with_changed_weight,
+)
 from tinycc.compiler.types import DType
 from tinycc.targets.cortex_m.toolchain import BOARD
 from tinycc.targets.toolchain import BOARD_HEADERS
 
-TINYCC = f"-DTINYCC_EXECUTABLE={shutil.which('tinycc', path=Path(sys.executable).parent)}"
-START = "cmake_minimum_required(VERSION 3.16)\nproject(firmware C)\ninclude(tinycc.cmake)\n"
 CORTEX_M7 = """
 set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_C_COMPILER arm-none-eabi-gcc)
@@ -38,13 +43,6 @@ static union { kws_arena_t kws; motion_arena_t motion; } arena;
 int main(void) { return kws_self_test(&arena) | motion_self_test(&arena); }
 """
 QEMU = ["qemu-system-arm", "-M", "mps2-an500", "-display", "none", "-nic", "none", "-semihosting", "-kernel"]
-AWKWARD = '*/ <script> ${x}"'
-
-
-def project(folder, body):
-    write_script("cmake", folder)
-    (folder / "CMakeLists.txt").write_text(START + body, encoding="utf-8")
-    return folder
 
 
 def compiled(folder):
@@ -55,14 +53,14 @@ def compiled(folder):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_two_models_pass_their_self_tests_on_cortex_m7_and_rebuild_only_when_changed(tmp_path, generator):
-    folder = project(tmp_path / "my firmwäre", TWO_MODELS)
+    folder = cmake_project(tmp_path / "my firmwäre", TWO_MODELS)
     save(classifier(names=(AWKWARD, "b", "c", "d", AWKWARD)), folder / "models" / "wörds $1 ${x}.tir")
     motion = save(classifier(DType.FLOAT32), folder / "models" / "motion.tir")
     tinycc.golden_record(motion, folder / "motion.golden")
     (folder / "board.toml").write_text('chip = "cortex-m7"\nram_kb = 64\nflash_kb = 256\n')
     (folder / "arm.cmake").write_text(CORTEX_M7)
     (folder / "main.c").write_text(MAIN)
-    run(folder, "cmake", "-B", "build", "-G", generator, f"-DCMAKE_TOOLCHAIN_FILE={folder}/arm.cmake", TINYCC)
+    run(folder, "cmake", "-B", "build", "-G", generator, f"-DCMAKE_TOOLCHAIN_FILE={folder}/arm.cmake", FIND_TINYCC)
     assert {"kws.c", "motion.c", "main.c"} <= compiled(folder)
     printed = run(folder, *QEMU, "build/firmware")
     assert "kws: PASS" in printed
@@ -88,15 +86,35 @@ def test_two_models_pass_their_self_tests_on_cortex_m7_and_rebuild_only_when_cha
         ("MODEL my net.tir TARGET host", "usage: tinycc_add_model"),
         ('MODEL "a;b.tir" TARGET host', "semicolon"),
         ('MODEL net.tir TARGET host OPTIONS --self-test-from "a;b"', "semicolon"),
+        ('MODEL "a[.tir" TARGET host', "bracket"),
+        ("MODEL net.tir TARGET host OPTIONS --calibration .", "holds the build itself"),
         ("MODEL absent.tir TARGET host", "there is no file"),
         ("MODEL net.tir TARGET z80", "there is no target 'z80'"),
     ],
 )
 def test_mistakes_stop_the_configuration_with_their_cause(tmp_path, arguments, message):
-    project(tmp_path, "")
-    (tmp_path / "CMakeLists.txt").write_text(START.replace(" C)", " NONE)") + f"tinycc_add_model(net {arguments})")
+    cmake_project(tmp_path, "")
+    (tmp_path / "CMakeLists.txt").write_text(
+        CMAKE_START.replace(" C)", " NONE)") + f"tinycc_add_model(net {arguments})"
+    )
     save(classifier(), tmp_path / "net.tir")
-    assert message in run(tmp_path, "cmake", "-B", "build", TINYCC, status=1)
+    assert message in " ".join(run(tmp_path, "cmake", "-B", "build", FIND_TINYCC, status=1).split())
+
+
+def test_a_folder_in_the_options_and_external_weights_are_watched(tmp_path):
+    body = 'tinycc_add_model(net MODEL net.tir TARGET host OPTIONS --quantize int8 --calibration "data [v2]")'
+    cmake_project(tmp_path, body)
+    save(classifier(DType.FLOAT32), tmp_path / "net.tir")
+    (tmp_path / "net.tir.data").write_text("old")
+    (pictures := tmp_path / "data [v2]").mkdir()
+    Image.new("RGB", (8, 12), "red").save(pictures / "a.png")
+    run(tmp_path, "cmake", "-B", "build", "-G", "Ninja", FIND_TINYCC)
+    reconfigure = ["cmake", "--build", "build", "--target", "build.ninja"]
+    assert "tinycc: compiling" not in run(tmp_path, *reconfigure)
+    Image.new("RGB", (8, 12), "blue").save(pictures / "b.png")
+    assert "tinycc: compiling" in run(tmp_path, *reconfigure)
+    (tmp_path / "net.tir.data").write_text("new")
+    assert "tinycc: compiling" in run(tmp_path, *reconfigure)
 
 
 def test_the_folder_builds_alone_as_a_library_of_the_models_name(tmp_path):

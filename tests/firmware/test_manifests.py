@@ -1,19 +1,16 @@
 import json
 import os
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
 import tinycc
-from tests.firmware.models import classifier, run, save, with_changed_weight
+from tests.firmware.models import AWKWARD, TINYCC, classifier, run, save, with_changed_weight
 from tests.support import WARNINGS
 from tinycc.codegen.build_files import write_script
-from tinycc.codegen.scripts.tinycc_platformio import parse_models
-
-AWKWARD = '*/ <script> ${x}"'
+from tinycc.codegen.scripts.tinycc_platformio import find_inputs, parse_models
 
 
 def test_a_tensors_name_reaches_only_c_comments_and_json(tmp_path):
@@ -26,6 +23,7 @@ def test_a_tensors_name_reaches_only_c_comments_and_json(tmp_path):
 
 
 def test_plain_make_builds_it_from_another_folder(tmp_path):
+    tmp_path /= "my firmwäre & (it's)"
     tinycc.compile(classifier(), name="kws", self_test=True).write(tmp_path / "models" / "kws")
     (tmp_path / "Makefile").write_text(
         "include models/kws/kws.mk\n"
@@ -67,7 +65,7 @@ class Environment(dict):
 def test_the_platformio_script_compiles_only_what_changed(tmp_path, capfd):
     script, model = write_script("platformio", tmp_path), save(classifier(), tmp_path / "my mödel $1;.tir")
     env = Environment(PROJECT_DIR=tmp_path, PROJECT_WORKSPACE_DIR=tmp_path / ".pio", PIOENV="board")
-    env["custom_tinycc_executable"] = shutil.which("tinycc", path=Path(sys.executable).parent)
+    env["custom_tinycc_executable"] = TINYCC
 
     def build(models):
         env["custom_tinycc_models"] = models
@@ -85,6 +83,14 @@ def test_the_platformio_script_compiles_only_what_changed(tmp_path, capfd):
     with pytest.raises(SystemExit, match="could not compile other"):
         build("other = absent.tflite")
     assert not library.exists()
+
+
+def test_platformio_watches_folders_and_external_weights(tmp_path):
+    watched = [tmp_path / name for name in ("net.onnx", "net.onnx.data", "data [v2]/cat/a.png")]
+    for path in [*watched, tmp_path / "other.onnx"]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert find_inputs(["net.onnx", "--quantize", "int8", "--calibration=data [v2]", ""], tmp_path) == watched
 
 
 def test_platformio_lines_keep_windows_paths():

@@ -6,7 +6,7 @@
         wake = "models/wake word.onnx" --target esp32 --optimize ram
 
 Each line gives a name and the arguments of `tinycc compile`, and makes a library: include NAME.h to use it. It is
-compiled again when its line changes, or tinycc does, or a file that the line names.
+compiled again when its line changes, or tinycc does, or a file or folder that the line names.
 Set `custom_tinycc_executable` if tinycc is not on the PATH.
 """
 
@@ -26,10 +26,10 @@ def add_models(env: Any) -> None:
     if not (tinycc := shutil.which(env.GetProjectOption("custom_tinycc_executable", "tinycc"))):
         sys.exit("tinycc is not on the PATH; install it, or set custom_tinycc_executable")
     models = parse_models(env.GetProjectOption("custom_tinycc_models", ""))
-    for stamp in libraries.glob("*.stamp"):
-        if stamp.stem not in models:
-            shutil.rmtree(stamp.with_suffix(""), ignore_errors=True)
-            stamp.unlink()
+    for library in libraries.glob("*"):
+        if library.is_dir() and library.name not in models:
+            shutil.rmtree(library)
+            library.with_suffix(".stamp").unlink(missing_ok=True)
     for name, arguments in models.items():
         compile_if_changed(Path(tinycc).absolute(), arguments, project, libraries / name)
     env.Prepend(LIBSOURCE_DIRS=[str(libraries)])
@@ -49,17 +49,27 @@ def parse_models(text: str) -> dict[str, list[str]]:
 
 
 def compile_if_changed(tinycc: Path, arguments: list[str], project: Path, folder: Path) -> None:
-    named = [project / re.sub(r"^--[a-z-]+=", "", word) for word in arguments]
-    inputs = [path for path in [tinycc, *named, *sorted(named[0].rglob("*"))] if path.is_file()]
-    state = arguments, tinycc.stat().st_mtime, [hashlib.sha256(path.read_bytes()).digest() for path in inputs]
-    stamp, wanted = folder.with_suffix(".stamp"), hashlib.sha256(ascii(state).encode()).digest()
+    inputs = [tinycc, *find_inputs(arguments, project)]
+    hashes = {path: hashlib.sha256(path.read_bytes()).digest() for path in inputs}
+    # An upgrade writes the same launcher again, so its time counts too.
+    wanted = hashlib.sha256(ascii([arguments, tinycc.stat().st_mtime, hashes]).encode()).digest()
+    stamp = folder.with_suffix(".stamp")
     if folder.is_dir() and stamp.is_file() and stamp.read_bytes() == wanted:
         return
     print(f"tinycc: compiling {folder.name}", flush=True)
+    stamp.unlink(missing_ok=True)
     command = [str(tinycc), "compile", *arguments, "--name", folder.name, "--output", str(folder)]
     if subprocess.run(command, cwd=project, stdout=subprocess.DEVNULL).returncode:
         sys.exit(f"tinycc could not compile {folder.name}")
     stamp.write_bytes(wanted)
+
+
+def find_inputs(arguments: list[str], project: Path) -> list[Path]:
+    """The files that the arguments name, those in the folders that they name, and ONNX's external weights."""
+    words = [re.sub(r"^--[a-z-]+=", "", word) for word in arguments]
+    named = [project / word for word in [*words, f"{words[0]}.data", f"{words[0]}_data"] if word]
+    inside = [path for folder in named if folder.is_dir() for path in sorted(folder.rglob("*"))]
+    return [path for path in [*named, *inside] if path.is_file()]
 
 
 # SCons runs this file with `Import` among its globals.
