@@ -39,6 +39,9 @@ def image_cases(keras):
     yield nn.Normalization(mean=[1, 2, 3, 4], variance=[4, 3, 2, 1])
     yield chain(nn.RandomFlip(), nn.RandomRotation(0.1), nn.RandomZoom(0.1), nn.RandomTranslation(0.1, 0.1))
     yield chain(nn.RandomContrast(0.1), nn.RandomBrightness(0.1), nn.SpatialDropout2D(0.5))
+    yield from [nn.Resizing(4, 8, crop_to_aspect_ratio=True), nn.CenterCrop(9, 5), nn.RandomCrop(7, 6)]
+    volume = nn.Reshape((7, 3, 4, 2)), nn.ZeroPadding3D(1), nn.Conv3D(3, 2, (2, 1, 1), "same"), nn.MaxPooling3D()
+    yield chain(*volume, nn.UpSampling3D(), nn.AveragePooling3D(3, 2, "same"), nn.Cropping3D(((1, 0), 0, 0)))
     yield from [nn.Softmax(1), nn.Softmax([1, 2]), nn.TimeDistributed(nn.Conv1D(2, 3))]
     yield nn.TimeDistributed(keras.Sequential([keras.Input(IMAGE[1:]), nn.BatchNormalization(), nn.GRU(3)]))
     yield lambda x: nn.MultiHeadAttention(2, 3)(x, x)
@@ -72,6 +75,34 @@ def sequence_cases(keras):
     yield lambda x: [abs(-x), x // 0.5, x % 0.5, x > 0.0, x >= 0.0, x < 0.0, x <= 0.0]
 
 
+def masked_cases(keras):
+    """For a sequence with some steps of zeros."""
+    nn = keras.layers
+
+    def masked(*layers):
+        return chain(nn.Masking(), *layers)
+
+    yield from [masked(nn.LSTM(3, return_sequences=True, return_state=True)), masked(nn.GRU(2, go_backwards=True))]
+    yield from [masked(nn.GRU(2, zero_output_for_mask=True)), masked(nn.RNN([nn.LSTMCell(2), nn.GRUCell(3)]))]
+    yield masked(nn.Bidirectional(nn.GRU(2, return_sequences=True)), nn.Dropout(0.5), nn.SimpleRNN(2))
+    yield masked(nn.Dense(3), nn.BatchNormalization(), nn.ReLU(), nn.GlobalAveragePooling1D())
+    yield from [masked(nn.Conv1D(2, 1), nn.GRU(2)), masked(nn.TimeDistributed(nn.Dense(2)), nn.GRU(2))]
+    yield masked(keras.Sequential([keras.Input(SEQUENCE), nn.Dense(2), nn.GRU(2)]))
+    yield chain(lambda x: abs(x[..., 0]) * 2.0, nn.ReLU(8.0), nn.Embedding(9, 3, mask_zero=True), nn.LSTM(2))
+
+
+def byte_cases(keras):
+    """For an image of uint8."""
+    nn = keras.layers
+
+    def doubled(x):
+        return nn.Add()([x, x])
+
+    inner = keras.Input(IMAGE)
+    yield from [keras.Model(inner, doubled(inner)), chain(nn.RandomFlip(), doubled), chain(nn.UpSampling2D(), doubled)]
+    yield from [chain(nn.Resizing(14, 12), doubled), nn.Rescaling(1 / 255)]
+
+
 def vector_cases(keras):
     nn = keras.layers
     names = "relu sigmoid tanh selu elu softplus softsign swish mish gelu exponential hard_sigmoid softmax log_softmax"
@@ -92,8 +123,13 @@ def vector_cases(keras):
     frozen.trainable = False
     yield chain(shared, shared, inner, inner, block(frozen, nn.Dense(6)))
     yield chain(keras.Sequential([nn.Dense(6), nn.BatchNormalization()]), inner)
+    last, first, column = keras.Input(VECTOR, name="z"), keras.Input(VECTOR, name="a"), keras.Input((*VECTOR, 1))
+    yield lambda x: keras.Model([last, first], last - first)({"z": x, "a": x * x})
+    yield from [keras.Model(column, nn.Softmax()(column)), chain(nn.Rescaling(1e-9), nn.UnitNormalization())]
     if keras.__name__ == "keras":  # Keras 2 garbles the wiring of a layer that a model shares with one inside it.
         yield chain(block(nn.Dense(6), shared, nn.Dense(6)), frozen)
+        reused = nn.Dense(6)
+        yield chain(block(nn.Dense(6, name="alike"), reused), block(nn.Dense(6, name="alike"), reused))
 
 
 def keras3_cases(keras):
@@ -101,6 +137,12 @@ def keras3_cases(keras):
     names = "hard_tanh hard_silu hard_swish silu sparse_sigmoid log_sigmoid tanh_shrink celu glu"
     yield from [nn.Activation(name) for name in names.split()]
     yield from [nn.RMSNormalization(), nn.Dense(3, ops.gelu), ops.round, ops.reciprocal]
+    yield from [nn.AdaptiveAveragePooling2D((1, 3)), nn.Pipeline([nn.RandomInvert(), nn.BatchNormalization()])]
+    for mode, expands in [("log", True), ("psd", False), ("stft", False), ("imag", True)]:
+        spectrogram = nn.STFTSpectrogram(mode, 16, 8, window=None, expand_dims=expands)
+        yield chain(nn.Reshape((-1, 2)), spectrogram)
+    yield lambda x: [f(x, axis=2) for f in (ops.norm, ops.cumsum)] + [ops.any(x > 1, 2), ops.all(x > -1, 2)]
+    yield lambda x: [ops.log1p(x * x), ops.log10(x * x), ops.hard_tanh(x), ops.log_sigmoid(x)]
     yield lambda x: nn.GroupQueryAttention(3, 4, 2)(x[:, 0], x[:, 1])
     yield lambda x: [ops.logical_and(x > 0, x < 1), ops.logical_or(x > 1, x < 0), ops.logical_not(x > 0)]
     yield lambda x: [ops.zeros_like(x) + x, ops.ones_like(x) + x, ops.moveaxis(x, 1, -1)]
@@ -128,6 +170,8 @@ def keras2_cases(keras):
     yield from [nn.ThresholdedReLU(0.5), nn.Dense(3, tf.nn.relu6), nn.Dense(3, tf.nn.softmax)]
     yield lambda x: [math.logical_and(x > 0, x < 1), math.logical_or(x > 1, x < 0), math.logical_not(x > 0)]
     yield lambda x: [math.add_n([tf.zeros_like(x), tf.ones_like(x), x]), tf.slice(x, (0, 1, 2, 0), (-1, 3, 2, 4))]
+    yield from [nn.RandomCrop(4, 5), math.log_sigmoid, lambda x: tf.nn.bias_add(math.log1p(x * x), [1.0, 2, 3, 4])]
+    yield lambda x: [tf.norm(x, axis=2), tf.cumsum(x, 2), tf.reduce_any(x > 1, 2), tf.reduce_all(x > -1, 2)]
     names = "sign square exp sin cos erf floor ceil round reciprocal tanh sigmoid softplus l2_normalize"
     yield from [getattr(math, name) for name in names.split()]
     yield from [getattr(tf.nn, name) for name in ["silu", "selu", "softsign", "relu", "relu6", "leaky_relu", "elu"]]

@@ -168,6 +168,20 @@ def test_keras3_operations(tmp_path):
     assert_computes(load(tmp_path / "model.keras", keras3_operators()), X, expected)
 
 
+def test_augmentation_is_off_though_keras3_saved_it_as_training(tmp_path, in_process):
+    node = {"args": [tensor("x")], "kwargs": {"training": True}}
+    model = functional((4,), ["randomflip", 0, 0], (layer("RandomFlip", mode="horizontal"), [node]))
+    assert_computes(load(tmp_path / "model.keras", model), X, X)
+
+
+def test_masked_steps_are_skipped_by_each_recurrent_layer(path):
+    second = layer("GRU", normal(3, 9), *GRU_WEIGHTS[1:], under="cell/", name="second", **GRU_SETTINGS)
+    layers, x = (gru(return_sequences=True), second), normal(1, 5, 4)
+    (expected,) = Interpreter(load(path, sequential((3, 4), *layers))).run([x[:, [0, 2, 3]]])
+    x[:, [1, 4]] = -1
+    assert_computes(load(path, sequential((5, 4), layer("Masking", mask_value=-1), *layers)), x, expected)
+
+
 def test_pruning_mask_is_applied(tmp_path, in_process):
     settings = {"layer": dense(KERNEL, BIAS).entry, "pruning_schedule": {}, "block_size": [1, 1]}
     wrapper = layer("PruneLowMagnitude", KERNEL, BIAS, KERNEL > 0, 0, 9, block_pooling_type="AVG", **settings)

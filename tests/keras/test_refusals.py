@@ -27,8 +27,8 @@ MODEL = sequential((4,), DENSE)
 
 
 def test_all_unsupported_layers_are_listed_at_once(path):
-    layers = layer("Masking"), layer("Conv3D"), layer("Embedding", mask_zero=True), layer("Flatten", novel=1)
-    with pytest.raises(ModelError, match=r"(?s)Masking.*Conv3D.*mask_zero=True.*Flatten with novel=1.*--trust-model"):
+    layers = layer("Hashing"), layer("ConvLSTM2D"), layer("Resizing", antialias=True), layer("Flatten", novel=1)
+    with pytest.raises(ModelError, match=r"(?s)Hashing.*ConvLSTM2D.*antialias=True.*Flatten with novel=1.*--trust"):
         load(path, sequential((4,), *layers))
 
 
@@ -52,6 +52,11 @@ def test_layer_forced_into_training_is_refused(tmp_path, in_process):
     model = functional((4,), ["dropout", 0, 0], (layer("Dropout", rate=0.5), [[["x", 0, 0, {"training": True}]]]))
     with pytest.raises(ModelError, match="Dropout with training=True"):
         load(tmp_path / "model.h5", model)
+
+
+def test_a_mask_is_never_dropped_by_guesswork(path):
+    with pytest.raises(ModelError, match="Softmax with a masked input"):
+        load(path, sequential((3, 4), layer("Masking", mask_value=0.0), layer("Softmax", axis=-1)))
 
 
 def test_code_needs_trust(path):

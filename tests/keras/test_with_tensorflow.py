@@ -22,20 +22,42 @@ def keras(request):
     return pytest.importorskip(request.param)
 
 
-@pytest.mark.parametrize("family", ["image", "sequence", "vector", "operator"])
+@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask", "ignore:The structure of `inputs`")
+@pytest.mark.parametrize("family", ["image", "sequence", "masked", "byte", "vector", "operator"])
 def test_live_layers(keras, family):
     operators = catalog.keras3_cases if keras.__name__ == "keras" else catalog.keras2_cases
     cases, shape = {
         "image": (catalog.image_cases, catalog.IMAGE),
         "sequence": (catalog.sequence_cases, catalog.SEQUENCE),
+        "masked": (catalog.masked_cases, catalog.SEQUENCE),
+        "byte": (catalog.byte_cases, catalog.IMAGE),
         "vector": (catalog.vector_cases, catalog.VECTOR),
         "operator": (operators, catalog.IMAGE),
     }[family]
     flatten = pytest.importorskip("tensorflow").nest.flatten
-    port, x = keras.Input(shape), normal(2, *shape)
+    x = normal(2, *shape)
+    if family == "masked":
+        x[0, ::2] = x[1, 3:] = 0
+    elif family == "byte":
+        x = (abs(x) * 90).clip(0, 255).astype(np.uint8)
+    port = keras.Input(shape, dtype=x.dtype.name)
     model = catalog.randomize(keras.Model(port, flatten([case(port) for case in cases(keras)])))
     graph = frontends.load(model, ImportOptions({"0": x.shape}))
     assert_computes(graph, x, *(np.asarray(y, np.float32) for y in model(x, training=False)))
+
+
+def test_outputs_are_named_by_their_keys(keras):
+    port = keras.Input((4,))
+    graph = frontends.load(
+        keras.Model(port, {"score": keras.layers.Dense(1)(port), "box": keras.layers.Dense(4)(port)})
+    )
+    assert [(y.name, y.type.size) for y in graph.outputs] == [("box", 4), ("score", 1)]
+
+
+def test_lora_is_saved_in_the_kernel():
+    keras, x = pytest.importorskip("keras"), normal(1, 4)
+    model = catalog.randomize(keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, lora_rank=2)]))
+    assert_computes(frontends.load(model), x, model(x).numpy())
 
 
 @pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5 file")

@@ -9,7 +9,8 @@ from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.keras import archive, conversion
 from tinycc.frontends.keras.call import UnsupportedError
-from tinycc.frontends.keras.importer import RULES, WAY_OUT, Importer, refusing_damage
+from tinycc.frontends.keras.importer import WAY_OUT, Importer, refusing_damage
+from tinycc.frontends.keras.layers import RULES
 from tinycc.frontends.keras.parsing import is_builtin
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def to_onnx(source: object, options: ImportOptions) -> "ModelProto":
     saved = _read(source)
     if not options.trust_model:
         with refusing_damage():
-            Importer().graph(saved, options)
+            Importer(saved).graph(options)
     return conversion.convert_model(conversion.load_model(source, saved, options), options)
 
 
@@ -69,7 +70,7 @@ def _read(path: Path) -> archive.Archive:
 def _import_file(path: Path, options: ImportOptions) -> Graph:
     saved = _read(path)
     with refusing_damage():
-        return Importer().graph(saved, options)
+        return Importer(saved).graph(options)
 
 
 def _import_converted(source: object, options: ImportOptions) -> Graph:

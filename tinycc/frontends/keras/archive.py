@@ -1,6 +1,7 @@
 """Opens the two containers that Keras saves: one HDF5 file, or a zip (or folder) of JSON and HDF5."""
 
 import json
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
 from tinycc.errors import ModelError
 from tinycc.frontends.keras import hdf5
+from tinycc.frontends.keras.model import Release
 
 CONFIG, METADATA, WEIGHTS = "config.json", "metadata.json", "model.weights.h5"
 LEGACY = "model.h5"
@@ -21,23 +23,27 @@ MEMBER_LIMITS = {CONFIG: JSON_BYTES, METADATA: JSON_BYTES, WEIGHTS: limits.FILE_
 @dataclass(frozen=True)
 class Archive:
     config: Any
-    version: int
-    """Of Keras: 2 or 3."""
+    release: Release
     weights: hdf5.Contents
     is_legacy: bool
     """Whether it is one HDF5 file, whose weights are listed by layer name rather than by attribute path."""
+
+    @property
+    def version(self) -> int:
+        """Of Keras: 2 or 3."""
+        return self.release[0]
 
 
 def read(path: Path) -> Archive:
     members = _members(path)
     if LEGACY not in members:
         config, metadata = json.loads(members[CONFIG]), json.loads(members[METADATA])
-        return Archive(config, _major(metadata["keras_version"]), hdf5.read(members[WEIGHTS]), is_legacy=False)
+        return Archive(config, _release(metadata["keras_version"]), hdf5.read(members[WEIGHTS]), is_legacy=False)
     contents = hdf5.read(members[LEGACY])
     texts = contents.texts.get(("", "model_config"), [])
     require(texts, "the file holds weights but no model; write it with model.save(), not save_weights()")
-    (version,) = contents.texts.get(("", "keras_version"), ["2"])
-    return Archive(json.loads(texts[0]), _major(version), contents, is_legacy=True)
+    (version,) = contents.texts.get(("", "keras_version"), ["2.0"])
+    return Archive(json.loads(texts[0]), _release(version), contents, is_legacy=True)
 
 
 def repack(path: Path, folder: Path) -> Path:
@@ -87,6 +93,6 @@ def _missing(name: str) -> str:
     return f"the model has no {name}; write it with model.save() as one .keras file, without shards"
 
 
-def _major(version: str) -> int:
+def _release(version: str) -> Release:
     require(version[:2] in ("2.", "3."), f"the model was saved by Keras {version}; save it again with Keras 2 or 3")
-    return int(version[0])
+    return tuple(map(int, re.findall(r"\d+", version)))

@@ -13,6 +13,7 @@ from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType, Shape
 from tinycc.errors import ModelError
+from tinycc.frontends.keras.masks import Masks
 from tinycc.frontends.keras.model import Layer
 from tinycc.frontends.lowering.shapes import move_axis
 
@@ -20,12 +21,17 @@ Rule = Callable[..., Value | list[Value]]
 Arrangement = Callable[[Array], Array]
 Integers = int | list[int]
 
+EPSILON = 1e-7
+"""Keras's floor under divisors and the like."""
+
 
 class UnsupportedError(ModelError):
     """A sound model that this front end cannot read by itself, though TensorFlow may be able to convert it."""
 
 
 class Session(Protocol):
+    masks: Masks
+
     def invoke(self, call: "Call", *args: Any, **kwargs: Any) -> Value | list[Value]: ...
 
     def refuse(self, layer: Layer, reason: str) -> None:
@@ -45,7 +51,11 @@ class Call:
     @property
     def least_square(self) -> float:
         """The floor under the sum of squares in an L2 normalization."""
-        return 1e-12 if self.layer.version == 2 else 1e-14
+        return 1e-12 if self.layer.version == 2 else EPSILON**2
+
+    @property
+    def masks(self) -> Masks:
+        return self.session.masks
 
     def on(self, layer: Layer) -> "Call":
         return replace(self, layer=layer, quantizers={})
@@ -92,6 +102,10 @@ class Call:
 def is_channels_first(data_format: str | None) -> bool:
     require(data_format in (None, "channels_last", "channels_first"), f"its data_format {data_format!r} is not known")
     return data_format == "channels_first"
+
+
+def spatial_axes(x: Value, data_format: str | None) -> range:
+    return range(2, x.type.rank) if is_channels_first(data_format) else range(1, x.type.rank - 1)
 
 
 def element_type(name: str) -> DType:

@@ -17,7 +17,7 @@ from tinycc.compiler.types import DType
 from tinycc.errors import ModelError, TinyccError, ToolError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.keras.archive import Archive, repack
-from tinycc.frontends.keras.importer import RULES
+from tinycc.frontends.keras.layers import RULES
 from tinycc.frontends.keras.layers.optimization import HELPER_CLASSES
 from tinycc.frontends.keras.parsing import OPERATOR_LAYERS
 

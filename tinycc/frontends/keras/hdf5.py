@@ -5,6 +5,7 @@ import io
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,7 +21,8 @@ SIGNATURE = b"\x89HDF\r\n\x1a\n"
 ATTRIBUTES = ("model_config", "keras_version", "weight_names")
 OPTIMIZER_GROUPS = ("optimizer/", "optimizer_weights/")
 OBJECTS = 20 * limits.OPERATORS
-PATIENCE_SECONDS = 5
+PATIENCE_SECONDS = 4
+SLACK_SECONDS = 1
 SLOWEST_BYTES_PER_SECOND = 10_000_000
 DAMAGED = "the file's HDF5 data is damaged; save the model again"
 STARTED = b"started"
@@ -32,6 +34,21 @@ class Contents:
 
     arrays: dict[str, Array] = field(default_factory=dict)
     texts: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+
+
+class _Watchdog:
+    """Ends the process if one step takes too long, so that only a stalled reader runs out of time."""
+
+    def __init__(self) -> None:
+        self._deadline = 0.0
+
+    def allow(self, size: int) -> None:
+        """Grant the time to read so many bytes."""
+        seconds = PATIENCE_SECONDS + size / SLOWEST_BYTES_PER_SECOND
+        # Each new deadline starts a thread, which takes longer than most steps do.
+        if time.monotonic() + seconds > self._deadline:
+            faulthandler.dump_traceback_later(seconds + SLACK_SECONDS, exit=True)
+            self._deadline = time.monotonic() + seconds + SLACK_SECONDS
 
 
 def read(data: bytes) -> Contents:
@@ -54,10 +71,7 @@ def serve() -> None:
     data, output = sys.stdin.buffer.read(), sys.stdout.buffer
     output.write(STARTED)
     output.flush()
-
-    def allow(size: int) -> None:
-        faulthandler.dump_traceback_later(PATIENCE_SECONDS + size / SLOWEST_BYTES_PER_SECOND, exit=True)
-
+    allow = _Watchdog().allow
     allow(0)
     result: Contents | ModelError
     try:
@@ -69,21 +83,21 @@ def serve() -> None:
 
 
 def _contents(file: Any, allow: Callable[[int], None]) -> Contents:
-    """`allow` grants the time for one step that reads so many bytes, so that only a stalled reader runs out of it."""
+    """`allow` is told of each step, and of how many bytes it reads."""
     import h5py
 
-    links: dict[str, Any] = {}
+    links: dict[str, int] = {}
 
-    def note(path: str, link: Any) -> None:
+    def note(path: bytes, link: Any) -> None:
         allow(0)
-        links[path] = link
+        links[path.decode()] = link.type
 
-    file.visititems_links(note)
+    file.id.links.visit(note, info=True)
     limits.check_limit("the number of objects in the file", len(links), OBJECTS)
     contents, sizes = Contents(texts=_texts("", file)), {}
-    for path, link in links.items():
+    for path, link_type in links.items():
         allow(0)
-        require(isinstance(link, h5py.HardLink), _outside(path))
+        require(link_type == h5py.h5l.TYPE_HARD, _outside(path))
         item = file[path]
         if isinstance(item, h5py.Dataset):
             require(not (item.external or item.is_virtual), _outside(path))

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,17 @@ import numpy as np
 from tinycc.compiler import limits
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.operators import Reshape
 from tinycc.compiler.operators.base import require
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
-from tinycc.frontends.keras import settings, weights, wiring
+from tinycc.frontends.keras import settings, weights
 from tinycc.frontends.keras.archive import Archive
 from tinycc.frontends.keras.call import Call, Rule, UnsupportedError, element_type, integer
-from tinycc.frontends.keras.layers import LAYERS
-from tinycc.frontends.keras.model import Config, Layer, Port, Reference, as_list, flatten, map_leaves
-from tinycc.frontends.keras.parsing import MODELS, Parser, decode
+from tinycc.frontends.keras.layers import RULES
+from tinycc.frontends.keras.masks import Masks
+from tinycc.frontends.keras.model import Config, Layer, Port, as_list
+from tinycc.frontends.keras.parsing import Parser, decode
 
 WAY_OUT = (
     "Use only layers listed in docs/operators.md. Or, if you trust the model's source, pass --trust-model "
@@ -42,46 +43,21 @@ def refusing_damage() -> Iterator[None]:
         raise ModelError(f"the model is not as Keras writes it ({error!r:.200}); save it again") from None
 
 
-def _run_network(call: Call, *inputs: Any) -> Value | list[Value]:
-    network = call.layer.network
-    assert network
-    given = flatten(list(inputs))
-    require(len(given) == len(network.inputs), f"it takes {len(network.inputs)} inputs, not {len(given)}")
-    results = {(port.name, 0): [value] for port, value in zip(network.inputs, given, strict=True)}
-
-    def resolve(leaf: Any) -> Any:
-        if isinstance(leaf, Reference):
-            return results[leaf.layer, leaf.call][leaf.result]
-        return Value.constant(leaf) if isinstance(leaf, np.ndarray) else leaf
-
-    needs = {key: [(x.layer, x.call) for x in wiring.references(node)] for key, node in network.calls.items()}
-    for key in TopologicalSorter(needs).static_order():
-        if key not in results:
-            node = network.calls[key]
-            args, kwargs = map_leaves(resolve, [node.args, node.kwargs])
-            results[key] = as_list(call.on(node.layer).run(*args, **kwargs))
-            require(all(isinstance(x, Value) for x in results[key]), f"{node.layer.name!r} is not given a tensor")
-    outputs = list(map(resolve, network.outputs))
-    if call.layer.kind == "Sequential":
-        outputs = results[network.outputs[0][:2]]
-    return outputs[0] if len(outputs) == 1 else outputs
-
-
-RULES: dict[str, Rule] = LAYERS | dict.fromkeys(MODELS, _run_network)
-
-
 @cache
 def _parameters(rule: Rule) -> frozenset[str]:
     return frozenset(inspect.signature(rule).parameters)
 
 
 class Importer:
-    def __init__(self) -> None:
+    def __init__(self, archive: Archive) -> None:
+        self.masks = Masks(archive.release)
+        self._archive = archive
         self._unsupported = UnsupportedLayers()
         self._stateful: set[Layer] = set()
         self._calls = 0
 
-    def graph(self, archive: Archive, options: ImportOptions) -> Graph:
+    def graph(self, options: ImportOptions) -> Graph:
+        archive = self._archive
         model = Parser(archive.version, RULES).layer(decode(archive.config))
         for layer in model.walk():
             if layer.kind in RULES:
@@ -101,6 +77,8 @@ class Importer:
         finally:
             # What was noted on the way is the likelier cause of any later error.
             self._raise_if_unsupported()
+        if keys := model.network.output_keys:
+            outputs = [builder.apply(Reshape(y.type.shape), y, name=key) for y, key in zip(outputs, keys, strict=True)]
         return builder.finish(*outputs)
 
     def invoke(self, call: Call, *args: Any, **kwargs: Any) -> Value | list[Value]:
@@ -110,10 +88,7 @@ class Importer:
         outer_name, builder.layer_name = builder.layer_name, layer.name
         try:
             with np.errstate(all="ignore"):
-                rule = RULES[layer.kind]
-                if "forwarded" in _parameters(rule):
-                    return rule(call, *args, **self._understood(layer, layer.config), **kwargs)
-                return rule(call, *args, **self._understood(layer, layer.config | kwargs))
+                return self._lower(call, list(args), kwargs)
         except MALFORMED as error:
             self.refuse(layer, f"{layer.kind} with arguments or settings that do not fit it ({error!r:.200})")
             raise _LayerError from None
@@ -123,6 +98,15 @@ class Importer:
             raise _LayerError(f"layer {layer.name!r} ({layer.kind}): {error}") from None
         finally:
             builder.layer_name = outer_name
+
+    def _lower(self, call: Call, args: list[Any], kwargs: Config) -> Value | list[Value]:
+        layer, rule = call.layer, RULES[call.layer.kind]
+        if "forwarded" in _parameters(rule):  # A wrapper, whose arguments are for the layer inside it.
+            result = rule(call, *args, **self._understood(layer, layer.config), **kwargs)
+        else:
+            result = rule(call, *args, **self._understood(layer, layer.config | kwargs))
+        call.expect(self.masks.follow(layer, args, kwargs, result), "a masked input")
+        return result
 
     def refuse(self, layer: Layer, reason: str) -> None:
         self._unsupported.add(reason, layer.name)

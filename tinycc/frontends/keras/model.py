@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 from tinycc.compiler.types import Array
 
 Config = dict[str, Any]
+Release = tuple[int, ...]
+
+MODELS = ("Functional", "Model", "Sequential", "Pipeline")
+RECURRENT_LAYERS = ("LSTM", "GRU", "SimpleRNN")
 
 
 class Reference(NamedTuple):
@@ -31,6 +35,8 @@ class Port:
     name: str
     shape: list[int | None] | None
     dtype: str
+    key: str = ""
+    """What it is called in a dictionary of inputs."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Network:
     inputs: list[Port]
     calls: dict[tuple[str, int], Invocation]
     outputs: list[Reference]
+    output_keys: list[str] | None = None
+    """If the model returns a dictionary of tensors."""
 
 
 @dataclass(eq=False)

@@ -7,13 +7,11 @@ import numpy as np
 
 from tinycc.compiler import limits
 from tinycc.frontends.keras import variables, wiring
-from tinycc.frontends.keras.model import Config, Layer, Port, Reference
+from tinycc.frontends.keras.model import MODELS, RECURRENT_LAYERS, Config, Layer, Port, Reference
 
 OWN_PACKAGES = ("keras", "tf_keras", "tensorflow", "tensorflow_model_optimization")
-MODELS = ("Functional", "Model", "Sequential")
 OPERATOR_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 SINGLE_CHILDREN = ("layer", "cell")
-RECURRENT_LAYERS = ("LSTM", "GRU", "SimpleRNN")
 CELL_KEYS = ("units", "activation", "recurrent_activation", "use_bias", "reset_after")
 PROJECTIONS = ("query_dense", "key_dense", "value_dense", "output_dense")
 ACTIVATION_WRAPPERS = ("function", "QuantizeAwareActivation")
@@ -59,9 +57,8 @@ class Parser:
             return self._shared[identity]
         config: Config = {"layers": entry["config"]} if isinstance(entry["config"], list) else dict(entry["config"])
         kind = self._kind(entry, config)
-        layer = Layer(
-            kind, str(config.pop("name", entry["class_name"])), config, self.version, config.pop("trainable", True)
-        )
+        name, trainable = str(config.pop("name", entry["class_name"])), config.pop("trainable", True)
+        layer = Layer(kind, name, config, self.version, trainable)
         if kind in MODELS:
             self._add_network(layer, entry, depth + 1)
         elif kind in self._known:
@@ -89,7 +86,7 @@ class Parser:
         entries = model.config.pop("layers")
         limits.check_limit("the number of layers", len(entries), limits.OPERATORS)
         model.children["layers"] = layers = [self.layer(child, depth) for child in entries]
-        if model.kind == "Sequential":
+        if model.kind in wiring.CHAINS:
             model.network = wiring.sequential(layers, _first_port(model, layers[0], entries[0], entry))
         else:
             ports = model.config.pop("input_layers"), model.config.pop("output_layers")

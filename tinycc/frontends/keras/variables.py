@@ -7,15 +7,16 @@ from tinycc.frontends.keras.model import Layer
 Slot = tuple[Layer, str]
 
 _OWNERS = {
-    ("kernel", "bias"): ["Dense", "EinsumDense", "Conv1D", "Conv2D", "Conv1DTranspose", "Conv2DTranspose"],
+    ("kernel", "bias"): ["Dense", "EinsumDense", "Conv1D", "Conv2D", "Conv3D", "Conv1DTranspose", "Conv2DTranspose"],
     ("depthwise_kernel", "bias"): ["DepthwiseConv1D", "DepthwiseConv2D"],
     ("depthwise_kernel", "pointwise_kernel", "bias"): ["SeparableConv1D", "SeparableConv2D"],
     ("kernel", "recurrent_kernel", "bias"): ["SimpleRNNCell", "LSTMCell", "GRUCell"],
-    ("gamma", "beta", "moving_mean", "moving_variance"): ["BatchNormalization"],
+    ("gamma", "beta", "moving_mean", "moving_variance"): ["BatchNormalization", "SyncBatchNormalization"],
     ("gamma", "beta"): ["LayerNormalization", "GroupNormalization"],
     ("gamma",): ["RMSNormalization"],
     ("mean", "variance", "count"): ["Normalization"],
     ("embeddings",): ["Embedding"],
+    ("real_kernel", "imag_kernel"): ["STFTSpectrogram"],
     ("alpha",): ["PReLU"],
     ("scale", "concat_score_weight"): ["Attention", "AdditiveAttention"],
 }
@@ -39,6 +40,8 @@ def declare(layer: Layer) -> None:
         names.remove("bias")
     elif "concat_score_weight" in names and config.get("score_mode") != "concat":
         names.remove("concat_score_weight")
+    elif layer.kind == "STFTSpectrogram" and config["mode"] in ("real", "imag"):
+        names = [f"{config['mode']}_kernel"]
     elif layer.kind == "Normalization" and config.get("mean") is not None:
         names = []
     elif layer.kind == "BatchNormalization" and config.pop("renorm", False):

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,11 @@ from tinycc.frontends.keras.variables import (
 Group = dict[str, Any]
 Bound = defaultdict[tuple[str, str], list[Layer]]
 """The layers that have their weights, by class and name."""
+
+
+class _Member(NamedTuple):
+    number: int
+    group: Group
 
 
 def _assign(slots: list[Slot], arrays: list[Array], owner: Layer) -> None:
@@ -59,7 +65,7 @@ def _listed(layer: Layer, known: dict[Layer, tuple[list[Slot], list[Slot]]]) -> 
         trained.sort(key=lambda slot: slot[1] in quantized_weights(layer))
     if not layer.trainable and layer.kind not in OPTIMIZATION_LAYERS:
         in_tree_order = [(owner, name) for owner in layer.walk() for name in owner.variables]
-        trained, frozen = [], in_tree_order if layer.version == 3 else trained + frozen
+        trained, frozen = [], trained + frozen if layer.version == 2 and layer.network else in_tree_order
     known[layer] = list(dict.fromkeys(trained)), list(dict.fromkeys(frozen))
     return known[layer]
 
@@ -90,19 +96,33 @@ def _bind_group(layer: Layer, group: Group, bound: Bound) -> None:
             _bind_group(children, group.get(attribute, {}), bound)
 
 
-def _bind_container(layers: list[Layer], groups: defaultdict[str, list[Group]], bound: Bound) -> None:
+def _bind_container(layers: list[Layer], members: defaultdict[str, list[_Member]], bound: Bound) -> None:
+    """Keras does not always mark a layer that several models share, but it saves its weights only the first time.
+
+    Keras 3 then leaves a gap in its numbering. Keras 2 does not, so only the count of its members tells.
+    """
     waiting = Counter(layer.kind for layer in layers if _lacks_weights(layer))
-    for layer in filter(_lacks_weights, layers):
-        left, twins = groups[layer.kind.lower()], bound[layer.kind, layer.name]
-        # Keras does not always mark a layer that several models share, but it saves its weights only once.
-        if len(left) < waiting[layer.kind] and len(twins) == 1:
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
+    borrowed = set()
+    for layer in layers:
+        number, left, twins = next(numbers[layer.kind]), members[layer.kind.lower()], bound[layer.kind, layer.name]
+        if not _lacks_weights(layer):
+            continue
+        if layer.version == 3:
+            is_saved = bool(left) and left[-1].number == number
+        else:
+            is_saved = bool(left) and (len(left) >= waiting[layer.kind] or len(twins) != 1)
+            message = f"the file does not say which layers named {layer.name!r} are the same; save the model as .h5"
+            require(not (is_saved and twins and layer.kind in borrowed), message)
+        if is_saved or len(twins) != 1:
+            _bind_group(layer, left.pop().group if is_saved else {}, bound)
+            twins.append(layer)
+        else:
+            borrowed.add(layer.kind)
             for copy, original in zip(layer.walk(), twins[0].walk(), strict=True):
                 copy.weights = original.weights
-        else:
-            _bind_group(layer, left.pop() if left else {}, bound)
-            twins.append(layer)
         waiting[layer.kind] -= 1
-    require(not any(groups.values()), "the file has weights that no layer uses; save the model again")
+    require(not any(members.values()), "the file has weights that no layer uses; save the model again")
 
 
 def _lacks_weights(layer: Layer) -> bool:
@@ -123,10 +143,13 @@ def _own_arrays(group: Group) -> list[Array]:
     return [arrays[str(index)] for index in range(len(arrays))]
 
 
-def _by_class(container: Group) -> defaultdict[str, list[Group]]:
+def _by_class(container: Group) -> defaultdict[str, list[_Member]]:
     """Members are named by class and number, as in `conv2d_3`. Each class's are listed from last to first."""
     members = defaultdict(list)
-    numbered = [(re.sub(r"_\d+$", "", name), name) for name in container]
-    for stem, name in sorted(numbered, key=lambda pair: (len(pair[1]), pair[1]), reverse=True):
-        members[stem.replace("_", "")].append(container[name])
+    for name, group in container.items():
+        *words, last = name.split("_")
+        stem, number = (words, int(last)) if last.isdecimal() else ([*words, last], 0)
+        members["".join(stem)].append(_Member(number, group))
+    for listed in members.values():
+        listed.sort(key=lambda member: -member.number)
     return members

@@ -1,11 +1,13 @@
 """Reads how a model's layers are connected, from the notations of Keras 2 and Keras 3."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tinycc.compiler.operators.base import require
 from tinycc.frontends.keras.model import Config, Invocation, Layer, Network, Port, Reference, flatten
 
+CHAINS = ("Sequential", "Pipeline")
 CONSTANT = "_CONSTANT_VALUE"
 SHAPE_KEYS = ("batch_shape", "batch_input_shape", "build_input_shape")
 
@@ -29,9 +31,12 @@ def sequential(layers: Sequence[Layer], port: Port) -> Network:
 def functional(layers: Sequence[Layer], entries: Sequence[Config], inputs: Any, outputs: Any) -> Network:
     named = {entry["name"]: (layer, entry) for layer, entry in zip(layers, entries, strict=True)}
     require(len(named) == len(layers), "two of its layers have the same name; save the model again")
-    ports = [port_of(name, named[name][1]["config"]) for name, _, _ in flatten(_with_references(inputs))]
+    inputs, outputs = _with_references(inputs), _with_references(outputs)
+    names = [x.layer for x in flatten(inputs)]
+    keys = zip(names, _keys(inputs) or names, strict=True)
+    ports = [replace(port_of(name, named[name][1]["config"]), key=key) for name, key in keys]
     nodes = {name: [_call(layer, node) for node in entry["inbound_nodes"]] for name, (layer, entry) in named.items()}
-    results = flatten(_with_references(outputs))
+    results = flatten(outputs)
     if layers[0].version == 2:
         first = _first_numbers([*results, *(x for calls in nodes.values() for c in calls for x in references(c))])
     else:
@@ -45,7 +50,12 @@ def functional(layers: Sequence[Layer], entries: Sequence[Config], inputs: Any, 
         for name, (layer, _) in named.items()
         for number, call in enumerate(nodes[name], first.get(name, 0) if layer.network else 0)
     }
-    return Network(ports, calls, results)
+    return Network(ports, calls, results, _keys(outputs))
+
+
+def _keys(ports: Any) -> list[str] | None:
+    is_flat = isinstance(ports, dict) and all(isinstance(x, Reference) for x in ports.values())
+    return sorted(ports) if is_flat else None
 
 
 def references(call: Invocation) -> list[Reference]:

@@ -4,26 +4,31 @@ from tinycc.frontends.keras.call import Rule
 from tinycc.frontends.keras.layers import (
     activations,
     attention,
+    audio,
     core,
     images,
+    models,
     movement,
     normalization,
     operations,
     optimization,
     recurrent,
     reshaping,
+    resizing,
 )
 
-_FAMILIES = (
-    activations,
-    attention,
-    core,
-    images,
-    movement,
-    normalization,
-    operations,
-    optimization,
-    recurrent,
-    reshaping,
-)
-LAYERS: dict[str, Rule] = {kind: rule for family in _FAMILIES for kind, rule in family.LAYERS.items()}
+RULES: dict[str, Rule] = {
+    **activations.LAYERS,
+    **attention.LAYERS,
+    **audio.LAYERS,
+    **core.LAYERS,
+    **images.LAYERS,
+    **models.LAYERS,
+    **movement.LAYERS,
+    **normalization.LAYERS,
+    **operations.LAYERS,
+    **optimization.LAYERS,
+    **recurrent.LAYERS,
+    **reshaping.LAYERS,
+    **resizing.LAYERS,
+}

@@ -9,12 +9,13 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Gather
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
+from tinycc.frontends.keras import masks
 from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers
 from tinycc.frontends.keras.layers.activations import activate, identity
 from tinycc.frontends.keras.layers.operations import operands
 from tinycc.frontends.keras.model import as_list
-from tinycc.frontends.keras.settings import TRAINING_ONLY_LAYERS
-from tinycc.frontends.lowering import linear, normalization, shapes
+from tinycc.frontends.keras.settings import AUGMENTATIONS, NOISE_LAYERS
+from tinycc.frontends.lowering import linear, normalization, reductions, shapes
 from tinycc.frontends.lowering.einsum import einsum
 
 
@@ -34,9 +35,16 @@ def _einsum_dense(
     return activate(call, y, activation)
 
 
-def _embedding(call: Call, x: Value, input_dim: int, output_dim: int) -> Value:
+def _embedding(call: Call, x: Value, input_dim: int, output_dim: int, mask_zero: bool = False) -> Value:
     table = Value.constant(call.weight("embeddings", input_dim, output_dim))
-    return call.builder.apply(Gather(0), table, x if x.type.dtype == DType.INT64 else call.cast(x, DType.INT32))
+    y = call.builder.apply(Gather(0), table, x if x.type.dtype == DType.INT64 else call.cast(x, DType.INT32))
+    return call.masks.attach(y, call.cast(x, DType.BOOL) if mask_zero else None)
+
+
+def _masking(call: Call, x: Value, mask_value: float) -> Value:
+    x = call.cast(x)
+    counts = reductions.reduce(call.builder, call.apply("not_equal", x, float(mask_value)), "max", [-1], keep_axes=True)
+    return call.masks.attach(call.apply("select", counts, x, 0), shapes.squeeze(call.builder, counts, [-1]))
 
 
 def _merge(function: str, call: Call, inputs: list[Any]) -> Value:
@@ -66,12 +74,17 @@ def _dot(call: Call, inputs: list[Value], axes: Integers, normalize: bool = Fals
     return builder.reshape(product, (product.type.shape[0], *(outer or [1])))
 
 
-def _time_distributed(call: Call, x: Value) -> Value:
+def _time_distributed(call: Call, x: Value, mask: Value | None = None) -> Value:
     """All steps as one batch."""
     inner, (batch, steps, *rest) = call.layer.child("layer"), x.type.shape
     call.expect(not any(layer.config.get("stateful") for layer in inner.walk()), "a stateful layer")
     y = call.on(inner).run(call.builder.reshape(x, (batch * steps, *rest)))
-    return call.builder.reshape(y, (batch, steps, *y.type.shape[1:]))
+    result = call.builder.reshape(y, (batch, steps, *y.type.shape[1:]))
+    mask = call.masks.of(x, mask)
+    call.expect(not mask or inner.kind in masks.KEPT_BY, f"a masked input to a {inner.kind}")
+    if y in call.masks:
+        call.masks.doubt(result)
+    return call.masks.attach_after_loop(result, mask)
 
 
 def _repeat_vector(call: Call, x: Value, n: int) -> Value:
@@ -82,6 +95,7 @@ LAYERS: dict[str, Rule] = {
     "Dense": _dense,
     "EinsumDense": _einsum_dense,
     "Embedding": _embedding,
+    "Masking": _masking,
     "Add": partial(_merge, "add"),
     "Subtract": partial(_merge, "sub"),
     "Multiply": partial(_merge, "mul"),
@@ -91,5 +105,6 @@ LAYERS: dict[str, Rule] = {
     "Dot": _dot,
     "TimeDistributed": _time_distributed,
     "RepeatVector": _repeat_vector,
-    **dict.fromkeys(("InputLayer", "Identity", "Layer", *TRAINING_ONLY_LAYERS), identity),
+    **dict.fromkeys(("InputLayer", "Identity", "Layer", *NOISE_LAYERS), identity),
+    **dict.fromkeys(AUGMENTATIONS, lambda call, x: call.cast(x)),
 }

@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizing, of sequences and images."""
+"""Convolutions and pools, of sequences, images and volumes."""
 
 from functools import partial
 from typing import Any, Literal
@@ -6,13 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Resize
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.window import Pair
 from tinycc.compiler.types import Array
-from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers, is_channels_first
+from tinycc.frontends.keras.call import Call, Integers, Rule, integers, spatial_axes
 from tinycc.frontends.keras.layers.activations import activate
-from tinycc.frontends.lowering import reductions, shapes, windows
+from tinycc.frontends.lowering import pools, reductions, shapes, volumes, windows
 
 
 def _outputs_first(kernel: Array) -> Array:
@@ -28,7 +27,7 @@ def _conv(
     x: Value,
     kernel_size: list[int],
     strides: list[int],
-    padding: windows.Padding,
+    padding: Literal["valid", "same"],
     filters: int | None = None,
     dilation_rate: Integers = 1,
     groups: int = 1,
@@ -46,6 +45,8 @@ def _conv(
         bias = call.optional("bias", outputs)
         if "kernel" in names:
             kernel = call.kernel("kernel", (*size, channels // groups, outputs), _outputs_first)
+            if len(size) == 3:
+                return volumes.conv3d(call.builder, x, kernel.array, bias, *geometry)
             return windows.conv(call.builder, x, kernel, bias, *geometry)
         kernel = call.kernel("depthwise_kernel", (*size, channels, depth_multiplier), _one_filter_a_channel)
         if "pointwise_kernel" not in names:
@@ -79,7 +80,7 @@ def _transposed_conv(
         bias = call.optional("bias", filters)
         return windows.transposed_conv(call.builder, x, kernel, bias, steps, dilations, crops)
 
-    return activate(call, call.channels_last(x, data_format, lower), activation)
+    return activate(call, call.channels_last(call.cast(x), data_format, lower), activation)
 
 
 def _crops(padding: str, size: int, stride: int, dilation: int, extra: int | None) -> Pair:
@@ -93,71 +94,67 @@ def _crops(padding: str, size: int, stride: int, dilation: int, extra: int | Non
 
 
 def _pool(
-    kind: Literal["max", "average"],
+    kind: pools.PoolKind,
     call: Call,
     x: Value,
     pool_size: Integers,
     strides: Integers | None = None,
-    padding: windows.Padding = "valid",
+    padding: Literal["valid", "same"] = "valid",
     data_format: str | None = None,
 ) -> Value:
     size, steps = (integers(given or pool_size, x.type.rank - 2) for given in (pool_size, strides))
-    return call.channels_last(x, data_format, lambda x: windows.pool(call.builder, x, kind, size, steps, padding))
+    require(padding in ("valid", "same"), f"its padding {padding!r} is not known")
+    axes = zip((x.type.shape[axis] for axis in spatial_axes(x, data_format)), size, steps, strict=True)
+    pads = [windows.same_pads(*axis) if padding == "same" else (0, 0) for axis in axes]
+    gaps = [1] * len(size)
+    return call.channels_last(x, data_format, lambda x: pools.pool(call.builder, x, kind, size, steps, gaps, pads))
+
+
+def _adaptive_pool(
+    kind: pools.PoolKind, call: Call, x: Value, output_size: Integers, data_format: str | None = None
+) -> Value:
+    lengths = [x.type.shape[axis] for axis in spatial_axes(x, data_format)]
+    size, left_over = np.divmod(lengths, integers(output_size, len(lengths)))
+    call.expect(not left_over.any(), "a size that does not divide its input's")
+    return _pool(kind, call, x, size.tolist(), data_format=data_format)
 
 
 def _global_pool(
     kind: reductions.ReduceKind, call: Call, x: Value, data_format: str | None = None, keepdims: bool = False
 ) -> Value:
-    axes = range(2, x.type.rank) if is_channels_first(data_format) else range(1, x.type.rank - 1)
-    return reductions.reduce(call.builder, x, kind, axes, keepdims)
+    return reductions.reduce(call.builder, x, kind, spatial_axes(x, data_format), keepdims)
 
 
-def _resize(
-    call: Call, x: Value, size: list[int], interpolation: str = "bilinear", data_format: str | None = None
+def _mean_of_steps(
+    call: Call, x: Value, mask: Value | None = None, data_format: str | None = None, keepdims: bool = False
 ) -> Value:
-    call.expect(interpolation in ("nearest", "bilinear"), f"{interpolation!r} interpolation")
-    height, width = integers(size)
-    op = Resize("nearest" if interpolation == "nearest" else "bilinear", (height, width), half_pixel_centers=True)
-    return call.channels_last(call.cast(x), data_format, lambda x: call.builder.apply(op, x))
+    if not (mask := call.masks.of(x, mask)):
+        return _global_pool("mean", call, x, data_format, keepdims)
+    call.expect(data_format != "channels_first", "a mask and its channels first")
+    counts = shapes.expand_dims(call.builder, call.cast(mask), -1)
+    total, count = (_global_pool("sum", call, y, keepdims=keepdims) for y in (call.apply("mul", x, counts), counts))
+    return call.apply("div", total, count)
 
 
-def _resizing(
-    call: Call, x: Value, height: int, width: int, interpolation: str = "bilinear", data_format: str | None = None
-) -> Value:
-    return _resize(call, x, [height, width], interpolation, data_format)
-
-
-def _up_sampling_2d(
-    call: Call, x: Value, size: Integers, interpolation: str = "nearest", data_format: str | None = None
-) -> Value:
-    lengths = x.type.shape[2:] if is_channels_first(data_format) else x.type.shape[1:-1]
-    scaled = [length * factor for length, factor in zip(lengths, integers(size, 2), strict=True)]
-    return _resize(call, x, scaled, interpolation, data_format)
-
-
-def _block_shuffle(shuffle: Any, call: Call, x: Value, block_size: int, data_format: str = "channels_last") -> Value:
-    layout = {"NHWC": "channels_last", "NCHW": "channels_first"}.get(data_format, data_format)
-    return call.channels_last(x, layout, lambda x: shuffle(call.builder, x, integers(block_size, 2)))
-
-
-_BY_RANK: dict[str, Rule] = {
+_CONVOLUTIONS: dict[str, Rule] = {
     "Conv{}D": _conv,
     "DepthwiseConv{}D": _conv,
     "SeparableConv{}D": _conv,
     "Conv{}DTranspose": _transposed_conv,
+}
+_POOLS: dict[str, Rule] = {
     "MaxPooling{}D": partial(_pool, "max"),
     "AveragePooling{}D": partial(_pool, "average"),
+    "AdaptiveMaxPooling{}D": partial(_adaptive_pool, "max"),
+    "AdaptiveAveragePooling{}D": partial(_adaptive_pool, "average"),
     "GlobalMaxPooling{}D": partial(_global_pool, "max"),
     "GlobalAveragePooling{}D": partial(_global_pool, "mean"),
 }
 LAYERS: dict[str, Rule] = {
-    **{pattern.format(rank): rule for pattern, rule in _BY_RANK.items() for rank in (1, 2)},
-    "UpSampling1D": lambda call, x, size: shapes.repeat(call.builder, x, 1, integer(size)),
-    "UpSampling2D": _up_sampling_2d,
-    "Resizing": _resizing,
+    **{pattern.format(rank): rule for pattern, rule in _CONVOLUTIONS.items() for rank in (1, 2)},
+    **{pattern.format(rank): rule for pattern, rule in _POOLS.items() for rank in (1, 2, 3)},
+    "Conv3D": _conv,
+    "GlobalAveragePooling1D": _mean_of_steps,
     "ops.MaxPool": partial(_pool, "max"),
     "ops.AveragePool": partial(_pool, "average"),
-    **dict.fromkeys(("ops.Resize", "tf.image.resize"), _resize),
-    **dict.fromkeys(("ops.DepthToSpace", "tf.nn.depth_to_space"), partial(_block_shuffle, shapes.depth_to_space)),
-    **dict.fromkeys(("ops.SpaceToDepth", "tf.nn.space_to_depth"), partial(_block_shuffle, shapes.space_to_depth)),
 }

@@ -23,10 +23,15 @@ def _stack(call: Call, inputs: list[Any], axis: int = 0) -> Value:
 
 
 def _split(call: Call, x: Value, sizes: Any = None, indices_or_sections: Any = None, axis: int = 0) -> list[Value]:
-    sizes = indices_or_sections if sizes is None else known(sizes)
     if isinstance(indices_or_sections, list):
-        sizes = [end - start for start, end in pairwise([0, *indices_or_sections, x.type.shape[axis]])]
+        ends = pairwise([None, *integers(indices_or_sections), None])
+        return [shapes.index_axis(call.builder, x, integer(axis), slice(start, end)) for start, end in ends]
+    sizes = indices_or_sections if sizes is None else known(sizes)
     return shapes.split(call.builder, x, integer(axis), integers(sizes) if isinstance(sizes, list) else integer(sizes))
+
+
+def _squeeze(call: Call, x: Value, axis: Integers | None = None) -> Value:
+    return shapes.squeeze(call.builder, x, optional_axes(axis))
 
 
 def _unstack(call: Call, x: Value, num: int | None = None, axis: int = 0) -> list[Value]:
@@ -105,9 +110,7 @@ LAYERS = by_name(
         "tf.compat.v1.shape": _shape,
         "ops.Reshape tf.reshape": lambda call, x, shape: shapes.reshape(call.builder, x, integers(shape)),
         "ops.ExpandDims tf.expand_dims": lambda call, x, axis: shapes.expand_dims(call.builder, x, *integers(axis)),
-        "ops.Squeeze tf.compat.v1.squeeze": lambda call, x, axis=None: shapes.squeeze(
-            call.builder, x, optional_axes(axis)
-        ),
+        "ops.Squeeze tf.compat.v1.squeeze": _squeeze,
         "ops.Repeat tf.repeat": lambda call, x, repeats, axis: shapes.repeat(call.builder, x, axis, integer(repeats)),
         "ops.BroadcastTo tf.broadcast_to": lambda call, x, shape: shapes.broadcast(call.builder, x, integers(shape)),
         "ops.Slice tf.slice": _slice,

@@ -6,11 +6,12 @@ import numpy as np
 
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
-from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers
+from tinycc.frontends.keras.call import EPSILON, Call, Integers, Rule, integer, integers
 from tinycc.frontends.lowering import normalization
 from tinycc.frontends.lowering.shapes import normalize_axes
 
-LEAST_DEVIATION = 1e-7
+UNIT_LEAST_SQUARE = {2: 1e-12, 3: 1e-24}
+"""By Keras's version."""
 
 
 def _along(call: Call, x: Value, axis: Integers, *names: str) -> list[Any]:
@@ -36,9 +37,8 @@ def _layer(call: Call, x: Value, axis: Integers, epsilon: float) -> Value:
 
 def _group(call: Call, x: Value, groups: int, axis: int, epsilon: float) -> Value:
     count = x.type.shape[axis] if groups == -1 else integer(groups)
-    return normalization.group_norm(
-        call.builder, x, axis, count, float(epsilon), *_along(call, x, axis, "gamma", "beta")
-    )
+    scale, offset = _along(call, x, axis, "gamma", "beta")
+    return normalization.group_norm(call.builder, x, axis, count, float(epsilon), scale, offset)
 
 
 def _rms(call: Call, x: Value, axis: Integers, epsilon: float) -> Value:
@@ -47,7 +47,7 @@ def _rms(call: Call, x: Value, axis: Integers, epsilon: float) -> Value:
 
 
 def _unit(call: Call, x: Value, axis: Integers) -> Value:
-    return normalization.l2_norm(call.builder, x, integers(axis), call.least_square)
+    return normalization.l2_norm(call.builder, x, integers(axis), UNIT_LEAST_SQUARE[call.layer.version])
 
 
 def _l2(call: Call, x: Value, axis: Integers | None = None, epsilon: float = 1e-12) -> Value:
@@ -68,7 +68,7 @@ def _standardize(
     else:
         given = np.asarray(mean, np.float32), np.asarray(variance, np.float32)
         mean, variance = (array.reshape(()) if array.size == 1 else _spread(array, x, axis) for array in given)
-    deviation = np.maximum(np.sqrt(variance), LEAST_DEVIATION)
+    deviation = np.maximum(np.sqrt(variance), EPSILON)
     if invert:
         return normalization.affine(call.builder, call.cast(x), deviation, mean)
     return call.apply("mul", call.apply("sub", call.cast(x), mean), 1 / deviation)
@@ -81,6 +81,7 @@ def _rescaling(call: Call, x: Value, scale: Any, offset: Any = 0.0) -> Value:
 
 LAYERS: dict[str, Rule] = {
     "BatchNormalization": _batch,
+    "SyncBatchNormalization": _batch,
     "LayerNormalization": _layer,
     "GroupNormalization": _group,
     "RMSNormalization": _rms,

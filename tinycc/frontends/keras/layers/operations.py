@@ -1,5 +1,6 @@
 """Arithmetic applied straight to a model's tensors: Keras 3's operations and Keras 2's operator layers."""
 
+import math
 from functools import partial, reduce
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from tinycc.frontends.keras.call import Call, Integers, Rule, element_type, inte
 from tinycc.frontends.keras.layers import activations
 from tinycc.frontends.keras.layers.activations import ACTIVATIONS
 from tinycc.frontends.keras.model import Config, as_list, map_leaves
-from tinycc.frontends.lowering import linear, reductions, shapes
+from tinycc.frontends.lowering import linear, ordering, reductions, shapes
 from tinycc.frontends.lowering.einsum import einsum
 
 
@@ -89,6 +90,26 @@ def _deviation(call: Call, x: Value, axis: Integers | None = None, keepdims: boo
     return call.apply("sqrt", _variance(call, x, axis, keepdims))
 
 
+def _norm(
+    call: Call, x: Value, ord: int | str | None = None, axis: Integers | None = None, keepdims: bool = False
+) -> Value:
+    is_vector = axis is not None and len(integers(axis)) == 1
+    call.expect(ord in (None, "euclidean", "fro") or (ord == 2 and is_vector), f"ord={ord!r}")
+    return call.apply("sqrt", _reduce("sum", call, _apply("square", call, call.cast(x)), axis, keepdims))
+
+
+def _quantify(
+    kind: reductions.ReduceKind, call: Call, x: Value, axis: Integers | None = None, keepdims: bool = False
+) -> Value:
+    return _reduce(kind, call, call.cast(x, DType.BOOL), axis, keepdims)
+
+
+def _running_sum(call: Call, x: Value, axis: int | None = 0, exclusive: bool = False, reverse: bool = False) -> Value:
+    x = call.cast(x, DType.INT32) if x.type.dtype == DType.BOOL else x
+    x = shapes.reshape(call.builder, x, [-1]) if axis is None else x
+    return ordering.cumulative_sum(call.builder, x, integer(axis or 0), bool(exclusive), bool(reverse))
+
+
 def _arg_reduce(
     kind: Literal["max", "min"],
     call: Call,
@@ -132,7 +153,7 @@ def _filled(fill: int, call: Call, x: Value, dtype: str | None = None) -> Value:
 
 # Names are Keras 3's classes (ops.), TensorFlow's functions (tf.) and TensorFlow's graph nodes (tf.raw_ops.).
 _ELEMENTWISE = {
-    "add": "ops.Add tf.__operators__.add tf.math.add tf.raw_ops.AddV2",
+    "add": "ops.Add tf.__operators__.add tf.math.add tf.nn.bias_add tf.raw_ops.AddV2",
     "sub": "ops.Subtract tf.math.subtract tf.raw_ops.Sub",
     "mul": "ops.Multiply tf.math.multiply tf.raw_ops.Mul",
     "div": "ops.Divide ops.TrueDivide tf.math.truediv tf.raw_ops.RealDiv",
@@ -173,6 +194,8 @@ _OTHERS: dict[str, Rule] = {
     "ops.Relu tf.nn.relu": ACTIVATIONS["relu"],
     "ops.Relu6 tf.nn.relu6": ACTIVATIONS["relu6"],
     "ops.HardSigmoid": ACTIVATIONS["hard_sigmoid"],
+    "ops.HardTanh": ACTIVATIONS["hard_tanh"],
+    "ops.LogSigmoid tf.math.log_sigmoid": ACTIVATIONS["log_sigmoid"],
     "ops.LeakyRelu tf.nn.leaky_relu": activations.leaky_relu,
     "ops.Elu tf.nn.elu": activations.elu,
     "ops.Gelu tf.nn.gelu": activations.gelu,
@@ -189,6 +212,10 @@ _OTHERS: dict[str, Rule] = {
     "ops.Prod tf.math.reduce_prod": partial(_reduce, "prod"),
     "ops.Var tf.math.reduce_variance": _variance,
     "ops.Std tf.math.reduce_std": _deviation,
+    "ops.Norm tf.compat.v1.norm": _norm,
+    "ops.Any tf.math.reduce_any": partial(_quantify, "max"),
+    "ops.All tf.math.reduce_all": partial(_quantify, "min"),
+    "ops.Cumsum tf.math.cumsum": _running_sum,
     "ops.Argmax tf.math.argmax": partial(_arg_reduce, "max"),
     "ops.Argmin tf.math.argmin": partial(_arg_reduce, "min"),
     "ops.Matmul tf.linalg.matmul": _matmul,
@@ -196,6 +223,8 @@ _OTHERS: dict[str, Rule] = {
     "tf.math.add_n": _sum_of,
     "ops.Round tf.math.round": _round,
     "ops.Reciprocal tf.math.reciprocal": lambda call, x: _apply("div", call, 1, x),
+    "ops.Log1p tf.math.log1p": lambda call, x: call.apply("log", _apply("add", call, x, 1.0)),
+    "ops.Log10": lambda call, x: call.apply("mul", _apply("log", call, x), 1 / math.log(10)),
     "ops.LogicalAnd tf.math.logical_and": partial(_logical, "logical_and"),
     "ops.LogicalOr tf.math.logical_or": partial(_logical, "logical_or"),
     "ops.LogicalNot tf.math.logical_not": partial(_logical, "logical_not"),

@@ -77,7 +77,7 @@ def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config, **forwar
     scheme, settings, inner = quantize_config["class_name"], quantize_config["config"], call.layer.child("layer")
     call.expect(scheme in SCHEMES, f"the custom scheme {scheme}")
     weights, activations = settings.get("weight_attrs", []), settings.get("activation_attrs", [])
-    is_known = inner.kind == "Dense" or re.fullmatch(r"\w*Conv\dD\w*", inner.kind)
+    is_known = inner.kind == "Dense" or re.fullmatch(r"\w*Conv[12]D\w*", inner.kind)
     call.expect(is_known or not (weights or activations), f"a quantized {inner.kind}")
 
     def rounded(name: str, x: Value) -> Value:

@@ -1,7 +1,7 @@
 """Layers that rearrange, pad or crop each sample."""
 
 from tinycc.compiler.graph import Value
-from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers, is_channels_first
+from tinycc.frontends.keras.call import Call, Integers, Rule, integers, is_channels_first
 from tinycc.frontends.lowering import shapes
 
 Widths = Integers | list[list[int]]
@@ -36,20 +36,10 @@ def _cropping(call: Call, x: Value, cropping: Widths, data_format: str | None = 
     return _border(call, x, cropping, data_format, -1)
 
 
-def _center_crop(call: Call, x: Value, height: int, width: int, data_format: str | None = None) -> Value:
-    lengths = x.type.shape[2:] if is_channels_first(data_format) else x.type.shape[1:-1]
-    spare = [length - integer(kept) for length, kept in zip(lengths, (height, width), strict=True)]
-    call.expect(min(spare) >= 0, "a size larger than its input")
-    return _cropping(call, call.cast(x), [[count // 2, count - count // 2] for count in spare], data_format)
-
-
 LAYERS: dict[str, Rule] = {
     "Flatten": _flatten,
     "Reshape": _reshape,
     "Permute": _permute,
-    "ZeroPadding1D": _zero_padding,
-    "ZeroPadding2D": _zero_padding,
-    "Cropping1D": _cropping,
-    "Cropping2D": _cropping,
-    "CenterCrop": _center_crop,
+    **{f"ZeroPadding{rank}D": _zero_padding for rank in (1, 2, 3)},
+    **{f"Cropping{rank}D": _cropping for rank in (1, 2, 3)},
 }
