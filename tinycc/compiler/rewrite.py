@@ -8,7 +8,6 @@ stops counting as a reader at once, and is left out of the result.
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, ClassVar
 
 from tinycc.compiler.builder import Builder
@@ -47,7 +46,7 @@ class Rewriter(Builder):
     def __init__(self, source: Graph, rules: Sequence[Rule]) -> None:
         super().__init__()
         self.source = source
-        self._rules_for = cache(lambda kind: [each.rewrite for each in rules if issubclass(kind, each.operators)])
+        self._rules = rules
         self._uses = Counter([*(value for node in source.nodes for value in node.inputs), *source.results])
         self._producers: dict[Value, Node] = {}
         self._replaced: dict[Value, Value] = {}
@@ -102,8 +101,8 @@ class Rewriter(Builder):
     def _first_replacement(self, node: Node) -> Replacement:
         if all(value.is_constant for value in node.inputs):
             return super().add(node)
-        for rewrite in self._rules_for(type(node.op)):
-            if replacement := rewrite(self, node, node.op):
+        for each in self._rules:
+            if isinstance(node.op, each.operators) and (replacement := each.rewrite(self, node, node.op)):
                 return replacement
         return None
 

@@ -98,14 +98,18 @@ def can_wrap(op: Operator, operands: Sequence[Value], result: TensorType) -> boo
     return _largest_result(op, operands, result) / result.scale >= RESCALING_LIMIT
 
 
+def _levels(x: Value) -> int:
+    return 1 << (8 * x.type.dtype.itemsize)
+
+
 def _largest_result(op: Operator, operands: Sequence[Value], result: TensorType) -> float:
     """A bound on the real number that `op` rescales in integers; 0 if it rescales none."""
-    x, spans = operands[0], [x.type.scale * 256**x.type.dtype.itemsize for x in operands]
+    x, spans = operands[0], [each.type.scale * _levels(each) for each in operands]
     match op:
         case Conv() | Dense():
             _, weights, bias = operands
             magnitudes = abs(centred(weights)).reshape(len(bias.array), -1).sum(axis=1)
-            sums = magnitudes * 256**x.type.dtype.itemsize + abs(bias.array)
+            sums = magnitudes * _levels(x) + abs(bias.array)
             return float((sums * bias_unit(x, weights)).max())
         case MatMul():
             return math.prod(spans) * x.type.shape[-1]

@@ -61,7 +61,7 @@ def _tabulate(node: Node, argument: Value, tables: dict[Value, Array]) -> Array:
     rest = node.inputs[len(operands) :]
     inputs = [Value(x.name, x.type.with_shape(_BYTES.shape)) for x in operands]
     on_bytes = Node(node.op, (*inputs, *rest), (reshaped(node.output, _BYTES.shape),))
-    return evaluate(on_bytes, [*map(column, operands), *(value.array for value in rest)])[0]
+    return np.asarray(evaluate(on_bytes, [*map(column, operands), *(value.array for value in rest)])[0])
 
 
 def _is_cheaper_as_it_is(node: Node) -> bool:
