@@ -1,5 +1,6 @@
 """What emulation cannot show: stalls, the limits of GNU as, sizes, and where the tuned code is switched on."""
 
+import itertools
 import re
 import subprocess
 from dataclasses import replace
@@ -11,9 +12,10 @@ import pytest
 import tinycc
 from tests.strategies import add_conv, add_dense, add_depthwise, layer
 from tests.targets.xtensa_layers import FAMILIES, graphs_of, with_constants
-from tinycc.compiler.types import Quantization
-from tinycc.targets.xtensa import XTENSA
+from tinycc.compiler.types import DType, Quantization
+from tinycc.targets.xtensa import XTENSA, raw_weights
 from tinycc.targets.xtensa.constants import load_constant
+from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import LOAD_DISTANCE, effects, is_label, scheduled
 from tinycc.targets.xtensa.toolchain import ASSEMBLER
 from tinycc.validation.bench import benchmark
@@ -157,6 +159,14 @@ def test_the_guard_admits_only_chips_that_can_run_the_kernels(macros, tuned):
     command = ["gcc", "-E", "-P", "-undef", *(f"-D{macro}" for macro in macros.split()), "-"]
     text = f"#if {XTENSA.guard}\ntuned\n#endif\n"
     assert ("tuned" in subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout) == tuned
+
+
+def test_dense_functions_have_registers_for_every_epilogue():
+    for headroom, late_bits in [(None, 0), (2, 0), (0, 2)]:
+        longest = Epilogue(DType.INT16, (-3000, 3000), False, zero_point=3000, headroom=headroom, late_bits=late_bits)
+        for inputs, zero_point in itertools.product(raw_weights.Inputs, (0, 9)):
+            assert raw_weights.whole(longest, 1000, inputs, zero_point).spare_registers >= 0
+    assert raw_weights.accumulator(1000, 1000, 9).spare_registers >= 0
 
 
 def test_any_constant_is_built_from_immediates():

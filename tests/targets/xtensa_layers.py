@@ -117,6 +117,21 @@ def int16(random):
     return layer(random, add, shape, DType.INT16)
 
 
+def asymmetric_dense(random):
+    graph = dense(random)
+    return with_constants(graph, quant=Quantization.per_tensor(0.002, pick(random, -128, 127, -9, 30)))
+
+
+def long_int16(random):
+    """With an int32 bias, and sums that can take all 32 bits."""
+    add, shape = pick(random, (add_dense, (1, 480)), (add_dense, (2, 400)), (add_conv, (1, 3, 2, 450)))
+    window = {"size": (1, 1)} if add is add_conv else {}
+    graph = layer(random, add, shape, DType.INT16, channels=3, style=pick(random, "uniform", "extreme"), **window)
+    (node,) = graph.nodes
+    node.inputs = (*node.inputs[:2], Value.constant(node.inputs[2].array.astype(np.int32)))
+    return graph
+
+
 def rounding_once(random):
     graph = pick(random, convolution, winograd, depthwise, dense)(random)
     graph.nodes[0].op = replace(graph.nodes[0].op, rounds_once=True)
@@ -131,13 +146,20 @@ def floating(random):
     return with_constants(graph, random.integers(-128, 128, shape, np.int8), quant=quant) if is_hybrid else graph
 
 
+def unusual_floating(random):
+    """Groups, depth multipliers and float16 weights."""
+    groups, each = pick(random, (1, 5), (2, 4), (3, 11), (6, 1), (6, 2))
+    graph = layer(random, add_conv, (1, 4, 5, 6), DType.FLOAT32, groups=groups, channels=groups * each)
+    return with_constants(graph, graph.nodes[0].inputs[1].array.astype(pick(random, np.float16, np.float32)))
+
+
 def binary(random):
     def add(builder, random, x):
         shape = pick(random, x.type.shape, (1, 1, 1, x.type.shape[3]))
         other = builder.input("other", TensorType(shape, DType.INT8, quantization(random)))
         return add_binary(builder, random, *random.permutation([x, other]), function=pick(random, "add", "sub", "mul"))
 
-    return layer(random, add, (1, 3, pick(random, 1, 5), pick(random, 4, 7, 24)))
+    return layer(random, add, (1, 3, pick(random, 1, 5), pick(random, 2, 4, 7, 9, 24, 132)))
 
 
 def lookup(random):
@@ -149,6 +171,13 @@ def pool(random):
     width = pick(random, 1, 8, 8)
     size = (pick(random, 1, 2, 3, 8 if width == 1 else 2), min(pick(random, 1, 2, 3), width))
     return layer(random, add_pool, (1, 9, width, pick(random, 1, 4, 6, 24, 100)), size=size, pads=UNPADDED)
+
+
+def padded_pool(random):
+    width = pick(random, 1, 2, 7, 8)
+    size = (pick(random, 2, 3), min(pick(random, 1, 2, 3), 3 if width > 1 else 1))
+    pads = tuple(((length - 1) // 2, length // 2) for length in size)
+    return layer(random, add_pool, (1, pick(random, 2, 8, 9), width, pick(random, 3, 8)), size=size, pads=pads)
 
 
 def average(random):
@@ -172,12 +201,16 @@ FAMILIES = {
     sparse: (8, ["sparse$", "unsigned inputs"]),
     odd_channels: (10, ["weights", "depthwise"]),
     asymmetric: (10, ["weights streamed", "depthwise"]),
+    asymmetric_dense: (6, ["raw weights$", "raw weights and inputs", "accumulating"]),
+    long_int16: (4, ["raw weights", "weights streamed"]),
     rounding_once: (6, ["weights"]),
-    int16: (10, ["weights", "depthwise"]),
+    int16: (10, ["weights streamed", "raw weights", "depthwise"]),
     floating: (10, ["1 pixels", "3 pixels"]),
+    unusual_floating: (6, ["1 pixels", "3 pixels"]),
     binary: (12, ["add", "multiply"]),
     lookup: (4, ["lookup"]),
     pool: (16, ["max pool", "average pool"]),
+    padded_pool: (10, ["max pool", "average pool"]),
     average: (8, ["sums"]),
 }
 

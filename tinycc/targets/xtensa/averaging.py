@@ -78,7 +78,8 @@ def _rescaling(node: Node, op: Reduce, count: int) -> Function | None:
     if not rescale or 256 * count << rescale.bits >= VALUE_LIMIT:
         return None
     excess = (UNSIGNED + node.inputs[0].type.zero_point) * count
-    return _finisher(output.size, excess, rescale.finish("value"), rescale.setup)
+    work = [f"slli value, value, {rescale.bits}", *rescale.epilogue.finish("y")]
+    return _finisher(output.size, excess, work, rescale.setup)
 
 
 def averaging_kernels(node: Node, op: Pool | Reduce) -> Iterator[Kernel]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.dense import each_output, each_pixel
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import BYTE_REACH, Step, advance, overlapped
+from tinycc.targets.xtensa.pixels import each_output, each_pixel
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.weights import HIGH_BYTES, record_words, records, words_for
 

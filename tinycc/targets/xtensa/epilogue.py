@@ -8,6 +8,8 @@ from tinycc.targets.xtensa.instructions import BYTE_REACH, advance, offset
 WEIGHT_BITS = 8
 """Widening by a mask leaves a weight this far up in a halfword. One with a zero point needs a bit more room."""
 
+SATURATED = 1 << 30
+
 
 @dataclass(frozen=True)
 class Epilogue:
@@ -28,6 +30,8 @@ class Epilogue:
     zero_point: int = 0
     """If it is too large to go before the shift."""
     headroom: int | None = None
+    late_bits: int = 0
+    """If even so they need the whole word: they are limited to where the output saturates, then scaled by this."""
     weight_bits: int = WEIGHT_BITS
     shared: tuple[str, ...] = ()
     """Constants that are stored once for all channels, and that the function keeps in its frame."""
@@ -57,7 +61,15 @@ class Epilogue:
         """The finished sum into `value`."""
         if self.headroom is None:
             return ["rsr value, acclo"]
-        return [*whole_sum(self.headroom, weight_bits=self.weight_bits), "add value, value, bias"]
+        return [*whole_sum(self.headroom, weight_bits=self.weight_bits), *self.add_bias()]
+
+    def add_bias(self) -> list[str]:
+        total = ["add value, value, bias"]
+        if self.late_bits:
+            limit = SATURATED >> self.late_bits
+            total += [f"min value, value, ={limit}", f"max value, value, ={-limit}"]
+            total += [f"slli value, value, {self.late_bits}"]
+        return total
 
     def _rounded(self, value: str, spare: str) -> list[str]:
         if self.affine:

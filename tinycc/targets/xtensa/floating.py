@@ -31,10 +31,14 @@ C_CODE_BYTES, PIXEL_COST, TAP_COST = 220, 14, 10
 
 @dataclass(frozen=True)
 class Tiling:
-    """Each of `taps` is a `run` of inputs, or in a depthwise layer one input for each channel."""
+    """Each of `taps` is a `run` of inputs, or in a depthwise layer one input for each channel.
+
+    Each of the `groups` has `channels` outputs. A depthwise layer counts as one group.
+    """
 
     pixels: int
     width: int
+    groups: int
     channels: int
     taps: int
     run: int
@@ -94,6 +98,7 @@ class Tiling:
             *(f"l32i x{pixel}, tap, {4 * (self.pixels + pixel)}" for pixel in pixels),
             *advance("tap", 4 * self.pixels),
             *(f"add x{pixel}, x{pixel}, offset" for pixel in pixels if self.depthwise),
+            *(f"add x{pixel}, x{pixel}, group" for pixel in pixels if self.groups > 1),
             *(products * self.run if self.run <= LONGEST_UNROLLED else repeated(self.run, products)),
         ]
         clear = [f"wfr {self._sum(*place)}, =0" for place in product(pixels, range(width))]
@@ -109,31 +114,35 @@ class Tiling:
 @cache
 def _function(tiling: Tiling) -> Function:
     whole, rest = divmod(tiling.channels, tiling.width)
-    body = ["movi offset, 0", *repeated(whole, tiling.tile(tiling.width)), *(tiling.tile(rest) if rest else [])]
+    tiles = [*repeated(whole, tiling.tile(tiling.width)), *(tiling.tile(rest) if rest else [])]
+    if tiling.groups > 1:
+        tiles = ["movi group, 0", *repeated(tiling.groups, [*tiles, *advance("group", 4 * tiling.run)])]
+    body = ["movi offset, 0", *tiles]
     parameters = f"const float **places, const {c_type(tiling.weights)} *weights, const float *table"
     summary = f"All channels of {tiling.pixels} pixels, {tiling.width} at a time. Sums are from f0, factors from f15."
     return Function("float_tiles", parameters, summary, body)
 
 
-def _by_tile(rows: Array, width: int) -> Array:
+def _by_tile(rows: Array, tiling: Tiling) -> Array:
     """[channels, n] in reading order: each tile's channels side by side."""
-    return np.concatenate([rows[first : first + width].T.ravel() for first in range(0, len(rows), width)])
+    cuts = range(tiling.width, tiling.channels, tiling.width)
+    return np.concatenate([tile.T.ravel() for group in np.split(rows, tiling.groups) for tile in np.split(group, cuts)])
 
 
 def float_kernels(layer: Contraction) -> Iterator[Kernel]:
-    (height, width, channels), weights = layer.output_shape, layer.node.inputs[1].type.dtype
-    depthwise = layer.groups > 1
-    is_grouped = depthwise and not layer.groups == channels == layer.input_shape[2]
-    if weights == DType.FLOAT16 or layer.weight_zero_points.any() or is_grouped:
+    """float16 weights are stored as float32, if the scheduler finds that worth the flash."""
+    if layer.weight_zero_points.any():
         return
-    down, across = Axis.both(layer)
-    columns = across.size if depthwise or across.overhangs or across.dilation > 1 else 1
+    (height, width, channels), (down, across) = layer.output_shape, Axis.both(layer)
+    weights = DType.INT8 if layer.weights.dtype == np.int8 else DType.FLOAT32
+    depthwise = 1 < layer.groups == channels == layer.input_shape[2]
+    groups = 1 if depthwise else layer.groups
+    columns = across.size if layer.groups > 1 or across.overhangs or across.dilation > 1 else 1
     taps = down.size * columns
     for pixels, most in TILES[: 1 + (height * width > 1)]:
         run = layer.reduction // taps
-        yield _kernel(
-            layer, Tiling(pixels, most, channels, taps, run, depthwise, weights, layer.op.clamp), down, across
-        )
+        tiling = Tiling(pixels, most, groups, channels // groups, taps, run, depthwise, weights, layer.op.clamp)
+        yield _kernel(layer, tiling, down, across)
 
 
 def _places(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> str:
@@ -156,9 +165,9 @@ def _places(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> str
 
 
 def _kernel(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> Kernel:
-    function, width = _function(tiling), layer.output_shape[1]
-    quant, zeros = layer.node.inputs[1].type.quant, tiling.channels if tiling.depthwise else tiling.run
-    table = np.stack([*([np.broadcast_to(quant.scales, tiling.channels)] if quant else []), layer.bias], axis=1)
+    function, (_, width, channels) = _function(tiling), layer.output_shape
+    quant, zeros = layer.node.inputs[1].type.quant, layer.groups * tiling.run
+    table = np.stack([*([np.broadcast_to(quant.scales, channels)] if quant else []), layer.bias], axis=1)
 
     def generate() -> Code:
         tile = block(f"for (int lane = 0; lane < {tiling.pixels}; lane++)", _places(layer, tiling, down, across))
@@ -172,8 +181,8 @@ def _kernel(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> Ker
             ),
         )
         constants = {
-            "weights": _by_tile(layer.weights.reshape(tiling.channels, -1), tiling.width),
-            "table": _by_tile(table.astype(np.float32), tiling.width),
+            "weights": _by_tile(layer.weights.reshape(channels, -1).astype(tiling.weights.numpy), tiling),
+            "table": _by_tile(table.astype(np.float32), tiling),
             "zeros": np.zeros(zeros, np.float32),
         }
         return code(body, [function], **constants)
@@ -183,7 +192,7 @@ def _kernel(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> Ker
         f"MADD.S, {tiling.pixels} pixels by {min(tiling.width, tiling.channels)} channels",
         generate,
         lambda rows: each * (1 if layer.banding.accumulates else math.ceil(rows * width / tiling.pixels)),
-        weight_bytes=layer.weights.nbytes + 4 * (table.size + zeros * layer.window.is_padded),
+        weight_bytes=layer.weights.size * tiling.weights.itemsize + 4 * (table.size + zeros * layer.window.is_padded),
         code_bytes=C_CODE_BYTES + function.code_bytes,
         scratch_bytes=4 * tiling.pixels * (1 + tiling.taps),
     )

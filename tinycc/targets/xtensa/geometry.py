@@ -1,7 +1,9 @@
-"""Windows along one axis, and cutting work into chunks."""
+"""Windows along one axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tinycc.compiler.operators import Window
 from tinycc.targets.c_text import lines
 from tinycc.targets.contraction import Contraction
 
@@ -18,11 +20,14 @@ class Axis:
     overhangs: bool = False
 
     @classmethod
-    def both(cls, layer: Contraction) -> list["Axis"]:
+    def of_window(cls, window: Window, lengths: Sequence[int]) -> list["Axis"]:
         """Down, and across."""
-        window = layer.window
-        fields = zip(layer.input_shape[:2], window.size, window.strides, window.dilations, window.pads, strict=True)
+        fields = zip(lengths, window.size, window.strides, window.dilations, window.pads, strict=True)
         return [cls(length, size, stride, gap, pads[0], any(pads)) for length, size, stride, gap, pads in fields]
+
+    @classmethod
+    def both(cls, layer: Contraction) -> list["Axis"]:
+        return cls.of_window(layer.window, layer.input_shape[:2])
 
     def span(self, outputs: int) -> int:
         """The positions that so many outputs read, padding included."""

@@ -45,10 +45,10 @@ def _integer_kernels(layer: Contraction) -> Iterator[Kernel]:
         return
     if not (requantizer := Requantizer.narrow(layer) or Requantizer.wide(layer)):
         return
-    # These multiply weights as they lie in flash, or add them up first.
-    is_symmetric = layer.input.dtype == DType.INT8 and not layer.weight_zero_points.any()
-    if is_symmetric:
-        for kernels in (dense_kernels, sparse_kernels, column_kernels, winograd_kernels):
+    dense = list(dense_kernels(requantizer))
+    yield from dense
+    if layer.input.dtype == DType.INT8 and not layer.weight_zero_points.any():
+        for kernels in (sparse_kernels, column_kernels, winograd_kernels):
             yield from kernels(requantizer)
-    if not (is_symmetric and layer.banding.accumulates):
+    if not (dense and layer.banding.accumulates):
         yield from list(depthwise_kernels(requantizer)) or convolution_kernels(requantizer)

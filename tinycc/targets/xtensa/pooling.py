@@ -1,8 +1,11 @@
 """8-bit pools over small windows. Maxima take the four channels of a word at once where they can."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +13,20 @@ from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
-from tinycc.targets.c_text import block
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.averaging import divided
 from tinycc.targets.xtensa.driver import code
+from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import BYTE_REACH, WORD_REACH, Step, advance, offset, overlapped
 from tinycc.targets.xtensa.loops import Lines, repeated, unrolled
 
-MOST_TAPS = 16
-C_CODE_BYTES = 60
+MOST_TAPS = 25
+MOST_SHAPES = 4
+"""That the edges clip a window to. Each has a function."""
+
+ROW_COST, C_CODE_BYTES = 12, 60
 
 
 def _maximum_of_words(taps: Sequence[str]) -> list[str]:
@@ -60,24 +67,94 @@ def _function(kind: str, size: tuple[int, int], stride: int, row_bytes: int, dep
     return Function(f"{kind}_pool", "int8_t *y, const int8_t *x0, int count", summary, body)
 
 
+class Stretch(NamedTuple):
+    """Neighbouring outputs whose windows have as many `taps` inside the input, the first of them at `start`."""
+
+    output: int
+    outputs: int
+    start: int
+    taps: int
+
+
+def _stretches(axis: Axis, outputs: int) -> list[Stretch]:
+    def clipped(output: int) -> tuple[int, int]:
+        start = output * axis.stride - axis.pad
+        return max(-start, 0), max(start + axis.size - axis.length, 0)
+
+    stretches = []
+    for (before, after), alike in itertools.groupby(range(outputs), clipped):
+        first, *others = alike
+        start = first * axis.stride - axis.pad + before
+        stretches.append(Stretch(first, 1 + len(others), start, axis.size - before - after))
+    return stretches
+
+
+@dataclass(frozen=True)
+class _Driver:
+    """With one window to a row, a stretch of rows is one run of windows."""
+
+    kind: str
+    down: Axis
+    across: Axis
+    output_shape: tuple[int, ...]
+
+    @cached_property
+    def _rows(self) -> list[Stretch]:
+        return _stretches(self.down, self.output_shape[0])
+
+    @cached_property
+    def _columns(self) -> list[Stretch]:
+        return _stretches(self.across, self.output_shape[1])
+
+    @cached_property
+    def functions(self) -> dict[tuple[int, int], Function]:
+        _, width, depth = self.output_shape
+        stride = self.across.stride if width > 1 else self.down.stride * self.across.length
+        sizes = [(rows.taps, columns.taps) for rows in self._rows for columns in self._columns]
+        return {size: _function(self.kind, size, stride, self.across.length * depth, depth) for size in sizes}
+
+    def _calls(self, height: int) -> list[str]:
+        _, width, depth = self.output_shape
+        calls = []
+        for output, outputs, start, taps in self._columns:
+            count = outputs if width > 1 else "count"
+            calls.append(f"{self.functions[height, taps].name}(y + {output * depth}, x + {start * depth}, {count});")
+        return calls
+
+    def code(self) -> Code:
+        down, (_, width, depth) = self.down, self.output_shape
+        heights = sorted({rows.taps for rows in self._rows})
+        end = next((rows.output + rows.outputs for rows in self._rows if rows.taps == down.size), 0)
+        whole = f"height == {down.size} ? tinycc_min(rows, {end} - row) : 1" if down.overhangs else "rows"
+        body = lines(
+            f"const int origin = tinycc_max({down.start('row')}, 0);",
+            block(
+                "while (rows)",
+                f"const int start = {down.start('row')}, top = tinycc_max(start, 0);",
+                f"const int height = tinycc_min(start + {down.size}, {down.length}) - top;" * down.overhangs,
+                f"const int count = {whole if width == 1 else 1};",
+                f"const int8_t *x = x0 + (top - origin) * {self.across.length * depth};",
+                *(block(f"if (height == {n})" * down.overhangs, self._calls(n)) for n in heights),
+                f"row += count, rows -= count, y += count * {width * depth};",
+            ),
+        )
+        return code(body, self.functions.values())
+
+    def cost(self, rows: int) -> float:
+        height = max(rows.taps for rows in self._rows)
+        if self.output_shape[1] == 1:
+            return ROW_COST + self.functions[height, self._columns[0].taps].cost(count=rows)
+        return rows * (ROW_COST + sum(self.functions[height, x.taps].cost(count=x.outputs) for x in self._columns))
+
+
 def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
-    x, y, window = node.inputs[0].type, node.output.type, op.window
-    (_, _, length, depth), columns = x.shape, y.shape[2]
+    x, y = node.inputs[0].type, node.output.type
     is_plain = x.dtype == DType.INT8 and stored_bounds(op.clamp, y) == y.dtype.bounds
-    if not is_plain or math.prod(window.size) > MOST_TAPS or window.is_padded or op.is_global(node.signature):
+    if not is_plain or math.prod(op.window.size) > MOST_TAPS or op.is_global(node.signature):
         return
-    down = window.strides[0] * length
-    # With one window to a row, the whole band is one run of windows.
-    function = _function(op.kind, window.size, down if columns == 1 else window.strides[1], length * depth, depth)
-
-    def generate() -> Code:
-        head = f"for (; rows; rows--, x0 += {down * depth}, y += {columns * depth})"
-        body = block(head, f"{function.name}(y, x0, {columns});") if columns > 1 else f"{function.name}(y, x0, rows);"
-        return code(body, [function])
-
-    def cost(rows: int) -> float:
-        return rows * function.cost(count=columns) if columns > 1 else function.cost(count=rows)
-
-    if function.spare_registers >= 0:
-        encoding = f"{op.kind} pool in a zero-overhead loop"
-        yield Kernel(encoding, generate, cost, code_bytes=C_CODE_BYTES + function.code_bytes)
+    down, across = Axis.of_window(op.window, x.shape[1:3])
+    driver = _Driver(op.kind, down, across, y.shape[1:])
+    functions = driver.functions.values()
+    if len(functions) <= MOST_SHAPES and all(function.spare_registers >= 0 for function in functions):
+        code_bytes = sum(C_CODE_BYTES + function.code_bytes for function in functions)
+        yield Kernel(f"{op.kind} pool in a zero-overhead loop", driver.code, driver.cost, code_bytes=code_bytes)

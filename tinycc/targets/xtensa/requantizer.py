@@ -9,7 +9,7 @@ from tinycc.compiler.fixed_point import Multiplier, rescale
 from tinycc.compiler.types import Array, DType, TensorType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.requantize import Staircase
-from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
+from tinycc.targets.xtensa.epilogue import SATURATED, WEIGHT_BITS, Epilogue
 
 VALUE_LIMIT = (1 << 31) - (1 << 12)
 """Of what is multiplied by a factor. The margin leaves room for rounding."""
@@ -53,9 +53,14 @@ class Requantizer:
             layer = _settled(layer)
             bits = least_bits(layer.multipliers)
             form = exact_form(layer.multipliers, layer.output, layer.output_bounds, bits)
-        if not form or bits >= _weight_bits(layer) or not _fits(layer, 1 << bits):
+        if not form or bits >= _weight_bits(layer):
             return None
-        return cls(layer, 1 << bits, replace(form[0], headroom=bits, weight_bits=_weight_bits(layer)), form[1])
+        epilogue = replace(form[0], weight_bits=_weight_bits(layer))
+        if _fits(layer, 1 << bits):
+            return cls(layer, 1 << bits, replace(epilogue, headroom=bits), form[1])
+        if _fits(layer, 1) and _saturates_at(layer, SATURATED >> bits):
+            return cls(layer, 1, replace(epilogue, headroom=0, late_bits=bits), form[1])
+        return None
 
     def sharing(self) -> "Requantizer":
         """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
@@ -68,10 +73,14 @@ class Requantizer:
         weights, zero_points = self.layer.weights, self.layer.weight_zero_points
         return weights - zero_points.astype(np.int16)[:, None, None, None] if zero_points.any() else weights
 
-    def table(self, added: int | Array) -> Array:
-        """[channels, fields], for a kernel that multiplies each input less its zero point, plus `added`."""
+    def table(self, added: int | Array, extra: int = 0) -> Array:
+        """[channels, fields], for a kernel that multiplies each input less its zero point, plus `added`.
+
+        `extra` is added to every bias.
+        """
         excess = (self.weights * np.asarray(added, np.int32)).reshape(len(self.weights), -1).sum(1, dtype=np.int64)
-        constants = self.constants | {"bias": self.scale * (self.layer.bias - excess) + self.constants.get("bias", 0)}
+        bias = self.scale * (self.layer.bias - excess + extra) + self.constants.get("bias", 0)
+        constants = self.constants | {"bias": bias}
         return np.stack([constants[field] for field in self.epilogue.fields], axis=1).astype(np.uint32)
 
 
@@ -82,9 +91,6 @@ class Rescaling:
     bits: int
     epilogue: Epilogue
     setup: tuple[str, ...]
-
-    def finish(self, value: str, place: int = 0, spare: str = "rounding") -> list[str]:
-        return [f"slli {value}, {value}, {self.bits}", *self.epilogue.finish("y", place, value, spare)]
 
 
 @dataclass(frozen=True)
@@ -123,6 +129,14 @@ def _weight_bits(layer: Contraction) -> int:
 
 def _fits(layer: Contraction, scale: int) -> bool:
     return max(int(np.abs(bound).max()) for bound in layer.sum_bounds) * scale < VALUE_LIMIT
+
+
+def _saturates_at(layer: Contraction, limit: int) -> bool:
+    """Whether no output tells a sum past `limit`, either way, from the limit itself."""
+    bounds = np.stack(layer.sum_bounds)
+    whole, limited = (rescale(sums, layer.multipliers) for sums in (bounds, np.clip(bounds, -limit, limit)))
+    steps = np.subtract(layer.output_bounds, layer.output.zero_point)
+    return np.array_equal(np.clip(whole, *steps), np.clip(limited, *steps))
 
 
 def _shared(values: Array) -> int | None:

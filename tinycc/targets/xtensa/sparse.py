@@ -13,11 +13,11 @@ from tinycc.compiler.types import Array
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
 from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.dense import each_pixel, pixel_stride, pixels_in
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.instructions import Step, advance, offset, overlapped
 from tinycc.targets.xtensa.loops import Lines, loop, unrolled, until
+from tinycc.targets.xtensa.pixels import each_pixel, pixel_stride, pixels_in
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import SIGN_BITS, UNSIGNED
 from tinycc.targets.xtensa.weights import HIGH_BYTES, packed
