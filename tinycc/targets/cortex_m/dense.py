@@ -1,4 +1,4 @@
-"""Layers that go a pixel or three at a time: dense ones, int16 ones, and bands too small to be worth packing."""
+"""Layers that go a few pixels at a time: dense ones, int16 ones, and bands too small to be worth packing."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core, Function
 from tinycc.targets.cortex_m.dense_tile import UNROLL, Tiles, accumulator, dense_function, finisher, widener
 from tinycc.targets.cortex_m.driver import Loop, code
-from tinycc.targets.cortex_m.epilogue import Epilogue, largest_magnitude, overflows_32_bits
+from tinycc.targets.cortex_m.epilogue import Epilogue
+from tinycc.targets.cortex_m.requantizer import exact_epilogue, largest_magnitude, overflows_32_bits
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.tiling import ceil_divide
@@ -22,14 +23,16 @@ from tinycc.targets.tiling import ceil_divide
 MIXTURE_LIMIT = 1 << 16
 """What the magnitudes of a channel's weights must add up to less than, for no input to overflow its mixture."""
 FEWEST_WIDENED_CHANNELS = 17
-INT16_PIXELS = 3
+WIDEST_WIDENED_ROW = 4
+"""With wider rows this kernel is chosen only for its small scratch, which widening would spoil."""
+INT16_PIXELS = (2, 3)
 DRIVER_CODE_BYTES = 100
 
 
 def dense_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     channels, quads = len(layer.weights) // layer.groups, ceil_divide(layer.reduction, 4)
     kernels = _int8_kernels if layer.input.dtype == DType.INT8 else _int16_kernels
-    if epilogue := Epilogue.exact(layer, saturated=_saturates_beyond_30_bits(layer)):
+    if epilogue := exact_epilogue(layer, saturated=overflows_32_bits(layer) and _saturates_beyond_30_bits(layer)):
         yield from kernels(_Plan(layer, core, Tiles(channels, quads, epilogue.steps, halfwords=True), epilogue))
 
 
@@ -38,13 +41,15 @@ def _int8_kernels(plan: "_Plan") -> Iterator[Kernel]:
     rows, fits = layer.banding.rows, largest_magnitude(layer) < MIXTURE_LIMIT
     streams = layer.banding.accumulates and rows > 1 and layer.reduction % (4 * rows) == 0
     can_borrow = bool(layer.weights.min() > -128)  # as `a + 256 * b` needs, where `a` is negative
-    # With wider rows this kernel is chosen only for its small scratch, which widening would spoil.
-    may_widen = (plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow) and layer.output_shape[1] < 5
-    for widens in [True] if zero_point else [False, True] if may_widen else [False]:
-        can_mix, each = widens or can_borrow, plan.using(halfwords=widens, weight_zero_point=zero_point)
-        yield each.using(mixes=can_mix and fits).pixel_by_pixel()
-        if streams and not (widens and fits and not zero_point):
-            yield each.using(mixes=can_mix).as_rows_arrive()
+    if not zero_point:
+        yield plan.using(halfwords=False, mixes=can_borrow and fits).pixel_by_pixel()
+        if streams:
+            yield plan.using(halfwords=False, mixes=can_borrow).as_rows_arrive()
+    repays_widening = plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow
+    if zero_point or (repays_widening and layer.output_shape[1] <= WIDEST_WIDENED_ROW):
+        yield plan.using(weight_zero_point=zero_point, mixes=fits).pixel_by_pixel()
+        if streams and (zero_point or not fits):
+            yield plan.using(weight_zero_point=zero_point, mixes=True).as_rows_arrive()
 
 
 def _int16_kernels(plan: "_Plan") -> Iterator[Kernel]:
@@ -52,8 +57,9 @@ def _int16_kernels(plan: "_Plan") -> Iterator[Kernel]:
         return
     is_long = overflows_32_bits(plan.layer)
     yield plan.using(is_long=is_long).pixel_by_pixel()
-    if math.prod(plan.layer.output_shape[:2]) >= INT16_PIXELS and not is_long:
-        yield plan.using(pixels=INT16_PIXELS).pixel_by_pixel()
+    for pixels in INT16_PIXELS:
+        if pixels <= math.prod(plan.layer.output_shape[:2]) and not is_long:
+            yield plan.using(pixels=pixels).pixel_by_pixel()
 
 
 def _saturates_beyond_30_bits(layer: Contraction) -> bool:

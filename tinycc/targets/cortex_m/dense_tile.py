@@ -9,7 +9,7 @@ multiplier busy. The sums then start from a multiple of the inputs' total, as th
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.epilogue import Steps
@@ -75,7 +75,7 @@ class Tiles:
         return (channels for count, channels in self.runs for _ in asm.repeat(count, spill=True))
 
 
-@cache
+@lru_cache
 def dense_function(core: Core, tiles: Tiles) -> Function:
     """`to_pixel1`... are the bytes from `y` to the other pixels' outputs. With 0, a pixel's are lost."""
     others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
@@ -92,7 +92,7 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
     return asm.finish("dense", summary)
 
 
-@cache
+@lru_cache
 def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
     asm = Assembler(core, "const void *x, const int8_t *tile, int32_t *totals, int count, int skipped")
     asm.save("x", "tile", "totals", "count")
@@ -116,7 +116,7 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
     return asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
 
 
-@cache
+@lru_cache
 def finisher(core: Core, tiles: Tiles) -> Function:
     asm = Assembler(core, "const int32_t *totals, const int32_t *table, void *y")
     asm.save("totals", "table", "y")
@@ -127,7 +127,7 @@ def finisher(core: Core, tiles: Tiles) -> Function:
     return asm.finish("finish", "Totals to outputs, a tile at a time.")
 
 
-@cache
+@lru_cache
 def widener(core: Core, step: int, starts: tuple[int, ...]) -> Function:
     asm = Assembler(core, "const void *x, void *out, int trips")
     asm("mov head, out")

@@ -18,7 +18,8 @@ from tinycc.targets.cortex_m.assembler import Core, Function
 from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
 from tinycc.targets.cortex_m.depthwise_tile import FRACTION_BITS, Tile, tile_function
 from tinycc.targets.cortex_m.driver import Loop, code, statements
-from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue
+from tinycc.targets.cortex_m.epilogue import Epilogue
+from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, line_epilogue
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.tiling import ceil_divide, even_width, tile_starts
@@ -32,8 +33,8 @@ DRIVER_CODE_BYTES, CALL_CODE_BYTES = 180, 70
 def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     line, zero_point = None, int(layer.weight_zero_points[0])
     if not zero_point and (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
-        line = Epilogue.line(layer, FRACTION_BITS)
-    if not (epilogue := line or Epilogue.exact(layer)):
+        line = line_epilogue(layer, FRACTION_BITS)
+    if not (epilogue := line or exact_epilogue(layer)):
         return
     (_, width, depth), (_, columns, channels), window = layer.input_shape, layer.output_shape, layer.window
     axis = 0 if width == columns == window.size[1] == 1 and not any(window.pads[1]) else 1
@@ -78,8 +79,8 @@ class _Plan:
 
     def along_rows(self) -> Kernel:
         layer, tile, runs = self.layer, self.tile, list(self._runs())
-        blank_bytes = min(tile.span, layer.input_shape[1]) * tile.depth * tile.dtype.itemsize
-        blank_bytes *= any(layer.window.pads[0])
+        blank_columns = min(tile.span, layer.input_shape[1]) if any(layer.window.pads[0]) else 0
+        blank_bytes = blank_columns * tile.depth * tile.dtype.itemsize
         per_row = sum(len(starts) * self._call_cycles(function) for function, starts in runs)
         per_row += self.core.operations(10 + 12 * tile.rows)
         return Kernel(
@@ -92,29 +93,39 @@ class _Plan:
         )
 
     def _row_loop(self, runs: Sequence[tuple[Function, list[int]]], blank_bytes: int) -> str:
-        """`moves` is all ones for a stored row. The blank line serves every tile from its start."""
         layer, tile, window = self.layer, self.tile, self.layer.window
-        (height, width, depth), (_, columns, channels) = layer.input_shape, layer.output_shape
-        top = f"(row + line) * {window.strides[0]} - {window.pads[0][0]}"
-        stored = f"x0 + (down - {first_stored_row(window)}) * {width * depth}"
-        choose = [f"const int down = {top} + i * {window.dilations[0]};", f"lines[i] = {stored};"]
-        declare, prepare = f"const {c_type(tile.dtype)} *lines[{tile.rows}];", ""
-        if blank_bytes:
-            choose[1:] = [f"moves[i] = -(down >= 0 && down < {height});", f"lines[i] = moves[i] ? {stored} : scratch;"]
-            declare += f"\nint moves[{tile.rows}];"
-            last = f"(row + rows - 1) * {window.strides[0]} + {window.extent(0) - window.pads[0][0]}"
-            prepare = f"if (row * {window.strides[0]} < {window.pads[0][0]} || {last} > {height})\n"
-            prepare += f"    memset(scratch, {layer.input.zero_point}, {blank_bytes});"
-        body = [declare, block(f"for (int i = 0; i < {tile.rows}; i++)", choose)]
+        (_, width, depth), (_, columns, channels) = layer.input_shape, layer.output_shape
+        body = self._lines(has_blank=bool(blank_bytes))
         for function, starts in runs:
-            column = Loop("column", len(starts), starts[0], tile.outputs)
+            column, lines = (
+                Loop("column", len(starts), starts[0], tile.outputs),
+                [f"lines[{i}]" for i in range(tile.rows)],
+            )
             at = column.times(tile.stride * depth, -window.pads[1][0] * depth)
-            at = at if 0 <= starts[0] * tile.stride - window.pads[1][0] < width else ""
-            moves = [f" + (({at[3:]}) & moves[{i}])" if blank_bytes and at else at for i in range(tile.rows)]
-            lines = [f"lines[{i}]{move}" for i, move in enumerate(moves)]
+            if at and 0 <= starts[0] * tile.stride - window.pads[1][0] < width:
+                distance = at.removeprefix(" + ")
+                lines = [f"{x} + (({distance}) & moves[{i}])" if blank_bytes else x + at for i, x in enumerate(lines)]
             y = f"y + line * {columns * channels}{column.times(channels)}"
             body.append(column.around(self._call(function, y, lines)))
-        return statements(prepare, Loop("line", "rows").around(*body))
+        return statements(self._blanking(blank_bytes) if blank_bytes else "", Loop("line", "rows").around(*body))
+
+    def _lines(self, has_blank: bool) -> list[str]:
+        """A window's rows. `moves` is all ones for a stored one: the blank one serves every tile from its start."""
+        (height, width, depth), window, rows = self.layer.input_shape, self.layer.window, self.tile.rows
+        down = f"const int down = (row + line) * {window.strides[0]} - {window.pads[0][0]} + i * {window.dilations[0]};"
+        stored = f"x0 + (down - {first_stored_row(window)}) * {width * depth}"
+        declared, choice = [f"const {c_type(self.tile.dtype)} *lines[{rows}];"], [f"lines[i] = {stored};"]
+        if has_blank:
+            declared.append(f"int moves[{rows}];")
+            choice = [f"moves[i] = -(down >= 0 && down < {height});", f"lines[i] = moves[i] ? {stored} : scratch;"]
+        return [*declared, block(f"for (int i = 0; i < {rows}; i++)", down, choice)]
+
+    def _blanking(self, blank_bytes: int) -> str:
+        """Fills the blank line, if the band reaches the padding."""
+        layer, window = self.layer, self.layer.window
+        end = f"(row + rows - 1) * {window.strides[0]} + {window.extent(0) - window.pads[0][0]}"
+        reaches = f"row * {window.strides[0]} < {window.pads[0][0]} || {end} > {layer.input_shape[0]}"
+        return block(f"if ({reaches})", f"memset(scratch, {layer.input.zero_point}, {blank_bytes});")
 
     def along_time(self) -> Kernel:
         """A band that is shorter than a tile goes row by row."""
@@ -149,7 +160,7 @@ class _Plan:
             return max(-left, 0), max(left + tile.span - width, 0), start % tile.outputs
 
         for (before, after, _), starts in groupby(tile_starts(self.layer.output_shape[1], tile.outputs).tolist(), kind):
-            padding = (before, after, self.layer.input.zero_point * bool(before or after))
+            padding = (before, after, self.layer.input.zero_point if before or after else 0)
             yield tile_function(self.core, replace(tile, padding=padding)), list(starts)
 
     def _call(self, function: Function, y: str, lines: list[str]) -> str:

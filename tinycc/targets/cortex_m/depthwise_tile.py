@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from tinycc.compiler.types import DType
@@ -67,8 +67,11 @@ class Tile:
         while left:
             column = next(iter(left))
             outputs, partner = left.pop(column), column + self.dilation
-            is_pair = bool(outputs.keys() & left.get(partner, {})) and bool(left.pop(partner))
-            yield (column, partner) if is_pair else (column,)
+            if outputs.keys() & left.get(partner, {}):
+                del left[partner]
+                yield column, partner
+            else:
+                yield (column,)
 
 
 class _Weights:
@@ -98,7 +101,7 @@ class _Weights:
         if not self._is_new(name):
             return name
         if self.tile.weight_zero_point:
-            asm(f"sxtab16 {name}, zeros, {word}" + ", ror #8" * (index % 2))
+            asm(f"sxtab16 {name}, zeros, {word}{', ror #8' if index % 2 else ''}")
         elif not self.tile.is_line:
             asm.widen(name, word, index % 2)
         elif index % 2:
@@ -114,7 +117,7 @@ class _Weights:
         return is_new
 
 
-@cache
+@lru_cache
 def tile_function(core: Core, tile: Tile) -> Function:
     lines = [f"line{row}" for row in range(tile.rows)]
     asm = Assembler(core, ", ".join(["const int32_t *w, void *y", *(f"const void *{line}" for line in lines)]))

@@ -38,10 +38,14 @@ class Loop:
 
     def times(self, factor: int, plus: int = 0) -> str:
         """What adds `factor` times the loop's variable, and `plus`, to the expression before it."""
-        variable = f" + {self.name}" + f" * {factor}" * (factor != 1)
         if self.count == 1:
-            variable, plus = "", plus + self.start * factor
-        return variable + f" {'-' if plus < 0 else '+'} {abs(plus)}" * bool(plus)
+            return _added(self.start * factor + plus)
+        variable = self.name if factor == 1 else f"{self.name} * {factor}"
+        return f" + {variable}{_added(plus)}"
 
     def __str__(self) -> str:
         return str(self.start) if self.count == 1 else self.name
+
+
+def _added(number: int) -> str:
+    return f" {'-' if number < 0 else '+'} {abs(number)}" if number else ""

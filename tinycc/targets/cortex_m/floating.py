@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -67,13 +67,20 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if not (layer.op.clamp == NO_CLAMP or low == 0 < high) or not Lanes.can_walk(image):
         return
     groups = 1 if is_depthwise else layer.groups
-    # Inputs of their own fill the FPU's registers, and narrow weights the core's.
-    several = [3] if is_depthwise else [4] if weight_type in _WIDENINGS else [4, 5]
-    for pixels, most in [(1, 8), *((count, 4) for count in several if height * width > 1)]:
+    for pixels, most in _tile_sizes(height * width, is_depthwise, weight_type):
         lanes, across = Lanes.of(image, pixels, layer.weights.shape[3]), even_width(channels // groups, most)
         tile = _Tile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
         for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
             yield _kernel(layer, core, tile, rows)
+
+
+def _tile_sizes(pixels: int, is_depthwise: bool, weight_type: DType) -> list[tuple[int, int]]:
+    """Pixels by channels. Inputs of their own fill the FPU's registers, and narrow weights the core's."""
+    if pixels == 1:
+        return [(1, 8)]
+    if is_depthwise:
+        return [(1, 8), (3, 4)]
+    return [(1, 8), (4, 4)] if weight_type in _WIDENINGS else [(1, 8), (4, 4), (5, 4)]
 
 
 def _kernel(layer: Contraction, core: Core, tile: _Tile, block: int) -> Kernel:
@@ -84,10 +91,11 @@ def _kernel(layer: Contraction, core: Core, tile: _Tile, block: int) -> Kernel:
         source, padder = image.padded_rows("line", "count", "scratch")
         starts = "".join(f", {lane} * each < last ? {lane} * each : last" for lane in range(1, pixels))
         rows = "1" if layer.banding.accumulates else "rows"
+        last = f", last = count * {width} - each" if pixels > 1 else ""
         body = f"""\
 for (int line = 0; line < {rows}; line += {block}) {{
     const int count = {rows} - line < {block} ? {rows} - line : {block};
-    const int each = (count * {width} + {pixels - 1}) / {pixels}{f", last = count * {width} - each" * (pixels > 1)};
+    const int each = (count * {width} + {pixels - 1}) / {pixels}{last};
     {function.name}({source}, weights, y + line * {width * channels}, each, 0{starts});
 }}"""
         return code(body, [*padder, function], weights=_weights(layer, tile))
@@ -124,7 +132,7 @@ def _weights(layer: Contraction, tile: _Tile) -> Array:
     return np.pad(rows, ((0, 0), (0, tile.stride - rows.shape[1]))).ravel().view("<u4")
 
 
-@cache
+@lru_cache
 def _function(core: Core, tile: _Tile) -> Function:
     pixels = [f"pixel{lane}" for lane in range(tile.lanes.count)]
     starts = ", ".join(f"int first_{pixel}" for pixel in pixels)
@@ -142,9 +150,7 @@ def _function(core: Core, tile: _Tile) -> Function:
                 _scale(asm, tile)
             asm.fence()
             _store(asm, tile.sums, tile.channels, tile.clamp)
-        asm.restore("table")
-        asm.advance("table", tile.stride)
-        asm.save("table")
+        asm.advance_saved("table", tile.stride)
     summary = f"{len(pixels)} pixels by {tile.width} channels from s0, then a register for each weight and each input."
     return asm.finish("float_tile", summary)
 

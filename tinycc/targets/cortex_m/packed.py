@@ -8,7 +8,7 @@ separates the other's mixed one. The weights prove how long a sum can run before
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.blocks import ACROSS, DOWN, LANES, Rectangles, Stretches
 from tinycc.targets.cortex_m.driver import Loop, code
-from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, largest_magnitude
-from tinycc.targets.cortex_m.packed_tile import NARROW, TAP_BYTES, WIDE, Fields, Tile, multiplier, weight_packer
+from tinycc.targets.cortex_m.epilogue import Epilogue
+from tinycc.targets.cortex_m.packed_fields import NARROW, WIDE, Fields
+from tinycc.targets.cortex_m.packed_tile import TAP_BYTES, Tile, multiplier, weight_packer
+from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.tiling import ceil_divide, channel_tiles
@@ -36,7 +38,7 @@ def packed_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if layer.input.dtype != DType.INT8 or height * width <= LANES or not Lanes.can_walk(Image.of(layer)):
         return
     is_narrow = NARROW.holds(largest_magnitude(layer), HEAD_STARTS)
-    line = Epilogue.line(layer, NARROW.fraction_bits) if is_narrow else None
+    line = line_epilogue(layer, NARROW.fraction_bits) if is_narrow else None
     axes: list[int | None] = [
         axis
         for axis in (DOWN, ACROSS)
@@ -67,7 +69,7 @@ class _Plan:
     def of(cls, layer: Contraction, core: Core, axis: int | None, line: Epilogue | None) -> "_Plan | None":
         zero_point, (_, width, channels) = int(layer.weight_zero_points[0]), layer.output_shape
         segments = 1 if line else _segments(_in_reading_order(layer, axis), zero_point)
-        if not (epilogue := line or Epilogue.exact(layer, segments * WIDE.excess)):
+        if not (epilogue := line or exact_epilogue(layer, segments * WIDE.excess)):
             return None
         held, passed = _slices(layer, axis)
         tile = Tile(
@@ -91,7 +93,8 @@ class _Plan:
         most = min(longest, max((LARGEST_BLOCK_BYTES - tile.pixel_bytes(0)) // (TAP_BYTES * tile.onwards), 2))
         yield from map(self._kernel, sorted({min(triples, most) for triples in BLOCK_TRIPLES[1:]}))
         resident = replace(self, tile=replace(tile, resident=True))
-        if resident._panels_bytes < min(math.prod(size) // LANES * tile.pixel_bytes(1), LARGEST_BLOCK_BYTES):
+        all_windows_bytes = math.prod(size) // LANES * tile.pixel_bytes(1)
+        if resident._panels_bytes < min(all_windows_bytes, LARGEST_BLOCK_BYTES):
             yield from map(resident._kernel, sorted({min(triples, most) for triples in BLOCK_TRIPLES}))
 
     @cached_property
@@ -197,7 +200,7 @@ def _segments(weights: Array, zero_point: int) -> int:
         count += 1 + count // 16
 
 
-@cache
+@lru_cache
 def _packer(core: Core, lanes: Lanes, fields: Fields, slide: int | None) -> Function:
     """`slide` is the bytes between slices that are not whole windows."""
     asm = Assembler(core, "const int8_t *x, void *out, int slices, int pixel0, int pixel1, int pixel2")
@@ -217,6 +220,6 @@ def _packer(core: Core, lanes: Lanes, fields: Fields, slide: int | None) -> Func
                 asm.store("str", low, "out")
                 asm.advance("out", 4)
         lanes.advance(asm, slide or lanes.step)
-        for lane in range(LANES):
-            asm.advance(f"pixel{lane}", wraps)
+        for lane in range(LANES) if wraps else ():
+            asm.advance(f"pixel{lane}", 1)
     return asm.finish("pack_pixels", f"For each tap of three lanes: a + (b << {fields.spacing}), and so for b and c.")

@@ -2,77 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
-import numpy as np
-
-from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.blocks import LANES
 from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.packed_fields import SUMS, WIDE, WORDS, Fields, separate
 from tinycc.targets.cortex_m.saturation import Output
 from tinycc.targets.tiling import ceil_divide, even_unroll
 
 UNROLL = 48
 TAP_BYTES = 8
 """Of three packed pixels."""
-
-
-@dataclass(frozen=True)
-class Fields:
-    """Where an accumulator's three sums lie. The lower two are offset so that they never borrow."""
-
-    spacing: int
-    sum_bits: int
-    excess: int
-    """What a sum is too large by when it is taken out."""
-    fraction_bits: int
-    """How far left it is then."""
-
-    def holds(self, weight_magnitudes: int, head_start: int = 0) -> bool:
-        # The margin keeps a wide middle field's carry from reaching the top one.
-        return 128 * weight_magnitudes + max(head_start, 1 << 12) <= 1 << (self.sum_bits - 1)
-
-    def start(self, a: Array, b: Array) -> Array:
-        """An accumulator whose two channels' sums begin at `a` and `b`."""
-        fields = (a + (1 << 20), a + b + (1 << 21), b + self.excess)
-        return np.asarray(sum(field << index * self.spacing for index, field in enumerate(fields)))
-
-
-NARROW = Fields(22, 20, 0, 12)
-WIDE = Fields(21, 21, 1 << 20, 0)
-
-_SEPARATE = {
-    NARROW: """\
-        movw mask, #4095
-        lsl a0, low0, #12
-        lsl a1, low1, #12
-        rsb b0, a1, high0, lsl #22
-        add b0, b0, low0, lsr #10
-        bic b1, high0, mask
-        bic b0, b0, mask
-        rsb a2, b1, high1, lsl #22
-        add a2, a2, low1, lsr #10
-        bic b2, high1, mask
-        bic a2, a2, mask""",
-    WIDE: """\
-        ubfx a1, low1, #0, #21
-        rsb b0, a1, low0, lsr #21
-        ubfx a0, low0, #0, #21
-        add b0, b0, high0, lsl #11
-        sub b1, high0, a1, lsr #11
-        lsr b1, b1, #10
-        ubfx b0, b0, #0, #21
-        rsb a2, b1, low1, lsr #21
-        add a2, a2, high1, lsl #11
-        sub b2, high1, b1, lsr #11
-        ubfx a2, a2, #0, #21
-        lsr b2, b2, #10""",
-}
-"""From two accumulators to the sums of channels `a` and `b` at three pixels."""
-
-_SUMS = [f"{channel}{lane}" for channel in "ab" for lane in range(LANES)]
-_WORDS = ("low0", "high0", "low1", "high1")
 _OUTPUTS = ("y", "second", "third")
 
 
@@ -95,7 +36,8 @@ class Tile:
 
     @property
     def width(self) -> int:
-        return 2 if self.channels < 4 else 4
+        """A pair of channels costs a quarter more than half of four, and is worth it where it saves enough waste."""
+        return 2 if self.channels in (1, 2, 5, 6) else 4
 
     @property
     def count(self) -> int:
@@ -111,7 +53,8 @@ class Tile:
 
     @property
     def table_at(self) -> int:
-        return 4 + 4 * self.width
+        """Behind a 64-bit start for each pair, and the tile's offset into an output pixel."""
+        return 4 * self.width + 4
 
     @property
     def weights_at(self) -> int:
@@ -131,10 +74,10 @@ class Tile:
 
     @property
     def panel_bytes(self) -> int:
-        return self.stash_at + 8 * self.width * self.segments * (self.segments > 1)
+        return self.stash_at + (8 * self.width * self.segments if self.segments > 1 else 0)
 
 
-@cache
+@lru_cache
 def multiplier(core: Core, tile: Tile) -> Function:
     parameters = "const int8_t *table, void *panel, const void *pixels, void *out, int count, int second, int third"
     asm = Assembler(core, parameters)
@@ -163,7 +106,7 @@ def multiplier(core: Core, tile: Tile) -> Function:
     return asm.finish("packed", summary)
 
 
-@cache
+@lru_cache
 def weight_packer(core: Core, tile: Tile) -> Function:
     asm = Assembler(core, "const int8_t *table, void *panel")
     asm.save("table", "panel")
@@ -174,10 +117,9 @@ def weight_packer(core: Core, tile: Tile) -> Function:
 
 
 def _next_tile(asm: Assembler, tile: Tile) -> None:
-    for pointer, step in [("table", tile.weight_bytes // tile.count), *[("panel", tile.panel_bytes)] * tile.resident]:
-        asm.restore(pointer)
-        asm.advance(pointer, step)
-        asm.save(pointer)
+    asm.advance_saved("table", tile.weight_bytes // tile.count)
+    if tile.resident:
+        asm.advance_saved("panel", tile.panel_bytes)
 
 
 def _pack_weights(asm: Assembler, tile: Tile) -> None:
@@ -207,7 +149,7 @@ def _multiply(asm: Assembler, tile: Tile) -> None:
     for _ in asm.repeat(tile.segments, spill=True):
         asm.restore("table")
         for pair in tile.pairs:
-            for index, word in enumerate(_WORDS):
+            for index, word in enumerate(WORDS):
                 asm.load("ldr", f"{word}_{pair}", "table", 8 * pair + 4 * (index % 2))
         for _ in asm.repeat(tile.length, even_unroll(tile.length, UNROLL), spill=True):
             _step(asm, tile)
@@ -241,10 +183,11 @@ def _finish(asm: Assembler, tile: Tile) -> None:
         if tile.segments > 1:
             _add_segments(asm, tile, pair)
         else:
-            _separate(asm, tile.fields, pair)
+            separate(asm, tile.fields, pair)
         if is_crowded or not pair:
             asm.restore("table")
-        channels = {2 * pair + index: _SUMS[LANES * index :][:LANES] for index in range(min(tile.channels, 2))}
+        present = range(2 * pair, min(2 * pair + 2, tile.channels))
+        channels = dict(zip(present, (SUMS[:LANES], SUMS[LANES:]), strict=False))
         tile.steps.emit(asm, channels, "table", tile.table_at)
         tile.steps.store(asm, _outputs(asm, channels, size, is_crowded or not pair))
     asm.advance("y", tile.output_step * size)
@@ -260,24 +203,17 @@ def _outputs(asm: Assembler, channels: dict[int, list[str]], size: int, fetch: b
         yield from ((sums[lane], pointer, channel * size) for channel, sums in channels.items())
 
 
-def _separate(asm: Assembler, fields: Fields, pair: int, into: str = "") -> None:
-    names = {word: f"{word}_{pair}" for word in _WORDS} | {name: into + name for name in _SUMS}
-    for line in _SEPARATE[fields].split("\n"):
-        mnemonic, operands = line.split(maxsplit=1)
-        asm(f"{mnemonic} {', '.join(names.get(operand, operand) for operand in operands.split(', '))}")
-
-
 def _add_segments(asm: Assembler, tile: Tile, pair: int) -> None:
     def take(into: str) -> None:
-        for index, word in enumerate(_WORDS):
+        for index, word in enumerate(WORDS):
             asm.load("ldr", f"{word}_{pair}", "stash", 16 * pair + 4 * index)
         asm.advance("stash", 8 * tile.width)
-        _separate(asm, tile.fields, pair, into)
+        separate(asm, tile.fields, pair, into)
 
     asm.restore("stash", "panel")
     asm.advance("stash", tile.stash_at)
     take("")
     for _ in asm.repeat(tile.segments - 1, spill=True):
         take("more_")
-        for name in _SUMS:
+        for name in SUMS:
             asm(f"add {name}, {name}, more_{name}")

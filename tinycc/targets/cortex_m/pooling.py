@@ -1,7 +1,7 @@
 """int8 max pooling, four channels a word."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from itertools import groupby
 
 from tinycc.compiler.fixed_point import stored_bounds
@@ -59,7 +59,7 @@ def pool_kernels(node: Node, op: Pool, core: Core) -> Iterator[Kernel]:
     )
 
 
-@cache
+@lru_cache
 def _maximum(core: Core, rows: int, columns: int, depth: int, stride: int) -> Function:
     lines = [f"line{row}" for row in range(rows)]
     asm = Assembler(core, ", ".join(["int8_t *y, int pixels", *(f"const int8_t *{line}" for line in lines)]))

@@ -44,7 +44,10 @@ class Saturation:
             asm.add(value, value, -self.low)
             shift = 0
         text = f"{'ssat' if self.is_whole else 'usat'} {value}, #{bits}, {value}"
-        asm(f"{text}, asr #%s", shift) if shift else asm(text)
+        if shift:
+            asm(f"{text}, asr #%s", shift)
+        else:  # A shift of 0 would encode another instruction.
+            asm(text)
         if not self.is_whole:
             asm.add(value, value, self.low + greatest - self.high)
             asm(f"ssat {value}, #{bits}, {value}")

@@ -1,7 +1,7 @@
 """Dense layers whose weights are mostly zeros, run from 4-bit column steps and the weights that are left."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import Loop, code
-from tinycc.targets.cortex_m.epilogue import HEAD_STARTS, Epilogue, Steps, largest_magnitude
+from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
+from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
 
 INDEX_BITS, GROUP = 4, 4
+GROUP_BYTES = GROUP + GROUP * INDEX_BITS // 8
 MOST_FRACTION_BITS = 12
 DRIVER_CODE_BYTES = 60
 
@@ -25,14 +27,15 @@ def sparse_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if (matrix := sparse_matrix(layer)) is None or 2 * np.count_nonzero(matrix) > matrix.size:
         return
     fraction_bits = min(31 - (128 * largest_magnitude(layer) + HEAD_STARTS).bit_length(), MOST_FRACTION_BITS)
-    epilogue = (Epilogue.line(layer, fraction_bits) if fraction_bits > 0 else None) or Epilogue.exact(layer)
+    epilogue = (line_epilogue(layer, fraction_bits) if fraction_bits > 0 else None) or exact_epilogue(layer)
     blocks = Blocks(matrix)
     groups = np.maximum(blocks.counts(INDEX_BITS, GROUP) // GROUP, 1)
     if not epilogue or groups.max() >= 1 << 16:
         return
     (_, columns, channels), is_long = layer.output_shape, bool(groups.max() > 255)
-    function = _rows(core, channels, epilogue.steps, fraction_bits * (epilogue.head_starts is not None), is_long)
-    header_bytes = 1 + is_long + (epilogue.head_starts is not None)
+    is_line = epilogue.head_starts is not None
+    function = _rows(core, channels, epilogue.steps, fraction_bits if is_line else 0, is_long)
+    header_bytes = 1 + is_long + is_line
 
     def generate() -> Code:
         pixel = Loop("pixel", 1 if layer.banding.accumulates else f"rows * {columns}")
@@ -44,7 +47,7 @@ def sparse_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         "sparse, 4-bit steps",
         generate,
         lambda rows: cycles * (1 if layer.banding.accumulates else rows * columns),
-        weight_bytes=6 * int(groups.sum()) + channels * (header_bytes + epilogue.steps.table_bytes(1)),
+        weight_bytes=GROUP_BYTES * int(groups.sum()) + channels * (header_bytes + epilogue.steps.table_bytes(1)),
         code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
         weight_format=compressed_format(INDEX_BITS),
     )
@@ -56,13 +59,14 @@ def _streams(blocks: Blocks, groups: Array, epilogue: Epilogue, is_long: bool) -
     empty = np.repeat(np.cumsum(entries.counts)[entries.counts == 0], GROUP)
     deltas, values = (np.insert(x.ravel(), empty, 0) for x in (entries.deltas, entries.values))
     starts = [] if epilogue.head_starts is None else [epilogue.head_starts]
-    header = np.stack([groups & 255, *[groups >> 8] * is_long, *starts], axis=1).astype(np.uint8)
+    counts = [groups & 255, groups >> 8] if is_long else [groups]
+    header = np.stack([*counts, *starts], axis=1).astype(np.uint8)
     table, ends = epilogue.table(np.arange(len(groups))[:, None]), np.cumsum(groups)
     steps = np.insert(pack_bits(deltas, INDEX_BITS), np.repeat(2 * (ends - groups), header.shape[1]), header.ravel())
     return {"steps": steps, "weights": np.insert(values.view("<i4"), np.repeat(ends, table.shape[1]), table.ravel())}
 
 
-@cache
+@lru_cache
 def _rows(core: Core, channels: int, steps: Steps, fraction_bits: int, is_long: bool) -> Function:
     asm = Assembler(core, "const int8_t *x, const uint8_t *steps, const int32_t *w, void *y")
     asm.save("x")
@@ -72,7 +76,10 @@ def _rows(core: Core, channels: int, steps: Steps, fraction_bits: int, is_long: 
         if is_long:
             _next_byte(asm, "more")
             asm("add groups, groups, more, lsl #8")
-        _next_byte(asm, "sum") if fraction_bits else asm("mov sum, #0")
+        if fraction_bits:
+            _next_byte(asm, "sum")
+        else:
+            asm("mov sum, #0")
         for name in ("four", *(f"input{entry}" for entry in range(GROUP))):
             asm(f"mov {name}, #0")
         for _ in asm.count_down("groups"):

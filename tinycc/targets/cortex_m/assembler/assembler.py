@@ -7,8 +7,11 @@ from tinycc.targets.cortex_m.assembler.function import Block, Function, Loop
 from tinycc.targets.cortex_m.assembler.instruction import Form
 from tinycc.targets.cortex_m.assembler.pipeline import Core
 
-_REACH = {"vldr": (-1020, 1020), "vstr": (-1020, 1020), "strd": (-1020, 1020)}
+_REACH = dict.fromkeys(("vldr", "vstr", "strd"), (-1020, 1020))
 _USUAL_REACH = (-255, 4095)
+"""The offsets that a load or store can hold."""
+_WIDEST_ADDEND = 4095
+"""Beyond it, an immediate is eight bits shifted."""
 
 
 class Assembler:
@@ -53,9 +56,14 @@ class Assembler:
     def restore(self, name: str, slot: str = "") -> None:
         self(f"ldr {name}, [sp, #@{slot or name}]")
 
+    def advance_saved(self, pointer: str, distance: int) -> None:
+        self.restore(pointer)
+        self.advance(pointer, distance)
+        self.save(pointer)
+
     def widen(self, result: str, word: str, odd: int) -> None:
         """A word's even or odd bytes, as signed halfwords."""
-        self(f"sxtb16 {result}, {word}" + ", ror #8" * odd)
+        self(f"sxtb16 {result}, {word}, ror #8" if odd else f"sxtb16 {result}, {word}")
 
     def constant(self, name: str, number: int) -> None:
         self(f"movw {name}, #%s", number & 0xFFFF)
@@ -65,7 +73,7 @@ class Assembler:
     def add(self, result: str, source: str, number: int) -> None:
         """The number may be any size, and takes no register."""
         mnemonic, rest = ("add", number) if number >= 0 else ("sub", -number)
-        while rest >= 4096:
+        while rest > _WIDEST_ADDEND:
             low_bits = rest.bit_length() - 8
             self(f"{mnemonic} {result}, {source}, #%s", rest >> low_bits << low_bits)
             source, rest = result, rest & ((1 << low_bits) - 1)

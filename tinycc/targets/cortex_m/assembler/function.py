@@ -16,6 +16,9 @@ _CLANG_CPU = (".ifndef .gasversion.", ".cpu cortex-m4", ".endif")
 """Under -flto, clang reads file-scope assembly without knowing the core. GNU as would keep the change."""
 _DIRECTIVES = (*_CLANG_CPU, ".syntax unified", ".thumb", ".thumb_func", ".type $self, %function")
 _SAVED_FLOATS = range(16, 32)
+_CALL_CYCLES = {Core.M7: 16, Core.M4: 26}
+"""With the saving of registers."""
+_BRANCH_CYCLES = {Core.M7: 1, Core.M4: 3}
 
 
 @dataclass
@@ -57,11 +60,11 @@ class Function:
         self.core, self.stem, self.summary, self.parameters = core, stem, summary, parameters
         self._blocks = list(self._place(body, frozenset(), frozenset(), ()))[::-1]
         self.code_bytes = 16 + 4 * sum(len(placed.schedule.steps) + 1 for placed in self._blocks)
-        self._terms: dict[tuple[str, ...], float] = {(): 16 if core.dual_issue else 26}  # to save registers
+        self._terms: dict[tuple[str, ...], float] = {(): _CALL_CYCLES[core]}
         for placed in self._blocks:
             trips = [loop.trips for loop in placed.loops]
             variables = tuple(x for x in trips if isinstance(x, str))
-            cycles = placed.schedule.cycles + (1 if core.dual_issue else 3) * placed.ends_loop
+            cycles = placed.schedule.cycles + (_BRANCH_CYCLES[core] if placed.ends_loop else 0)
             cycles *= math.prod(x for x in trips if isinstance(x, int))
             self._terms[variables] = self._terms.get(variables, 0) + cycles
 

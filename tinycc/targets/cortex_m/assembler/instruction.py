@@ -31,7 +31,8 @@ class Timing:
     late: tuple[int, ...] = ()
 
 
-_MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, Unit)
+# As plain integers, which the scheduler combines several times faster.
+_MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, (Unit.MULTIPLIER, Unit.SHIFTER, Unit.STORE, Unit.FPU))
 _TIMINGS = {
     "add and bic mov movw orr rsb sub subs": Timing(),
     "movt": Timing(updates=True),
@@ -65,7 +66,10 @@ def is_named(operand: str) -> bool:
 
 
 def _field(operand: re.Match[str]) -> str:
-    return "{}" if is_named(operand[0]) else "{{" + operand[0] + "}}" if operand[0][0] == "@" else operand[0]
+    name = operand[0]
+    if is_named(name):
+        return "{}"
+    return "{{" + name + "}}" if name.startswith("@") else name
 
 
 @dataclass(frozen=True, eq=False)

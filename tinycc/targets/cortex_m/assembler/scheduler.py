@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from tinycc.targets.cortex_m.assembler.instruction import Form, Unit, is_named
@@ -11,6 +11,7 @@ from tinycc.targets.cortex_m.assembler.pipeline import Core, can_pair, single_is
 
 REGISTERS = 14
 LOOKAHEAD = 16
+REMEMBERED_RUNS = 2048
 _URGENCY = {int(Unit.MULTIPLIER): 10, int(Unit.SHIFTER): 4}
 """A busy unit sets the pace, so its instructions count as that many places earlier."""
 
@@ -40,7 +41,7 @@ class Schedule:
     cycles: float
 
 
-@cache
+@lru_cache(maxsize=REMEMBERED_RUNS)
 def live_before(forms: tuple[Form, ...], live: frozenset[str]) -> tuple[frozenset[str], tuple[int, ...]]:
     """The names whose contents a run needs, and the instructions whose results are needed."""
     names, kept = set(live), []
@@ -53,7 +54,7 @@ def live_before(forms: tuple[Form, ...], live: frozenset[str]) -> tuple[frozense
     return frozenset(names), tuple(reversed(kept))
 
 
-@cache
+@lru_cache(maxsize=REMEMBERED_RUNS)
 def schedule(forms: tuple[Form, ...], live: frozenset[str], pinned: frozenset[str], core: Core) -> Schedule:
     """`live` names are needed afterwards, and `pinned` ones keep their registers throughout."""
     run = _Run(forms, live, pinned)
@@ -105,7 +106,7 @@ class _Run:
             # Saturations and the loop's count are what keeps narrow stores apart, so they are not used up early.
             before = narrow_stores[-1:] if form.is_narrow_store or form.mnemonic == "ssat" else []
             before += narrow_stores[-2:-1] if form.mnemonic == "subs" else []
-            narrow_stores += [(index, 0)] * form.is_narrow_store
+            narrow_stores += [(index, 0)] if form.is_narrow_store else []
             for name, early in form.reads:
                 if name in writer:
                     source = self.forms[writer[name]]
