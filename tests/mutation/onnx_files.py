@@ -11,7 +11,7 @@ from tests.mutation.damage import damaged_bytes
 from tests.onnx.test_operators import CASES, recurrent_net
 from tests.onnx.test_quantized import qdq_classifier
 from tinycc.frontends.onnx import SUPPORTED
-from tinycc.frontends.onnx.reading import all_nodes
+from tinycc.frontends.onnx.nodes import all_nodes
 
 ODD_NUMBERS = (0, 1, -1, 2, 3, -5, 7, 100, 2**31, -(2**31), 2**40, 2**63 - 1, -(2**63))
 ODD_REALS = (0.0, -1.0, 1e30, 1e-40, float("inf"), float("nan"))
@@ -43,7 +43,7 @@ def _change_numbers(numbers, random):
 
 
 def _change_node(graph, random):
-    nodes = list(all_nodes(graph))
+    nodes = list(all_nodes(graph.node))
     node, names = random.choice(nodes), ["", *(name for node in nodes for name in node.input)]
     ports = random.choice([node.input, node.input, node.output])
     if random.random() < 0.3:
@@ -54,7 +54,7 @@ def _change_node(graph, random):
 
 
 def _change_attribute(graph, random):
-    if attributes := [attribute for node in all_nodes(graph) for attribute in node.attribute]:
+    if attributes := [attribute for node in all_nodes(graph.node) for attribute in node.attribute]:
         attribute = random.choice(attributes)
         attribute.i, attribute.f = random.choice(ODD_NUMBERS), random.choice(ODD_REALS)
         _change_numbers(attribute.ints, random)

@@ -87,7 +87,7 @@ def test_external_tensor_past_the_limit_is_not_read(split_model, monkeypatch):
         frontends.load(split_model)
 
 
-@pytest.mark.parametrize(("last_call", "reason"), [("Neg", "number of ONNX nodes"), ("local.F0", "nesting")])
+@pytest.mark.parametrize(("last_call", "reason"), [("Neg", "number of operators"), ("local.F0", "nesting")])
 def test_functions_that_would_expand_past_the_limit_are_not_expanded(last_call, reason):
     header = '<domain: "local", opset_import: ["" : 17, "local" : 1]>'
     calls = [*(f"local.F{level}" for level in range(1, 15)), last_call]

@@ -19,8 +19,8 @@ from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering.linear import Constant, as_value, bias_or_zeros
 from tinycc.frontends.lowering.shapes import depth_to_space, pad_or_crop
 
-Padding = Literal["valid", "same", "same_lower", "causal"] | Sequence[Pair]
-"""A rule, or (before, after) for each axis. "same" puts an odd element after, and "same_lower" before."""
+Padding = Literal["valid", "same", "causal"] | Sequence[Pair]
+"""A rule, or (before, after) for each axis. "same" puts an odd element after."""
 
 
 def same_pads(length: int, size: int, stride: int = 1, dilation: int = 1) -> Pair:
@@ -52,9 +52,7 @@ def make_window(
 
 
 def _pads(rule: str, length: int, size: int, stride: int, dilation: int) -> Pair:
-    before, after = same_pads(length, size, stride, dilation)
-    pads = {"valid": (0, 0), "same": (before, after), "same_lower": (after, before)}
-    pads["causal"] = ((size - 1) * dilation, 0)
+    pads = {"valid": (0, 0), "same": same_pads(length, size, stride, dilation), "causal": ((size - 1) * dilation, 0)}
     require(rule in pads, f"its padding {rule!r} is not known")
     return pads[rule]
 

@@ -14,7 +14,7 @@ from tinycc.frontends.onnx.nodes import all_nodes
 from tinycc.frontends.onnx.writer import describe
 
 MOST_NODES = 5 * limits.OPERATORS
-"""Most of an exporter's nodes are constants and arithmetic on shapes, which become no operator."""
+"""With the Constant nodes, of which PyTorch writes several for an operator."""
 ONNX_ERRORS = (RuntimeError, ValueError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
 DEFINED_BY_ONNX = (
     "Attention",
@@ -32,7 +32,9 @@ DEFINED_BY_ONNX = (
 
 def inlined(model: ModelProto) -> ModelProto:
     """The model with each call of one of its own functions replaced by that function's nodes."""
-    limits.check_limit("the number of ONNX nodes", _inlined_total(model, lambda node: 1), MOST_NODES)
+    operators = _inlined_total(model, lambda node: node.op_type != "Constant")
+    limits.check_limit("the number of operators", operators, limits.OPERATORS)
+    limits.check_limit("the number of nodes", _inlined_total(model, lambda node: 1), MOST_NODES)
     if not model.functions:
         return model
     limits.check_limit("the size in bytes of the nodes", _inlined_total(model, NodeProto.ByteSize), limits.FILE_BYTES)

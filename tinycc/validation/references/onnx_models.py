@@ -1,6 +1,7 @@
 """Picks the ONNX model that onnxruntime runs for a source model."""
 
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,7 @@ from onnx import ModelProto, numpy_helper
 
 from tinycc import frontends
 from tinycc.compiler.builder import Builder
+from tinycc.compiler.types import Array
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx.importer import declare_inputs
 from tinycc.frontends.onnx.reading import read_model
@@ -60,6 +62,13 @@ def _from_tflite(path: Path, options: ImportOptions) -> Choice:
     model, _ = import_module("tf2onnx").convert.from_tflite(str(path))
     (sample,) = random_samples(graph.inputs, 1)
     outputs, _ = Session(model, [], {}).run(sample, {})
+    expected = _run_tensorflow(path, sample)
+    if any(compare("", 0, got, wanted) for got, wanted in zip(outputs, expected, strict=True)):
+        return None, f"{OWN_EXPORT}, because {CONVERSION} differs from TensorFlow"
+    return model, CONVERSION
+
+
+def _run_tensorflow(path: Path, sample: Sequence[Array]) -> list[Array]:
     interpreter = import_module("tensorflow").lite.Interpreter(str(path))
     ports = [port["index"] for port in interpreter.get_input_details()]
     for port, x in zip(ports, sample, strict=True):
@@ -68,7 +77,4 @@ def _from_tflite(path: Path, options: ImportOptions) -> Choice:
     for port, x in zip(ports, sample, strict=True):
         interpreter.set_tensor(port, x)
     interpreter.invoke()
-    for port, got in zip(interpreter.get_output_details(), outputs, strict=True):
-        if compare(port["name"], 0, got, interpreter.get_tensor(port["index"])):
-            return None, f"{OWN_EXPORT}, because {CONVERSION} differs from TensorFlow"
-    return model, CONVERSION
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
