@@ -11,6 +11,7 @@ import tinycc
 from tests.mutation.damage import damaged_bytes
 from tests.tflite import layers
 from tests.tflite.catalog import CASES
+from tests.tflite.test_detection import detector
 from tests.tflite.test_models import sparse_model
 from tinycc.frontends.tflite import SUPPORTED
 
@@ -22,7 +23,7 @@ CODES = [getattr(schema.BuiltinOperator, kind) for kind in SUPPORTED if ":" not 
 
 @cache
 def _originals():
-    models = [case.model() for case in CASES if case.name.islower()] + [sparse_model(4)[0]]
+    models = [case.model() for case in CASES if case.name.islower()] + [sparse_model(4)[0], detector()]
     for add in (layers.keras_rnn, layers.streaming_convolution, layers.causal_dilated_convolution) * 3:
         models.append(layers.RandomModel())
         add(models[-1])

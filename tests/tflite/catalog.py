@@ -117,6 +117,7 @@ def functions_that_tflm_lacks(m):
     )
     m.op("SELECT", m.op("LESS", m.x(3), 0.0, dtype="bool"), m.x(3, 3), m.x(3, 3), like=1)
     m.op("REDUCE_ANY", m.op("LESS", m.x(9, 2), 0.0, dtype="bool"), [1], keep_dims=False)
+    m.op("SCATTER_ND", [[2, 1], [0, m.count(0, 2)]], m.x(2, 5), [4, 3, 5], like=1)
     m.op("ADD", m.x(4), m.op("RANGE", 1.0, 2.9, 0.5))
     m.op("ADD", m.op("CAST", m.op("RANK", m.x(2, 2), dtype="int32"), dtype="float32"), m.x(2))
     m.op("GATHER", m.x(2, 5, 3), [[4, 0, 1], [2, 2, 3]], axis=1, batch_dims=1)

@@ -81,6 +81,10 @@ class RandomModel(Model):
         return self.op(kind, *operands, shape=(*x.shape[:-1], width), quant=quant, **options)
 
 
+def nodes(graph, operator):
+    return [node for node in graph.nodes if isinstance(node.op, operator)]
+
+
 def counted_loop(model, operands, steps, step):
     """WHILE over a counter and `operands`. `step(body, counter, following, *operands)` gives their next values."""
     operands = [model.constant(0), *operands]

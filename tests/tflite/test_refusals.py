@@ -75,6 +75,15 @@ def test_refusal_names_the_reason(dtype, add, reason, load):
         load(model)
 
 
+def test_too_many_operators_are_refused_before_any_is_read(load, monkeypatch):
+    monkeypatch.setattr("tinycc.compiler.limits.OPERATORS", 2)
+    model = Model()
+    for _ in range(3):
+        model.op("CUSTOM:Mine", model.input((4,)), shape=(4,))
+    with pytest.raises(ModelError, match="number of operators is 3"):
+        load(model)
+
+
 def test_option_from_a_newer_schema_is_refused(load, monkeypatch):
     monkeypatch.setattr("tinycc.frontends.tflite.reader._field_count", lambda kind: 0)
     model = Model()

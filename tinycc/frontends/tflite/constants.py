@@ -8,10 +8,12 @@ import numpy as np
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType, Shape, TensorType
 from tinycc.compiler.verifier import verify_type
-from tinycc.frontends.tflite.reader import FileTensor, Sparsity
+from tinycc.errors import ModelError
+from tinycc.frontends.tflite.model_file import FileTensor, Sparsity
 
 ELEMENTS = {dtype.value: dtype for dtype in DType} | {"int4": DType.INT8}
 UNSIGNED_OFFSET = 128
+BAD_INDEX = "the index of a sparse tensor is damaged"
 
 
 def stored_type(tensor: FileTensor) -> TensorType:
@@ -55,29 +57,36 @@ def decode(tensor: FileTensor, buffer: Array) -> Array:
 
 
 def _densify(elements: Array, sparsity: Sparsity, shape: Shape) -> Array:
-    """Axes of the traversal past the tensor's own run inside the blocks of `block_axes`."""
-    rank, order = len(shape), sparsity.order
-    well_formed = sorted(order) == list(range(rank + len(sparsity.block_axes))) and len(order) == len(sparsity.levels)
-    require(well_formed and len({*sparsity.block_axes} & {*range(rank)}) == len(order) - rank, "a sparse index is bad")
-    lengths, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(rank)]
-    for index, axis in enumerate(sparsity.block_axes):
-        block = sparsity.levels[order.index(rank + index)]
-        require(isinstance(block, int) and block > 0 and shape[axis] % block == 0, "a sparse block does not fit")
-        assert isinstance(block, int)
-        lengths.append(block)
-        strides.append(strides[axis])
-        lengths[axis], strides[axis] = shape[axis] // block, strides[axis] * block
+    """Each level of the traversal turns the flat positions that are stored so far into those one axis further in."""
+    lengths, strides = _blocked_axes(sparsity, shape)
     positions = np.zeros(1, np.int64)
-    for axis, level in zip(order, sparsity.levels, strict=True):
+    for axis, level in zip(sparsity.order, sparsity.levels, strict=True):
         if isinstance(level, int):
-            require(level == lengths[axis] and positions.size * level <= math.prod(shape), "a sparse index is bad")
+            require(level == lengths[axis] and positions.size * level <= math.prod(shape), BAD_INDEX)
             positions = np.add.outer(positions, np.arange(level) * strides[axis]).ravel()
         else:
-            counts, indices = np.diff(level[0].astype(np.int64)).astype(np.int64), level[1].astype(np.int64)
+            segments, indices = (vector.astype(np.int64) for vector in level)
+            counts = np.diff(segments)
             fits = counts.size == positions.size and counts.sum() == indices.size and counts.min(initial=0) >= 0
-            require(fits and np.all((indices >= 0) & (indices < lengths[axis])), "a sparse index is bad")
+            require(fits and np.all((indices >= 0) & (indices < lengths[axis])), BAD_INDEX)
             positions = np.repeat(positions, counts) + indices * strides[axis]
     require(positions.size <= elements.size, "a sparse tensor has too few elements")
     dense = np.zeros(math.prod(shape), elements.dtype)
     dense[positions] = elements[: positions.size]
     return dense.reshape(shape)
+
+
+def _blocked_axes(sparsity: Sparsity, shape: Shape) -> tuple[list[int], list[int]]:
+    """The lengths and strides of the tensor's own axes, in blocks, and then of the axes inside a block."""
+    rank, order, blocked = len(shape), sparsity.order, sparsity.block_axes
+    require(sorted(order) == list(range(rank + len(blocked))) and len(order) == len(sparsity.levels), BAD_INDEX)
+    require(len(set(blocked).intersection(range(rank))) == len(blocked), BAD_INDEX)
+    lengths, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(rank)]
+    for inner_axis, axis in enumerate(blocked, rank):
+        block = sparsity.levels[order.index(inner_axis)]
+        if not isinstance(block, int) or block <= 0 or shape[axis] % block:
+            raise ModelError("a sparse tensor's blocks do not fit it")
+        lengths.append(block)
+        strides.append(strides[axis])
+        lengths[axis], strides[axis] = shape[axis] // block, strides[axis] * block
+    return lengths, strides

@@ -8,7 +8,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.frontends.tflite.layer import Layer, Lowering
 from tinycc.frontends.tflite.loop_analysis import Loop
 from tinycc.frontends.tflite.loops import lower_loop
-from tinycc.frontends.tflite.reader import Subgraph
+from tinycc.frontends.tflite.model_file import Subgraph
 from tinycc.frontends.tflite.scope import Variables, variable_key
 
 

@@ -25,7 +25,8 @@ from tinycc.frontends.tflite import (
 )
 from tinycc.frontends.tflite.constants import stored_type
 from tinycc.frontends.tflite.layer import Layer
-from tinycc.frontends.tflite.reader import FileOperator, ModelFile, Subgraph, read
+from tinycc.frontends.tflite.model_file import FileOperator, ModelFile, Subgraph
+from tinycc.frontends.tflite.reader import read
 from tinycc.frontends.tflite.scope import Scope, Session, Variables
 
 _FAMILIES = (

@@ -1,6 +1,5 @@
 """Operators that pick parts of a tensor."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +9,8 @@ from tinycc.compiler.operators import Gather
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
 from tinycc.compiler.verifier import verify_type
-from tinycc.frontends.lowering import reductions, shapes
+from tinycc.frontends.lowering import shapes
+from tinycc.frontends.lowering.indexing import gather, own_indices, scatter
 from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering
 
 SLICE_MASKS = "begin", "end", "ellipsis", "new_axis", "shrink_axis"
@@ -95,15 +95,13 @@ def _unpack(layer: Layer) -> list[Value]:
 
 
 def _batched_gather(layer: Layer, axis: int, batch_rank: int) -> Value:
-    """Each sample has indices of its own. They pick from one table, in which the samples' slices follow each other."""
-    x, indices, builder = layer.input(), layer.input(1), layer.builder
+    """Each sample has indices of its own."""
+    x, indices = layer.input(), layer.input(1)
     batch, picked = indices.type.shape[:batch_rank], indices.type.shape[batch_rank:]
     require(len(batch) <= axis and x.type.shape[: len(batch)] == batch, f"{indices.type} cannot index {x.type}")
-    between, length, rest = x.type.shape[len(batch) : axis], x.type.shape[axis], x.type.shape[axis + 1 :]
-    starts = np.arange(math.prod(batch + between)).reshape(math.prod(batch), math.prod(between), 1) * length
-    rows = builder.elementwise("add", builder.reshape(indices, (math.prod(batch), 1, math.prod(picked))), starts)
-    result = builder.apply(Gather(0), shapes.reshape(builder, x, (-1, *rest)), rows)
-    return builder.reshape(result, batch + between + picked + rest)
+    leading = own_indices(x.type.shape[:axis] + picked)[:axis]
+    indices = shapes.expand_dims(layer.builder, indices, *range(len(batch), axis))
+    return gather(layer.builder, x, [*leading, indices])
 
 
 def _gather(layer: Layer) -> Value:
@@ -119,13 +117,24 @@ def _gather(layer: Layer) -> Value:
     return builder.apply(Gather(axis), x, indices)
 
 
-def _gather_nd(layer: Layer) -> Value:
-    x, indices, builder = layer.input(), layer.input(1), layer.builder
+def _coordinates(layer: Layer, indices: Value, x: Value) -> list[Value]:
+    """A tensor of indices for each leading axis of `x`, from one whose last axis holds their tuples."""
     require(indices.type.rank and 0 < indices.type.shape[-1] <= x.type.rank, f"{indices.type} cannot index {x.type}")
-    depth = indices.type.shape[-1]
-    strides = np.array([math.prod(x.type.shape[axis + 1 : depth]) for axis in range(depth)])
-    rows = reductions.reduce(builder, builder.elementwise("mul", indices, strides), "sum", [-1])
-    return builder.apply(Gather(0), shapes.reshape(builder, x, (-1, *x.type.shape[depth:])), rows)
+    return shapes.unstack(layer.builder, indices, -1)
+
+
+def _gather_nd(layer: Layer) -> Value:
+    return gather(layer.builder, layer.input(), _coordinates(layer, layer.input(1), layer.input()))
+
+
+def _scatter_nd(layer: Layer) -> Value:
+    indices, updates = layer.constant(0), layer.input(1)
+    zero = Value.constant(np.array(updates.type.zero_point, updates.type.dtype.numpy), quant=updates.type.quant)
+    zeros = shapes.broadcast(layer.builder, zero, layer.ints(2))
+    coordinates = _coordinates(layer, indices, zeros)
+    places = indices.array.reshape(-1, len(coordinates))
+    require(np.all(places >= 0) and len(np.unique(places, axis=0)) == len(places), "its indices repeat or are negative")
+    return scatter(layer.builder, zeros, coordinates, updates)
 
 
 def _embedding_lookup(layer: Layer) -> Value:
@@ -175,6 +184,7 @@ LOWERINGS: dict[str, Lowering] = {
     "GATHER_ND": _gather_nd,
     "ONE_HOT": _one_hot,
     "REVERSE_V2": _reverse,
+    "SCATTER_ND": _scatter_nd,
     "SLICE": _slice,
     "SPLIT": _split,
     "SPLIT_V": _split_v,

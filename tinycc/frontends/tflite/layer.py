@@ -14,7 +14,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType, Quantization, Shape, TensorType
 from tinycc.errors import ModelError
 from tinycc.frontends.tflite.constants import signed, stored_type
-from tinycc.frontends.tflite.reader import FileOperator, FileTensor
+from tinycc.frontends.tflite.model_file import FileOperator, FileTensor
 from tinycc.frontends.tflite.scope import Scope, Session, Variables, view
 
 CONVERT = Elementwise("convert")

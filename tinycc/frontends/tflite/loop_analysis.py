@@ -12,7 +12,7 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType
 from tinycc.frontends.tflite.layer import Layer
-from tinycc.frontends.tflite.reader import FileOperator, FileTensor, Subgraph
+from tinycc.frontends.tflite.model_file import FileOperator, FileTensor, Subgraph
 from tinycc.frontends.tflite.scope import Scope
 
 AFFINE = {"ADD", "SUB", "CONCATENATION", "EXPAND_DIMS", "PACK", "RESHAPE", "SQUEEZE"}

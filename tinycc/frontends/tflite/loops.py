@@ -6,7 +6,7 @@ from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.frontends.lowering import shapes
 from tinycc.frontends.lowering.ordering import loop_body
 from tinycc.frontends.tflite.loop_analysis import Loop, Probe
-from tinycc.frontends.tflite.reader import FileOperator, FileTensor
+from tinycc.frontends.tflite.model_file import FileOperator, FileTensor
 from tinycc.frontends.tflite.scope import view
 
 

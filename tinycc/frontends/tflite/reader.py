@@ -1,9 +1,8 @@
-"""A .tflite file as plain data. Every index in it has been checked, and its constants are views of the file."""
+"""Parses the flatbuffer, trusting none of its lengths and indices."""
 
 import re
 import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,8 +13,9 @@ import tflite
 
 from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import Array, Quantization, Shape
+from tinycc.compiler.types import Array, Quantization
 from tinycc.errors import ModelError
+from tinycc.frontends.tflite.model_file import FileOperator, FileTensor, ModelFile, Sparsity, Subgraph
 
 SCHEMA_VERSION = 3
 ABSENT = -1
@@ -34,81 +34,6 @@ def _names(enumeration: type) -> dict[int, str]:
 OPERATOR_NAMES = _names(tflite.BuiltinOperator)
 OPTION_TABLES = _names(tflite.BuiltinOptions)
 ELEMENT_NAMES = _names(tflite.TensorType)
-
-
-@dataclass(frozen=True)
-class Sparsity:
-    """Levels in traversal order: a length if dense, else the segments and indices of compressed rows."""
-
-    order: tuple[int, ...]
-    block_axes: tuple[int, ...]
-    levels: tuple[int | tuple[Array, Array], ...]
-
-
-@dataclass(frozen=True, eq=False)
-class FileTensor:
-    """Its name is unique in the file. Dimensions in `signature` are `None` where they are dynamic."""
-
-    name: str
-    shape: Shape
-    signature: tuple[int | None, ...]
-    element: str
-    quant: Quantization | None
-    buffer: int
-    is_variable: bool
-    sparsity: Sparsity | None
-
-
-@dataclass(frozen=True, eq=False)
-class FileOperator:
-    """Options have the schema's names, such as `stride_w`."""
-
-    kind: str
-    inputs: tuple[FileTensor | None, ...]
-    outputs: tuple[FileTensor, ...]
-    options: Mapping[str, Any]
-    custom_options: Array
-
-    @property
-    def operands(self) -> list[FileTensor]:
-        return [tensor for tensor in self.inputs if tensor]
-
-    @property
-    def name(self) -> str:
-        return self.outputs[0].name if self.outputs else self.kind
-
-    @property
-    def called_subgraphs(self) -> set[int]:
-        return {index for name, index in self.options.items() if name.endswith("_subgraph_index")}
-
-
-@dataclass(frozen=True, eq=False)
-class Subgraph:
-    tensors: list[FileTensor]
-    inputs: tuple[FileTensor, ...]
-    outputs: tuple[FileTensor, ...]
-    operators: list[FileOperator]
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    """The first subgraph is the model; the others are the bodies of its control flow."""
-
-    subgraphs: list[Subgraph]
-    buffers: list[Array]
-
-    def operators(self, initializers: bool = True) -> Iterator[FileOperator]:
-        """Those that the model can reach. A file may also hold other signatures, such as one for training."""
-        pending, seen = [0], {0}
-        while pending:
-            for operator in self.subgraphs[pending.pop()].operators:
-                yield operator
-                if operator.kind == "CALL_ONCE" and not initializers:
-                    continue
-                pending += sorted(
-                    index for index in operator.called_subgraphs - seen if 0 < index < len(self.subgraphs)
-                )
-                seen |= operator.called_subgraphs
 
 
 def read(path: Path) -> ModelFile:
@@ -133,11 +58,11 @@ class _Reader:
         require(root.Version() == SCHEMA_VERSION, f"the model has schema version {root.Version()}; export it again")
         metadata = {entry.Name() for entry in self.tables(root, "Metadata")}
         require(b"COMPRESSION_METADATA" not in metadata, "the model's weights are packed for TFLM; give the original")
+        require(root.SubgraphsLength(), "the model is empty; export it again")
+        limits.check_limit("the number of operators", root.Subgraphs(0).OperatorsLength(), limits.OPERATORS)
         kinds = [_kind(code) for code in self.tables(root, "OperatorCodes")]
-        buffers = [self.buffer(buffer) for buffer in self.tables(root, "Buffers")]
+        buffers = [self.buffer(buffer) for buffer in self.tables(root, "Buffers")] or [self.bytes[:0]]
         subgraphs = [self.subgraph(subgraph, kinds) for subgraph in self.tables(root, "Subgraphs")]
-        require(subgraphs, "the model is empty; export it again")
-        buffers = buffers or [self.bytes[:0]]
         _expect(all(tensor.buffer < len(buffers) for subgraph in subgraphs for tensor in subgraph.tensors))
         return ModelFile(subgraphs, buffers)
 

@@ -117,13 +117,14 @@ def _stacked_gates(layer: Layer, operands: range) -> linear.Constant:
     """One matrix for the four gates. Weights that are stored compressed stay so."""
     real = np.concatenate(_real_gates(layer, operands, 2))
     parts = [weights_of(layer, index, 2) for index in operands if layer.has(index)]
-    dtypes, quants = {part.type.dtype for part in parts}, [part.type.quant for part in parts]
-    if dtypes == {DType.FLOAT16}:
+    if all(part.type.dtype == DType.FLOAT16 for part in parts):
         return Value.constant(real.astype(np.float16))
-    if dtypes != {DType.INT8} or len(parts) < len(operands) or not all(q and q.axis in (None, 0) for q in quants):
+    quants = [part.type.quant for part in parts if part.type.dtype == DType.INT8 and part.type.quant]
+    if len(quants) < len(operands) or any(quant.axis for quant in quants):
         return real
-    rows = np.ones((len(real) // len(parts), 1), np.int8)
-    scales, zero_points = (np.concatenate([q.broadcast(2)[i] * rows for q in quants if q]).ravel() for i in (0, 1))
+    rows = len(real) // len(parts)
+    scales = np.concatenate([np.broadcast_to(quant.scales, rows) for quant in quants])
+    zero_points = np.concatenate([np.broadcast_to(quant.zero_points, rows) for quant in quants])
     stored = np.concatenate([part.array for part in parts])
     return Value.constant(stored, quant=Quantization(tuple(scales), tuple(zero_points), 0))
 

@@ -14,7 +14,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import TensorType
 from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.tflite.constants import decode, flip_sign, signed, stored_type
-from tinycc.frontends.tflite.reader import FileOperator, FileTensor, ModelFile, Subgraph
+from tinycc.frontends.tflite.model_file import FileOperator, FileTensor, ModelFile, Subgraph
 
 
 def view(builder: Builder, value: Value, type: TensorType) -> Value:

@@ -21,7 +21,8 @@ from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.tflite.constants import flip_sign
 from tinycc.frontends.tflite.contraction import MEDIAPIPE_KIND
 from tinycc.frontends.tflite.importer import declare_inputs
-from tinycc.frontends.tflite.reader import ModelFile, read
+from tinycc.frontends.tflite.model_file import ModelFile
+from tinycc.frontends.tflite.reader import read
 from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare, peak
 from tinycc.validation.references.tflite_faults import hybrid_results, partly_written, tflm_fault, wrong_in_both
 

@@ -8,7 +8,7 @@ import tflite
 from tinycc.compiler.graph import Graph
 from tinycc.frontends.tflite import detection
 from tinycc.frontends.tflite.elementwise import GREATEST_SUM
-from tinycc.frontends.tflite.reader import FileOperator, ModelFile
+from tinycc.frontends.tflite.model_file import FileOperator, ModelFile
 
 _WEIGHTED = {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"}
 _WEIGHTED |= {"LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
