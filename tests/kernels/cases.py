@@ -231,6 +231,11 @@ def quantized_functions(random):
 
 def conversions(random):
     quantized = [real(random, (7, 9), dtype) for dtype in (DType.INT8, DType.UINT8, DType.INT16, DType.INT32)]
+    for shape in ((5, 4, 3), (3, 48), (12,)):
+        unsigned = TensorType(shape, DType.UINT8, Quantization.per_tensor(0.1, 131))
+        signed = TensorType(shape, DType.INT8, Quantization.per_tensor(0.1, 3))
+        for x, y in itertools.permutations((unsigned, signed)):
+            yield single(Elementwise("convert"), x, dtype=y.dtype, quant=y.quant)
     types = [*quantized, *(TensorType((7, 9), dtype) for dtype in DType)]
     for x, y in itertools.product(types, types):
         if y.quant or y.dtype.is_float or not (x.quant or x.dtype.is_float) or y.dtype in (DType.BOOL, DType.INT32):

@@ -8,7 +8,8 @@ from tests import strategies
 from tests.kernels.cases import FAMILIES, float_choices, single, with_weights
 from tests.support import WARNINGS, assert_kernels_match
 from tinycc.codegen.kernels import plain_kernels
-from tinycc.compiler.operators import Pool, Window
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Conv, Elementwise, Pool, Reduce, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 
@@ -38,6 +39,12 @@ def test_every_float_function_builds_and_matches_on_the_chips(target):
     assert assert_kernels_match(graphs, target, keep=is_plain)
 
 
+@pytest.mark.parametrize(("target", "dialect"), [("cortex-m7", ()), ("esp32", ()), ("esp32", ("-fgnuc-version=0",))])
+def test_plain_and_tuned_code_is_strict_c99(target, dialect):
+    flags = (*WARNINGS, "-O1", "-std=c99", "-pedantic", *dialect)
+    assert assert_kernels_match(some_of_each(0, 30), target, flags=flags, keep=lambda kernel, is_tuned: True)
+
+
 def test_sums_that_overflow_32_bits_wrap_or_widen_as_in_the_interpreter():
     graphs = [
         strategies.layer(
@@ -47,6 +54,30 @@ def test_sums_that_overflow_32_bits_wrap_or_widen_as_in_the_interpreter():
     ]
     image = TensorType((1, 300, 300, 1), DType.INT16, Quantization.per_tensor(0.1))
     assert assert_kernels_match([*graphs, single(Pool("average", Window((300, 300))), image)])
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m7"])
+def test_sums_of_bytes_hold_the_most_extreme_terms(target):
+    """Up to 256 terms share a word, and longer sums go row by row."""
+    quant = Quantization.per_tensor(0.1)
+    shapes = [(1, 16, 16, 4), (1, 3, 256, 8), (1, 257, 1, 4), (1, 2, 257, 4)]
+    for byte in (-128, 127):
+        images = [Value.constant(np.full(shape, byte, np.int8), quant=quant) for shape in shapes]
+        images += [TensorType(shape, DType.INT8, quant) for shape in shapes]
+        assert assert_kernels_match([single(Reduce("mean", (1, 2)), x) for x in images], target, keep=is_plain)
+
+
+def test_clang_for_xtensa_never_sees_a_small_shift_plus_a_multiple_of_256():
+    def steps(scale, zero_point=0):
+        return Quantization.per_tensor(scale, zero_point)
+
+    halves = TensorType((5, 7), DType.INT16, steps(1))
+    offset = single(Elementwise("convert"), halves, dtype=DType.INT32, quant=steps(0.25, 4096))
+    mean = single(Reduce("mean", (1,)), TensorType((1, 16, 3), DType.INT8, steps(1, -128)), quant=steps(0.03))
+    window = Window((3, 1), (4, 1), dilations=(2048, 1), pads=((4096, 0), (0, 0)))
+    parameters = Value.constant(np.ones((1, 3, 1, 1), np.float32)), Value.constant(np.zeros(1, np.float32))
+    far = single(Conv(window=window), TensorType((1, 512, 1, 1), DType.FLOAT32), *parameters)
+    assert assert_kernels_match([offset, mean, far], "esp32", keep=is_plain)
 
 
 def test_declared_sizes_are_the_constants_own_and_the_first_kernel_needs_no_memory():

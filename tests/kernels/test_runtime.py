@@ -1,6 +1,7 @@
 """The runtime's own float functions, on every kind of input, against NumPy in double precision."""
 
 import subprocess
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.targets.xtensa.toolchain import BOARD
 from tinycc.validation.harness import Firmware, Mode
 
 SPECIAL = np.array([0, np.inf, np.nan, 1, 0.5, 1.5, 2.5, 2, 3, 17, 88.7, 103, 2**23, 2**31, 2**63, 3e38], np.float32)
@@ -19,7 +21,7 @@ SPECIAL = np.concatenate([SPECIAL, -SPECIAL])
 
 EXACT = ["floor", "ceil", "round", "abs", "sign", "floor_mod", "minimum", "maximum", "less", "greater_equal", "equal"]
 TOLERANCES = {"exp": 3e-7, "log": 3e-7, "sqrt": 2e-7, "tanh": 1e-6, "erf": 1e-6, "sin": 3e-7, "cos": 3e-7}
-TOLERANCES |= {"pow": 3e-5, "floor_div": 2e-7, **dict.fromkeys(EXACT, 0)}
+TOLERANCES |= {"logistic": 3e-7, "pow": 3e-5, "floor_div": 2e-7, **dict.fromkeys(EXACT, 0)}
 
 
 def run(graph, target, *inputs):
@@ -47,14 +49,23 @@ def test_float_functions_are_accurate_everywhere(target):
         np.testing.assert_allclose(got.astype(float), expected, 2 * tolerance, floor * bool(tolerance), err_msg=name)
 
 
+@pytest.mark.parametrize(("dtype", "stride"), [(DType.INT8, 1), (DType.INT16, 111)])
 @pytest.mark.parametrize("scale", [1 / 127.5, 0.0123, 0.25, 3e-9])
-def test_quantizing_gives_the_bits_of_a_division_next_to_every_tie(scale):
-    ties = (np.arange(-300, 300, dtype=np.float32) + 0.5) * np.float32(scale)
-    near = (ties.view(np.int32)[:, None] + [*range(-4, 5), *range(-6000, 6000, 37)]).astype(np.int32).view(np.float32)
+def test_quantizing_gives_the_bits_of_a_division_next_to_ties(scale, dtype, stride):
+    ties = (np.arange(-300, 300, dtype=np.float32) * stride + 0.5) * np.float32(scale)
+    near = (ties.view(np.int32)[:, None] + [*range(-4, 5), *range(-6000, 6000, 61)]).astype(np.int32).view(np.float32)
     x = np.concatenate([near.ravel(), SPECIAL[~np.isnan(SPECIAL)]])
     quant = Quantization.per_tensor(scale, -77)
-    graph = single(Elementwise("convert"), TensorType(x.shape, DType.FLOAT32), dtype=DType.INT8, quant=quant)
+    graph = single(Elementwise("convert"), TensorType(x.shape, DType.FLOAT32), dtype=dtype, quant=quant)
     assert np.array_equal(run(graph, "host", x)[0], Interpreter(graph).run([x])[0])
+
+
+@pytest.mark.parametrize("target", ["host", "esp32"])
+def test_gates_saturate_without_passing_their_limits(target):
+    builder, x = Builder(), np.linspace(5, 100, 5000, dtype=np.float32)
+    value = builder.input("x", TensorType(x.shape, DType.FLOAT32))
+    graph = builder.finish(*(builder.elementwise(name, value) for name in ("logistic", "tanh")))
+    assert [results.max() for results in run(graph, target, x)] == [1, 1]
 
 
 def test_every_half_float_converts_both_ways():
@@ -99,3 +110,9 @@ def test_arm_code_never_waits_for_the_fpus_flags(tmp_path):
     command = ["arm-none-eabi-gcc", *core, "-O2", "-S", "-o", "-", folder / "net.c"]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert (assembly.count("vcmp"), "vmaxnm" in assembly) == (0, True)
+
+
+def test_a_chip_with_a_16_bit_int_is_refused():
+    header = files("tinycc") / "runtime_c" / "tinycc_memory.h"
+    command = ["clang-22", "--target=msp430", "-ffreestanding", f"-I{BOARD / 'include'}", "-fsyntax-only", header]
+    assert "needs an int of 32 bits" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -27,7 +27,7 @@ static inline uint32_t tinycc_max_bytes(uint32_t a, uint32_t b) {
 /* Two sums of up to 256 bytes share a word. Each starts from the middle of its half, so neither spills over. */
 #define TINYCC_NO_SUMS 0x80008000u
 
-/* Adds the first and third bytes of `word` to the halves of `even`, and the other two to those of `odd`. */
+/* Adds the lowest byte of `word` and the third to the halves of `even`, and the other two to those of `odd`. */
 static inline void tinycc_add_bytes(uint32_t *even, uint32_t *odd, uint32_t word) {
 #if TINYCC_SIMD32
     __asm__("sxtab16 %0, %0, %1" : "+r"(*even) : "r"(word));
@@ -39,8 +39,10 @@ static inline void tinycc_add_bytes(uint32_t *even, uint32_t *odd, uint32_t word
 #endif
 }
 
-static inline int32_t tinycc_low_sum(uint32_t sums) { return (int32_t)(sums & 0xffff) - 0x8000; }
-
-static inline int32_t tinycc_high_sum(uint32_t sums) { return (int32_t)(sums >> 16) - 0x8000; }
+/* The sum of the bytes that lay `place` bytes into their words, in either byte order. */
+static inline int32_t tinycc_byte_sum(uint32_t even, uint32_t odd, int place) {
+    const uint32_t ranks = 0x03020100, rank = ((const uint8_t *)&ranks)[place];
+    return (int32_t)((rank & 1 ? odd : even) >> rank / 2 * 16 & 0xffff) - 0x8000;
+}
 
 #endif

@@ -37,6 +37,10 @@ static inline float tinycc_floor_divide(float a, float b) {
 static inline int tinycc_is_finite_and_positive(float x) { return tinycc_bits(x) - 1 < 0x7f7fffff; }
 
 static inline float tinycc_sqrt(float x) {
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && (__ARM_FP & 4)
+    __asm__("vsqrt.f32 %0, %1" : "=t"(x) : "t"(x));
+    return x;
+#else
     if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
     const int tiny = tinycc_within(x, 0x1p-100f);
     if (tiny) x *= 0x1p64f;
@@ -45,6 +49,7 @@ static inline float tinycc_sqrt(float x) {
     for (int step = 0; step < 3; step++) inverse *= 1.5f - 0.5f * x * inverse * inverse;
     const float half = 0.5f * x * inverse, root = 2 * (half + (0.25f * x - half * half) * inverse);
     return tiny ? root * 0x1p-32f : root;
+#endif
 }
 
 /* 2^n for n in [-126, 127]. */
@@ -81,7 +86,8 @@ static inline tinycc_exp_ratio tinycc_exp_as_ratio(float x) {
 
 /* a / b to the last place or so, for b from 2^-126 to 2^126. */
 static inline float tinycc_ratio(float a, float b) {
-#ifdef __XTENSA__ /* It has no instruction that divides. Negating the exponent guesses 1 / b within 6%. */
+#if defined(__XTENSA__) && !defined(__XTENSA_SOFT_FLOAT__)
+    /* No one instruction divides. Negating the exponent guesses 1 / b within 6%. */
     float inverse = tinycc_from_bits(0x7ef31000 - tinycc_bits(b));
     inverse *= 2 - b * inverse;
     inverse *= 2 - b * inverse;

@@ -2,9 +2,14 @@
 #ifndef TINYCC_MEMORY_H
 #define TINYCC_MEMORY_H
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+#if INT_MAX < 0x7fffffff || -1 >> 1 != -1
+#error "This model needs an int of 32 bits or more, and a >> that keeps the sign."
+#endif
 
 /* Starts each kernel, and costs nothing. GCC 12 can rewrite a loop's addresses as offsets from NULL, then conclude
    that the function has no effect, and leave out the call. */
@@ -54,6 +59,7 @@ static inline void tinycc_move(void *to, const void *from, size_t bytes) {
     }
     tinycc_word *out = (tinycc_word *)to, *end = out + bytes / 4;
     const tinycc_word *in = (const tinycc_word *)from;
+    TINYCC_WRITES_MEMORY();
     TINYCC_PIN(end);
     if ((uintptr_t)to - (uintptr_t)from >= bytes) {
         for (tinycc_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {

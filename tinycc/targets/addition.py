@@ -15,9 +15,12 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import Array, DType
+from tinycc.targets.requantize import UNBOUNDED
 
 SEARCH_RADIUS = 3
 """How far from the nearest integer a factor is sought."""
+LEAST_SHIFT = 12
+"""Factors with fewer binary places are too coarse to be worth a search."""
 
 _BYTES = np.arange(-128, 128)
 
@@ -80,9 +83,8 @@ def _results(op: Elementwise, signature: Signature) -> Array:
 def _offset_limits(results: Array, totals: Array, shift: int, bounds: tuple[int, int]) -> tuple[Array, Array]:
     """The least and the greatest offset that gives each result."""
     least = (results << shift) - totals
-    return np.where(results > bounds[0], least, -1 << 62), np.where(
-        results < bounds[1], least + (1 << shift) - 1, 1 << 62
-    )
+    greatest = least + (1 << shift) - 1
+    return np.where(results > bounds[0], least, -UNBOUNDED), np.where(results < bounds[1], greatest, UNBOUNDED)
 
 
 @lru_cache(maxsize=1024)
@@ -93,7 +95,7 @@ def _affine(op: Elementwise, signature: Signature, factor_bits: int) -> Affine |
     reach = 128 * (abs(slopes[0]) + abs(slopes[1])) + abs(intercept) + 1
     largest_factor = (1 << factor_bits - 1) - SEARCH_RADIUS - 2
     shift = math.floor(math.log2(min(2**31 / reach, largest_factor / max(map(abs, slopes)))))
-    if shift < 12:
+    if shift < LEAST_SHIFT:
         return None
     results, bounds = _results(op, signature), stored_bounds(op.clamp, output)
     rows, columns = _near_ties(slopes[0] * _BYTES[:, None] + (slopes[1] * _BYTES + intercept), shift)

@@ -24,4 +24,6 @@ def assembly_routine(
     ]
     quoted = "\n".join(f'    "{line}\\n"' for line in text)
     comment = summary.strip().replace("\n", "\n * ")
-    return Routine.named_by_content(stem, f"/* {comment} */\nvoid $self({parameters});\n__asm__(\n{quoted});")
+    # Without __extension__, -pedantic objects to so long a string.
+    source = f"/* {comment} */\nvoid $self({parameters});\n__extension__ __asm__(\n{quoted});"
+    return Routine.named_by_content(stem, source)

@@ -48,9 +48,8 @@ class Blocks:
     @cached_property
     def _grid(self) -> Array:
         """[row, column, block rows, block columns]"""
-        return self.matrix.reshape(-1, self.block[0], self.matrix.shape[1] // self.block[1], self.block[1]).swapaxes(
-            1, 2
-        )
+        height, width = self.block
+        return self.matrix.reshape(-1, height, self.matrix.shape[1] // width, width).swapaxes(1, 2)
 
     @cached_property
     def stored(self) -> Array:

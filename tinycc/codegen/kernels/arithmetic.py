@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.expressions import Expr
+from tinycc.codegen.kernels.rendering import render
 from tinycc.codegen.kernels.source import linear, literal, narrowest
 from tinycc.codegen.kernels.tracing import DOUBLING_LIMIT, CNamespace
 from tinycc.compiler.fixed_point import Multiplier, wrap32

@@ -23,7 +23,7 @@ from tinycc.targets.c_text import block, lines
 WORD = 4
 UNIT_TYPES = {1: "uint8_t", 2: "tinycc_halfword", WORD: "tinycc_word"}
 LANES = 4
-LONGEST_UNROLLED = 12
+LONGEST_UNROLLED = 16
 SHORTEST_MOVE = 128
 """Fewer words than this are faster in a loop of their own than in `tinycc_move`."""
 
@@ -65,11 +65,14 @@ class Copy:
     @cached_property
     def _loops(self) -> tuple[list[Axis], Axis]:
         """The outer loops and the innermost, in units."""
-        *axes, run = self._byte_axes
-        outer = [replace(axis, strides=tuple(step // self._unit for step in axis.strides)) for axis in axes]
-        if run.count == self._unit and not run.banded and outer and not outer[-1].banded:
-            return outer[:-1], outer[-1]
-        return outer, replace(run, count=run.count // self._unit)
+        *above, run = self._byte_axes
+        axes = [replace(axis, strides=tuple(step // self._unit for step in axis.strides)) for axis in above]
+        axes.append(replace(run, count=run.count // self._unit))
+        if _can_swap(axes) and axes[-1].count == 1:
+            axes.pop()
+        if _can_swap(axes) and axes[-1].count < LANES and axes[-2].count >= 2 * LANES:
+            axes[-2:] = axes[-1], axes[-2]  # The longer loop goes inside, where it is unrolled.
+        return axes[:-1], axes[-1]
 
     @property
     def _calls_move(self) -> bool:
@@ -106,8 +109,9 @@ class Copy:
 
         source, to = start(f"const {unit}", self.source, 0), start(unit, self.to, 1)
         if self._calls_move:
-            return nest(outer, f"tinycc_move({to}, {source}, {replace(inner, count=inner.count * WORD).stop});")
-        units = sweep(inner, ("from", "to"), self._lanes, self._units)
+            size = replace(inner, count=inner.count * WORD).stop
+            return nest(outer, f"tinycc_move((void *)({to}), (const void *)({source}), {size});")
+        units = sweep(inner, ("from", "to"), unit, self._lanes, self._units)
         text = lines(pointer(f"const {unit}", "from", source), pointer(unit, "to", to), units)
         return nest(outer, text) if outer else block("", text)
 
@@ -125,3 +129,8 @@ class Copy:
     def code_bytes(self) -> int:
         outer, inner = self._loops
         return 40 + 16 * len(outer) + (0 if self._calls_move else 8 * swept_positions(inner, self._lanes))
+
+
+def _can_swap(axes: Sequence[Axis]) -> bool:
+    """Whether the last two loops may change places. A band's rows are not known, so they stay outside."""
+    return len(axes) > 1 and not (axes[-1].banded or axes[-2].banded)

@@ -39,17 +39,12 @@ def depthwise_kernel(layer: Contraction, values: Values) -> Kernel:
     pixel = 10 + over_tiles(
         channels, lambda count: taps * (sliding.tap_cost + count * product) + count * arithmetic.output_cost
     )
+    channel_bytes = 4 * (sliding.written_taps * (product + 1) + arithmetic.output_cost)
     return Kernel(
         values.title("depthwise tiles"),
         generate,
         lambda rows: CALL_COST + rows * width * pixel,
         weight_bytes=taps * int(over_tiles(channels, values.nbytes)) + total_bytes(constants),
-        code_bytes=int(
-            200
-            + sum(
-                120 + 4 * n * (sliding.written_taps * (product + 1) + arithmetic.output_cost)
-                for n in written_tiles(channels)
-            )
-        ),
+        code_bytes=int(200 + sum(120 + count * channel_bytes for count in written_tiles(channels))),
         weight_format=values.dense_format,
     )

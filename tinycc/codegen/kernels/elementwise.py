@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.kernels.expressions import Expr, Rendering, lift, render
+from tinycc.codegen.kernels.expressions import Expr, lift
+from tinycc.codegen.kernels.rendering import Rendering, render
 from tinycc.codegen.kernels.shortcuts import Formula, segments_shortcut, shortcut
 from tinycc.codegen.kernels.source import (
     CALL_COST,
@@ -27,9 +28,11 @@ from tinycc.codegen.kernels.source import (
 )
 from tinycc.codegen.kernels.tracing import CNamespace, element
 from tinycc.compiler.graph import Node, Value
+from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Lookup
-from tinycc.compiler.operators.base import row_axis
+from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import DType
+from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import Code, Kernel, c_type
 
 UNROLLED_COST = 72
@@ -45,10 +48,43 @@ def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
     def kernel(encoding: str, formula: Formula) -> Kernel:
         return Map(node, node.inputs, lambda xp, x: xp.stored(formula(xp, x), node.output.type.dtype)).kernel(encoding)
 
+    if _flips_signs(node, op):
+        return [_sign_flipping_kernel(node)]
     kernels = [kernel(op.function, shortcut(node, op) or traced)]
     if by_segments := segments_shortcut(node, op):
         kernels.append(kernel(f"{op.function} by straight segments", by_segments))
     return kernels
+
+
+def _flips_signs(node: Node, op: Elementwise) -> bool:
+    """Whether it turns uint8 into the int8 that stands for the same number, or back, in rows of whole words."""
+    x, output = node.inputs[0].type, node.output.type
+    if op.function != "convert" or {x.dtype, output.dtype} != {DType.INT8, DType.UINT8} or not output.quant:
+        return False
+    every_byte = np.arange(256, dtype=np.uint8)
+    results = op.evaluate(NUMPY, [every_byte.view(x.dtype.numpy)], node.signature).astype(np.uint8)
+    return output.size // row_count(output.shape) % 4 == 0 and np.array_equal(results, every_byte ^ 0x80)
+
+
+def _sign_flipping_kernel(node: Node) -> Kernel:
+    output = node.output.type
+    words = Axis(output.size // row_count(output.shape) // 4, (1, 1), banded=True)
+
+    def flips(count: int) -> Iterator[str]:
+        return (f"out[{n}] = in[{n}] ^ 0x80808080u;" for n in range(count))
+
+    text = lines(
+        "const tinycc_word *in = (const tinycc_word *)x0;",
+        "tinycc_word *out = (tinycc_word *)y;",
+        sweep(words, ("in", "out"), "tinycc_word", 4, flips),
+    )
+    return Kernel(
+        "convert by words",
+        lambda: code(text),
+        lambda rows: CALL_COST + 3 * rows * words.count,
+        code_bytes=100,
+        in_place=True,
+    )
 
 
 def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:
@@ -111,12 +147,13 @@ class Map:
             yield from (self._result(lane).assigned(f"out[{lane}]") for lane in range(count))
 
         kinds = [c_type(value.type.dtype) for value in (*self.operands, self.node.output)]
+        pointers = [*moving.values(), "out"]
         text = nest(
             outer,
             (pointer(f"const {kinds[n]}", name, linear(f"x{n}", position(outer, n))) for n, name in moving.items()),
             pointer(kinds[-1], "out", linear("y", position(outer, -1))),
             (self._load(n, 0, f"x{n}[{position(outer, n)}]") for n in used if n not in moving),
-            sweep(replace(inner, strides=(1,) * (len(moving) + 1)), [*moving.values(), "out"], self._lanes, elements),
+            sweep(replace(inner, strides=(1,) * len(pointers)), pointers, kinds[-1], self._lanes, elements),
         )
         return code(text, constants={name: table for name, table in self.xp.tables.items() if f"{name}[" in text})
 

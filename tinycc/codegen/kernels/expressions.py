@@ -6,7 +6,6 @@ NumPy's does, without undefined behaviour, only where it can overflow.
 
 import math
 import operator
-from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -15,10 +14,8 @@ import numpy as np
 
 from tinycc.codegen.kernels.source import literal
 from tinycc.compiler.types import DType
-from tinycc.targets.c_text import lines
 from tinycc.targets.kernel import c_type
 
-LONGEST_INLINE_TEXT = 48
 DIVISION_COST = 24
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
@@ -134,6 +131,11 @@ class Expr:
         return self.low if self.low == self.high and not self.operands else None
 
     @property
+    def is_alias(self) -> bool:
+        """Whether it is just its operand, under another type."""
+        return self.template == "{0}"
+
+    @property
     def storage(self) -> DType:
         return DType.FLOAT32 if self.dtype.is_float else DType.INT32 if self.fits(DType.INT32) else DType.INT64
 
@@ -241,62 +243,3 @@ def promote(a: Any, b: Any) -> tuple[DType, Expr, Expr]:
 
 def _known(dtype: np.dtype[Any]) -> DType:
     return DType.FLOAT32 if dtype.kind == "f" else DType(dtype.name)
-
-
-@dataclass(frozen=True)
-class Rendering:
-    """The declarations that an expression needs, then its text."""
-
-    statements: list[str]
-    text: str
-    cost: float
-    names: set[str]
-    """The text of each expression that has no operands."""
-
-    def assigned(self, target: str, operator: str = "=") -> str:
-        return lines(self.statements, f"{target} {operator} {self.text};")
-
-
-def render(root: Expr, letter: str = "t", inline: bool = False) -> Rendering:
-    """What is used twice, or is long, becomes a variable named by `letter`, unless all must be `inline`."""
-    uses: Counter[Expr] = Counter()
-    statements: list[str] = []
-    texts: dict[Expr, str] = {}
-
-    def count(expr: Expr, times: int) -> None:
-        if expr.template == "{0}":
-            count(expr.operands[0], times)
-            return
-        if expr not in uses:
-            for index, operand in enumerate(expr.operands):
-                count(operand, expr.template.count(f"{{{index}}}"))
-        uses[expr] += times
-
-    def visit(expr: Expr) -> str:
-        if expr.template == "{0}":
-            return visit(expr.operands[0])
-        if expr not in texts:
-            operands = list(map(visit, expr.operands))
-            if not expr.template.startswith("tinycc_"):
-                operands = [text if _is_primary(text) else f"({text})" for text in operands]
-            texts[expr] = expr.template.format(*operands)
-            reused = uses[expr] > 1 and not (_is_primary(texts[expr]) and not expr.operands)
-            if expr is not root and not inline and (reused or len(texts[expr]) > LONGEST_INLINE_TEXT):
-                statements.append(f"const {c_type(expr.storage)} {letter}{len(statements)} = {texts[expr]};")
-                texts[expr] = f"{letter}{len(statements) - 1}"
-        return texts[expr]
-
-    count(root, 1)
-    text = visit(root)
-    names = {expr.template for expr in uses if not expr.operands}
-    return Rendering(statements, text, sum(expr.cost for expr in uses), names)
-
-
-def _is_primary(text: str) -> bool:
-    """Whether it has no operator outside brackets, but for a cast."""
-    depth = 0
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        if character == " " and not depth:
-            return False
-    return not text.startswith("-")

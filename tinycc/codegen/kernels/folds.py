@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import starmap
 from typing import ClassVar
 
-from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.expressions import Expr
+from tinycc.codegen.kernels.rendering import render
 from tinycc.codegen.kernels.source import literal
 from tinycc.codegen.kernels.tracing import CNamespace, element
 from tinycc.compiler.types import DType, TensorType
@@ -74,7 +75,7 @@ class Fold:
 
     @property
     def store_cost(self) -> float:
-        return 3 + render(self.finish(CNamespace(), self.running("s"))).cost
+        return 1.5 + render(self.finish(CNamespace(), self.running("s"))).cost
 
 
 class ByteSums(Fold):
@@ -88,8 +89,7 @@ class ByteSums(Fold):
             "",
             "uint32_t even = TINYCC_NO_SUMS, odd = TINYCC_NO_SUMS;",
             loops("tinycc_add_bytes(&even, &odd, *(const tinycc_word *)a);"),
-            "s0 += tinycc_low_sum(even), s1 += tinycc_low_sum(odd);",
-            "s2 += tinycc_high_sum(even), s3 += tinycc_high_sum(odd);",
+            (f"s{lane} += tinycc_byte_sum(even, odd, {lane});" for lane in range(lanes)),
         )
 
     @property

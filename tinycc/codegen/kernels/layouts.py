@@ -21,6 +21,7 @@ from tinycc.compiler.formats import Format, Level
 from tinycc.compiler.types import Array
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.sparse import Blocks, compressed_format, pack_bits
+from tinycc.targets.tiling import ceil_divide
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,7 @@ class BitmapLayout:
 
     @property
     def _row_bytes(self) -> int:
-        return -(-self.arithmetic.layer.reduction // 8)
+        return ceil_divide(self.arithmetic.layer.reduction, 8)
 
     @property
     def nbytes(self) -> int:

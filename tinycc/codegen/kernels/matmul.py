@@ -3,7 +3,8 @@
 from itertools import product
 
 from tinycc.codegen.kernels.arithmetic import wide_multiplier
-from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.expressions import Expr
+from tinycc.codegen.kernels.rendering import render
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     Axis,

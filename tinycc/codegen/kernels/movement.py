@@ -106,7 +106,7 @@ def pad_kernels(node: Node, op: Pad) -> list[Kernel]:
             inside = block(f"if ((unsigned)({linear('r', -op.pads[axis][0])}) < {x.shape[axis]})", text)
             text = block(f"{inside} else", blank_row.text())
         text = loop("r", "row + rows", text, f"y += {math.prod(padded_shape)};", start="row")
-    fill = np.pad(np.zeros(0, x.dtype.numpy), (0, max(WORD // itemsize, 1)), constant_values=op.fill)
+    fill = np.full(max(WORD // itemsize, 1), op.fill).astype(x.dtype.numpy)
     return [_kernel(node, text, copies, row_cost, {"fill": fill} if "fill" in text else None)]
 
 

@@ -59,10 +59,9 @@ def patch_kernel(arithmetic: Arithmetic, layout: Layout, pixels: int) -> Kernel:
 
     gather_cost = 20 + 14 * layer.window.size[0] + layer.reduction * (2 + LOOP_COST / 2)
     each = 10 + layout.cost(pixels) + pixels * (gathers * gather_cost + channels * arithmetic.output_cost)
+    title = f"{pixels}x{min(layout.channels, channels)} tiles{' on patches' if gathers else ''}"
     return Kernel(
-        f"{pixels}x{min(layout.channels, channels)} tiles"
-        + " on patches" * gathers
-        + f", {layout.format}" * bool(layout.format),
+        f"{title}, {layout.format}" if layout.format else title,
         generate,
         lambda rows: CALL_COST + tiles_in_band(layer, pixels, rows) * each,
         weight_bytes=layout.nbytes + total_bytes(arithmetic.constants),

@@ -42,7 +42,7 @@ def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
         return lines(fold.declare(lanes), take, stores)
 
     counting = _count_taps(sliding, x.dtype) if op.kind == "average" and sliding.is_padded else ""
-    step = taps * (fold.step_cost + sliding.tap_cost / fold.lanes) + fold.store_cost - 2
+    step = taps * (fold.step_cost + sliding.tap_cost / fold.lanes) + fold.store_cost
     written_lanes = sum(written_tiles(channels, fold.lanes))
     return [
         Kernel(
@@ -58,9 +58,9 @@ def _count_taps(sliding: Sliding, dtype: DType) -> str:
     """Declares the `count` of a window's taps that are in the image, or for floats the `share` of each."""
     spans = (sliding.span(axis) for axis in (0, 1))
     count = " * ".join(f"({linear(end, (begin, -1))})" for begin, end in spans)
-    return (
-        f"const float share = tinycc_ratio(1, (float)({count}));" if dtype.is_float else f"const int count = {count};"
-    )
+    if dtype.is_float:
+        return f"const float share = tinycc_ratio(1, (float)({count}));"
+    return f"const int count = {count};"
 
 
 def _average(xp: CNamespace, total: Expr, count: int | str, dtype: DType) -> Expr:

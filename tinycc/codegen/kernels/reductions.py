@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.expressions import Expr
 from tinycc.codegen.kernels.folds import ByteSums, Fold, Loops, kept_between_bands, kept_pointer
+from tinycc.codegen.kernels.rendering import render
 from tinycc.codegen.kernels.source import (
     CALL_COST,
     LOOP_COST,
@@ -98,11 +99,11 @@ class AxisReduction:
 
     def _take(self, lanes: int, first: str) -> str:
         """Folds in the band's elements of the results whose first element is at `first`."""
-        fold, axes, kind = self.fold, self._folded, f"const {c_type(self.fold.input.dtype)}"
+        fold, axes, kind = self.fold, self._folded, c_type(self.fold.input.dtype)
 
         def loops(axes: Sequence[Axis], start: str) -> Loops:
             address = f"x0 + ({linear(position(axes, 0, 'k'), start)})"
-            return lambda steps: nest(axes, pointer(kind, "a", address), steps, letter="k")
+            return lambda steps: nest(axes, pointer(f"const {kind}", "a", address), steps, letter="k")
 
         if isinstance(fold, ByteSums) and fold.count > ByteSums.MOST_TERMS:
             rows, *others = axes
@@ -114,7 +115,7 @@ class AxisReduction:
             def steps(count: int) -> Iterator[str]:
                 return (fold.step("s0", f"a[{index}]") for index in range(count))
 
-            return loops(outer, first)(sweep(replace(run, strides=(1,)), ["a"], fold.lanes, steps))
+            return loops(outer, first)(sweep(replace(run, strides=(1,)), ["a"], kind, fold.lanes, steps))
         return fold.take(lanes, loops(axes, first), self._kept[1].strides[0])
 
     @property
@@ -152,7 +153,7 @@ class AxisReduction:
             f"{'accumulating ' * accumulates}{fold.kind}",
             generate,
             lambda rows: CALL_COST + whole * rows / self.rows + 4 * results * accumulates,
-            code_bytes=int(100 + lanes * (3 * fold.store_cost + 12 + 12 * accumulates)),
+            code_bytes=int(100 + lanes * (3 * fold.store_cost + 16 + 12 * accumulates)),
             accumulator_bytes=results * fold.storage.itemsize * accumulates,
         )
 

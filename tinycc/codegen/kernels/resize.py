@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.codegen.kernels.copies import WORD, Copy, View
-from tinycc.codegen.kernels.expressions import Expr, Rendering, render
+from tinycc.codegen.kernels.expressions import Expr
+from tinycc.codegen.kernels.rendering import Rendering, render
 from tinycc.codegen.kernels.source import CALL_COST, code, linear, loop, narrowest, pointer, tiled, total_bytes
 from tinycc.codegen.kernels.tiles import over_tiles, written_tiles
 from tinycc.codegen.kernels.tracing import CNamespace, element

@@ -39,7 +39,7 @@ def segments_shortcut(node: Node, op: Elementwise) -> Formula | None:
     if op.function not in ("logistic", "tanh") or not x.dtype == output.dtype == DType.INT16:
         return None
     fitted = segments.fit_segments(op, Signature((x,), (output,)))
-    return fitted and partial(_on_segments, fitted)
+    return partial(_on_segments, fitted) if fitted else None
 
 
 def _on_segments(fitted: segments.Segments, xp: CNamespace, operands: Sequence[Expr]) -> Expr:

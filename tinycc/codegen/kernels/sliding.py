@@ -10,6 +10,8 @@ from tinycc.targets.c_text import Text, block, lines
 
 CORNER = ("top", "left")
 MOST_UNROLLED_TAPS = 9
+FAR_REACH = 256
+"""A window that reaches so far adds constants that can crash clang for Xtensa: see `tinycc_shift_left`."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Sliding:
 
     def corner(self, axis: int, output: str) -> str:
         """Of the window for that output row or column."""
-        return linear((output, self.window.strides[axis]), -self.window.pads[axis][0])
+        padded, pad = linear((output, self.window.strides[axis])), self.window.pads[axis][0]
+        is_far = max(pad, self.window.extent(axis)) >= FAR_REACH
+        return linear(f"tinycc_opaque({padded})" if is_far else padded, -pad)
 
     def tap(self, axis: int, corner: str, index: Index) -> str:
         return linear(corner, times(index, self.window.dilations[axis]))
@@ -94,9 +98,9 @@ class Sliding:
     @property
     def tap_cost(self) -> float:
         """Of reaching one tap in `each_tap`."""
-        return (
-            1 + (1.5 * self.is_padded if self._unrolls(1) else 4) + (0 if self._unrolls(0) else 5 / self.window.size[1])
-        )
+        across = 1.5 * self.is_padded if self._unrolls(1) else 4
+        down = 0 if self._unrolls(0) else 5
+        return 1 + across + down / self.window.size[1]
 
     def each_tap(self, element: str, body: Callable[[Index, Index], Text]) -> str:
         """Inside `each_pixel`: `body(ky, kx)` for the taps in the image, with `a` pointing at channel `c` of each."""

@@ -1,10 +1,12 @@
 """Softmax along the last axis: a pass for the maximum, one for the sum of powers, and one for the results."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from tinycc.codegen.kernels.expressions import Expr, render
+from tinycc.codegen.kernels.expressions import Expr
+from tinycc.codegen.kernels.rendering import render
 from tinycc.codegen.kernels.source import CALL_COST, LOOP_COST, code, linear, loop, total_bytes
 from tinycc.codegen.kernels.tracing import CNamespace
 from tinycc.compiler.graph import Node
@@ -14,6 +16,12 @@ from tinycc.compiler.operators.softmax import SUM_INTEGER_BITS
 from tinycc.compiler.types import DType, TensorType
 from tinycc.targets.c_text import block
 from tinycc.targets.kernel import Kernel, c_type
+
+
+class Assignment(NamedTuple):
+    target: str
+    value: Expr
+    operator: str = "="
 
 
 @dataclass
@@ -28,35 +36,38 @@ class Passes:
     cost: float = 0
     code_bytes: int = 100
 
-    def _assign(self, target: str, value: Expr, letter: str, times: int) -> str:
-        result = render(value, letter)
+    def _assign(self, assignment: Assignment, prefix: str, times: int) -> str:
+        result = render(assignment.value, prefix)
         self.cost += (result.cost + 1) * times
         self.code_bytes += int(4 * result.cost)
-        return result.assigned(*target.split())
+        return result.assigned(assignment.target, assignment.operator)
 
-    def each(self, *assignments: tuple[str, Expr]) -> None:
+    def each(self, *assignments: Assignment) -> None:
+        """A pass over the vector."""
         length = self.input.shape[-1]
         self.cost += length * LOOP_COST
-        body = [self._assign(*pair, "tu"[index], length) for index, pair in enumerate(assignments)]
+        body = [self._assign(assignment, f"t{n}_", length) for n, assignment in enumerate(assignments)]
         self.statements.append(loop("i", length, body))
 
     def once(self, name: str, value: Expr) -> Expr:
-        self.statements += [f"{c_type(value.storage)} {name};", block("", self._assign(f"{name} =", value, "t", 1))]
+        assignment = self._assign(Assignment(name, value), "t", times=1)
+        self.statements += [f"{c_type(value.storage)} {name};", block("", assignment)]
         return value.named(name)
 
-    def total(self, term: Expr, *before: tuple[str, Expr]) -> Expr:
+    def total(self, term: Expr, *before: Assignment) -> Expr:
         """The sum of `term` over the vector. One of integers saturates."""
         self.statements.append(f"{c_type(term.storage)} total = 0;")
         if term.dtype.is_float:
-            self.each(*before, ("total +=", term))
+            self.each(*before, Assignment("total", term, "+="))
             return Expr.of(DType.FLOAT32, "total")
         total = Expr("total", (), DType.INT64, 0, min(term.high * self.input.shape[-1], INT32_MAX), 0)
-        self.each(*before, ("total +=", self.xp.minimum(term, INT32_MAX - total) if total.high == INT32_MAX else term))
+        held = self.xp.minimum(term, INT32_MAX - total) if total.high == INT32_MAX else term
+        self.each(*before, Assignment("total", held, "+="))
         return total
 
     def finish(self, result: Expr) -> None:
         result = result if result.dtype.is_float else self.xp.clip(result, *self.output.dtype.bounds)
-        self.each(("y[i] =", self.xp.stored(result, self.output.dtype)))
+        self.each(Assignment("y[i]", self.xp.stored(result, self.output.dtype)))
 
     @property
     def distance(self) -> Expr:
@@ -67,9 +78,11 @@ class Passes:
         shifted = Expr.of(DType.FLOAT32, "x0[i] - top", cost=2) * self.op.beta
         kept = Expr.of(DType.FLOAT32, "y[i]")
         if self.op.log:
-            self.finish(kept - self.once("offset", self.xp.log(self.total(self.xp.exp(kept), ("y[i] =", shifted)))))
+            total = self.total(self.xp.exp(kept), Assignment("y[i]", shifted))
+            self.finish(kept - self.once("offset", self.xp.log(total)))
         else:
-            self.finish(kept * self.once("factor", 1 / self.total(kept, ("y[i] =", self.xp.exp(shifted)))))
+            total = self.total(kept, Assignment("y[i]", self.xp.exp(shifted)))
+            self.finish(kept * self.once("factor", 1 / total))
 
     def of_int8(self) -> None:
         xp, powers = self.xp, self.op.exponentials(self.input)
@@ -89,7 +102,7 @@ class Passes:
     def of_int16(self) -> None:
         power = self.xp.stored(self.op.int16_power(self.xp, self.distance, self.input), DType.INT16)
         kept = Expr("y[i]", (), DType.INT64, 0, DType.INT16.bounds[1])
-        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, ("y[i] =", power)))
+        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, Assignment("y[i]", power)))
         self.finish(self.xp.rounding_shift(kept * self.once("factor", factor), self.once("bits", bits)))
 
 

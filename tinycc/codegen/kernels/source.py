@@ -20,6 +20,9 @@ LOOP_COST = 2
 Index = str | int
 """A loop's variable, or its value where the loop is unrolled."""
 
+_LEAST_INTEGERS = {-(1 << 31): "INT32_MIN", -(1 << 63): "INT64_MIN"}
+_NON_FINITE = {"inf": "tinycc_infinity()", "-inf": "-tinycc_infinity()", "nan": "tinycc_nan()"}
+
 
 def loop(name: str, stop: int | str, *body: Text, start: int | str = 0, step: int = 1) -> str:
     advance = f"{name}++" if step == 1 else f"{name} += {step}"
@@ -69,14 +72,12 @@ def times(index: Index, factor: int) -> tuple[str, int] | int:
 
 
 def literal(value: float) -> str:
-    """An integer, or a float as the nearest float32."""
-    if isinstance(value, float | np.floating):
-        with np.errstate(over="ignore"):
-            single = np.float32(value)
-        if np.isfinite(single):
-            return f"{single!s}f"
-        return "tinycc_nan()" if np.isnan(single) else f"{'-' * bool(single < 0)}tinycc_infinity()"
-    return {-(1 << 31): "INT32_MIN", -(1 << 63): "INT64_MIN"}.get(int(value), str(int(value)))
+    """An integer, or a float as the nearest float32. Unlike an initializer, it may be a call."""
+    if not isinstance(value, float | np.floating):
+        return _LEAST_INTEGERS.get(int(value), str(int(value)))
+    with np.errstate(over="ignore"):
+        text = str(np.float32(value))
+    return _NON_FINITE.get(text, f"{text}f")
 
 
 def narrowest(numbers: Array) -> Array:
@@ -91,7 +92,7 @@ def total_bytes(constants: Mapping[str, Array]) -> int:
 
 
 def code(*body: Text, constants: Mapping[str, Array] | None = None) -> Code:
-    """A kernel's body, with the runtime headers that define what it names."""
+    """A kernel's body, with its tensors' pointers pinned and the runtime headers that define what it names."""
     text = lines(*body)
     text = lines(pinned(*sorted(set(re.findall(r"\b(?:x\d+|y)\b", text)))), text)
     named = set(re.findall(r"\btinycc_\w+", text))
@@ -155,17 +156,17 @@ def nest(axes: Sequence[Axis], *body: Text, letter: str = "i") -> str:
     return text
 
 
-def sweep(axis: Axis, pointers: Sequence[str], lanes: int, body: Callable[[int], Text]) -> str:
+def sweep(axis: Axis, pointers: Sequence[str], element: str, lanes: int, body: Callable[[int], Text]) -> str:
     """Moves the pointers along an axis. `body(count)` deals with that many positions from them, `lanes` in a loop.
 
-    The axis has a stride for each pointer, and the last is not 0. A banded axis has no stride but 0 and 1.
+    The axis has a stride for each pointer, and only 1s if it is banded. The last pointer moves, and is to `element`.
     """
     leader, stride = pointers[-1], axis.strides[-1]
     moving = {name: step for name, step in zip(pointers, axis.strides, strict=True) if step}
 
     def trips(width: int, distance: str) -> str:
         steps = ", ".join(f"{name} += {width * step}" for name, step in moving.items())
-        head = f"for (const void *end = {linear(leader, (distance, stride))}; {leader} != end; {steps})"
+        head = f"for (const {element} *end = {linear(leader, (distance, stride))}; {leader} != end; {steps})"
         return block(head, pinned(*moving), body(width))
 
     if axis.banded and axis.count % lanes:
@@ -174,8 +175,9 @@ def sweep(axis: Axis, pointers: Sequence[str], lanes: int, body: Callable[[int],
         return trips(lanes, axis.stop)
     if axis.count < 2 * lanes:
         return lines(body(axis.count))
-    # A pointer may not pass its tensor by more than an element, so the last positions of a strided one are left over.
-    rest = axis.count % lanes or lanes * (set(moving.values()) != {1})
+    rest = axis.count % lanes
+    if not rest and set(moving.values()) != {1}:
+        rest = lanes  # A last trip would take a strided pointer outside its tensor, which C forbids.
     return lines(trips(lanes, str(axis.count - rest)), block("", body(rest)) if rest else "")
 
 

@@ -9,6 +9,7 @@ from tinycc.compiler.formats import Format
 from tinycc.compiler.types import Array
 from tinycc.targets.kernel import c_type
 from tinycc.targets.sparse import ValueCoding
+from tinycc.targets.tiling import ceil_divide
 
 
 def field(pointer: str, index: int, bits: int, signed: bool = False) -> str:
@@ -49,7 +50,7 @@ class Values:
 
     def length(self, count: int) -> int:
         """How far `w` moves past that many values, up to the next whole byte."""
-        return -(-count * self.coding.bits // 8) if self.coding.bits else count
+        return ceil_divide(count * self.coding.bits, 8) if self.coding.bits else count
 
     def nbytes(self, count: int) -> int:
         return self.length(count) * (1 if self.coding.bits else self.dtype.itemsize)

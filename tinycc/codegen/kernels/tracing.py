@@ -1,6 +1,7 @@
 """The array namespace that writes C: an operator's own `evaluate` runs on expressions for one element."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,17 @@ FLOAT_FUNCTION_COSTS = {
     "power": 110,
     "round": 20,
     "sin": 55,
-    "sqrt": 35,
+    "sqrt": 20,
     "tanh": 60,
 }
 """What runtime_c computes, under NumPy's names where it has one."""
 
 DOUBLING_LIMIT = 1 << 30
 """Integers inside it can be doubled in 32 bits."""
+EXACT_LIMIT = 1 << 24
+"""Integers up to it are exact as floats."""
+
+_INTEGER_MAX, _INTEGER_MIN = "tinycc_max({0}, {1})", "tinycc_min({0}, {1})"
 
 
 def element(dtype: DType, text: str) -> Expr:
@@ -60,7 +65,7 @@ class CNamespace:
             return x.like(DType.FLOAT32)
         if dtype == DType.BOOL:
             return x if x.dtype == DType.BOOL else self.not_equal(x, 0)
-        if x.dtype.is_float and x.template == "(float){0}" and max(-x.low, x.high) <= 1 << 24:
+        if x.dtype.is_float and x.template == "(float){0}" and max(-x.low, x.high) <= EXACT_LIMIT:
             x = x.operands[0]
         elif x.dtype.is_float:
             narrow = dtype != DType.INT64 or max(-x.low, x.high) <= DOUBLING_LIMIT
@@ -101,15 +106,12 @@ class CNamespace:
         return _extreme(min, a, b)
 
     def clip(self, x: Any, low: Any, high: Any) -> Expr:
+        """Where both bounds of an integer matter, one call lets a chip saturate in one instruction."""
         raised = self.maximum(x, low)
         held = self.minimum(raised, high)
-        if (raised.template, held.template) != (
-            "tinycc_max({0}, {1})",
-            "tinycc_min({0}, {1})",
-        ) or raised not in held.operands:
-            return held
-        operands = (*raised.operands, held.operands[1])
-        return Expr("tinycc_clamp({0}, {1}, {2})", operands, held.dtype, held.low, held.high, 2)
+        if raised.template == _INTEGER_MAX and held.template == _INTEGER_MIN and held.operands[0] is raised:
+            return replace(held, template="tinycc_clamp({0}, {1}, {2})", operands=(*raised.operands, held.operands[1]))
+        return held
 
     def abs(self, x: Expr) -> Expr:
         if x.dtype.is_float:
@@ -124,7 +126,7 @@ class CNamespace:
         return self.where(x > 0, 1, self.where(x < 0, -1, x)) if x.low < 0 else self.where(x > 0, 1, x)
 
     def round_half_away(self, x: Expr) -> Expr:
-        if max(-x.low, x.high) > 1 << 24:
+        if max(-x.low, x.high) > EXACT_LIMIT:
             return Expr("tinycc_round_half_away({0})", (x,), x.dtype, x.low - 1, x.high + 1, 12)
         low, high = (int(fixed_point.round_half_away(bound)) for bound in (x.low, x.high))
         # Clamps cost less after the rounding, where they also catch NaN.
@@ -165,11 +167,9 @@ class CNamespace:
         corners = fixed_point.high_multiply(np.array([[a.low], [a.high]]), np.array([b.low, b.high]))
         result = Expr("tinycc_high_multiply({0}, {1})", (a, b), DType.INT64, int(corners.min()), int(corners.max()), 5)
         least, greatest = DType.INT32.bounds
-        return (
-            self.where(self.equal(a, least) & self.equal(b, least), greatest, result)
-            if a.low == b.low == least
-            else result
-        )
+        if a.low == b.low == least:  # The one product that does not fit.
+            return self.where(self.equal(a, least) & self.equal(b, least), greatest, result)
+        return result
 
     def negative_mask(self, x: Expr) -> Expr:
         """-1 where `x` is negative, and 0 elsewhere."""
@@ -183,17 +183,16 @@ class CNamespace:
         x, bits = self.cast(x, DType.INT32), self.cast(self.clip(bits, 0, 31), DType.INT32)
         return Expr("tinycc_rounding_shift({0}, {1})", (x, bits), DType.INT64, min(x.low, 0), max(x.high, 0), 8)
 
-    def rescale(self, x: Any, multiplier: Multiplier) -> Expr:
-        (mantissa, shift), x = map(int, multiplier), self.widen(self.cast(x, DType.INT32))
-        widened = x * (1 << max(shift, 0))
-        if not widened.fits(DType.INT32):
+    def rescale(self, value: Any, multiplier: Multiplier) -> Expr:
+        (mantissa, shift), x = map(int, multiplier), self.widen(self.cast(value, DType.INT32))
+        raised, doubled = x * (1 << max(shift, 0)), x * (2 << max(shift, 0))
+        if not raised.fits(DType.INT32):
             return self.widen(Expr.of(DType.INT32, f"tinycc_rescale({{0}}, {mantissa}, {shift})", x, cost=8))
-        if mantissa == 1 << 30:
+        high = self.high_multiply(raised, mantissa)
+        if mantissa == 1 << 30:  # A half.
             high = x * (1 << shift - 1) if shift > 0 else (x + 1) >> 1
-        else:
-            high, doubled = self.high_multiply(widened, mantissa), x * (2 << max(shift, 0))
-            if doubled.fits(DType.INT32):
-                high = Expr(f"tinycc_rounded_high_word({{0}}, {mantissa})", (doubled,), high.dtype, high.low, high.high)
+        elif doubled.fits(DType.INT32):
+            high = Expr(f"tinycc_rounded_high_word({{0}}, {mantissa})", (doubled,), high.dtype, high.low, high.high)
         return self.rounding_shift(high, max(-shift, 0))
 
 
@@ -216,7 +215,7 @@ def _extreme(choose: Callable[[float, float], float], left: Any, right: Any) -> 
     if a_wins and (b.constant is not None or not dtype.is_float):
         return a
     if a.storage == b.storage == DType.INT32:
-        return Expr(f"tinycc_{choose.__name__}({{0}}, {{1}})", (a, b), dtype, low, high, 2)
+        return Expr(_INTEGER_MAX if choose is max else _INTEGER_MIN, (a, b), dtype, low, high, 2)
     if dtype.is_float:
         return Expr(f"tinycc_{choose.__name__}imum({{0}}, {{1}})", (a, b), dtype, low, high, 4)
     template = f"{{0}} {'<' if choose is max else '>'} {{1}} ? {{1}} : {{0}}"

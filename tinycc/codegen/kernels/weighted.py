@@ -17,6 +17,8 @@ from tinycc.targets.sparse import Blocks, ValueCoding, sparse_matrix
 
 INDEX_BITS = (2, 4, 6, 8)
 BLOCK_SHAPES = ((1, 1), (1, 4), (4, 1))
+MOST_BLOCK_FILL = 1.25
+"""Blocks may store this many values for each that is not 0."""
 SPARSE_TILE_SUMS = 8
 
 
@@ -84,7 +86,7 @@ def _sparse_layouts(arithmetic: Arithmetic) -> Iterator[Layout]:
         if matrix.shape[0] % shape[0] or matrix.shape[1] % shape[1]:
             continue
         blocks = singles if shape == (1, 1) else Blocks(matrix, shape)
-        if blocks.density > 1.25 * singles.density:
+        if blocks.density > MOST_BLOCK_FILL * singles.density:
             continue
         for coding in codings:
             values = Values(matrix.dtype, coding)
