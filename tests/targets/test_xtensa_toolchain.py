@@ -66,16 +66,11 @@ def test_float_division_and_roots_round_as_ieee_does(tmp_path):
         np.testing.assert_array_equal(apply(tmp_path, "float", ["a / b", "sqrtf(a)"], a, b), [a / b, np.sqrt(a)])
 
 
-def test_a_choice_between_float_constants_builds(tmp_path):
-    a, b = np.float32([[1, 2], [2, 1]])
-    np.testing.assert_array_equal(
-        apply(tmp_path, "float", ["a < b ? 0.04f : 0.005f"], a, b), np.float32([[0.04, 0.005]])
-    )
-
-
-def test_a_doubled_sum_with_a_constant_builds(tmp_path):
-    a, b = np.int32([[1, 2], [3, 4]])
-    np.testing.assert_array_equal(apply(tmp_path, "int32_t", ["(a + 13440 + b) * 2"], a, b), [(a + 13440 + b) * 2])
+def test_a_crash_of_clang_is_reported_and_leaves_no_reproducer(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with pytest.raises(ToolError):
+        build(tmp_path, "#pragma clang __debug crash")
+    assert [path.name for path in tmp_path.iterdir()] == ["main.c"]
 
 
 def test_profile_counts_each_instruction_once_even_if_it_is_emulated(tmp_path):

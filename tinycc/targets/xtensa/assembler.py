@@ -137,7 +137,7 @@ def _with_constants(lines: Lines, kept: Sequence[int], numbers: Iterator[int]) -
     result: list[str | Loop] = []
     for item in lines:
         if isinstance(item, Loop):
-            head = list(flattened(_with_constants(item.head, kept, numbers)))
+            head = flattened(_with_constants(item.head, kept, numbers))
             result.append(replace(item, head=head, body=_with_constants(item.body, kept, numbers)))
         elif (value := constant_of(item)) is None:
             result.append(item)

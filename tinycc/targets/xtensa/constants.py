@@ -6,7 +6,7 @@
 import re
 from functools import cache
 
-from tinycc.targets.xtensa.instructions import offset, split
+from tinycc.targets.xtensa.instructions import is_label, offset, split
 
 _CONSTANT = re.compile(r"([=#])(-?\d+)")
 
@@ -33,7 +33,9 @@ def with_register(line: str, register: str) -> str:
 def longest_expansion(line: str) -> int:
     """The most instructions that the line can become."""
     value = constant_of(line)
-    return 1 if value is None or is_pinned(line) else 1 + len(load_constant("literal", value))
+    if value is None or is_pinned(line):
+        return 0 if is_label(line) else 1
+    return 1 + len(load_constant("literal", value))
 
 
 def without_constant(line: str, value: int, spare: str) -> list[str]:

@@ -16,7 +16,7 @@ from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.geometry import Axis
 from tinycc.targets.xtensa.instructions import WORD
-from tinycc.targets.xtensa.plane import Plane, fitted_function
+from tinycc.targets.xtensa.plane import Plane, fitted_function, high_function
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.staging import FILL, Staging, widener
 from tinycc.targets.xtensa.weights import record_words, records
@@ -113,7 +113,7 @@ class _Driver:
 
     def _code(self, rows: int) -> Code:
         plane = self.plane
-        halves = [self.low, plane.function(1, self.displaced)] if self.staging.run > 1 else [self.low]
+        halves = [self.low, high_function(plane, self.displaced)] if self.staging.run > 1 else [self.low]
         body = lines(
             "int16_t *staged = (int16_t *)scratch;",
             f"const int origin = tinycc_max({plane.down.start('row')}, 0);",

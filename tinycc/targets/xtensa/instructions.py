@@ -1,8 +1,10 @@
 """Single instructions as text: what each reads and writes, and an order that keeps loads ahead of their uses."""
 
+import itertools
 import re
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 WORD = 4
@@ -102,23 +104,29 @@ def overlapped(steps: Sequence[Step]) -> list[str]:
     return lines
 
 
-def stalls(line: str, before: Sequence[str]) -> bool:
-    """Whether `line` uses what one of the last few instructions loaded."""
-    return any(effects(earlier).loads & effects(line).reads for earlier in before[1 - LOAD_DISTANCE :])
-
-
 def scheduled(lines: Iterable[str], before: Sequence[str]) -> list[str]:
     """Straight-line code in its own order, except that a later instruction fills any wait for a load."""
-    waiting, order = list(lines)[::-1], list(before)
+    return list(_scheduled(tuple(lines), tuple(before[1 - LOAD_DISTANCE :])))
+
+
+@lru_cache(maxsize=1024)
+def _scheduled(lines: tuple[str, ...], before: tuple[str, ...]) -> tuple[str, ...]:
+    waiting, order = deque(lines), list(before)
     while waiting:
-        choice, reads, writes = len(waiting) - 1, set[str](), set[str]()
-        for index in range(len(waiting) - 1, max(len(waiting) - 1 - LOOKAHEAD, -1), -1):
-            line = waiting[index]
-            own = effects(line)
-            if not (own.reads & writes or own.writes & (reads | writes) or stalls(line, order)):
-                choice = index
-                break
-            reads |= own.reads
-            writes |= own.writes
-        order.append(waiting.pop(choice))
-    return order[len(before) :]
+        loading = {name for line in order[1 - LOAD_DISTANCE :] for name in effects(line).loads}
+        index = _first_ready(waiting, loading) if loading & effects(waiting[0]).reads else 0
+        order.append(waiting[index])
+        del waiting[index]
+    return tuple(order[len(before) :])
+
+
+def _first_ready(waiting: Iterable[str], loading: set[str]) -> int:
+    """The first that needs neither what is `loading` nor an instruction that it would overtake, or else 0."""
+    unready, reserved = set(loading), set[str]()
+    for index, line in enumerate(itertools.islice(waiting, LOOKAHEAD)):
+        reads, writes, _ = effects(line)
+        if unready.isdisjoint(reads) and reserved.isdisjoint(writes):
+            return index
+        unready |= writes
+        reserved |= reads | writes
+    return 0

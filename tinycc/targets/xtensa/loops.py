@@ -1,7 +1,7 @@
 """Loops in a function's lines: without overhead where they are short, and with branches that reach where not."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tinycc.targets.xtensa.constants import longest_expansion
@@ -28,14 +28,19 @@ class Loop:
 Lines = Sequence[str | Loop]
 
 
-def flattened(lines: Lines) -> Iterator[str]:
+def flattened(lines: Lines) -> list[str]:
+    flat: list[str] = []
     for item in lines:
-        yield from [item] if isinstance(item, str) else [*item.head, *flattened(item.body)]
+        if isinstance(item, str):
+            flat.append(item)
+        else:
+            flat += [*item.head, *flattened(item.body)]
+    return flat
 
 
 def length(lines: Lines) -> int:
     """The most instructions that they can become."""
-    return sum(longest_expansion(line) for line in flattened(lines) if not is_label(line))
+    return sum(map(longest_expansion, flattened(lines)))
 
 
 def _labels(body: Lines) -> tuple[int, int]:

@@ -133,3 +133,8 @@ def fitted_function(plane: Plane) -> tuple[int, Function] | None:
             return (displaced, function) if function.code_bytes <= LONGEST_FUNCTION_BYTES else None
         displaced -= function.spare_registers
     return None
+
+
+@cache
+def high_function(plane: Plane, displaced: int) -> Function:
+    return plane.function(1, displaced)

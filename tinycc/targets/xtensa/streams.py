@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from tinycc.targets.xtensa.instructions import WORD, advance, offset
@@ -91,7 +91,8 @@ class Half(NamedTuple):
     refill: Load | None = None
 
 
-def multiply(x: Half, weight: Half) -> list[str]:
+@lru_cache(maxsize=1024)
+def multiply(x: Half, weight: Half) -> Sequence[str]:
     """Accumulate a product. `x` is in m0 or m1; `weight` is in m2, m3 or an address register."""
     kind = "dd" if weight.register in ("m2", "m3") else "da"
     mnemonic, factors = f"mula.{kind}.{'lh'[x.part]}{'lh'[weight.part]}", f"{x.register}, {weight.register}"

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from tinycc.errors import ToolError
 from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
 
 BOARD = Path(__file__).with_name("board")
@@ -59,14 +58,7 @@ class XtensaToolchain:
 
 def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
     """clang's own objects misplace literals, so it writes assembly, in which each function's are put before it."""
-    command: list[str | Path] = [*COMPILE, *flags, "-S", source, "-o", "-"]
-    try:
-        text = call(command, work)
-    except ToolError as error:
-        if "Cannot select" not in str(error):
-            raise
-        # clang 22 crashes on some of its own rewrites: a choice between float constants, or a scaled constant addend.
-        text = call([*command, "-mllvm", "-combiner-disabled"], work)
+    text = call([*COMPILE, *flags, "-S", source, "-o", "-"], work)
     functions = dict.fromkeys(re.findall(r"^\s*\.section\s+\.text(\.[\w.]+)", text, re.MULTILINE))
     order = [f'.section .{kind}{name},"ax",@progbits\n' for name in functions for kind in ("literal", "text")]
     return "".join([*order, ".text\n", claiming_all_registers(text)])

@@ -14,6 +14,7 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Kernel
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.convolution import LONGEST_WINDOW, dot_product
 from tinycc.targets.xtensa.epilogue import Epilogue
@@ -203,10 +204,12 @@ def winograd_kernels(direct: Requantizer) -> Iterator[Kernel]:
     if not (requantizer := next(filter(None, requantizers), None)):
         return
     chunks = [chunk for chunk in strips.chunks() if chunk.strips * chunk.columns >= LEAST_TILES]
-    for columns, alike in itertools.groupby(chunks, lambda chunk: chunk.columns):
-        plan = _plan(replace(strips, columns=columns), requantizer)
-        if plan.function.spare_registers >= 0:
-            yield from map(plan.kernel, alike)
+    # Each width of chunk takes a function of its own, so those that are tried differ by a factor of two.
+    limit = strips.width
+    for columns, alike in itertools.groupby(reversed(chunks), lambda chunk: chunk.columns):
+        if columns <= limit:
+            limit, plan = ceil_divide(columns, 2), _plan(replace(strips, columns=columns), requantizer)
+            yield from map(plan.kernel, alike) if plan.function.spare_registers >= 0 else ()
 
 
 def _plan(strips: TileStrips, requantizer: Requantizer) -> Plan:
