@@ -8,7 +8,7 @@ import numpy as np
 import tinycc
 from tinycc.codegen.candidates import candidates
 from tinycc.codegen.groups import Group
-from tinycc.codegen.layers import lower
+from tinycc.codegen.lowering import lower
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.program import Program
 from tinycc.codegen.sources import Sources

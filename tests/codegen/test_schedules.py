@@ -170,3 +170,23 @@ def test_states_that_swap_and_outputs_that_are_not_computed():
 @pytest.mark.parametrize("add", [strategies.add_conv, strategies.add_pool])
 def test_a_batch_of_images(add):
     assert_matches(strategies.layer(np.random.default_rng(2), add, (3, 5, 7, 3)))
+
+
+def test_a_history_takes_new_rows_in_place_and_shifts_once():
+    builder, history = Builder(), TensorType((1, 3, 2), DType.FLOAT32)
+    state = builder.state("history", history, np.zeros(history.shape, "f4"))
+    joined = builder.apply(Concat(1), state.value, builder.input("x", history.with_shape((1, 1, 2))))
+    state.update = builder.apply(Slice((0, 1, 0), history.shape, (1, 1, 1)), joined)
+    net = assert_matches(builder.finish(builder.elementwise("neg", joined)), samples=5)
+    assert [layer["operator"] for layer in net.report["layers"]] == ["neg", "reshape"]
+
+
+@pytest.mark.parametrize("optimize", ["speed", "ram"])
+def test_an_update_overwrites_its_state_only_once_that_is_read(optimize):
+    builder, random, type = Builder(), np.random.default_rng(0), TensorType((1, 40, 8, 4), DType.FLOAT32)
+    state = builder.state("state", type, random.normal(size=type.shape).astype("f4"))
+    same = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
+    wide = strategies.add_conv(builder, random, state.value, channels=16, **same)
+    state.update = strategies.add_conv(builder, random, wide, channels=4, size=(1, 1), strides=(1, 1))
+    graph = builder.finish(builder.elementwise("add", state.update, builder.input("x", type)))
+    assert len(assert_matches(graph, samples=3, optimize=optimize).report["layers"]) == 3

@@ -114,8 +114,10 @@ def remember(draft, x):
     type = draft.pick(x.type, x.type.with_shape(_resized(x.type.shape, axis, rows)))
     state = draft.state("state", type, draft.data(type))
     if type == x.type:
-        state.update = draft.pick(x, draft.operand(type))
-        return draft.pick(state.value, draft.elementwise("maximum", x, state.value))
+        mixed = draft.elementwise("maximum", x, state.value)
+        later = draft.elementwise("minimum", x, mixed)
+        state.update = draft.pick(x, draft.operand(type), mixed, later)
+        return draft.pick(state.value, mixed, later)
     joined = draft.apply(Concat(axis), state.value, x)
     state.update = _part(draft, joined, axis, x.type.shape[axis], rows)
     return joined

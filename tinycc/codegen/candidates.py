@@ -12,7 +12,7 @@ from tinycc.codegen.kernels import plain_kernels
 from tinycc.codegen.layers import Candidates, Tensor
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, State, Value
-from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Scan
+from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
 from tinycc.compiler.operators.base import row_count
 from tinycc.errors import ModelError, TinyccError
 from tinycc.targets.kernel import Code, Kernel
@@ -33,6 +33,8 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
         raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
     if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
         return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
+    if isinstance(node.op, Reshape):
+        return _moved(node.output.type.nbytes, isa)
     if isinstance(node.op, Scan):
         return _loop(node.op, len(node.inputs), isa, compile_body)
     plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
@@ -56,6 +58,11 @@ def _pushed_rows(image: Value, isa: InstructionSet) -> Candidates:
     code = Code(f"tinycc_move(y, pushed, {row_bytes});")
     kernel = Kernel("pushed by the firmware", lambda: code, lambda count: count * row_bytes * isa.copy_cost)
     return Candidates(Banding(rows, ()), [kernel])
+
+
+def _moved(size: int, isa: InstructionSet) -> Candidates:
+    code = Code(f"tinycc_move(y, x0, {size});")
+    return Candidates(Banding(1, (None,)), [Kernel("moved", lambda: code, lambda rows: size * isa.copy_cost)])
 
 
 def _over_batch(node: Node) -> Scan:

@@ -144,11 +144,13 @@ class GroupFinder:
         read = [operand.tensor.nbytes for operand in sink.operands if operand.tensor]
         if sink.rows == 1 or sum(read) <= sink.results[0].nbytes:  # The cut before it is no larger.
             return [sink]
-        run = [sink]
+        run, state = [sink], sink.results[0].root if sink.results[0].root.is_state else None
         for index in range(last - 1, max(last - LONGEST_GROUP, -1), -1):
             layer, tensor = layers[index], layers[index].results[0]
             if layer.rows == 1 or layer.accumulates or not tensor.stands_alone or not index < tensor.last <= last:
                 break
+            if state and any(x.tensor and x.tensor.root is state for x in layer.operands):
+                break  # Bands would overwrite the old state while it is still read.
             run.append(layer)
         return run
 

@@ -1,15 +1,12 @@
 """A graph as the scheduler sees it: runs of bytes, and layers that compute them in bands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Banding, Broadcast, Concat, Reshape, RowWindow, Slice
-from tinycc.compiler.operators.base import split_at_axis
-from tinycc.errors import TinyccError
+from tinycc.compiler.operators import Banding, RowWindow
 from tinycc.targets.kernel import Kernel
 
 if TYPE_CHECKING:
@@ -134,102 +131,10 @@ class Network:
         """The tensors that need a place of their own, states aside."""
         return [tensor for tensor in dict.fromkeys(self.tensors.values()) if not (tensor.parent or tensor.is_state)]
 
+    @property
+    def state_roots(self) -> list[Tensor]:
+        return [self.tensors[state.value].root for state in self.graph.states]
+
 
 def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
-
-
-def lower(
-    graph: Graph, candidates: Callable[[Node], Candidates], stream_input: bool = False, keep_input: bool = False
-) -> Network:
-    network = Network(graph)
-    tensors = network.tensors
-
-    def add_layer(node: Node) -> None:
-        ways = candidates(node)
-        windows = zip(node.inputs, ways.banding.windows, strict=True)
-        operands = [Operand(value, tensors.get(value), window or WHOLE) for value, window in windows]
-        results = [tensors.setdefault(value, Tensor(value)) for value in node.outputs]
-        network.layers.append(Layer(node, operands, results, ways))
-
-    def copy(value: Value, into: Value | None = None) -> Value:
-        into = into or Value(value.name, value.type)
-        add_layer(Node(Broadcast(value.type.shape), (value,), (into,)))
-        return into
-
-    def detached(value: Value) -> Value:
-        """The value, in the arena and where no state update can overwrite it."""
-        return copy(value) if value.is_constant or tensors[value].root.is_state else value
-
-    tensors |= {value: Tensor(value) for value in graph.inputs}
-    tensors |= {state.value: Tensor(state.value, is_state=True) for state in graph.states}
-    if stream_input:
-        if not graph.inputs:
-            raise TinyccError("the model has no input to stream; leave out --stream-input")
-        add_layer(Node(Broadcast(graph.inputs[0].type.shape), (), (graph.inputs[0],)))
-    for node in graph.nodes:
-        if not _make_view(node, tensors):
-            add_layer(node)
-    network.outputs = [tensors[detached(value)] for value in graph.outputs]
-    for state, update in [(state, detached(state.update)) for state in graph.states if state.update is not state.value]:
-        written = Value(state.value.name, state.value.type)
-        tensors[written] = tensors[state.value]
-        copy(update, written)
-    _find_lifetimes(network, [*network.outputs, *(network.inputs if keep_input else [])])
-    return network
-
-
-def _make_view(node: Node, tensors: dict[Value, Tensor]) -> bool:
-    """Give the result of a reshape, a contiguous slice or a concatenation its operands' own bytes, if possible."""
-    if any(value.is_constant for value in node.inputs):
-        return False
-    op, sources, result = node.op, [tensors[value] for value in node.inputs], Tensor(node.output)
-    if isinstance(op, Reshape):
-        tensors[node.output] = sources[0]
-        return True
-    if isinstance(op, Slice):
-        offset = _contiguous_offset(op, node.inputs[0])
-        if offset is None or offset % result.alignment:
-            return False
-        result.parent, result.offset, sources[0].has_views = sources[0], offset, True
-    elif isinstance(op, Concat) and split_at_axis(node.output.type.shape, op.axis)[0] == 1:
-        offsets = [0, *accumulate(source.nbytes for source in sources[:-1])]
-        movable = len(set(sources)) == len(sources) and not any(source.parent or source.is_state for source in sources)
-        if not movable or any(offset % result.alignment for offset in offsets):
-            return False
-        for source, offset in zip(sources, offsets, strict=True):
-            source.parent, source.offset, result.has_views = result, offset, True
-    else:
-        return False
-    tensors[node.output] = result
-    return True
-
-
-def _contiguous_offset(op: Slice, source: Value) -> int | None:
-    """The byte at which a slice starts, if its elements follow one another in the source."""
-    offset, stride, run = 0, source.type.dtype.itemsize, source.type.dtype.itemsize
-    for start, count, step, length in reversed(
-        list(zip(op.starts, op.shape, op.steps, source.type.shape, strict=True))
-    ):
-        if count > 1 and step * stride != run:
-            return None
-        offset, stride, run = offset + start * stride, stride * length, run * count
-    return offset
-
-
-def _find_lifetimes(network: Network, kept: Sequence[Tensor]) -> None:
-    given = {tensor.root for tensor in network.inputs}
-    if network.layers and network.layers[0].receives_input and not network.inputs[0].parent:
-        given.remove(network.inputs[0])
-    written = set(given)
-    for index, layer in enumerate(network.layers):
-        for root in (tensor.root for tensor in layer.results):
-            if root not in written:
-                root.first = index
-                written.add(root)
-            root.last = index
-        for operand in layer.operands:
-            if operand.tensor:
-                operand.tensor.root.last = index
-    for tensor in kept:
-        tensor.root.last = len(network.layers)

@@ -57,7 +57,7 @@ def lay_out(
     """The arena is `control_bytes`, then the states, then whatever the planner makes of the rest."""
     places: dict[Hashable, Place] = {}
     regions, state_bytes = [], control_bytes
-    for tensor in (network.tensors[state.value] for state in network.graph.states):
+    for tensor in network.state_roots:
         places[tensor] = Place(round_up(state_bytes, tensor.alignment))
         regions.append(Region(tensor.value.name, "state", places[tensor], tensor.footprint, -1, len(groups)))
         state_bytes = places[tensor].offset + tensor.footprint

@@ -8,7 +8,7 @@ from tinycc.codegen.candidates import candidates
 from tinycc.codegen.functions import Module
 from tinycc.codegen.groups import GroupFinder, Pricing
 from tinycc.codegen.interpreter_sizes import interpreter_ram
-from tinycc.codegen.layers import lower
+from tinycc.codegen.lowering import lower
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.program import Program
 from tinycc.codegen.schedule import Scheduler
@@ -55,7 +55,7 @@ class Search:
         options, network = self.options, self.network
         controlled = options.stream_input or options.yielding or options.weights_blob or pricing.slow_from < math.inf
         control_bytes = CONTROL_BYTES if controlled else 0
-        state_bytes = control_bytes + sum(network.tensors[x.value].footprint for x in network.graph.states)
+        state_bytes = control_bytes + sum(tensor.footprint for tensor in network.state_roots)
         scheduler = Scheduler(self.finder.offers(pricing))
         allowed, weight = ram_limit - state_bytes - STACK_ROOM, RAM_WEIGHTS[options.optimize]
         if options.ram and options.optimize == Objective.SPEED:
