@@ -4,16 +4,16 @@ All text here still has the `tinycc_` prefix, and none of it comes from the user
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from textwrap import indent
 
-from tinycc.codegen.candidates import result_name
-from tinycc.codegen.memory import Place
+from tinycc.codegen.arguments import Arguments
 from tinycc.codegen.program import Band, Move, Program, Stage
 from tinycc.codegen.weights import Build, ConstantPool
 from tinycc.compiler.types import Array
-from tinycc.targets.kernel import Kernel, Routine, c_type
+from tinycc.targets.kernel import Kernel, Routine
 
 LAYER_CODE_BYTES = 72
 """Estimated, for a layer's call and its case in the switch."""
@@ -99,75 +99,33 @@ class Module:
         self.code_bytes += procedure.table_bytes + LAYER_CODE_BYTES * len(layers)
 
     def _layer(self, stage: Stage, prefix: str, offsets: dict[str, int]) -> LayerFunction:
-        layer, stem = stage.layer, f"{prefix}_layer{stage.index}"
-        if layer.candidates.body:
-            self.add_program(layer.candidates.body, stem)
-        varying = stage.varying_fields
-        # A layer whose rows nobody asks for is never called.
-        first = stage.bands[0].fields if stage.bands else (0, 1, *[0] * (len(layer.operands) + 1))
-        row, rows, *inside = (f"step[{varying.index(i)}]" if i in varying else str(x) for i, x in enumerate(first))
-
-        def address(role: str, place: Place, offset: str = "0") -> str:
-            name = f"{stem}_{role}".upper()
-            offsets[name] = place.offset
-            return f"{'tinycc_slow(arena)' if place.slow else 'at'} + {name}" + (f" + {offset}" * (offset != "0"))
-
-        def arguments(build: Build, used: set[str], constants: Mapping[str, Array]) -> Iterator[tuple[str, str, str]]:
-            """The type, name and value of each parameter that the kernel's body uses."""
-            for number, (operand, place) in enumerate(zip(layer.operands, stage.operands, strict=True)):
-                if (name := f"x{number}") in used:
-                    if place:
-                        pointer = address(name, place, inside[number])
-                    else:
-                        pointer = self._constant(stem, name, operand.value.array, build)
-                        pointer = f"(const uint8_t *){pointer} + {inside[number]}" if inside[number] != "0" else pointer
-                    yield f"const {c_type(operand.value.type.dtype)} *", name, pointer
-            for number, (value, place) in enumerate(zip(layer.node.outputs, stage.results, strict=True)):
-                if (name := result_name(number)) in used:
-                    yield f"{c_type(value.type.dtype)} *", name, address(name, place, inside[-1])
-            for name, data in constants.items():
-                if name in used:
-                    yield f"const {c_type(data.dtype)} *", name, self._constant(stem, name, data, build)
-            for name, working in (("scratch", stage.scratch), ("sums", stage.sums)):
-                if name in used:
-                    yield "void *", name, address(name, working) if working else "at"
-            others = [("int ", "row", row), ("int ", "rows", rows)]
-            if layer.receives_input:
-                others.append(("const void *", "pushed", "pushed"))
-            if layer.candidates.body:
-                others.append(("uint8_t *", "arena", "arena"))
-            yield from (other for other in others if other[1] in used)
-
-        def call(kernel: Kernel, build: Build) -> str:
-            code = kernel.generate()
-            body = code.body.replace("$body", f"{stem}_all_steps")
-            parameters = list(arguments(build, _identifiers(body), code.constants))
-            signature = ", ".join(type + name for type, name, _ in parameters) or "void"
-            source = (
-                f"static void $self({signature}) {{\n    TINYCC_WRITES_MEMORY();\n{indent(body.strip(), '    ')}\n}}"
-            )
-            if layer.candidates.body:
-                source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
-            routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
-            self.headers |= dict.fromkeys(code.headers)
-            self.guards |= {kernel.guard: None} if kernel.guard else {}
-            self._define(routine, build, kernel.code_bytes)
-            values = [_cast(type, value) for type, _, value in parameters]
-            separator = ", " if sum(map(len, values)) <= LONGEST_ARGUMENTS else ",\n        "
-            return f"{routine.name}({separator.join(values)});"
-
+        arguments = Arguments(stage, f"{prefix}_layer{stage.index}", offsets)
+        if body := stage.layer.candidates.body:
+            self.add_program(body, arguments.stem)
         tuned = stage.kernel is not stage.fallback
         sides = {Build.TUNED: stage.kernel, Build.PLAIN: stage.fallback} if tuned else {Build.BOTH: stage.kernel}
-        calls = {build: call(kernel, build) for build, kernel in sides.items()}
-        traces = []
-        for number, (tensor, place) in enumerate(zip(layer.results, stage.results, strict=True)):
-            span = f"{row} * {layer.row_bytes}, {rows} * {tensor.nbytes // layer.rows}"
-            if layer.accumulates:
-                span = f"0, {row} + {rows} == {layer.rows} ? {tensor.nbytes} : 0"
-            traces.append(f"{stage.index}, {number}, {address(result_name(number), place, inside[-1])}, {span}")
-        return LayerFunction(f"{stem}_{describe(stage)}", stage, calls, len(varying), traces)
+        calls = {build: self._call(kernel, build, arguments) for build, kernel in sides.items()}
+        name = f"{arguments.stem}_{describe(stage)}"
+        return LayerFunction(name, stage, calls, len(stage.varying_fields), list(arguments.traces()))
 
-    def _constant(self, stem: str, role: str, data: Array, build: Build) -> str:
+    def _call(self, kernel: Kernel, build: Build, arguments: Arguments) -> str:
+        """Define the kernel's function, and return the layer's call of it."""
+        code, layer, stem = kernel.generate(), arguments.stage.layer, arguments.stem
+        body = code.body.replace("$body", f"{stem}_all_steps")
+        given = list(arguments.of_kernel(_identifiers(body), code.constants, partial(self._constant, stem, build)))
+        signature = ", ".join(x.type + x.name for x in given) or "void"
+        source = f"static void $self({signature}) {{\n    TINYCC_WRITES_MEMORY();\n{indent(body.strip(), '    ')}\n}}"
+        if layer.candidates.body:
+            source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
+        routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
+        self.headers |= dict.fromkeys(code.headers)
+        self.guards |= {kernel.guard: None} if kernel.guard else {}
+        self._define(routine, build, kernel.code_bytes)
+        values = [x.typed_value for x in given]
+        separator = ", " if sum(map(len, values)) <= LONGEST_ARGUMENTS else ",\n        "
+        return f"{routine.name}({separator.join(values)});"
+
+    def _constant(self, stem: str, build: Build, role: str, data: Array) -> str:
         name = self.constants.add(f"{stem}_{'plain_' * (build == Build.PLAIN)}{role}", data, build).name
         return f"tinycc_weights(arena) + {name.upper()}_AT" if self.weights_in_blob else name
 
@@ -189,11 +147,6 @@ def describe(stage: Stage) -> str:
     if stage.layer.receives_input:
         return "input"
     return str(getattr(op, "function", None) or "_".join([*([op.kind] if hasattr(op, "kind") else []), op.mnemonic]))
-
-
-def _cast(type: str, value: str) -> str:
-    """Only a sum of bytes needs one."""
-    return f"({type})({value})" if " + " in value and "void" not in type else value
 
 
 def _callees_first(routine: Routine) -> list[Routine]:

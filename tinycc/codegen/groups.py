@@ -1,8 +1,7 @@
 """Every way to run consecutive layers as one fused group, with the RAM and the cost of each."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -10,28 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tinycc.codegen.layers import Layer, Network, Tensor, round_up
-from tinycc.codegen.streaming import Stream
+from tinycc.codegen.runs import BandSizes, Run, runs_ending_at
 from tinycc.compiler.types import Array
 from tinycc.targets.kernel import Kernel
 from tinycc.targets.target import InstructionSet
 
-LONGEST_GROUP = 24
-BAND_PIXELS = (1, 12, 48, 192)
 SCRATCH_LIMITS = np.array([0, *(round(64 * 2 ** (half / 2)) for half in range(21)), 1 << 30])
-
-MOST_BANDS = 128
-"""Of one layer: each is an entry of a table in flash."""
-SMALLEST_BAND_BYTES = 64
-YIELD_COST = 1_000_000
-"""What one step of a yielding model should stay under: a few milliseconds."""
 
 CALL_OPERATIONS, CALL_BYTES = 40, 10
 SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
 OVERFLOW_PRICE = 1e6
 """Of each byte past the slow memory: a price and not a ban, so that the nearest miss can be reported."""
-
-BandSizes = tuple[tuple[int, int], ...]
-"""How many calls a layer gets for each number of rows."""
 
 
 class Overlap(NamedTuple):
@@ -73,18 +61,6 @@ class Pricing:
 
 
 @dataclass(frozen=True)
-class Run:
-    """One play of the layers that can fuse with a last one. Lists run backwards from that layer."""
-
-    layers: list[Layer]
-    bands: list[int]
-    sizes: list[BandSizes]
-    stream: Stream
-    slides: list[int]
-    slid_bytes: list[int]
-
-
-@dataclass(frozen=True)
 class Offers:
     """A run's groups. Arrays are indexed by [overlapped or not, layers - 1, scratch limit]."""
 
@@ -107,7 +83,7 @@ class GroupFinder:
     def __init__(self, network: Network, isa: InstructionSet, yielding: bool) -> None:
         self.network, self.isa, self.yielding = network, isa, yielding
         self._best_kernels = cache(self._best_kernels_uncached)
-        self.runs = [list(self._play(last)) for last in range(len(network.layers))]
+        self.runs = [list(runs_ending_at(network, last, yielding)) for last in range(len(network.layers))]
 
     def offers(self, pricing: Pricing) -> list[list[Offers]]:
         """For each layer, the groups that end with it."""
@@ -117,63 +93,6 @@ class GroupFinder:
             changes[int(pricing.is_slow(tensor)), tensor.last + 1] -= tensor.footprint
         held_before = np.cumsum(changes, axis=1)
         return [[self._price(run, last, held_before, pricing) for run in runs] for last, runs in enumerate(self.runs)]
-
-    def _play(self, last: int) -> Iterator[Run]:
-        layers = self._fusable(last)
-        sink = layers[0]
-        tried: list[list[int]] = []
-        whole = [self._longest_band(sink)]
-        for members, bands in [([sink], whole), *((layers, self._bands(layers, pixels)) for pixels in BAND_PIXELS)]:
-            if bands in tried or (tried[1:] and all(new < 2 * old for new, old in zip(bands, tried[-1], strict=True))):
-                continue
-            tried.append(bands)
-            stream = Stream(members[::-1], bands[::-1])
-            sizes: dict[Layer, list[int]] = {layer: [] for layer in members}
-            slid: dict[Layer, list[int]] = {layer: [] for layer in members}
-            for layer, row, rows, needed_from in stream.calls:
-                sizes[layer].append(rows)
-                if 0 < needed_from < row * layer.row_bytes:
-                    slid[layer].append(row * layer.row_bytes - needed_from)
-            counts = [tuple(sorted(Counter(rows).items())) for rows in sizes.values()]
-            yield Run(members, bands, counts, stream, list(map(len, slid.values())), list(map(sum, slid.values())))
-
-    def _fusable(self, last: int) -> list[Layer]:
-        """The layer, then those before it whose results can stream towards it and are needed nowhere later."""
-        layers = self.network.layers
-        sink = layers[last]
-        read = [operand.tensor.nbytes for operand in sink.operands if operand.tensor]
-        if sink.rows == 1 or sum(read) <= sink.results[0].nbytes:  # The cut before it is no larger.
-            return [sink]
-        run, state = [sink], sink.results[0].root if sink.results[0].root.is_state else None
-        for index in range(last - 1, max(last - LONGEST_GROUP, -1), -1):
-            layer, tensor = layers[index], layers[index].results[0]
-            if layer.rows == 1 or layer.accumulates or not tensor.stands_alone or not index < tensor.last <= last:
-                break
-            if state and any(x.tensor and x.tensor.root is state for x in layer.operands):
-                break  # Bands would overwrite the old state while it is still read.
-            run.append(layer)
-        return run
-
-    def _bands(self, layers: Sequence[Layer], pixels: int) -> list[int]:
-        bands = []
-        for layer in layers:
-            value = layer.operands[0].value if layer.accumulates else layer.node.output
-            row_bytes = value.type.nbytes // layer.rows
-            row_pixels = math.prod(value.type.shape[:-1]) / layer.rows
-            wanted = max(pixels / row_pixels, layer.rows / MOST_BANDS, SMALLEST_BAND_BYTES / row_bytes)
-            band, multiple = math.ceil(wanted), max(kernel.row_multiple for kernel, _ in layer.kernels)
-            bands.append(min(round_up(band, multiple) if 2 * band >= multiple else band, self._longest_band(layer)))
-        if len(layers) > 1 and layers[0].accumulates:  # It takes what the layer before it makes at a time.
-            bands[0] = math.ceil(bands[1] * layers[1].row_bytes / layers[0].operands[0].row_bytes)
-        return bands
-
-    def _longest_band(self, layer: Layer) -> int:
-        if layer.receives_input:
-            return 1
-        if not self.yielding or layer.accumulates:
-            return layer.rows
-        cost = min(kernel.cost(layer.rows) for kernel, _ in layer.kernels)
-        return min(max(int(layer.rows * YIELD_COST / (cost + 1)), 1), layer.rows)
 
     def _best_kernels_uncached(self, layer: Layer, sizes: BandSizes, byte_price: float) -> Array:
         """For each scratch limit: the best kernel's index, cost, scratch, accumulators, flash and `in_place`."""
