@@ -84,6 +84,24 @@ def quantization_aware_dense():
     return sequential((4,), first, layer("QuantizeWrapperV2", *weights, layer=inner.entry, quantize_config=scheme))
 
 
+def masked_gru():
+    mean = layer("GlobalAveragePooling1D")
+    return sequential((5, 4), layer("Masking", mask_value=0.0), gru(return_sequences=True), mean)
+
+
+def spectrogram_volume():
+    settings = {"frame_length": 8, "frame_step": 4, "padding": "valid", "expand_dims": True, "data_format": None}
+    geometry = {"kernel_size": [2, 2, 1], "strides": [1, 1, 1], "padding": "same"}
+    return sequential(
+        (32, 1),
+        layer("STFTSpectrogram", normal(8, 1, 5), normal(8, 1, 5, seed=1), mode="log", **settings),
+        layer("Resizing", height=4, width=6, crop_to_aspect_ratio=True),
+        layer("Reshape", target_shape=[4, 3, 2, 1]),
+        layer("Conv3D", normal(2, 2, 1, 1, 4), BIAS, filters=4, **geometry),
+        layer("MaxPooling3D", pool_size=[2, 2, 2], padding="same"),
+    )
+
+
 def keras2_operators():
     return functional(
         (4,),
@@ -180,6 +198,16 @@ def test_masked_steps_are_skipped_by_each_recurrent_layer(path):
     (expected,) = Interpreter(load(path, sequential((3, 4), *layers))).run([x[:, [0, 2, 3]]])
     x[:, [1, 4]] = -1
     assert_computes(load(path, sequential((5, 4), layer("Masking", mask_value=-1), *layers)), x, expected)
+
+
+def test_mean_leaves_out_masked_steps(path):
+    x = normal(1, 5, 4)
+    x[:, 3:] = 0
+    assert_computes(load(path, masked_gru()), x, gru_outputs(x[0, :3]).mean(0, keepdims=True))
+
+
+def test_spectrogram_feeds_a_volume(path):
+    assert load(path, spectrogram_volume()).outputs[0].type.shape == (1, 2, 2, 1, 4)
 
 
 def test_pruning_mask_is_applied(tmp_path, in_process):

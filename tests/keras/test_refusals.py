@@ -17,6 +17,7 @@ from tests.keras.files import (
     sequential,
     weights_bytes,
 )
+from tests.keras.test_layers import quantization_aware_dense
 from tinycc import frontends
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
@@ -57,6 +58,13 @@ def test_layer_forced_into_training_is_refused(tmp_path, in_process):
 def test_a_mask_is_never_dropped_by_guesswork(path):
     with pytest.raises(ModelError, match="Softmax with a masked input"):
         load(path, sequential((3, 4), layer("Masking", mask_value=0.0), layer("Softmax", axis=-1)))
+
+
+def test_a_switch_is_never_taken_for_a_count(tmp_path, in_process):
+    model = quantization_aware_dense()
+    model.layers[-1].entry["config"]["quantize_config"]["config"]["quantize_output"] = 2**40
+    with pytest.raises(ModelError, match="saved weights"):
+        load(tmp_path / "model.h5", model)
 
 
 def test_code_needs_trust(path):

@@ -15,6 +15,8 @@ ORIGINALS = [
     ("model.h5", test_layers.separable_classifier()),
     ("model.keras", sequential((3, 4), test_layers.bidirectional_gru())),
     ("model.keras", test_layers.keras3_operators()),
+    ("model.keras", test_layers.masked_gru()),
+    ("model.keras", test_layers.spectrogram_volume()),
     ("model.h5", test_layers.keras2_operators()),
     ("model.h5", test_layers.quantization_aware_dense()),
 ]

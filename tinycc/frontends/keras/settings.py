@@ -22,6 +22,7 @@ _DESCRIPTIVE = (
 HARMLESS = frozenset([*_FOR_TRAINING, *_FOR_SPEED, *_FOR_MASKED_ATTENTION, *_SAVED_IN_WEIGHTS, *_DESCRIPTIVE])
 HARMLESS_IN = {
     "BatchNormalization": ("mask",),
+    "PruneLowMagnitude": ("pruning_schedule", "block_size", "block_pooling_type"),
     "STFTSpectrogram": ("fft_length", "window", "periodic", "scaling"),
 }
 

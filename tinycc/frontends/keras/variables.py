@@ -73,9 +73,14 @@ def quantized_weights(wrapper: Layer) -> list[str]:
 def _ranges(wrapper: Layer) -> list[str]:
     """The tensors whose range a quantization wrapper has learned."""
     scheme, activation = wrapper.config["quantize_config"], wrapped_activation(wrapper)
-    settings, names = scheme["config"], quantized_weights(wrapper)
-    if settings.get("activation_attrs"):
-        names += ["pre_activation"] * (activation in RANGE_BEFORE) + ["post_activation"] * (activation in RANGE_AFTER)
+    settings = scheme["config"]
     if scheme["class_name"].endswith("ActivationQuantizeConfig"):
-        return names + ["output"] * (settings.get("quantize_output", True) and activation in RANGE_AFTER_LAYER)
-    return names + ["output"] * settings.get("quantize_output", False)
+        has_output = settings.get("quantize_output", True) and activation in RANGE_AFTER_LAYER
+    else:
+        has_output = settings.get("quantize_output", False)
+    learned = {
+        "pre_activation": settings.get("activation_attrs") and activation in RANGE_BEFORE,
+        "post_activation": settings.get("activation_attrs") and activation in RANGE_AFTER,
+        "output": has_output,
+    }
+    return quantized_weights(wrapper) + [name for name, is_learned in learned.items() if is_learned]

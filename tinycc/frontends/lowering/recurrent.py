@@ -12,6 +12,7 @@ from tinycc.compiler.operators import Scan
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array
 from tinycc.frontends.lowering.linear import Constant, dense
+from tinycc.frontends.lowering.ordering import loop_body
 from tinycc.frontends.lowering.shapes import concat, split
 
 Activation = Callable[[Builder, Value], Value]
@@ -106,8 +107,8 @@ class GruCell(SimpleCell):
     def step(self, builder: Builder, x: Value, states: Sequence[Value]) -> tuple[Value, list[Value]]:
         (state,), (units,) = states, self.state_sizes
         bias, recurrent_bias = (np.zeros(3 * units) if b is None else b for b in (self.bias, self.recurrent_bias))
-        shapes = {self.kernel.shape[:1], self.recurrent.shape[:1], bias.shape, recurrent_bias.shape}
-        require(shapes == {(3 * units,)}, f"its weights are not those of 3 gates of {units} units")
+        lengths = {self.kernel.shape[:1], self.recurrent.shape[:1], bias.shape, recurrent_bias.shape}
+        require(lengths == {(3 * units,)}, f"its weights are not those of 3 gates of {units} units")
         gates, last = slice(2 * units), slice(2 * units, None)
         sums = _gates(builder, x, state, self.kernel[gates], self.recurrent[gates], (bias + recurrent_bias)[gates])
         update, reset = (self.gate_activation(builder, total) for total in split(builder, sums, -1, 2))
@@ -138,15 +139,13 @@ def run(
     length, batch, features = sequence.type.shape
     sizes = cell.state_sizes
     require(not initial or len(initial) == len(sizes), f"it needs {len(sizes)} initial states")
-    body = Builder()
-    body.layer_name = builder.layer_name
-    pairs = zip(initial or [None] * len(sizes), sizes, strict=True)
-    states = [body.input("state", (given or sequence).type.with_shape((batch, size))) for given, size in pairs]
-    output, updates = cell.step(body, body.input("step", sequence.type.with_shape((batch, features))), states)
     starts = [
-        given or Value.constant(np.zeros(state.type.shape, np.float32))
-        for given, state in zip(initial or [None] * len(sizes), states, strict=True)
+        given or Value.constant(np.zeros((batch, size), np.float32))
+        for given, size in zip(initial or [None] * len(sizes), sizes, strict=True)
     ]
+    body = loop_body(builder)
+    states = [body.input("state", x.type.with_shape((batch, size))) for x, size in zip(starts, sizes, strict=True)]
+    output, updates = cell.step(body, body.input("step", sequence.type.with_shape((batch, features))), states)
     scan = Scan(body.finish(*updates, output), length, len(sizes), 1, reverse)
     *finals, outputs = builder.apply_all(scan, *starts, sequence)
     return outputs, finals

@@ -97,7 +97,8 @@ def split(builder: Builder, x: Value, axis: int, sizes: int | Sequence[int]) -> 
     if isinstance(sizes, int):
         require(0 < sizes <= length, f"{x.type} cannot be split into {sizes} parts")
         sizes = [length // sizes] * sizes
-    sizes = [length - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    rest = length - sum(size for size in sizes if size != -1)
+    sizes = [rest if size == -1 else size for size in sizes]
     require(sum(sizes) == length and min(sizes) >= 0, f"axis {axis} of {x.type} cannot be split into {sizes}")
     ends = accumulate(sizes)
     return [index_axis(builder, x, axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]

@@ -9,7 +9,7 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.operators.window import Pair
 from tinycc.compiler.types import Array
-from tinycc.frontends.keras.call import Call, Integers, Rule, integers, spatial_axes
+from tinycc.frontends.keras.call import Call, Integers, Rule, integer, integers, spatial_axes
 from tinycc.frontends.keras.layers.activations import activate
 from tinycc.frontends.lowering import pools, reductions, shapes, volumes, windows
 
@@ -41,7 +41,7 @@ def _conv(
 
     def lower(x: Value) -> Value:
         channels = x.type.shape[-1]
-        outputs = channels * depth_multiplier if filters is None else filters
+        outputs = channels * integer(depth_multiplier) if filters is None else filters
         bias = call.optional("bias", outputs)
         if "kernel" in names:
             kernel = call.kernel("kernel", (*size, channels // groups, outputs), _outputs_first)

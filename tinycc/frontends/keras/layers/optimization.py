@@ -99,10 +99,7 @@ def _quantize_wrapper(call: Call, inputs: Any, quantize_config: Config, **forwar
     return rounded("output", rounded("post_activation", y))
 
 
-def _prune(
-    call: Call, inputs: Any, pruning_schedule: Config, block_size: list[int], block_pooling_type: str, **forwarded: Any
-) -> Any:
-    """Only the masks matter: the settings say how training chose them."""
+def _prune(call: Call, inputs: Any, **forwarded: Any) -> Any:
     for index, (layer, name) in enumerate(variables.pruned(call.layer)):
         layer.weights[name] = layer.weights[name] * call.weight(f"mask_{index}", *layer.weights[name].shape)
     return call.on(call.layer.child("layer")).run(inputs, **forwarded)
