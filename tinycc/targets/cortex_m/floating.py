@@ -76,8 +76,8 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
 
 def _tile_sizes(pixels: int, is_depthwise: bool, weight_type: DType) -> list[tuple[int, int]]:
     """Pixels by channels. Inputs of their own fill the FPU's registers, and narrow weights the core's."""
-    if pixels == 1:
-        return [(1, 8)]
+    if pixels == 1:  # Each turn from loads to multiplies stalls, so a wider tile is faster.
+        return [(1, 8)] if is_depthwise or weight_type in _WIDENINGS else [(1, 8), (1, 14)]
     if is_depthwise:
         return [(1, 8), (3, 4)]
     return [(1, 8), (4, 4)] if weight_type in _WIDENINGS else [(1, 8), (4, 4), (5, 4)]
