@@ -8,7 +8,7 @@ from tests.strategies import generators, network
 from tests.support import assert_matches
 from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Dense, Elementwise
+from tinycc.compiler.operators import Dense, Elementwise, Softmax
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import DType
 from tinycc.errors import TinyccError
@@ -16,14 +16,14 @@ from tinycc.frontends.lowering.linear import dense
 from tinycc.passes import optimize
 from tinycc.passes.compression.options import Compression
 from tinycc.passes.compression.pipeline import compress
-from tinycc.passes.compression.tracing import all_nodes, predictions
+from tinycc.passes.compression.tracing import predictions
 from tinycc.validation.data import DataReader, random_data
 
 MODELS = {"mlp": mlp, "convnet": convnet, "lstm": lambda: rnn("lstm"), "gru": lambda: rnn("gru")}
 
 
 def dtypes(graph):
-    return {value.type.dtype for node in all_nodes(optimize(graph)) for value in (*node.inputs, *node.outputs)}
+    return {value.type.dtype for node in optimize(graph).all_nodes() for value in (*node.inputs, *node.outputs)}
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -191,6 +191,13 @@ def test_no_steps_are_spent_where_an_activation_is_flat(function):
     data = DataReader(graph).read(random.normal(size=(256, 4)), "data")
     (activation,) = [x for x in compress(graph, Compression("int8"), data).graph.nodes if x.op == Elementwise(function)]
     assert activation.inputs[0].type.scale < 10 / 255  # The numbers reach 180.
+
+
+def test_a_long_softmax_keeps_its_likeliest_class_in_16_bits():
+    builder, _, x = start(1, 500)
+    graph = builder.finish(builder.apply(Softmax(), x))
+    data = DataReader(graph).read(20 * np.eye(8, 500), "data")
+    assert compress(graph, Compression("int16x8"), data).drift.largest_error < 0.001
 
 
 def test_numbers_too_large_to_solve_for_are_refused():

@@ -18,7 +18,7 @@ from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_st
 from tinycc.passes.compression.drift import Drift, DriftMeter, ErrorSums
 from tinycc.passes.compression.heads import Labels
 from tinycc.passes.compression.progress import Progress, tracked
-from tinycc.passes.compression.tracing import all_nodes, predictions
+from tinycc.passes.compression.tracing import predictions
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
 from tinycc.validation.harness import Firmware
@@ -80,7 +80,7 @@ def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress
             scorer.add(row, each)
     before, after = (scorers[0].score, scorers[1].score) if scorers else (None, None)
     layers = _layer_errors(original, compiled, data.shuffled(original)[:LAYER_SAMPLES])
-    constants = {x for node in all_nodes(original) for x in node.inputs if x.is_constant}
+    constants = {x for node in original.all_nodes() for x in node.inputs if x.is_constant}
     weight_bytes = sum(x.type.nbytes for x in constants)
     return Evaluation(meter.drift(data), before, after, data.class_names, layers, weight_bytes)
 

@@ -14,7 +14,7 @@ from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.passes.canonicalize import compute_before_reshaping, merge_reshapes
 from tinycc.passes.compression.calibration import Calibration
 from tinycc.passes.compression.dataset import Sample
-from tinycc.passes.compression.precision import computed_floats, is_float
+from tinycc.passes.compression.precision import computed_floats, is_float, is_too_coarse
 from tinycc.passes.compression.progress import Progress
 from tinycc.passes.compression.ranges import Span
 from tinycc.passes.fold_scaling import as_affine, fold_into_layer_before, scale_outputs
@@ -95,7 +95,7 @@ class _Rebuilder:
         result = self.type_of(node.output)
         if not any(map(is_float, tensors)):
             return self._add(node, op, [self.made.get(x, x) for x in node.inputs], [result])
-        if any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
+        if is_too_coarse(node, result.dtype) or any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
             return (self._in_float(node, result),)
         if only_selects(op) and is_float(node.output):
             operands = [self.as_type(x, result) if is_float(x) else self.made.get(x, x) for x in node.inputs]

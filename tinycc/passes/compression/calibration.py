@@ -15,7 +15,7 @@ from tinycc.passes.compression.layers import with_float_weights
 from tinycc.passes.compression.precision import Families, computed_floats, is_float, shares_scale, ties
 from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.ranges import Histogram, Span, finite
-from tinycc.passes.compression.tracing import all_nodes, replace_nodes, watch
+from tinycc.passes.compression.tracing import replace_nodes, watch
 from tinycc.passes.integer_layers import fixed_quantization, only_selects, signed
 from tinycc.passes.matching import CONVERT
 
@@ -63,7 +63,7 @@ class Calibration:
 
         for run in self._runs:
             show(self.graph.sources, run)
-        graph = replace_nodes(self.graph, {node: with_float_weights(node) for node in all_nodes(self.graph)})
+        graph = replace_nodes(self.graph, {node: with_float_weights(node) for node in self.graph.all_nodes()})
         watch(graph, tracked(self._runs, step, self._progress), show_results)
 
     def _include(self, family: Value, array: Array) -> None:
@@ -72,7 +72,7 @@ class Calibration:
     def _narrow(self) -> None:
         """Give each int8 family the range with the least error. Ports, softmax logits and tables are never clipped."""
         graph = self.graph
-        logits = [node.inputs[0] for node in all_nodes(graph) if isinstance(node.op, Softmax)]
+        logits = [node.inputs[0] for node in graph.all_nodes() if isinstance(node.op, Softmax)]
         tables = [value for value, _ in _stored_constants(graph)]
         spared = {self.families[value] for value in (*graph.sources, *graph.results, *logits, *tables)}
         histograms = {
@@ -93,7 +93,7 @@ class Calibration:
     def _readers(self) -> defaultdict[Value, list[Node]]:
         """The nodes through which numbers leave each family, or are mixed within it."""
         readers = defaultdict(list)
-        for node in all_nodes(self.graph):
+        for node in self.graph.all_nodes():
             if not only_selects(node.op):
                 for value in computed_floats(node.inputs):
                     readers[self.families[value]].append(node)
@@ -102,7 +102,7 @@ class Calibration:
     def _fixed_quantizations(self) -> dict[tuple[Value, DType], Quantization]:
         """Scales that the arithmetic dictates, or that the model has already, where they cover the whole family."""
         fixed = {}
-        for node in all_nodes(self.graph):
+        for node in self.graph.all_nodes():
             for value, type in _suggested_types(node):
                 if type.quant and is_float(value):
                     family = self.families[value]
@@ -113,7 +113,7 @@ class Calibration:
 
     def _bound_multipliers(self) -> None:
         """A layer that was all but silent on the samples gets a scale in which other sums still saturate rightly."""
-        for node in all_nodes(self.graph):
+        for node in self.graph.all_nodes():
             if not isinstance(node.op, Conv | Dense) or not is_float(node.output):
                 continue
             result, weights = self.type_of(node.output), node.inputs[1].type.quant
@@ -129,7 +129,7 @@ def _stored_constants(graph: Graph) -> Iterator[tuple[Value, Array]]:
     for values in ties(graph):
         if computed := computed_floats(values):
             yield from ((computed[0], value.array) for value in values if value.is_constant and is_float(value))
-    for node in all_nodes(graph):
+    for node in graph.all_nodes():
         if isinstance(node.op, Pad) and is_float(node.output) and node.op.fill:
             yield node.output, np.array(node.op.fill)
 

@@ -23,7 +23,7 @@ from tinycc.passes.compression.options import Compression
 from tinycc.passes.compression.outcome import Tuning
 from tinycc.passes.compression.progress import Progress, tracked
 from tinycc.passes.compression.simulation import run_batch, straight_through
-from tinycc.passes.compression.tracing import all_nodes, replace_nodes
+from tinycc.passes.compression.tracing import replace_nodes
 from tinycc.passes.integer_layers import nearest
 from tinycc.passes.matching import keeps_elements, with_data
 
@@ -145,7 +145,7 @@ def _batches(data: Dataset, labels: Labels | None) -> Iterator[Batch]:
 def _check_trainable(graph: Graph) -> None:
     if is_streaming(graph):
         raise TinyccError("--finetune cannot train a streaming model, which keeps state between runs; leave it out")
-    for node in all_nodes(graph):
+    for node in graph.all_nodes():
         if isinstance(node.op, Lookup) or (isinstance(node.op, Movement) and not keeps_elements(node)):
             raise TinyccError(f"--finetune cannot train through layer {node.name!r}; fine-tune the float model instead")
     if not layers_of(before_probabilities(graph)):

@@ -14,7 +14,7 @@ from tinycc.compiler.operators import Conv, Dense
 from tinycc.compiler.types import Array
 from tinycc.passes.compression.dataset import Sample
 from tinycc.passes.compression.moments import Moments
-from tinycc.passes.compression.tracing import all_nodes, watch
+from tinycc.passes.compression.tracing import watch
 from tinycc.passes.integer_layers import bias_unit, with_integer_bias
 from tinycc.passes.matching import groups
 
@@ -116,7 +116,7 @@ class Layer:
 
 
 def layers_of(graph: Graph, unit: int = 1) -> dict[Node, Layer]:
-    return {node: Layer(node, unit) for node in all_nodes(graph) if isinstance(node.op, Conv | Dense)}
+    return {node: Layer(node, unit) for node in graph.all_nodes() if isinstance(node.op, Conv | Dense)}
 
 
 def with_float_weights(node: Node) -> Node:
@@ -129,7 +129,7 @@ def with_float_weights(node: Node) -> Node:
 
 def measure_inputs(graph: Graph, layers: dict[Node, Layer], runs: Iterable[Sample]) -> dict[Node, Moments]:
     """The moments of what each of `layers` that is in `graph` reads."""
-    moments = {node: Moments() for node in all_nodes(graph) if node in layers}
+    moments = {node: Moments() for node in graph.all_nodes() if node in layers}
 
     def see(node: Node, operands: Sample, results: Sample) -> None:
         if node in moments:

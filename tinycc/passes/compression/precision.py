@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from networkx.utils import UnionFind
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Conv, Dense, Elementwise, Pool, Reduce, Resize, Scan
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Pool, Reduce, Resize, Scan, Softmax
 from tinycc.compiler.types import DType
-from tinycc.passes.compression.tracing import all_nodes
 from tinycc.passes.integer_layers import only_selects
 
 WIDENING = ("square", "squared_difference", "pow", "exp")
 """Their results span twice the orders of magnitude that their operands do, or more."""
 STEEP = ("sqrt", "rsqrt", "log", "div", "div_sqrt")
 """Near 0, they magnify any error in their last operand."""
+LONGEST_INT16_SOFTMAX = 64
+"""It gives every class a step or two, which it takes from the likeliest: more classes would make it worse than int8."""
 
 
 def is_float(value: Value) -> bool:
@@ -31,10 +32,15 @@ def shares_scale(node: Node) -> bool:
     return only_selects(node.op) or isinstance(node.op, Resize)
 
 
+def is_too_coarse(node: Node, result: DType) -> bool:
+    """Whether the operator's integer form loses far more than rounding its result would."""
+    return isinstance(node.op, Softmax) and result == DType.INT16 and node.output.type.shape[-1] > LONGEST_INT16_SOFTMAX
+
+
 def ties(graph: Graph) -> Iterator[Sequence[Value]]:
     """Groups of tensors that need one scale."""
     yield from ((state.value, state.update) for state in graph.states)
-    for node in all_nodes(graph):
+    for node in graph.all_nodes():
         if isinstance(op := node.op, Scan):
             yield from zip(node.inputs, op.body.inputs, strict=True)
             yield from zip(node.outputs, op.body.outputs, strict=True)
@@ -67,7 +73,7 @@ class Families:
     def _wide_families(self, graph: Graph) -> set[Value]:
         """Those in loops, where errors would add up from step to step; squares and roots; and the sums of any."""
         outside_loops, wide = set(graph.nodes), set[Value]()
-        for node in all_nodes(graph):
+        for node in graph.all_nodes():
             function = _function(node)
             is_sum = isinstance(node.op, Reduce) or function == "add"
             sums_wide = is_sum and all(self[x] in wide for x in node.inputs if not x.is_constant)
@@ -83,7 +89,7 @@ def _function(node: Node) -> str | None:
 def _energies(graph: Graph) -> set[Value]:
     """Squares, and weighted sums of nothing else: variances, power spectra and their mel bands."""
     energies = set[Value]()
-    for node in all_nodes(graph):
+    for node in graph.all_nodes():
         function, operands = _function(node), computed_floats(node.inputs)
         squares = function in WIDENING or (function == "mul" and node.inputs[0] is node.inputs[1])
         if isinstance(node.op, Conv | Dense):
@@ -98,7 +104,7 @@ def _energies(graph: Graph) -> set[Value]:
 def _magnified_energies(graph: Graph) -> set[Value]:
     """Those on their way to a steep function. Even 16 bits would round their quiet parts to 0."""
     energies, magnified = _energies(graph), set[Value]()
-    for node in reversed(list(all_nodes(graph))):
+    for node in reversed(list(graph.all_nodes())):
         if _function(node) in STEEP:
             magnified |= energies.intersection(node.inputs[-1:])
         if node.output in magnified:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter, execute
+from tinycc.compiler.interpreter import Interpreter, effort, execute
 from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators import Operator, Scan, Signature
 from tinycc.compiler.pass_manager import map_bodies
@@ -17,18 +17,9 @@ Compute = Callable[[Operator, Sequence[Tensor]], list[Tensor]]
 Around = Callable[[Node, Sequence[Tensor], Compute], list[Tensor]]
 """Gives a node's results from its operands, for which it may call `compute(node.op, operands)`."""
 
-NODE_WORK, ELEMENT_WORK = 100_000, 30
-"""What the interpreter spends on starting a node, and on each element of its result, in MACs."""
-CALIBRATION_WORK = 8_000_000_000
+CALIBRATION_EFFORT = 8_000_000_000
 CALIBRATION_BYTES = 250 << 20
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 4096
-
-
-def all_nodes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        if isinstance(node.op, Scan):
-            yield from all_nodes(node.op.body)
-        yield node
 
 
 def replace_nodes(graph: Graph, changed: dict[Node, Node]) -> Graph:
@@ -73,16 +64,11 @@ def watch(graph: Graph, runs: Iterable[Sample], see: Callable[[Node, Sequence[Ar
         execute(watched, dict(zip(graph.sources, run, strict=True)))
 
 
-def _work(graph: Graph) -> int:
-    loops = sum(node.op.length * _work(node.op.body) for node in graph.nodes if isinstance(node.op, Scan))
-    others = (node for node in graph.nodes if not isinstance(node.op, Scan))
-    return loops + sum(NODE_WORK + ELEMENT_WORK * node.output.type.size + node.macs for node in others)
-
-
 def affordable_samples(graph: Graph) -> int:
     """As many as calibration can run in seconds and hold in memory, however many the user has."""
     held = max(live_bytes(graph, graph.nodes), default=0) + sum(value.type.nbytes for value in graph.sources)
-    affordable = min(CALIBRATION_WORK // max(_work(graph), 1), CALIBRATION_BYTES // max(held, 1))
+    run_effort = sum(map(effort, graph.nodes))
+    affordable = min(CALIBRATION_EFFORT // max(run_effort, 1), CALIBRATION_BYTES // max(held, 1))
     return min(max(affordable, FEWEST_SAMPLES), MOST_SAMPLES)
 
 
