@@ -11,7 +11,7 @@ from tests.kernels.cases import FAMILIES, single
 from tests.support import flags_for
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators import ArgReduce, Elementwise, Pool, Reduce, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.xtensa.toolchain import BOARD
 from tinycc.validation.harness import Firmware, Mode
@@ -66,6 +66,16 @@ def test_gates_saturate_without_passing_their_limits(target):
     value = builder.input("x", TensorType(x.shape, DType.FLOAT32))
     graph = builder.finish(*(builder.elementwise(name, value) for name in ("logistic", "tanh")))
     assert [results.max() for results in run(graph, target, x)] == [1, 1]
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m7", "esp32"])
+def test_maxima_and_minima_pass_over_nan_as_in_the_interpreter(target):
+    builder, x = Builder(), np.random.default_rng(0).choice(np.float32([np.nan, np.nan, -1, 2]), (1, 4, 4, 8))
+    value = builder.input("x", TensorType(x.shape, DType.FLOAT32))
+    ops = Pool("max", Window((2, 2))), Reduce("max", (1,)), Reduce("min", (2,)), ArgReduce("max", 3)
+    graph = builder.finish(*(builder.apply(op, value) for op in ops))
+    for got, expected in zip(run(graph, target, x), Interpreter(graph).run([x]), strict=True):
+        np.testing.assert_array_equal(got, expected)
 
 
 def test_every_half_float_converts_both_ways():
