@@ -41,7 +41,7 @@ def assert_is_the_sample(data):
         (X, Y),
         (X.tolist(), np.eye(2)[Y]),
         {"x": X.astype(np.float16), "y": ["on", "off"]},
-        {"X": X, "Y": Y},
+        {"X": X, "Y": ["öffnen".encode(), b"halt"]},
         list(zip(X, Y, strict=True)),
         lambda: (({"x": x}, y) for x, y in [(X[:1], Y[:1]), (X[1:], Y[1:])]),
         lambda: iter([(X, Y)]),

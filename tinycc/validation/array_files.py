@@ -75,7 +75,7 @@ def open_arrays(path: Path, limit: int) -> Iterator[StoredArray | dict[str, Stor
         with path.open("rb") as file:
             is_array = file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
         if is_array:
-            yield StoredArray(str(path), partial(path.open, "rb"), path.stat().st_size, limit)
+            yield StoredArray(str(path), lambda: path.open("rb"), path.stat().st_size, limit)
             return
         with zipfile.ZipFile(path) as archive:
             if any(entry.compress_type not in BOUNDED_METHODS for entry in archive.infolist()):

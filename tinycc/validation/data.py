@@ -113,7 +113,7 @@ class DataReader:
         names: tuple[str, ...] = ()
         if classes and classes.outline().shape == (class_axis(self.graph),):
             check_size(f"the size in bytes of {classes.name}", classes.size, limits.TENSOR_BYTES)
-            names = tuple(map(str, classes.load()))
+            names = tuple(_as_text(classes.load()).tolist())
         return self._of_columns(name, columns, given, names)
 
     def _of_folder(self, folder: Path) -> Dataset:
@@ -205,6 +205,10 @@ def _labels_in(arrays: Mapping[str, Item]) -> Item | None:
     return next((arrays[key] for key in LABEL_KEYS if key in arrays), None)
 
 
+def _as_text(words: Array) -> Array:
+    return np.strings.decode(words, "utf-8", "replace") if words.dtype.kind == "S" else words.astype(str)
+
+
 def _mapped(path: Path) -> Column:
     return partial(np.lib.format.open_memmap, path, "r")
 
@@ -223,6 +227,6 @@ def _dataset(
         try:
             labels = labels.astype(np.float64)
         except (ValueError, TypeError):
-            words, labels = np.unique(labels.astype(str), return_inverse=True)
+            words, labels = np.unique(_as_text(labels), return_inverse=True)
             names = tuple(words.tolist())
     return Dataset(name, read, np.arange(count), labels, names)
