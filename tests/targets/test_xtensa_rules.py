@@ -185,6 +185,11 @@ def test_a_wait_is_filled_only_by_what_is_independent():
     assert scheduled(lines, before=[]) == [lines[0], lines[5], *lines[1:5]]
 
 
+def test_a_product_is_not_used_at_once_if_there_is_other_work():
+    lines = ["mulsh a2, a2, a3", "srai a2, a2, 9", "addi a4, a4, 1"]
+    assert scheduled(lines, before=[]) == [lines[0], lines[2], lines[1]]
+
+
 def test_a_dense_layer_with_one_scale_and_an_odd_length_needs_no_scratch_and_one_word_a_channel():
     graph = layer(np.random.default_rng(3), add_dense, (1, 250), channels=64, style="normal")
     (node,) = with_constants(graph, quant=Quantization.per_tensor(0.001)).nodes

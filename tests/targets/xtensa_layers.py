@@ -58,6 +58,12 @@ def winograd(random):
     return layer(random, add_conv, (1, int(random.integers(5, 12)), width, depth), channels=8, **geometry)
 
 
+def deep(random):
+    """Its sums are too large for Winograd's usual scale, and its arrays too far apart to share pointers."""
+    geometry = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
+    return layer(random, add_conv, (1, 4, 3, 240), channels=4, style="normal", **geometry)
+
+
 def tall(random):
     """Windows that Winograd takes in several triples of rows, some of them short."""
     height, stride = pick(random, (2, 1), (4, 1), (5, 1), (7, 1), (9, 1), (5, 2), (7, 2), (10, 2), (8, 3))
@@ -193,6 +199,7 @@ FAMILIES = {
     overpadded: (6, ["weights", "depthwise"]),
     grouped: (4, ["weights streamed"]),
     winograd: (8, ["Winograd"]),
+    deep: (1, ["Winograd"]),
     tall: (8, ["Winograd"]),
     depthwise: (14, ["depthwise"]),
     wide_depthwise: (4, ["depthwise"]),

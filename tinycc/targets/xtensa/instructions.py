@@ -20,6 +20,8 @@ _LOADS = ("l8ui", "l16ui", "l16si", "l32i", "lsi", "lsip", "lsx", "ldinc", "ldde
 _STORES = ("s8i", "s16i", "s32i", "ssi")
 _ONLY_READ = (*_STORES, "ssr", "ssl", "ssai", "wsr", "mul.aa", "mula.")
 _UPDATE_THEIR_RESULT = ("movltz", "movgez", "moveqz", "movnez", "movt.s", "xsr", "madd.s")
+_MULTIPLIES = ("mull", "mulsh")
+"""Their results are not ready for the next instruction."""
 _CONTROL = ("b", "j", "loop", "entry", "retw")
 
 
@@ -105,7 +107,7 @@ def overlapped(steps: Sequence[Step]) -> list[str]:
 
 
 def scheduled(lines: Iterable[str], before: Sequence[str]) -> list[str]:
-    """Straight-line code in its own order, except that a later instruction fills any wait for a load."""
+    """Straight-line code in its own order, except that a later instruction fills the wait for a load or product."""
     return list(_scheduled(tuple(lines), tuple(before[1 - LOAD_DISTANCE :])))
 
 
@@ -114,19 +116,21 @@ def _scheduled(lines: tuple[str, ...], before: tuple[str, ...]) -> tuple[str, ..
     waiting, order = deque(lines), list(before)
     while waiting:
         loading = {name for line in order[1 - LOAD_DISTANCE :] for name in effects(line).loads}
-        index = _first_ready(waiting, loading) if loading & effects(waiting[0]).reads else 0
+        multiplying = effects(order[-1]).writes if order and order[-1].startswith(_MULTIPLIES) else frozenset()
+        choices = (_first_ready(waiting, unready) for unready in (loading | multiplying, loading))
+        index = next((choice for choice in choices if choice is not None), 0)
         order.append(waiting[index])
         del waiting[index]
     return tuple(order[len(before) :])
 
 
-def _first_ready(waiting: Iterable[str], loading: set[str]) -> int:
-    """The first that needs neither what is `loading` nor an instruction that it would overtake, or else 0."""
-    unready, reserved = set(loading), set[str]()
+def _first_ready(waiting: Iterable[str], pending: set[str]) -> int | None:
+    """The first that needs neither a `pending` register nor an instruction that it would overtake."""
+    unready, reserved = set(pending), set[str]()
     for index, line in enumerate(itertools.islice(waiting, LOOKAHEAD)):
         reads, writes, _ = effects(line)
         if unready.isdisjoint(reads) and reserved.isdisjoint(writes):
             return index
         unready |= writes
         reserved |= reads | writes
-    return 0
+    return None

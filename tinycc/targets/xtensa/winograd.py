@@ -32,7 +32,7 @@ DENOMINATOR = 24
 WIDENING_BITS = (4, 3)
 """Weights are shifted up by 4, or by 3 if the sums need the room."""
 
-LEAST_CHANNELS, LEAST_PRODUCTS, LEAST_TILES = 8, 8, 3
+LEAST_CHANNELS, LEAST_PRODUCTS, LEAST_TILES = 4, 8, 3
 MOST_WORK = 0.8
 """As a share of the direct products."""
 
