@@ -15,6 +15,7 @@ from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
 from tinycc.compiler.operators.base import row_count
 from tinycc.errors import ModelError, TinyccError
+from tinycc.targets.c_text import block, lines
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.target import InstructionSet
 
@@ -94,8 +95,8 @@ def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: BodyCompil
     loads = [copy(f"x{number}", x, op.is_sequence(number), inwards=True) for number, x in enumerate(read)]
     stores = [copy(result_name(number), y, number >= op.carried, inwards=False) for number, y in enumerate(written)]
     each_step = [*loads[op.carried :], "$body(inner, arena);", *stores[op.carried :]]
-    loop = [f"for (int step = 0; step < {op.length}; step++) {{", *(f"    {line}" for line in each_step), "}"]
-    code = Code("\n".join(["uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], *loop, *stores[: op.carried]]))
+    loop = block(f"for (int step = 0; step < {op.length}; step++)", *each_step)
+    code = Code(lines("uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], loop, *stores[: op.carried]))
     copied = [*read[op.carried :], *written[op.carried :]]
     cost = op.length * (body.cost + sum(x.nbytes * isa.copy_cost + SLIDE_OPERATIONS * isa.plain_cost for x in copied))
     kernel = Kernel(f"loop of {op.length} steps", lambda: code, lambda rows: cost, scratch_bytes=body.arena_bytes)

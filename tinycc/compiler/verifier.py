@@ -62,20 +62,34 @@ def verify_node(node: Node) -> None:
 
 
 def verify_type(type: TensorType) -> None:
+    """It runs for every operand after every pass, so it words a message only when there is a fault."""
     limits.check_limit("a tensor's rank", type.rank, limits.RANK)
-    require(min(type.shape, default=0) >= 0, f"{type} has a negative dimension")
-    limits.check_limit(f"the size in bytes of {type}", type.nbytes, limits.TENSOR_BYTES)
-    if quant := type.quant:
-        require(type.dtype.numpy.kind in "iu", f"{type} cannot be quantized")
-        require(quant.axis is None or 0 <= quant.axis < type.rank, f"{type} has no axis {quant.axis} to quantize")
-        count = 1 if quant.axis is None else type.shape[quant.axis]
-        require(len(quant.scales) == len(quant.zero_points) == count, f"{type} needs {count} scales and zero points")
-        require(min(quant.scales) > 0 and math.isfinite(sum(quant.scales)), f"{type} needs positive, finite scales")
-        least, greatest = type.dtype.bounds
-        in_range = least <= min(quant.zero_points) and max(quant.zero_points) <= greatest
-        require(in_range, f"{type} has a zero point outside its range")
+    if type.nbytes > limits.TENSOR_BYTES:
+        limits.check_limit(f"the size in bytes of {type}", type.nbytes, limits.TENSOR_BYTES)
+    if fault := _fault_of(type):
+        raise ModelError(f"{type} {fault}")
+
+
+def _fault_of(type: TensorType) -> str | None:
+    if min(type.shape, default=0) < 0:
+        return "has a negative dimension"
+    if not (quant := type.quant):
+        return None
+    if type.dtype.numpy.kind not in "iu":
+        return "cannot be quantized"
+    if quant.axis is not None and not 0 <= quant.axis < type.rank:
+        return f"has no axis {quant.axis} to quantize"
+    count = 1 if quant.axis is None else type.shape[quant.axis]
+    if not len(quant.scales) == len(quant.zero_points) == count > 0:
+        return f"needs {count} scales and zero points"
+    if not (min(quant.scales) > 0 and math.isfinite(sum(quant.scales))):
+        return "needs positive, finite scales"
+    least, greatest = type.dtype.bounds
+    if min(quant.zero_points) < least or max(quant.zero_points) > greatest:
+        return "has a zero point outside its range"
+    return None
 
 
 def _verify_data(data: Array, value: Value) -> None:
-    matches = data.shape == value.type.shape and data.dtype == value.type.dtype.numpy
-    require(matches, f"the data of {value.name!r} is not a {value.type}")
+    if data.shape != value.type.shape or data.dtype != value.type.dtype.numpy:
+        raise ModelError(f"the data of {value.name!r} is not a {value.type}")
