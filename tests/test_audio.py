@@ -91,7 +91,8 @@ def test_what_would_give_wrong_features_is_refused(tmp_path):
     soundfile.write(tmp_path / "cd.wav", np.zeros(100), 44100)
     soundfile.write(tmp_path / "unscaled.wav", [3000.0], 16000, "FLOAT")
     soundfile.write(tmp_path / "nan.wav", [np.nan], 16000, "FLOAT")
-    (tmp_path / "text.wav").write_text("not sound")
+    for name in ("text.wav", "text.raw"):
+        (tmp_path / name).write_text("not sound")
     for attempt, complaint in [
         (lambda: tinycc.compile(passing_through(NARROW).graph, audio=replace(NARROW, time_last=False)), "trained with"),
         (lambda: audio.spec("mlperf-kws", 44100), "whole number"),
@@ -103,6 +104,8 @@ def test_what_would_give_wrong_features_is_refused(tmp_path):
         (lambda: MLPERF.features(np.full(100, 128, np.uint8)), "must be int16"),
         (lambda: MLPERF.features([[0], [0, 0]]), "differ in length"),
         (lambda: MLPERF.read(tmp_path / "text.wav"), "not a sound file"),
+        (lambda: MLPERF.read(tmp_path / "text.raw"), "not a sound file"),
+        (lambda: MLPERF.read(tmp_path / "absent.wav"), "cannot read"),
         (lambda: MLPERF.features(np.zeros(16001)), "cut it to 16,000"),
         (lambda: MLPERF.features([300.0]), "between -1 and 1"),
     ]:

@@ -158,13 +158,14 @@ class FeatureSpec:
         import soundfile
 
         try:
-            with Path(path).open("rb") as file, soundfile.SoundFile(file) as sound:
+            Path(path).open("rb").close()  # libsndfile would not say why it cannot.
+            with soundfile.SoundFile(path) as sound:
                 unpacked_bytes = len(sound) * sound.channels * np.dtype(np.float64).itemsize
                 limits.check_limit(f"the unpacked size of {path}", unpacked_bytes, limits.UNPACKED_BYTES)
                 rate, samples = sound.samplerate, sound.read(always_2d=True)
         except OSError as error:
             raise TinyccError(f"cannot read {path}: {error.strerror}") from None
-        except soundfile.SoundFileError:
+        except (soundfile.SoundFileError, TypeError, UnicodeError):  # It takes a .raw file for a TypeError.
             raise TinyccError(f"{path} is not a sound file that can be read; save it as WAV") from None
         if rate != (expected := self.sample_rate * self.factor):
             way_out = "resample it" if rate % self.sample_rate else f"give --audio-rate {rate}, or resample it"

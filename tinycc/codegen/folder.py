@@ -23,8 +23,7 @@ LOCK_SECONDS = 60
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
     """Files that have not changed keep their timestamps, and those of an earlier output that are not needed go."""
-    folder = Path(os.path.realpath(folder))
-    with _reported(folder), _created(folder), _locked(folder):
+    with _reported(folder), _created(folder) as folder, _locked(folder):
         leaving = [name for name, data in _written_before(folder).items() if files.get(name) != data]
         arriving = {}
         for name, data in files.items():
@@ -66,15 +65,16 @@ def _reported(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _created(folder: Path) -> Iterator[None]:
-    """A folder that is made here is removed again if nothing comes to be in it."""
+def _created(folder: Path) -> Iterator[Path]:
+    """Yields its real path. A folder that is made here is removed again if nothing comes to be in it."""
+    folder = Path(os.path.realpath(folder))
     is_new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError:
         raise TinyccError(f"{folder} is a file; name a folder for the output") from None
     try:
-        yield
+        yield folder
     finally:
         if is_new:
             _remove_if_empty(folder)
