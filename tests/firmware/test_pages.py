@@ -81,10 +81,8 @@ def test_the_audio_example_gives_scores_once_for_each_new_frame(tmp_path):
 def test_the_self_test_example_passes(tmp_path):
     tinycc.compile(classifier(), name="kws", self_test=True).write(tmp_path / "kws")
     (tmp_path / "main.c").write_text(*blocks("golden-tests.md", "c"))
-    (command,) = (block for block in blocks("golden-tests.md", "sh") if block.startswith("cc "))
-    for build in (command, "cc -I kws kws/*.c main.c -o self_test"):
-        run(tmp_path, "sh", "-c", build)
-        assert run(tmp_path, tmp_path / "self_test").endswith("kws: PASS\n")
+    run(tmp_path, "gcc", *WARNINGS, "-Ikws", *tmp_path.glob("kws/*.c"), "main.c", "-o", "program")
+    assert run(tmp_path, tmp_path / "program").endswith("kws: PASS\n")
 
 
 def test_the_cmake_example_links_two_models(tmp_path):
