@@ -47,6 +47,13 @@ def overpadded(random):
     return layer(random, pick(random, add_conv, add_depthwise), shape, size=size, pads=pads)
 
 
+def far_reaching(random):
+    """As in a causal, dilated Conv1D. Its offsets are of the kind that crashes clang."""
+    geometry = {"size": (3, 1), "strides": (4, 1), "dilations": (2048, 1), "pads": ((4096, 0), (0, 0))}
+    dtype = pick(random, DType.INT8, DType.FLOAT32)
+    return layer(random, add_conv, (1, 24, 1, 2), dtype, channels=2, **geometry)
+
+
 def grouped(random):
     return layer(random, add_conv, (1, 5, 4, pick(random, 6, 8, 24)), groups=2)
 
@@ -197,6 +204,7 @@ FAMILIES = {
     convolution: (16, ["weights in registers", "weights streamed"]),
     long_convolution: (6, ["weights streamed"]),
     overpadded: (6, ["weights", "depthwise"]),
+    far_reaching: (3, ["weights", "MADD"]),
     grouped: (4, ["weights streamed"]),
     winograd: (8, ["Winograd"]),
     deep: (1, ["Winograd"]),

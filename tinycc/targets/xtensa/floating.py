@@ -154,8 +154,8 @@ def _places(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> str
     for (name, axis), output, taps in zip(
         axes[::-1], (f"pixel % {width}", f"row + pixel / {width}"), (tiling.taps // down.size, down.size), strict=True
     ):
-        start = f"int {name} = {axis.start(output)}, n = 0"
-        text = block(f"for ({start}; n < {taps}; n++, {name} += {axis.dilation})", text)
+        start = f"int {name} = {axis.start(output)}, {name}_taps = {taps}"
+        text = block(f"for ({start}; {name}_taps; {name}_taps--, {name} += {axis.dilation})", text)
     return lines(
         "const int pixel = tinycc_min(first + lane, count - 1);",
         "const float **place = (const float **)scratch + lane;",

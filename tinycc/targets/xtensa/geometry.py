@@ -7,6 +7,9 @@ from tinycc.compiler.operators import Window
 from tinycc.targets.c_text import lines
 from tinycc.targets.contraction import Contraction
 
+FAR_REACH = 256
+"""A window that reaches so far adds constants that can crash clang for Xtensa: see `tinycc_shift_left`."""
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -33,13 +36,21 @@ class Axis:
         """The positions that so many outputs read, padding included."""
         return (outputs - 1) * self.stride + (self.size - 1) * self.dilation + 1
 
+    def _moved(self, outputs: str, distance: int) -> str:
+        """In C, so many strides and `distance` more."""
+        product = f"({outputs}) * {self.stride}" if " " in outputs else f"{outputs} * {self.stride}"
+        added = f"{'+' if distance > 0 else '-'} {abs(distance)}"
+        if max(self.span(1), self.pad) < FAR_REACH:
+            return f"{product} {added}"
+        return f"tinycc_opaque(tinycc_opaque({product}) {added})"
+
     def start(self, output: str) -> str:
         """In C, the position of an output's first tap."""
-        return f"{f'({output})' if ' ' in output else output} * {self.stride} - {self.pad}"
+        return self._moved(output, -self.pad)
 
     def split(self, first: str, count: str) -> str:
         """C that cuts the `span` that some outputs read from `start`: padding `before`, then `inside`, then `after`."""
-        extent = f"const int start = {self.start(first)}, span = {count} * {self.stride} + {self.span(0)};"
+        extent = f"const int start = {self.start(first)}, span = {self._moved(count, self.span(0))};"
         if not self.overhangs:
             return lines(extent, "const int before = 0, inside = span;")
         return lines(
