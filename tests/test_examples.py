@@ -71,6 +71,7 @@ def test_multilateration_finds_the_place_even_if_one_distance_is_wrong(tmp_path)
 def test_person_detection_keeps_its_accuracy_and_fits_a_mobilenet(tmp_path):
     tables = quick_tables("person", tmp_path)
     assert [row["F1 %"] > 90 for row in tables["Accuracy"]] == [True] * 3
+    assert (tmp_path / "results.md").read_text().count("its held-out loss went") == 2
     (mobilenet,) = tables["Firmware"]
     assert mobilenet["MACs"] > 7_000_000 and mobilenet["Flash B"] > 210_000  # No channel was dead and dropped.
     assert mobilenet["RAM B"] <= 128 * 1024 and 1 < mobilenet["Modelled ms"] < 50

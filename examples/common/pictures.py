@@ -17,7 +17,8 @@ def synthetic_pictures(count: int, size: int, seed: int) -> tuple[np.ndarray, np
     """Noisy colour pictures of a blob, which lies flat in class 0 and stands upright in class 1."""
     random = np.random.default_rng(seed)
     labels = np.arange(count) % 2
-    y, x = np.mgrid[:size, :size][:, None] / size - random.uniform(0.35, 0.65, (2, count, 1, 1))
+    centres = random.uniform(0.35, 0.65, (2, count, 1, 1))
+    y, x = np.mgrid[:size, :size][:, None] / size - centres
     stretch = random.uniform(1.4, 2.2, (count, 1, 1)) ** (2 * labels[:, None, None] - 1)
     inside = np.hypot(x * stretch, y / stretch) < 0.2
     ground, blob = random.uniform(20, 100, (count, 1, 1, 3)), random.uniform(150, 240, (count, 1, 1, 3))

@@ -45,7 +45,7 @@ def with_live_channels(model: keras.Model, x: np.ndarray) -> keras.Model:
 
 
 def predict(model: Callable[[np.ndarray], ArrayLike], x: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.asarray(model(x[start : start + 256])) for start in range(0, len(x), 256)])
+    return np.concatenate([np.asarray(model(x[start : start + BATCH])) for start in range(0, len(x), BATCH)])
 
 
 def percent(hits: np.ndarray) -> float:

@@ -12,12 +12,18 @@ from examples.common.firmware import Firmware
 from examples.common.report import MB, Report, Row
 from examples.common.training import CLASSIFYING, percent, predict, trained, with_live_channels
 from examples.keywords.networks import ARCHITECTURES, CHOSEN, Architecture
-from examples.keywords.speech import SPEC, Clips, Examples, Speech, load_speech
+from examples.keywords.speech import SPEC, Clips, Speech, load_speech
 
 BOARD = next(target for target in tinycc.list_targets() if target.name == "esp32-s3-eye")
 FEATURES, NETWORK = range(2)
 """The marks in main.c."""
-CALIBRATION_EXAMPLES, TUNING_EXAMPLES = 2000, 20_000
+CALIBRATION_EXAMPLES = 4000
+COMPRESSIONS: dict[str, dict[str, Any]] = {
+    "int8": {"quantize": "int8"},
+    # The first coefficient spans ten times the others' range, so an int8 input is too coarse for them.
+    "int16x8, 55% zeros, 16 shared values": {"quantize": "int16x8", "prune": 0.55, "codebook": 16},
+}
+"""The last is deployed."""
 
 
 def link(net: tinycc.CompiledModel, clips: Clips) -> Firmware:
@@ -34,17 +40,15 @@ def hits(options: Options, firmware: Firmware, clips: Clips) -> np.ndarray:
 
 
 def compress(
-    options: Options, report: Report, speech: Speech, model: keras.Model, examples: Examples
+    options: Options, report: Report, speech: Speech, model: keras.Model, calibration: np.ndarray
 ) -> tinycc.CompiledModel:
-    """Reports on the chosen network in int8, and pruned in int16x8. Returns the pruned one."""
-    test, (x, labels) = speech.test, (part[:TUNING_EXAMPLES] for part in examples)
+    """Reports on the chosen network under each compression. Returns the last."""
+    test = speech.test
     in_float = percent(predict(model, test.examples()[0]).argmax(axis=1) == test.labels)
     report.note(f"In float, {CHOSEN} gets {in_float:.2f}% of {len(test.labels)} clips of other speakers right.")
-    # The first coefficient spans ten times the others' range, so an int8 input is too coarse for them.
-    pruning = {"quantize": "int16x8", "prune": 0.77, "finetune": (x, labels), "epochs": 1}
     rows = []
-    for name, compression in {"int8": {"quantize": "int8"}, "int16x8, 77% zeros, fine-tuned": pruning}.items():
-        firmware, net = deploy(model, test, calibration=x[:CALIBRATION_EXAMPLES], **compression)
+    for name, compression in COMPRESSIONS.items():
+        firmware, net = deploy(model, test, calibration=calibration, **compression)
         accuracy = percent(hits(options, firmware, test))
         sizes = {"Flash B": firmware.flash_bytes, "RAM B": firmware.ram_bytes}
         costs = {
@@ -90,7 +94,8 @@ def survey(architectures: tuple[Architecture, ...], clips: Clips) -> list[Row]:
             model, "esp32s3", name="net", audio=SPEC, quantize=quantize, calibration=x if quantize else None
         )
         flash, ram, instructions = net.flash_bytes, net.ram_bytes, net.report["estimated_cost"]
-        if fits := flash <= BOARD.flash_bytes and ram <= BOARD.ram_bytes:
+        fits = flash <= BOARD.flash_bytes and ram <= BOARD.ram_bytes
+        if fits:
             firmware = link(net, clips)
             flash, ram, instructions = firmware.flash_bytes, firmware.ram_bytes, firmware.counts[NETWORK].instructions
         return {
@@ -122,9 +127,9 @@ def plot(report: Report, rows: list[Row]) -> None:
 
 def run(options: Options, report: Report) -> None:
     speech = load_speech(options)
-    examples = speech.train.examples(variants=1 if options.quick else 15)
-    model = trained(options, CHOSEN.build(), *examples, CLASSIFYING, epochs=5 if options.quick else 8)
-    net = compress(options, report, speech, model, examples)
+    features, labels = speech.train.examples(variants=1 if options.quick else 15)
+    model = trained(options, CHOSEN.build(), features, labels, CLASSIFYING, epochs=5 if options.quick else 8)
+    net = compress(options, report, speech, model, features[:CALIBRATION_EXAMPLES])
     report.table("One speaker", personalize(options, speech, net))
     rows = survey(ARCHITECTURES[:1] if options.quick else ARCHITECTURES, speech.train[:16])
     report.table("All networks", rows)

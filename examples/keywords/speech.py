@@ -11,6 +11,8 @@ SPEC = audio.spec("kws-8khz")
 TEST_SHARE = 4
 """One speaker in so many is kept for testing."""
 MOST_SHIFT = SPEC.sample_rate // 8
+LOG_GAINS, LOG_HISS = (-1, 0.5), (-1, 4)
+"""The ranges of their natural logarithms. Hiss is in steps of int16."""
 
 Examples = tuple[np.ndarray, np.ndarray]
 
@@ -28,7 +30,8 @@ class Clips:
         random, features = np.random.default_rng(0), [SPEC.features(self.samples)]
         for _ in range(variants):
             shifted = np.stack([np.roll(clip, random.integers(-MOST_SHIFT, MOST_SHIFT)) for clip in self.samples])
-            gains, hiss = np.exp(random.uniform([[[-1]], [[-1]]], [[[0.5]], [[4]]], (2, len(shifted), 1)))
+            gains = np.exp(random.uniform(*LOG_GAINS, (len(shifted), 1)))
+            hiss = np.exp(random.uniform(*LOG_HISS, (len(shifted), 1)))
             varied = gains * shifted + hiss * random.standard_normal(shifted.shape, np.float32)
             features.append(SPEC.features(varied.clip(-32768, 32767).astype(np.int16)))
         return np.concatenate(features)[..., None].astype(np.float32), np.tile(self.labels, 1 + variants)

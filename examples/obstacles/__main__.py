@@ -19,6 +19,8 @@ TRAINING_SIZE, CAMERA_SIZE = 48, 224
 MOST_FLASH, MOST_RAM = int(0.45 * MB), 100 * KB
 OUTSIDE_ARENA = 3 * KB
 """For the stack, a camera row and the application's variables."""
+OUTSIDE_NETWORK = 4 * KB
+"""Of flash, for the application and the start-up code."""
 ANIMALS = ("bird", "cat", "deer", "dog", "frog", "horse")
 
 COMPRESSIONS: dict[str, dict[str, Any]] = {
@@ -96,8 +98,9 @@ def run(options: Options, report: Report) -> None:
         guesses[name] = firmware.run_many(test_pictures, options.quick, stream_input=True)
         rows.append(row(name, TRAINING_SIZE, firmware, percent(guesses[name] == test_labels)))
 
-    (full_size := squeezenet(CAMERA_SIZE, options.quick)).set_weights(model.get_weights())
-    firmware = deploy(full_size, resized(pictures[:16], CAMERA_SIZE), CHOSEN, flash=MOST_FLASH - 4 * KB)
+    full_size = squeezenet(CAMERA_SIZE, options.quick)
+    full_size.set_weights(model.get_weights())
+    firmware = deploy(full_size, resized(pictures[:16], CAMERA_SIZE), CHOSEN, flash=MOST_FLASH - OUTSIDE_NETWORK)
     firmware.write(options.output)
     report.table("Firmware", [*rows, row(CHOSEN, CAMERA_SIZE, firmware, "")])
     show_confusion(report, task, guesses[CHOSEN])

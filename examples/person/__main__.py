@@ -19,6 +19,8 @@ MOST_RAM, MOST_FLASH = 128 * KB, 2048 * KB
 OUTSIDE_ARENA = 2 * KB
 """For the stack and the application's variables."""
 SYNTHETIC_SIZE = 32
+SHIFTS_ACROSS = 16
+LEARNING_RATE = 3e-3
 
 
 def deploy(model: keras.Model | Path, first: np.ndarray, **compression: Any) -> tuple[Firmware, tinycc.CompiledModel]:
@@ -68,17 +70,31 @@ def detector_and_pictures(options: Options) -> tuple[keras.Model | Path, np.ndar
     return model, *synthetic_pictures(140, SYNTHETIC_SIZE, seed=2)
 
 
-def compare_quantizations(options: Options) -> list[Row]:
+def varied(x: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each picture and its mirror image, as they are and shifted either way. So few would teach nothing alone."""
+    step = x.shape[2] // SHIFTS_ACROSS
+    variants = [np.roll(side, shift, axis=2) for side in (x, x[:, :, ::-1]) for shift in (0, step, -step)]
+    return np.concatenate(variants), np.tile(labels, len(variants))
+
+
+def compare_quantizations(options: Options, report: Report) -> list[Row]:
     """Each half of the pictures is scored by firmware that was calibrated or fine-tuned on the other half."""
     model, pictures, labels = detector_and_pictures(options)
     original = tinycc.compile(model)
     pictures = resized(pictures, original.report["inputs"][0]["shape"][1])
     x, odd = scaled(pictures), np.arange(len(labels)) % 2 == 1
     after, aware = np.empty((2, len(labels)), int)
-    for half in (odd, ~odd):
-        tuning = {"finetune": (x[~half], labels[~half]), "epochs": 2 if options.quick else 10, "learning_rate": 1e-3}
-        for guesses, compression in ((after, {"calibration": x[~half]}), (aware, tuning)):
-            guesses[half] = deploy(model, pictures[0], **compression)[0].run(pictures[half])
+    for name, half in {"odd": odd, "even": ~odd}.items():
+        firmware, _ = deploy(model, pictures[0], calibration=x[~half])
+        after[half] = firmware.run(pictures[half])
+        tuning = {"finetune": varied(x[~half], labels[~half]), "epochs": 1 if options.quick else 3}
+        firmware, net = deploy(model, pictures[0], calibration=x[~half], learning_rate=LEARNING_RATE, **tuning)
+        aware[half] = firmware.run(pictures[half])
+        loss = net.report["compression"]["tuning"]
+        report.note(
+            f"For the {name} pictures, fine-tuning {'helped' if loss['helped'] else 'DID NOT HELP'}: "
+            f"its held-out loss went from {loss['loss_before']:.3g} to {loss['loss_after']:.3g}."
+        )
     return [
         scores("float", np.argmax(original.run(x), axis=-1), labels),
         scores("int8, post-training", after, labels),
@@ -96,7 +112,7 @@ def plot(report: Report, rows: list[Row]) -> None:
 
 
 def run(options: Options, report: Report) -> None:
-    report.table("Accuracy", compare_quantizations(options))
+    report.table("Accuracy", compare_quantizations(options, report))
     rows = [measure(options, architecture) for architecture in (ARCHITECTURES[:1] if options.quick else ARCHITECTURES)]
     report.table("Firmware", rows)
     report.goal("Most flash, B", max(row["Flash B"] for row in rows), MOST_FLASH, "three of seven deployed")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import keras
@@ -17,6 +18,7 @@ from examples.positioning.site import ANCHORS, RSSI_SPREAD, TYPICAL_RSSI, Readin
 
 PUBLISHED_WIDTHS, QUICK_WIDTHS = (1024, 512, 512, 256, 256, 128), (96, 48)
 SMALL_WIDTHS = ((4,), (16,), (32, 16), (128, 64))
+CALIBRATION_READINGS = 1000
 MOST_GROWTH = 5.0
 """Of the mean absolute error, in percent."""
 
@@ -60,7 +62,7 @@ def deploy(options: Options, site: Site, model: keras.Model, prune: float | None
     for anchor, distances in enumerate(site.train.distances.T):
         network = model.get_layer(f"anchor{anchor}")
         pruning: dict[str, Any] = {"prune": prune, "finetune": (x, distances), "epochs": 1} if prune else {}
-        calibration = x[:: len(x) // 1000 + 1]
+        calibration = x[:: len(x) // CALIBRATION_READINGS + 1]
         compression = {"quantize": "int8", "float_ports": True, "calibration": calibration, **pruning}
         nets.append(tinycc.compile(network, "esp32-wroom", optimize="flash", **compression))
 
@@ -90,7 +92,7 @@ def row(deployment: Deployment, site: Site) -> Row:
 
 
 def plot(report: Report, site: Site, deployment: Deployment) -> None:
-    longest = site.walks.walk == max(site.walks.walk, key=site.walks.walk.tolist().count)
+    longest = site.walks.walk == mode(site.walks.walk)
     axes = report.axes(title="The longest walk", xlabel="m", ylabel="m", aspect="equal")
     axes.plot(*site.walks.positions[longest].T, "k-", label="walked")
     axes.plot(*deployment.positions[longest].T, ".-", linewidth=0.6, label="firmware")
@@ -107,10 +109,12 @@ def run(options: Options, report: Report) -> None:
     def growth(deployment: Deployment) -> float:
         return 100 * (deployment.distance_error / float_error - 1)
 
-    deployments = [pruned := deploy(options, site, model, prune=0.8)]
+    pruned = deploy(options, site, model, prune=0.8)
+    deployments = [pruned]
     report.note(f"Pruned and in int8, it is {pruned.distance_error:.2f} m, in {pruned.firmware.flash_bytes:,} B.")
     for widths in SMALL_WIDTHS[1:2] if options.quick else SMALL_WIDTHS:
-        deployments.append(small := deploy(options, site, train(options, site, widths, dropout=0)))
+        small = deploy(options, site, train(options, site, widths, dropout=0))
+        deployments.append(small)
         if growth(small) <= MOST_GROWTH:
             report.note(f"The smallest variant tried that is within {MOST_GROWTH:g}% of that is {small.name}.")
             break

@@ -38,7 +38,9 @@ static point_t geometric_median(const point_t *points, int count) {
         float total = 0;
         for (int i = 0; i < count; i++) {
             float weight = step ? 1 / (separation(points[i], median) + NEAREST) : 1;
-            sum.x += weight * points[i].x, sum.y += weight * points[i].y, total += weight;
+            sum.x += weight * points[i].x;
+            sum.y += weight * points[i].y;
+            total += weight;
         }
         median = (point_t){sum.x / total, sum.y / total};
     }
