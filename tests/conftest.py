@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,3 +20,16 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs tinycc in a temporary folder. Returns what it printed, or its error if it must fail."""
+
+    def run(*arguments, fails=False, **options):
+        words = [sys.executable, "-m", "tinycc", *map(str, arguments)]
+        result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert bool(result.returncode) == fails and "Traceback" not in result.stderr, result.stdout + result.stderr
+        return result.stderr if fails else result.stdout
+
+    return run

@@ -30,7 +30,7 @@ def test_run_takes_one_sample_or_many_as_real_or_stored_values(net):
 @pytest.mark.parametrize(
     ("inputs", "complaint"),
     [
-        ([], "takes 1 inputs"),
+        ([], "1, not 0"),
         ([np.zeros((12, 48))], "does not fit"),
         ([np.full((24, 24), 200, np.uint8)], "cannot hold these uint8"),
         ([np.full((24, 24), np.nan)], "NaN"),

@@ -13,17 +13,6 @@ import tinycc
 EXAMPLE = Path(__file__).parents[1] / "examples" / "shapes" / "shapes.tflite"
 
 
-@pytest.fixture
-def command(tmp_path):
-    def run(*arguments, fails=False, **options):
-        words = [sys.executable, "-m", "tinycc", *map(str, arguments)]
-        result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, **options)
-        assert bool(result.returncode) == fails and "Traceback" not in result.stderr, result.stdout + result.stderr
-        return result.stderr if fails else result.stdout
-
-    return run
-
-
 def read_folder(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 

@@ -43,4 +43,10 @@ def __getattr__(name: str) -> Any:
     # The API loads NumPy and the whole compiler, which `tinycc --help` should not wait for.
     if name in __all__:
         return getattr(import_module("tinycc.api"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("tinycc-mcu")
     raise AttributeError(f"module 'tinycc' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *globals()})

@@ -1,13 +1,13 @@
 """The Python API. The command line is a thin layer over it, with the same verbs and option names."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from difflib import get_close_matches
 from inspect import signature
-from pathlib import Path
 from typing import Any, ParamSpec
 
 from numpy.typing import ArrayLike
 
+from tinycc.arguments import TEXTS, Expected, as_path
 from tinycc.compilation import Compilation
 from tinycc.compiled import CompiledModel
 from tinycc.compiler.types import Array
@@ -24,6 +24,15 @@ from tinycc.validation.golden_file import Golden
 from tinycc.validation.verify import Verification
 
 GOLDEN_LIMITS = ("tolerance", "max_ram_growth", "max_flash_growth", "max_cycle_growth")
+NOT_KEYWORDS = {
+    "output": "call write(folder) on the result",
+    "report": "call write(folder, report=True) on the result",
+    "export_onnx": "call export_onnx(path) on the result",
+    "save_ir": "call save_ir(path) on the result",
+    "no_build_files": "give build_files=False",
+}
+"""What to do in Python for these options of the command."""
+COMPILED = Expected("what tinycc.compile returns, after the C files", lambda value: isinstance(value, CompiledModel))
 Fields = ParamSpec("Fields")
 
 
@@ -32,10 +41,19 @@ def _compiler(options: Callable[Fields, Options]) -> Callable[Fields, CompiledMo
 
     def compile(*arguments: Fields.args, **keywords: Fields.kwargs) -> CompiledModel:
         """Compile a model in memory. docs/cli.md describes the options."""
+        _check_keywords(keywords, signature(options).parameters)
         return CompiledModel(Compilation(options(*arguments, **keywords)))
 
     compile.__signature__ = signature(options).replace(return_annotation=CompiledModel)  # type: ignore[attr-defined]
     return compile
+
+
+def _check_keywords(given: Collection[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            guesses = [f"did you mean {guess}?" for guess in get_close_matches(name, known, 1)]
+            way_out = NOT_KEYWORDS.get(name) or "".join(guesses) or "help(tinycc.compile) lists them"
+            raise TinyccError(f"there is no option {name!r}; {way_out}")
 
 
 compile = _compiler(Options)
@@ -80,8 +98,12 @@ def build(
     sources: PathLike | Sequence[PathLike], *models: CompiledModel, flags: Sequence[str] = ("-O2",)
 ) -> Application:
     """Link your own C, which has `int main(void)`, with models compiled for one target. See docs/applications.md."""
-    paths = [sources] if isinstance(sources, str | os.PathLike) else sources
-    return Application([Path(path) for path in paths], [model.sources for model in models], flags)
+    files = sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
+    paths = [as_path("build's first argument", file) for file in files]
+    for model in models:
+        COMPILED.check("build", model)
+    TEXTS.check("flags", flags)
+    return Application(paths, [model.sources for model in models], flags)
 
 
 def list_targets() -> list[Target]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
+from tinycc.arguments import NAME_OR_PATH
 from tinycc.compiler import limits
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
@@ -197,8 +198,10 @@ PRESETS = {
 
 def spec(source: FeatureSpec | str | os.PathLike[str], input_rate: int | None = None) -> FeatureSpec:
     """A preset by name, or a TOML file of `FeatureSpec`'s fields."""
-    found = source if isinstance(source, FeatureSpec) else PRESETS.get(str(source).lower()) or _read_spec(Path(source))
-    return replace(found, input_rate=input_rate) if input_rate else found
+    if not isinstance(source, FeatureSpec):
+        NAME_OR_PATH.check("audio", source)
+        source = PRESETS.get(str(source).lower()) or _read_spec(Path(source))
+    return replace(source, input_rate=input_rate) if input_rate else source
 
 
 def _read_spec(path: Path) -> FeatureSpec:

@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from tinycc.arguments import as_path, output_file
 from tinycc.codegen.build_files import with_build_files
 from tinycc.codegen.folder import write_file, write_folder
 from tinycc.codegen.sources import Port
@@ -87,20 +88,19 @@ class CompiledModel:
 
     def write(self, folder: PathLike, report: bool = False) -> Path:
         """Write the output folder, whole or not at all. `report` adds report.html."""
-        write_folder(Path(folder), self.files | ({"report.html": page(self.report).encode()} if report else {}))
-        return Path(folder)
+        path = as_path("write", folder)
+        write_folder(path, self.files | ({"report.html": page(self.report).encode()} if report else {}))
+        return path
 
     def save_ir(self, path: PathLike) -> None:
         """Write the model, with any compression, as a .tir file that compiles to the same code."""
-        if Path(path).suffix.lower() != IR_SUFFIX:
-            raise TinyccError(f"saved IR is known by its name, so end {path} in {IR_SUFFIX}")
-        write_file(Path(path), to_text(self._compilation.standard).encode())
+        write_file(self._output_file(path, IR_SUFFIX), to_text(self._compilation.standard).encode())
 
     def export_onnx(self, path: PathLike) -> None:
         """Write the optimized graph as an ONNX file."""
         from tinycc.frontends.onnx import export
 
-        write_file(Path(path), export(self.graph).SerializeToString())
+        write_file(self._output_file(path, ".onnx"), export(self.graph).SerializeToString())
 
     def run(self, *inputs: ArrayLike) -> Array | list[Array]:
         """Build the code and run it, natively or in QEMU. Returns the output, or a list if there are several.
@@ -123,7 +123,7 @@ class CompiledModel:
     def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
         """Compare every layer on the inputs given, or on seeded random ones."""
         ports = self.graph.inputs
-        data = fit_samples(ports, inputs) if inputs else random_samples(ports, max(samples, 1), seed)
+        data = fit_samples(ports, inputs) if inputs else random_samples(ports, samples, seed)
         compilation = self._compilation
         checks = [
             check_generated_code(Firmware(self.sources, Mode.TRACE), data, self._firmware),
@@ -140,9 +140,10 @@ class CompiledModel:
 
     def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:
         """Run the inputs given, or seeded random ones, and write a golden file."""
+        path = as_path("golden_record", file)
         data = fit_samples(self.graph.inputs, inputs) if inputs else golden.default_samples(self.graph, samples, seed)
         recorded = golden.record(self._compilation.standard, self.sources, data)
-        write_golden(Path(file), recorded)
+        write_golden(path, recorded)
         return recorded
 
     def golden_check(
@@ -156,7 +157,11 @@ class CompiledModel:
     ) -> golden.GoldenCheck:
         """Run a golden file's inputs, and compare every layer. Growth is in percent."""
         limits = {"ram": max_ram_growth, "flash": max_flash_growth, "cycle": max_cycle_growth}
-        return golden.check(self._compilation.standard, self.sources, Path(file), tolerance, limits)
+        return golden.check(self._compilation.standard, self.sources, as_path("golden_check", file), tolerance, limits)
+
+    def _output_file(self, path: PathLike, suffix: str) -> Path:
+        model = self._compilation.options.model
+        return output_file(path, [suffix], [model] if isinstance(model, str | os.PathLike) else [])
 
     @cached_property
     def _firmware(self) -> Firmware:

@@ -5,8 +5,12 @@ Nothing heavy is imported here, so that `tinycc --help` is quick.
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
+
+from tinycc import arguments
+from tinycc.arguments import ANYTHING, COUNT, FLAG, NAME_OR_PATH, NUMBER, PATH, TEXT, WHOLE_NUMBER, Expected
+from tinycc.errors import TinyccError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,6 +24,16 @@ Model = object
 Size = int | str | None
 """Bytes, or text such as "64K"."""
 
+NEEDS_ONE_OF = {
+    "audio_rate": ("audio",),
+    "float_ports": ("quantize", "max_drop"),
+    "epochs": ("finetune",),
+    "learning_rate": ("finetune",),
+    "data_scale": ("calibration", "finetune", "data"),
+    "data_offset": ("calibration", "finetune", "data"),
+}
+"""Options that would do nothing alone."""
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -31,11 +45,11 @@ class Usage:
 
 
 def _flag(help: str, default: bool = False) -> Any:
-    return field(default=default, metadata={Usage: Usage(help, None, bool)})
+    return field(default=default, metadata={Usage: Usage(help, None, bool), Expected: FLAG})
 
 
-def _option(metavar: str, help: str, default: object = None, kind: Any = str) -> Any:
-    return field(default=default, metadata={Usage: Usage(help, metavar, kind)})
+def _option(metavar: str, help: str, default: object = None, kind: Any = str, takes: Expected = ANYTHING) -> Any:
+    return field(default=default, metadata={Usage: Usage(help, metavar, kind), Expected: takes})
 
 
 @dataclass(frozen=True)
@@ -43,49 +57,70 @@ class Options:
     """docs/cli.md and docs/compression.md describe each."""
 
     model: Model
-    target: PathLike = _option("TARGET", "One of `tinycc targets`, or a board's .toml.", "host")
+    target: PathLike = _option("TARGET", "One of `tinycc targets`, or a board's .toml.", "host", takes=NAME_OR_PATH)
     _: KW_ONLY
 
-    name: str | None = _option("NAME", "The prefix of C symbols. By default, the file's name.")
-    optimize: str = _option("speed|ram|flash", "What to make smallest.", "speed")
+    name: str | None = _option("NAME", "The prefix of C symbols. By default, the file's name.", takes=TEXT)
+    optimize: str = _option("speed|ram|flash", "What matters most.", "speed", takes=TEXT)
     ram: Size = _option("SIZE", "The most RAM to use, such as 64K.")
     flash: Size = _option("SIZE", "The most flash to use, such as 512K.")
     slow_ram: Size = _option("SIZE", "A second memory for what does not fit.")
     stream_input: bool = _flag("Take the input row by row.")
     keep_input: bool = _flag("Leave the inputs untouched.")
     yielding: bool = _flag("Add NAME_step, which runs a little at a time.")
-    weights_section: str | None = _option("SECTION", "The weights' linker section.")
+    weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")
     audio: "FeatureSpec | PathLike | None" = _option(
         "PRESET|FILE", "Add audio features: mlperf-kws, kws-8khz or a TOML file."
     )
-    audio_rate: int | None = _option("HZ", "The microphone's rate, if it is higher.", kind=int)
+    audio_rate: int | None = _option("HZ", "The microphone's rate, if it is higher.", kind=int, takes=COUNT)
     self_test: bool = _flag("Add NAME_self_test, which checks it on a board.")
-    self_test_from: PathLike | None = _option("FILE", "The same, from a golden file.")
+    self_test_from: PathLike | None = _option("FILE", "Add NAME_self_test with a golden file's samples.", takes=PATH)
     build_files: bool = _flag("Add CMakeLists.txt and the other manifests.", True)
 
-    quantize: str | None = _option("int8|int16x8|int4|weights", "Quantize the model.")
+    quantize: str | None = _option("int8|int16x8|int4|weights", "Quantize the model.", takes=TEXT)
     calibration: "Data" = _option("DATA", "Typical inputs, for quantizing and pruning.")
     float_ports: bool = _flag("Keep inputs and outputs float when quantizing.")
-    codebook: int | None = _option("N", "Share N values among each layer's weights.", kind=int)
-    prune: float | None = _option("SHARE", "The share of weights to remove, such as 0.8.", kind=float)
-    prune_pattern: str = _option("unstructured|block|channels|N:M", "Which weights go together.", "unstructured")
+    codebook: int | None = _option("N", "Share N values among each layer's weights.", kind=int, takes=WHOLE_NUMBER)
+    prune: float | None = _option("SHARE", "The share of weights to remove, such as 0.8.", kind=float, takes=NUMBER)
+    prune_pattern: str = _option(
+        "unstructured|block|channels|N:M", "Which weights go together.", "unstructured", takes=TEXT
+    )
     finetune: "Data" = _option("DATA", "Train on these after compressing. Needs TensorFlow.")
-    epochs: int | None = _option("N", "Of fine-tuning. By default, by the amount of data.", kind=int)
-    learning_rate: float = _option("RATE", "Of fine-tuning, as a share of a typical weight.", 0.01, float)
+    epochs: int | None = _option("N", "Passes over the --finetune data.", kind=int, takes=WHOLE_NUMBER)
+    learning_rate: float = _option(
+        "RATE", "The step of --finetune, as a share of a typical weight.", 0.01, float, takes=NUMBER
+    )
     max_drop: float | str | None = _option("1%", "Find the smallest model within this loss.")
     data: "Data" = _option("DATA", "Measure the accuracy on these.")
     data_scale: "ArrayLike | None" = _option("S,..", "Multiply all DATA, such as by 1/255.")
-    data_offset: "ArrayLike | None" = _option("B,..", "Then add this.")
+    data_offset: "ArrayLike | None" = _option("B,..", "Add this to all DATA, after --data-scale.")
 
     input_shape: Mapping[str | int, Sequence[int]] | None = _option(
-        "[INPUT=]1,96,96,3", "Fix an input's dynamic dimensions.", kind=list[str]
+        "[INPUT=]1,96,96,3", "Fix an input's dynamic dimensions.", kind=list[str], takes=arguments.SHAPES
     )
     input_value: "Mapping[str | int, ArrayLike] | None" = _option(
-        "[INPUT=]V,..", "Pin an input to a constant.", kind=list[str]
+        "[INPUT=]V,..", "Pin an input to a constant.", kind=list[str], takes=arguments.VALUES
     )
     trust_model: bool = _flag("Let TensorFlow run code that the model holds.")
-    skip_pass: Collection[str] | None = _option("PASS", "Leave out a pass.", kind=list[str])
-    dump_ir: PathLike | None = _option("DIR", "Write the IR after each pass.")
+    skip_pass: Collection[str] | None = _option("PASS", "Leave out a pass.", kind=list[str], takes=arguments.TEXTS)
+    dump_ir: PathLike | None = _option("DIR", "Write the IR after each pass.", takes=PATH)
     progress: Callable[[str, int, int], None] | None = None
     """Is told the step that is under way, how much of it is done, and how much there is."""
+
+    def __post_init__(self) -> None:
+        given = set()
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if Expected in option.metadata and value is not option.default:
+                option.metadata[Expected].check(option.name, value)
+                if option.default is None or value != option.default:
+                    given.add(option.name)
+        for name, needed in NEEDS_ONE_OF.items():
+            if name in given and given.isdisjoint(needed):
+                others = " or ".join(map(_as_typed, needed))
+                raise TinyccError(f"{_as_typed(name)} does nothing without {others}; add that, or leave it out")
+
+
+def _as_typed(name: str) -> str:
+    return "--" + name.replace("_", "-")

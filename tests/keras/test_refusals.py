@@ -81,7 +81,7 @@ def test_saved_model_needs_trust(tmp_path):
 
 
 def test_other_objects_are_not_models():
-    with pytest.raises(ModelError, match="a dict is not a model"):
+    with pytest.raises(ModelError, match="not as dict"):
         frontends.load({})
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer, echo
 
+import tinycc
+from tinycc.arguments import output_file
 from tinycc.cli import golden
 from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.model_options import InputFiles, Seed, takes_model
@@ -15,16 +17,20 @@ from tinycc.cli.tables import print_table, shortened
 if TYPE_CHECKING:
     from tinycc.compiled import CompiledModel
 
-app = Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 app.add_typer(golden.app, name="golden")
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        echo(f"tinycc {version('tinycc-mcu')}")
+        echo(f"tinycc {tinycc.__version__}")
         raise Exit
 
 
@@ -72,7 +78,7 @@ def inspect_command(net: "CompiledModel", as_json: AsJson = False) -> None:
 def run_command(
     net: "CompiledModel",
     inputs: InputFiles = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Save the outputs as .npy or .npz.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the outputs as .npz, or one as .npy.")] = None,
 ) -> None:
     """Build a model and run it: natively for host, in QEMU for a chip."""
     import numpy as np
@@ -82,6 +88,8 @@ def run_command(
     from tinycc.validation.samples import random_samples
 
     ports = net.graph.inputs
+    if output:
+        output_file(output, [".npy", ".npz"] if len(net.outputs) == 1 else [".npz"], inputs or ())
     if inputs and len(inputs) == 1 and inputs[0].suffix.lower() in (".wav", ".flac"):
         result = net.run_audio(inputs[0])
     else:
@@ -95,7 +103,7 @@ def run_command(
         echo(f"{port.role} {port.name!r}: {port.type}\n{arrays[port.role]}")
     if output:
         saved = io.BytesIO()
-        if output.suffix.lower() == ".npy" and len(arrays) == 1:
+        if output.suffix.lower() == ".npy":
             np.save(saved, result)
         else:
             np.savez(saved, allow_pickle=False, **arrays)
@@ -110,7 +118,10 @@ def verify_command(
     samples: Annotated[int, Option(min=1, help="How many random inputs to try.")] = 4,
     seed: Seed = 0,
 ) -> None:
-    """Check every layer of the built code against the interpreter, TFLM and onnxruntime."""
+    """Check every layer of the built code.
+
+    It is compared with tinycc's interpreter, and that with TFLM and onnxruntime.
+    """
     from tinycc.validation.input_files import read_inputs
 
     result = net.verify(*(read_inputs(inputs, net.graph.inputs) if inputs else ()), samples=samples, seed=seed)
@@ -156,7 +167,10 @@ def script_command(
     system: Annotated[str, Argument(help="cmake or platformio.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder to write it in.")] = Path(),
 ) -> None:
-    """Write the script that has CMake or PlatformIO compile models when they change."""
+    """Write a helper for CMake or PlatformIO.
+
+    With it, the build compiles each model again when it changes.
+    """
     from tinycc.codegen.build_files import write_script
 
     echo(f"Wrote {write_script(system, output)}; its first lines show how to use it")

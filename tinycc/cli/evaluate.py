@@ -19,7 +19,10 @@ SIZES = ("weight_bytes", "flash_bytes", "ram_bytes", "source_macs", "macs")
 def evaluate_command(
     net: "CompiledModel", as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
 ) -> None:
-    """Measure the generated code against the original model on --data: accuracy, error by layer, and sizes."""
+    """Measure the accuracy on --data.
+
+    It compares the generated code with the original model, layer by layer, and gives the sizes of both.
+    """
     from tinycc.report.text import losses
 
     if not (facts := net.report.get("evaluation")):

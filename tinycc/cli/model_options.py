@@ -20,7 +20,7 @@ InputFiles = Annotated[
     list[Path] | None,
     Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
 ]
-Seed = Annotated[int, Option(min=0, help="Of the random inputs.")]
+Seed = Annotated[int, Option(min=0, help="The seed of the random inputs.")]
 ModelFile = Annotated[Path, Argument(help="A .tflite, .keras, .h5, .onnx or .tir file.", readable=False)]
 SavedIr = Annotated[Path | None, Option(metavar="FILE.tir", help="Save the model as compressed.")]
 SHORT_NAMES = {"target": ["-t"]}

@@ -62,7 +62,7 @@ def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
     if slow_limit := options.slow_ram or (target.slow_ram_bytes if target.is_board else None):
         program = _spill(search, replace(attempt, slow_limit=slow_limit), limit)
     if program.arena_bytes > limit:
-        streaming = "" if options.stream_input else ", push the input by rows with --stream-input"
+        streaming = "" if options.stream_input else ", or push the input by rows with --stream-input"
         slow = "" if slow_limit else ", or add a second memory with --slow-ram"
         raise BudgetError(
             f"the model needs at least {program.arena_bytes:,} bytes of RAM, and {limit:,} are allowed; "

@@ -12,6 +12,10 @@ from tinycc.frontends.importing import ImportOptions
 
 IR_SUFFIX = ".tir"
 FORMATS = {".tflite": "tflite", ".lite": "tflite", ".keras": "keras", ".h5": "keras", ".hdf5": "keras", ".onnx": "onnx"}
+SIGNATURES = {".tflite": (4, b"TFL3"), ".h5": (0, b"\x89HDF"), IR_SUFFIX: (0, b"tinycc-ir")}
+"""Where the formats that mark their files do so, and with what."""
+C_SUFFIXES = (".c", ".cc", ".cpp", ".h")
+FOLDER_MODELS = ("saved_model.pb", "saved_model.pbtxt", "config.json")
 
 
 def format_of(path: Path) -> str:
@@ -19,13 +23,28 @@ def format_of(path: Path) -> str:
     if not path.exists():
         raise ModelError(f"there is no file {path}; check the path")
     if path.is_dir():
+        if not any((path / name).exists() for name in FOLDER_MODELS):
+            raise ModelError(f"{path} is a folder that holds no SavedModel; name the model's file")
         return "keras"
     limits.check_limit(f"the size in bytes of {path}", path.stat().st_size, limits.FILE_BYTES)
-    if format := (FORMATS | {IR_SUFFIX: "ir"}).get(path.suffix.lower()):
-        return format
+    formats, suffix = FORMATS | {IR_SUFFIX: "ir"}, path.suffix.lower()
+    if (marked := _marked_suffix(path)) and formats[marked] != formats.get(suffix):
+        raise ModelError(f"{path} holds a {marked} model; rename it to end in {marked}")
+    if suffix in formats:
+        return formats[suffix]
+    if suffix in C_SUFFIXES:
+        raise ModelError(f"{path} is C source; give the .tflite file that its array was made from")
     raise ModelError(
         f"{path} is not a kind of model that tinycc reads; give a .tflite, .keras, .h5, .onnx or .tir file"
     )
+
+
+def _marked_suffix(path: Path) -> str | None:
+    if not path.is_file():  # Reading a pipe would take its bytes away.
+        return None
+    with path.open("rb") as file:
+        head = file.read(max(offset + len(mark) for offset, mark in SIGNATURES.values()))
+    return next((suffix for suffix, (offset, mark) in SIGNATURES.items() if head.startswith(mark, offset)), None)
 
 
 def load(source: object, options: ImportOptions | None = None) -> Graph:

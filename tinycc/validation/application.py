@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 from tinycc.codegen.sources import Sources
 from tinycc.errors import TinyccError, ToolError
@@ -46,6 +47,7 @@ class Application:
         sources = [LAUNCHER, *(self._work / name for name in sorted(files) if name.endswith(".c"))]
         self.path = self._toolchain.build(sources, flags, self._work)
         """The firmware, which is deleted with this object."""
+        self._running = Lock()  # Runs share the files in the work folder.
 
     @property
     def flash_bytes(self) -> int:
@@ -59,11 +61,12 @@ class Application:
 
     def run(self, input: bytes = b"", *, profile: bool = False, seconds: float = RUN_SECONDS) -> ApplicationRun:
         """Run `main`, whose `board_read` takes from `input`. A status other than 0 raises `ToolError`."""
-        (self._work / "input.bin").write_bytes(input)
-        (output_file := self._work / "output.bin").write_bytes(b"")
         start = self._toolchain.profile if profile else self._toolchain.run
-        counts = start(self.path, self._work, seconds)
-        output = output_file.read_bytes()
+        with self._running:
+            (self._work / "input.bin").write_bytes(input)
+            (output_file := self._work / "output.bin").write_bytes(b"")
+            counts = start(self.path, self._work, seconds)
+            output = output_file.read_bytes()
         tag, stack_bytes = TRAILER.unpack(output[-TRAILER.size :].rjust(TRAILER.size))
         if tag != TRAILER_TAG:
             raise ToolError("the application ended before main() returned; return its status, and do not call exit()")

@@ -84,7 +84,7 @@ def _read_waveform(path: Path, port: Value) -> Array:
     import soundfile
 
     if max(port.type.shape, default=1) < port.type.size:
-        raise TinyccError(f"input {port.name!r} is a {port.type}, not a waveform; say how it is made with --audio")
+        raise TinyccError(f"input {port.name!r} is {port.type}, not a waveform; say how it is made with --audio")
     try:
         samples, _ = soundfile.read(path, port.type.size, dtype="float32", always_2d=True, fill_value=0)
     except soundfile.SoundFileError as error:

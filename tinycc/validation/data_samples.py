@@ -37,7 +37,7 @@ class Preprocessing:
                 raise TinyccError(f"{name} holds {array.dtype} where the model takes numbers")
             if array.size and not (array.ndim and self._fits(port, array[0])):
                 raise TinyccError(
-                    f"{name} has the shape {list(array.shape)}, and input {port.name!r} is a {port.type}; "
+                    f"{name} has the shape {list(array.shape)}, and input {port.name!r} is {port.type}; "
                     "give a first axis of samples in that layout"
                 )
         columns = arrays if labels is None else [*arrays, labels]
@@ -64,7 +64,7 @@ class Preprocessing:
     def _real(self, name: str, port: Value, array: Array) -> Array:
         type = port.type
         if not holds_one_sample(port, array):
-            raise TinyccError(f"{name} gives samples of {list(array.shape)}, and input {port.name!r} is a {type}")
+            raise TinyccError(f"{name} gives samples of {list(array.shape)}, and input {port.name!r} is {type}")
         array = array.reshape(type.shape)
         if self.scale is not None or self.offset is not None:
             array = array * _by_channel(self.scale, 1, port) + _by_channel(self.offset, 0, port)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tinycc.arguments import COUNT, NUMBER
 from tinycc.codegen.self_test import self_test_files
 from tinycc.codegen.sources import Sources
 from tinycc.compiler.graph import Graph
@@ -82,6 +83,7 @@ def default_samples(graph: Graph, count: int | None, seed: int, room: int = FILE
     """With no `count`, as many as fit the room. It takes two to see a state carried over."""
     if count is None:
         count = min(max(room // _sample_bytes(graph), 2 if graph.states else 1), MOST_SAMPLES)
+    COUNT.check("--samples", count)
     check_sample_bytes(count * _sample_bytes(graph))
     return random_samples(graph.inputs, count, seed)
 
@@ -127,8 +129,8 @@ def self_test(sources: Sources, path: str | os.PathLike[str] | None) -> dict[str
 
 
 def _check_amount(option: str, number: float | None) -> None:
-    if number is not None and not 0 <= number < math.inf:
-        raise TinyccError(f"{option} takes a number of 0 or more, not {number}")
+    if number is not None and not (NUMBER.accepts(number) and 0 <= number < math.inf):
+        raise TinyccError(f"{option} takes a number of 0 or more, not {number!r}")
 
 
 def _sample_bytes(graph: Graph) -> int:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -55,16 +56,18 @@ class Firmware:
         files = {f"model/{name}": data for name, data in sources.files.items()}
         files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
         self._work = work_folder(self, files)
+        self._running = Lock()  # Runs share the files in that folder.
         c_files = [self._work / name for name in files if name.endswith(".c")]
         self.path = self.toolchain.build(c_files, [*flags, f"-D{sources.name.upper()}_{mode.value}"], self._work)
 
     def run(self, samples: Iterable[Sample]) -> list[Array]:
         """Each output, with a first axis over the samples."""
-        count, seconds = self._feed(samples)
-        self.toolchain.run(self.path, self._work, seconds)
         ports = self.sources.outputs
         record = np.dtype([(port.role, port.type.dtype.numpy, (port.type.size,)) for port in ports])
-        records = np.fromfile(self._work / "output.bin", record) if count else np.empty(0, record)
+        with self._running:
+            count, seconds = self._feed(samples)
+            self.toolchain.run(self.path, self._work, seconds)
+            records = np.fromfile(self._work / "output.bin", record) if count else np.empty(0, record)
         if len(records) != count:
             raise ToolError(f"the firmware stopped after {len(records)} of {count} samples")
         return [records[port.role].reshape(count, *port.type.shape).copy() for port in ports]

@@ -19,7 +19,7 @@ def read_inputs(paths: Sequence[Path], ports: Sequence[Value]) -> list[Array]:
     arrays: list[Array] = []
     for path in paths:
         if len(arrays) >= len(ports):
-            raise TinyccError(f"the model takes {len(ports)} inputs, so there is none left for {path}; leave it out")
+            raise TinyccError(f"the model has no input left for {path}; leave it out")
         try:
             if path.suffix.lower() in RAW_SUFFIXES:
                 arrays.append(_read_raw(path, ports[len(arrays)].type))

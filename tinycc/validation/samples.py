@@ -1,10 +1,13 @@
 """Inputs for a model: seeded random ones, or the user's arrays made to fit its ports."""
 
+import reprlib
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tinycc.arguments import COUNT, SEED
+from tinycc.compiler import limits
 from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, DType, Shape
@@ -16,6 +19,12 @@ LARGEST_INDEX = 9
 
 def random_samples(inputs: Sequence[Value], count: int, seed: int = 0) -> list[list[Array]]:
     """Their amplitude falls from one to the next, so that not all of them saturate the model."""
+    COUNT.check("--samples", count)
+    SEED.check("--seed", seed)
+    sample_bytes = sum(value.type.nbytes for value in inputs)
+    most = min(limits.RANDOM_SAMPLES, limits.ARENA_BYTES // max(sample_bytes, 1))
+    if count > max(most, 1):
+        raise TinyccError(f"--samples takes at most {most:,} for this model, not {count:,}")
     random = np.random.default_rng(seed)
 
     def draw(value: Value, amplitude: float) -> Array:
@@ -35,8 +44,8 @@ def fit_samples(inputs: Sequence[Value], arrays: Sequence[ArrayLike]) -> list[tu
     """One array for each input, holding one sample or a first axis of them, as a list of samples."""
     if len(arrays) != len(inputs):
         names = ", ".join(repr(value.name) for value in inputs)
-        raise TinyccError(f"the model takes {len(inputs)} inputs ({names}), and {len(arrays)} were given")
-    columns = [_fit(value, np.asarray(array)) for value, array in zip(inputs, arrays, strict=True)]
+        raise TinyccError(f"give one array for each of the model's inputs ({names}): {len(inputs)}, not {len(arrays)}")
+    columns = [_fit(value, _as_array(value, array)) for value, array in zip(inputs, arrays, strict=True)]
     if len({len(column) for column in columns}) > 1:
         raise TinyccError(f"the inputs hold {[len(column) for column in columns]} samples; give as many for each")
     return list(zip(*columns, strict=True)) if columns else [()]
@@ -52,16 +61,25 @@ def shaped_as_given(results: Sequence[Array], one_sample: bool) -> Array | list[
     return shaped[0] if len(shaped) == 1 else shaped
 
 
+def _as_array(value: Value, given: ArrayLike) -> Array:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise TinyccError(f"input {value.name!r} takes an array, and these rows differ in length") from None
+    if array.dtype.kind not in "biuf":
+        found = array.dtype if array.ndim else reprlib.repr(given)
+        raise TinyccError(f"input {value.name!r} takes numbers, not {found}; give a NumPy array or a list")
+    return array
+
+
 def _fit(value: Value, array: Array) -> Array:
     """Floats are real values, which a quantized port takes quantized. Integers are stored values."""
     type = value.type
     if not (_fits(array.shape, type.shape) or _fits(array.shape[1:], type.shape)):
         raise TinyccError(
-            f"input {value.name!r} is a {type}, which an array of shape {list(array.shape)} does not fit; "
+            f"input {value.name!r} is {type}, which an array of shape {list(array.shape)} does not fit; "
             "give that shape, or a first axis of such samples"
         )
-    if array.dtype.kind not in "biuf":
-        raise TinyccError(f"input {value.name!r} takes numbers, not {array.dtype}")
     if type.quant and array.dtype.kind == "f":
         if np.isnan(array).any():
             raise TinyccError(f"input {value.name!r} is quantized and cannot take NaN; fill in the missing values")
@@ -70,7 +88,7 @@ def _fit(value: Value, array: Array) -> Array:
         stored = array.astype(type.dtype.numpy, copy=False)
     if not type.dtype.is_float and not np.array_equal(stored, array):
         way_out = "give floats to have them quantized" if type.quant else "convert them first"
-        raise TinyccError(f"input {value.name!r} is a {type}, which cannot hold these {array.dtype} values; {way_out}")
+        raise TinyccError(f"input {value.name!r} is {type}, which cannot hold these {array.dtype} values; {way_out}")
     return stored.reshape(-1, *type.shape)
 
 

@@ -37,7 +37,7 @@ def keras_version(model: object) -> int:
         package = base.__module__.partition(".")[0]
         if base.__name__ == "Model" and package in ("keras", "tf_keras"):
             return int(import_module(package).__version__.partition(".")[0])
-    raise ModelError(f"a {type(model).__name__} is not a model; give the path of a model file, or a keras.Model")
+    raise ModelError(f"a model is given as the path of its file, or as a keras.Model, not as {type(model).__name__}")
 
 
 @contextmanager
