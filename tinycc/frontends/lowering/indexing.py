@@ -9,7 +9,8 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise, Gather
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import DType, Shape
+from tinycc.compiler.types import DType, Shape, TensorType
+from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
 
 
@@ -47,6 +48,14 @@ def scatter(builder: Builder, x: Value, indices: Sequence[Value], updates: Value
     sources[numbers.ravel()] = len(sources) + np.arange(numbers.size)
     both = shapes.concat(builder, [_as_rows(builder, x, depth), _as_rows(builder, updates, numbers.ndim)], 0)
     return builder.reshape(take(builder, both, 0, Value.constant(sources)), x.type.shape)
+
+
+def is_class(builder: Builder, indices: Value, count: int, axis: int, first: int = 0) -> Value:
+    """One-hot booleans: whether each index is each of `count` classes from `first`, along a new axis."""
+    verify_type(TensorType((count,), DType.INT64))
+    axis = shapes.normalize_axis(axis, indices.type.rank + 1)
+    classes = np.arange(first, first + count).reshape(-1, *[1] * (indices.type.rank - axis))
+    return builder.elementwise("equal", shapes.expand_dims(builder, indices, axis), classes)
 
 
 def own_indices(shape: Shape) -> list[Value]:

@@ -1,11 +1,8 @@
 """Lowers the ONNX operators that take indices."""
 
-import numpy as np
-
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
-from tinycc.compiler.types import DType, TensorType
-from tinycc.compiler.verifier import verify_type
+from tinycc.compiler.types import DType
 from tinycc.frontends.lowering import indexing, shapes
 from tinycc.frontends.onnx.layer import Layer, Lowering, Operand, cast
 
@@ -51,12 +48,9 @@ def _one_hot(layer: Layer) -> Value:
     builder, indices, depth = layer.builder, layer.input(), layer.whole_number(1)
     indices = indices if indices.type.dtype == DType.INT32 else cast(builder, indices, DType.INT64)
     axis, (off, on) = layer.axis(indices.type.rank + 1, -1), map(Value.constant, layer.array(2))
-    verify_type(TensorType((depth,), DType.INT64))
-    classes = np.arange(depth).reshape(-1, *[1] * (indices.type.rank - axis))
-    indices = shapes.expand_dims(builder, indices, axis)
-    is_hot = builder.elementwise("equal", indices, classes)
+    is_hot = indexing.is_class(builder, indices, depth, axis)
     if layer.opset >= 11:
-        is_hot = builder.elementwise("logical_or", is_hot, builder.elementwise("equal", indices, classes - depth))
+        is_hot = builder.elementwise("logical_or", is_hot, indexing.is_class(builder, indices, depth, axis, -depth))
     return builder.elementwise("select", is_hot, on, off)
 
 

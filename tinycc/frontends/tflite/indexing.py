@@ -8,9 +8,8 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Gather
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
-from tinycc.compiler.verifier import verify_type
 from tinycc.frontends.lowering import shapes
-from tinycc.frontends.lowering.indexing import gather, own_indices, scatter
+from tinycc.frontends.lowering.indexing import gather, is_class, own_indices, scatter
 from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering
 
 SLICE_MASKS = "begin", "end", "ellipsis", "new_axis", "shrink_axis"
@@ -150,11 +149,8 @@ def _embedding_lookup(layer: Layer) -> Value:
 
 
 def _one_hot(layer: Layer) -> Value:
-    indices, depth, builder = layer.input(), layer.scalar(1), layer.builder
-    verify_type(indices.type.with_shape((depth,)))
-    hits = builder.elementwise("equal", shapes.expand_dims(builder, indices, -1), np.arange(depth))
-    hits = shapes.move_axis(builder, hits, -1, layer.option("axis"))
-    return builder.elementwise("select", hits, layer.input(2), layer.input(3))
+    hits = is_class(layer.builder, layer.input(), layer.scalar(1), layer.option("axis"))
+    return layer.builder.elementwise("select", hits, layer.input(2), layer.input(3))
 
 
 def _dynamic_update_slice(layer: Layer) -> Value:
