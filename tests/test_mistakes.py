@@ -8,6 +8,8 @@ import pytest
 
 import tinycc
 from tests.test_cli import EXAMPLE
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.types import DType, TensorType
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +101,22 @@ def test_no_output_replaces_an_input(net, command, tmp_path):
     assert "also an input" in command("run", "model.tflite", "-i", "x.npy", "-o", tmp_path / "x.npy", fails=True)
     assert "also an input" in command("compile", "model.onnx", "--export-onnx", "model.onnx", fails=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_unscaled_pixels_bring_a_warning(net, caplog):
+    net.run(np.full((24, 24), 1.2))
+    assert not caplog.text
+    net.run(np.full((24, 24), 200.0))
+    assert "holds 0 to 1" in caplog.text
+
+
+def test_a_name_may_hold_a_lone_surrogate(tmp_path):
+    builder = Builder()
+    builder.layer_name = "\ud800"
+    x = builder.input("\ud800", TensorType((1, 4), DType.FLOAT32))
+    net = tinycc.compile(builder.finish(builder.elementwise("abs", x)))
+    assert r"\ud800" in (net.write(tmp_path, report=True) / "report.html").read_text(encoding="utf-8")
+    assert net.verify(samples=1).passed
 
 
 def test_threads_that_share_a_model_get_their_own_results(net):

@@ -89,7 +89,8 @@ class CompiledModel:
     def write(self, folder: PathLike, report: bool = False) -> Path:
         """Write the output folder, whole or not at all. `report` adds report.html."""
         path = as_path("write", folder)
-        write_folder(path, self.files | ({"report.html": page(self.report).encode()} if report else {}))
+        html = {"report.html": page(self.report).encode(errors="backslashreplace")} if report else {}
+        write_folder(path, self.files | html)
         return path
 
     def save_ir(self, path: PathLike) -> None:

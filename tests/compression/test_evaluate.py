@@ -134,7 +134,7 @@ def test_no_sample_both_teaches_and_scores(roles):
         ({"calibration": np.zeros((2, 12))}, "does nothing alone"),
         ({"prune_pattern": "block"}, "needs a share"),
         ({"data": "absent.npz"}, "cannot read absent.npz"),
-        ({"data_scale": "1/0"}, "--data-scale"),
+        ({"data_scale": "1/0", "data": np.zeros((2, 12))}, "--data-scale takes"),
     ],
 )
 def test_mistakes_are_named(options, message):

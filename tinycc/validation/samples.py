@@ -1,5 +1,6 @@
 """Inputs for a model: seeded random ones, or the user's arrays made to fit its ports."""
 
+import logging
 import reprlib
 from collections.abc import Sequence
 
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tinycc.arguments import COUNT, SEED
 from tinycc.compiler import limits
-from tinycc.compiler.fixed_point import quantize
+from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, DType, Shape
 from tinycc.errors import TinyccError
@@ -83,6 +84,7 @@ def _fit(value: Value, array: Array) -> Array:
     if type.quant and array.dtype.kind == "f":
         if np.isnan(array).any():
             raise TinyccError(f"input {value.name!r} is quantized and cannot take NaN; fill in the missing values")
+        _warn_if_far_out_of_range(value, array)
         return quantize(array, type).reshape(-1, *type.shape)
     with np.errstate(invalid="ignore", over="ignore"):
         stored = array.astype(type.dtype.numpy, copy=False)
@@ -90,6 +92,18 @@ def _fit(value: Value, array: Array) -> Array:
         way_out = "give floats to have them quantized" if type.quant else "convert them first"
         raise TinyccError(f"input {value.name!r} is {type}, which cannot hold these {array.dtype} values; {way_out}")
     return stored.reshape(-1, *type.shape)
+
+
+def _warn_if_far_out_of_range(value: Value, reals: Array) -> None:
+    """As when pixels of 0 to 255 are given to a model that was trained on 0 to 1."""
+    lowest, highest = (dequantize(np.full((1,) * value.type.rank, end), value.type) for end in value.type.dtype.bounds)
+    least, greatest = float(lowest.min()), float(highest.max())
+    margin = greatest - least
+    if np.any((reals < least - margin) | (reals > greatest + margin)):
+        logging.getLogger("tinycc").warning(
+            f"Warning: input {value.name!r} holds {least:.3g} to {greatest:.3g}, so these values of {reals.min():.3g} "
+            f"to {reals.max():.3g} are clipped; scale them as in training."
+        )
 
 
 def _fits(given: Shape, port: Shape) -> bool:

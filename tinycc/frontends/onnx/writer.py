@@ -37,7 +37,7 @@ class Writer:
         return replace(self, nodes=[], names={})
 
     def fresh(self, wanted: str) -> str:
-        name = wanted = wanted or "tensor"
+        name = wanted = wanted.encode(errors="backslashreplace").decode() or "tensor"  # JSON allows lone surrogates.
         while self.taken[name]:
             self.taken[wanted] += 1
             name = f"{wanted}_{self.taken[wanted]}"
