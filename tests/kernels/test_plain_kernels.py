@@ -80,6 +80,19 @@ def test_clang_for_xtensa_never_sees_a_small_shift_plus_a_multiple_of_256():
     assert assert_kernels_match([offset, mean, far], "esp32", keep=is_plain)
 
 
+def test_clang_for_xtensa_makes_no_jump_table_of_taps_and_no_choice_of_scales():
+    random, tall = np.random.default_rng(0), {"size": (5, 5), "strides": (1, 1), "pads": ((4, 4), (4, 4))}
+    layers = [
+        strategies.layer(random, strategies.add_pool, (1, 2, 1, 4), **tall),
+        strategies.layer(random, strategies.add_depthwise, (1, 1, 1, 4), dilations=(1, 1), **tall),
+        strategies.layer(random, strategies.add_conv, (1, 1, 1, 1), channels=2, dilations=(1, 1), **tall),
+    ]
+    scaled = [TensorType((4, 6), DType.INT8, Quantization.per_tensor(scale, 21)) for scale in (2**-6, 2**-9)]
+    flags = TensorType((4, 6), DType.BOOL)
+    choice = single(Elementwise("select"), flags, *scaled, dtype=DType.INT8, quant=scaled[0].quant)
+    assert assert_kernels_match([*layers, choice], "esp32", keep=lambda kernel, is_tuned: True)
+
+
 def test_declared_sizes_are_the_constants_own_and_the_first_kernel_needs_no_memory():
     for graph in some_of_each(0, 1):
         node = graph.nodes[0]

@@ -21,6 +21,10 @@ static inline uint32_t tinycc_bits(float real) {
     return both.bits;
 }
 
+static inline float tinycc_opaque_float(float x) {
+    return tinycc_from_bits((uint32_t)tinycc_opaque((int32_t)tinycc_bits(x)));
+}
+
 static inline float tinycc_infinity(void) { return tinycc_from_bits(0x7f800000); }
 
 static inline float tinycc_nan(void) { return tinycc_from_bits(0x7fc00000); }

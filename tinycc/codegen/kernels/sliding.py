@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from tinycc.codegen.kernels.source import Index, linear, loop, pointer, times
 from tinycc.compiler.operators import Window
 from tinycc.targets.c_text import Text, block, lines
+from tinycc.targets.clang_faults import FAR_REACH, LONGEST_TABLED_AXIS, within
 
 CORNER = ("top", "left")
 MOST_UNROLLED_TAPS = 9
-FAR_REACH = 256
-"""A window that reaches so far adds constants that can crash clang for Xtensa: see `tinycc_shift_left`."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,7 @@ class Sliding:
     def inside(self, down: str, across: str, columns: int = 1) -> str:
         """The condition that so many pixels from that one are in the image, or nothing if it always holds."""
         limits = (self.input_shape[0], self.input_shape[1] - columns + 1)
-        tests = (
-            f"(unsigned)({x}) < {limit}" if limit > 0 else "0" for x, limit in zip((down, across), limits, strict=True)
-        )
+        tests = (within(x, limit) if limit > 0 else "0" for x, limit in zip((down, across), limits, strict=True))
         return " && ".join(test for axis, test in enumerate(tests) if self.overhangs(axis))
 
     def locate(self, pixel: str, suffix: str = "") -> str:
@@ -132,6 +129,8 @@ class Sliding:
             reach = index * self.window.dilations[axis]
             tests = [f"{CORNER[axis]} >= {-reach}"] * (first + reach < 0)
             tests += [f"{CORNER[axis]} < {self.input_shape[axis] - reach}"] * (last + reach >= self.input_shape[axis])
+            if tests and self.input_shape[axis] <= LONGEST_TABLED_AXIS:
+                tests = [within(linear(CORNER[axis], reach), self.input_shape[axis])]
             return block(f"if ({' && '.join(tests)})" * bool(tests), body(index))
 
         return lines(map(guarded, range(self.window.size[axis])))

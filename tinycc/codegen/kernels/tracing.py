@@ -97,6 +97,8 @@ class CNamespace:
         if dtype.is_float and a.constant is not None and b.constant is not None:
             # clang's Xtensa back end crashes on a choice between two float constants.
             return self.take(np.array([b.constant, a.constant], np.float32), condition)
+        if dtype.is_float and a.operands and b.operands:  # It would make such a choice out of two products.
+            a = Expr("tinycc_opaque_float({0})", (a,), dtype, a.low, a.high, 0)
         return Expr("{0} ? {1} : {2}", (condition, a, b), dtype, min(a.low, b.low), max(a.high, b.high), 2)
 
     def maximum(self, a: Any, b: Any) -> Expr:

@@ -14,6 +14,7 @@ import numpy as np
 from tinycc.compiler.fixed_point import Clamp
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.c_text import block, lines
+from tinycc.targets.clang_faults import within
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import Code, Kernel, c_type
 from tinycc.targets.xtensa.assembler import Function
@@ -149,7 +150,7 @@ def _places(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> str
     """C that lists them for the pixel `lane` of a tile."""
     (_, length, depth), (_, width, channels) = layer.input_shape, layer.output_shape
     axes, source = (("top", down), ("left", across)), f"x0 + ((top - origin) * {length} + left) * {depth}"
-    inside = " && ".join(f"(unsigned){name} < {axis.length}" for name, axis in axes if axis.overhangs)
+    inside = " && ".join(within(name, axis.length) for name, axis in axes if axis.overhangs)
     text = f"*(place += {tiling.pixels}) = {f'{inside} ? {source} : zeros' if inside else source};"
     for (name, axis), output, taps in zip(
         axes[::-1], (f"pixel % {width}", f"row + pixel / {width}"), (tiling.taps // down.size, down.size), strict=True

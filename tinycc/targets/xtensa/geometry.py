@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from tinycc.compiler.operators import Window
 from tinycc.targets.c_text import lines
+from tinycc.targets.clang_faults import FAR_REACH
 from tinycc.targets.contraction import Contraction
-
-FAR_REACH = 256
-"""A window that reaches so far adds constants that can crash clang for Xtensa: see `tinycc_shift_left`."""
 
 
 @dataclass(frozen=True)

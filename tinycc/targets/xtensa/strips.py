@@ -14,6 +14,7 @@ import numpy as np
 
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.c_text import block, lines
+from tinycc.targets.clang_faults import LONGEST_TABLED_AXIS
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.kernel import c_type
 from tinycc.targets.tiling import ceil_divide, cut, even_width
@@ -174,9 +175,10 @@ class Strips:
         if self.along_band:
             return lines(f"const int origin = tinycc_max({self.across.start(f'row * {self.width}')}, 0);", text)
         down, rows = self.down, chunk.strips * self.tile
+        height = f"tinycc_opaque({down.length})" if down.length <= LONGEST_TABLED_AXIS else down.length
         return lines(
             f"const int origin = tinycc_max({down.start('row')}, 0);",
-            f"const int bottom = tinycc_min({down.start('row + rows - 1')} + {down.span(1)}, {down.length});",
+            f"const int bottom = tinycc_min({down.start('row + rows - 1')} + {down.span(1)}, {height});",
             block(
                 f"for (int r = 0; r < rows; r += {rows})",
                 f"const int height = tinycc_min(rows - r, {rows}), first = {down.start('row + r')};",
