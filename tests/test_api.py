@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,6 +52,11 @@ def test_input_files(net, tmp_path):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:700])
         with pytest.raises(tinycc.TinyccError, match="whole"):
             read_inputs([tmp_path / name], ports)
+
+
+def test_a_picture_is_not_an_input_file(net):
+    with pytest.raises(tinycc.TinyccError, match=r"takes \.npy"):
+        read_inputs([Path("cat.png")], net.graph.inputs)
 
 
 def test_verify_names_the_first_wrong_layer():

@@ -11,7 +11,7 @@ from tinycc.compiler.types import Array, TensorType
 from tinycc.errors import TinyccError
 from tinycc.validation.array_files import StoredArray, check_size, input_keys, open_arrays
 
-RAW_SUFFIXES = (".bin", ".raw")
+RAW_SUFFIXES, NUMPY_SUFFIXES = (".bin", ".raw"), (".npy", ".npz")
 
 
 def read_inputs(paths: Sequence[Path], ports: Sequence[Value]) -> list[Array]:
@@ -23,8 +23,10 @@ def read_inputs(paths: Sequence[Path], ports: Sequence[Value]) -> list[Array]:
         try:
             if path.suffix.lower() in RAW_SUFFIXES:
                 arrays.append(_read_raw(path, ports[len(arrays)].type))
-            else:
+            elif path.suffix.lower() in NUMPY_SUFFIXES:
                 arrays += _read_numpy(path, ports)
+            else:
+                raise TinyccError(f"--input takes .npy, .npz or raw .bin files; save what {path} holds as one of those")
         except OSError as error:
             raise TinyccError(f"cannot read {path}: {error.strerror or error}") from None
     return arrays
