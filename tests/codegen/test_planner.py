@@ -33,6 +33,14 @@ def test_a_chain_reaches_the_lower_bound(random):
     assert result.size == result.lower_bound
 
 
+def test_large_scratch_does_not_strand_a_tensor_that_overwrites_its_input():
+    image = Buffer(1728, -1, -1)
+    shared = Buffer(5256, 0, 0, tie=(image, -3528))
+    features = Buffer(4608, 1, 1, tie=(shared, 0))
+    result = plan([image, shared, features, Buffer(7048, 0, 0), Buffer(5600, 1, 1), Buffer(2304, 1, 2)])
+    assert result.size == result.lower_bound
+
+
 @pytest.mark.parametrize(("offset", "complaint"), [(4, "overlap"), (9, "misplaced"), (12, "misplaced")])
 def test_the_check_catches_a_bad_plan(offset, complaint):
     a, b = Buffer(8, 0, 1), Buffer(8, 1, 2)

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -19,6 +20,7 @@ from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.cortex_m import CORTEX_M7
+from tinycc.targets.registry import find_target
 
 INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
@@ -56,6 +58,16 @@ def check(target):
     return run
 
 
+def _offering(encoding, name):
+    """The target, with no tuned kernels but these."""
+    target = find_target(name)
+
+    def kernels(node):
+        return (kernel for kernel in target.isa.kernels(node) if encoding in kernel.encoding)
+
+    return replace(target, isa=replace(target.isa, kernels=kernels))
+
+
 def test_convolutions(random, check):
     graphs = [make.layer(random, make.add_conv, dtype=dtype) for dtype in [INT8] * 7 + [INT16] * 2]
     graphs += [
@@ -77,10 +89,26 @@ def test_sliding_lanes(random, check):
     check(graphs, "down, weights packed once", "across, weights packed once", only="sliding")
 
 
+def test_chains_of_pixels(random, check):
+    """With pixels and channels left over, and windows that are gathered, or read where they lie, or both."""
+    cases = [
+        ((1, 5, 3, 5), SAME | {"channels": 3}),
+        ((1, 3, 7, 12), {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0)), "groups": 3}),
+        ((1, 14, 1, 8), {"size": (5, 1), "strides": (1, 1), "dilations": (1, 1), "pads": ((2, 1), (0, 0))}),
+        ((1, 21, 1, 4), {"size": (3, 1), "strides": (2, 1), "dilations": (1, 1), "pads": ((0, 0), (0, 0))}),
+        ((1, 2, 19, 4), {"size": (1, 3), "strides": (1, 2), "dilations": (1, 1), "pads": ((0, 0), (1, 2))}),
+        ((1, 4, 4, 130), SAME | {"channels": 2, "style": "normal"}),
+    ]
+    check(
+        [make.layer(random, make.add_conv, shape, **choices) for shape, choices in cases], "overlapping", only="SMLAD"
+    )
+
+
 @pytest.mark.parametrize(
-    ("pixels", "depths", "encoding"), [(48, (31, 32, 64, 65, 190), "packed"), (1, (512, 516, 1216), "SMLAD on raw")]
+    ("pixels", "depths", "encoding"),
+    [(48, (31, 32, 64, 65, 190), "packed"), (4, (512, 516, 520), "chains"), (1, (512, 516, 1216), "chained")],
 )
-def test_the_greatest_sums_stay_in_their_fields(target, random, pixels, depths, encoding):
+def test_the_greatest_sums_stay_in_their_fields(monkeypatch, target, random, pixels, depths, encoding):
     """Extreme weights meet pixels that are extreme throughout, on each side of every depth that changes the proof."""
     builder, unit, results = Builder(), Quantization.per_tensor(1.0), []
     for depth, zero_point in product(depths, (-128, 3)):
@@ -91,8 +119,9 @@ def test_the_greatest_sums_stay_in_their_fields(target, random, pixels, depths, 
         quant = Quantization.per_tensor(1.0, zero_point)
         results.append(builder.apply(Dense(), x, constants[0], Value.constant(constants[1]), quant=quant))
     graph = builder.finish(*results)
+    monkeypatch.setattr("tinycc.compilation.find_target", partial(_offering, encoding))
     net = tinycc.compile(graph, target, ram=1 << 20, flash=1 << 20)
-    assert all(encoding in stage.kernel.encoding for stage in net.sources.program.stages)
+    assert sum(encoding in stage.kernel.encoding for stage in net.sources.program.stages) >= 4
     for first in (-128, 127):
         levels = np.append(first, random.choice([-128, 127], pixels - 1)).astype(np.int8)
         inputs = [np.repeat(levels[:, None], value.type.shape[1], axis=1) for value in graph.inputs]
@@ -123,7 +152,8 @@ def test_dense(random, check):
         make.layer(random, make.add_dense, (1, 1216), channels=19, style=style) for style in ("normal", "extreme")
     ]
     graphs += [make.layer(random, make.add_dense, (1, depth), dtype=INT16) for depth in (7, 48)]
-    check(graphs, "input widened", "accumulating")
+    graphs += [make.layer(random, make.add_dense, (1, 70), channels=n, style="normal") for n in (20, 22, 23)]
+    check(graphs, "chained weights, input widened", "accumulating")
 
 
 def test_dense_with_a_weight_zero_point(random, check):

@@ -56,6 +56,14 @@ def test_weights_are_not_widened_in_flash(large_layers):
             assert kernel.weight_bytes <= weights.nbytes + rounding + 32 * len(weights), kernel.encoding
 
 
+@pytest.mark.parametrize(("channels", "fewest", "most"), [(60, 4, 4), (400, 1, 1)])
+def test_weights_that_outgrow_the_cache_are_read_seldom(channels, fewest, most):
+    pointwise = SAME | {"size": (1, 1), "pads": ((0, 0), (0, 0)), "channels": channels, "style": "normal"}
+    graph = make.layer(np.random.default_rng(0), make.add_conv, (1, 4, 4, 256), **pointwise)
+    (stage,) = tinycc.compile(graph, "cortex-m7", ram="64K").sources.program.stages
+    assert fewest <= len(stage.bands) * stage.kernel.passes(4 // len(stage.bands)) <= most
+
+
 def test_routines_take_little_stack(large_layers):
     for _, kernel, code in large_layers:
         for lines in _listings(code):

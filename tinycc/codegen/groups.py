@@ -104,6 +104,9 @@ class GroupFinder:
             cost = sum(kernel.cost(rows) * count for rows, count in sizes)
             cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * (self.isa.flash_cost + byte_price))
             cost += (flash - unavoidable) * (self.isa.flash_cost + byte_price)
+            if kernel.weight_bytes > self.isa.cache_bytes:
+                rereads = sum((kernel.passes(rows) - 1) * count for rows, count in sizes)
+                cost += rereads * kernel.weight_bytes * self.isa.flash_cost
             if layer.accumulates and calls > 1 and not kernel.accumulator_bytes:
                 cost = math.inf
             table.append((index, cost, scratch_bytes(pair), accumulator_bytes(pair), flash, in_place(pair)))

@@ -5,7 +5,7 @@ from tinycc.codegen.planner import Buffer, lower_bound
 from tinycc.compiler.graph import Graph, Node
 from tinycc.compiler.operators import Conv, Dense, Scan
 
-RAM_FIXED, RAM_PER_LAYER, RAM_PER_SCALE = 768, 96, 6
+RAM_FIXED, RAM_PER_LAYER, RAM_PER_SCALE = 768, 96, 8
 FLASH_FIXED, FLASH_PER_LAYER, FLASH_PER_SCALE = 23_500, 320, 23
 
 

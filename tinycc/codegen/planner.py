@@ -36,11 +36,19 @@ class Plan:
 
 
 def plan(buffers: Sequence[Buffer]) -> Plan:
-    """First fit, largest first. While that misses the lower bound, the block that ends highest goes earlier."""
-    bound = lower_bound(buffers)
-    blocks = sorted(_blocks(buffers), key=lambda block: -max(offset + x.size for x, offset in block.items()))
+    """First fit, largest first. If that misses the lower bound, sizes count for as long as they live."""
+    bound, blocks = lower_bound(buffers), _blocks(buffers)
+    best = _improved(sorted(blocks, key=lambda block: -max(offset + x.size for x, offset in block.items())), bound)
+    if best.size <= bound:
+        return best
+    by_area = sorted(blocks, key=lambda block: -sum(x.size * (x.last - x.first + 1) for x in block))
+    return min(best, _improved(by_area, bound), key=lambda found: found.size)
+
+
+def _improved(blocks: list[dict[Buffer, int]], bound: int) -> Plan:
+    """While first fit misses the bound, the block that ends highest goes earlier."""
     best = None
-    for attempt in range(min(MOST_ATTEMPTS, 1 + PLACEMENTS_TRIED // (len(buffers) + 1))):
+    for attempt in range(min(MOST_ATTEMPTS, 1 + PLACEMENTS_TRIED // (sum(map(len, blocks)) + 1))):
         offsets = _first_fit(blocks)
         ends = [max(offsets[buffer] + buffer.size for buffer in block) for block in blocks]
         if best is None or max(ends) < best.size:

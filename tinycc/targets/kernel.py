@@ -80,6 +80,9 @@ class Kernel:
     row_multiple: int = 1
     """It computes so many rows at once, so a band of any other height wastes work."""
 
+    passes: Callable[[int], int] = lambda rows: 1
+    """How often a call for that many rows reads its weights, which costs time if they outgrow the cache."""
+
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
 

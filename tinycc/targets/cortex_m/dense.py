@@ -12,19 +12,25 @@ from tinycc.compiler.fixed_point import rescale_wide
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core, Function
-from tinycc.targets.cortex_m.dense_tile import UNROLL, Tiles, accumulator, dense_function, finisher, widener
+from tinycc.targets.cortex_m.dense_tile import (
+    MIXTURE_LIMIT,
+    UNROLL,
+    Tiles,
+    accumulator,
+    dense_function,
+    finisher,
+    widener,
+)
+from tinycc.targets.cortex_m.dense_weights import dense_constants
 from tinycc.targets.cortex_m.driver import Loop, code
 from tinycc.targets.cortex_m.epilogue import Epilogue
+from tinycc.targets.cortex_m.gatherer import Gatherer
 from tinycc.targets.cortex_m.requantizer import exact_epilogue, largest_magnitude, overflows_32_bits
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, first_stored_row
 from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.tiling import ceil_divide
 
-MIXTURE_LIMIT = 1 << 16
-"""What the magnitudes of a channel's weights must add up to less than, for no input to overflow its mixture."""
-FEWEST_WIDENED_CHANNELS = 17
-WIDEST_WIDENED_ROW = 4
-"""With wider rows this kernel is chosen only for its small scratch, which widening would spoil."""
+FEWEST_WIDENED_CHANNELS = 12
 INT16_PIXELS = (2, 3)
 DRIVER_CODE_BYTES = 100
 
@@ -45,11 +51,11 @@ def _int8_kernels(plan: "_Plan") -> Iterator[Kernel]:
         yield plan.using(halfwords=False, mixes=can_borrow and fits).pixel_by_pixel()
         if streams:
             yield plan.using(halfwords=False, mixes=can_borrow).as_rows_arrive()
-    repays_widening = plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow
-    if zero_point or (repays_widening and layer.output_shape[1] <= WIDEST_WIDENED_ROW):
-        yield plan.using(weight_zero_point=zero_point, mixes=fits).pixel_by_pixel()
-        if streams and (zero_point or not fits):
-            yield plan.using(weight_zero_point=zero_point, mixes=True).as_rows_arrive()
+    if zero_point or plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow:
+        chains = can_borrow and not zero_point
+        yield plan.using(weight_zero_point=zero_point, mixes=fits, chains=chains and fits).pixel_by_pixel()
+        if streams and (zero_point or chains or not fits):
+            yield plan.using(weight_zero_point=zero_point, mixes=True, chains=chains).as_rows_arrive()
 
 
 def _int16_kernels(plan: "_Plan") -> Iterator[Kernel]:
@@ -90,34 +96,39 @@ class _Plan:
     @property
     def _patch_bytes(self) -> int:
         """Of the copy that makes a pixel's inputs a run of whole words. 0 if they are one already."""
-        layer, window = self.layer, self.layer.window
-        is_pointwise = window.size == window.strides == (1, 1) and not window.is_padded
-        is_run = is_pointwise and layer.reduction % 4 == 0 and self.tiles.pixels == 1
-        return 0 if is_run else 4 * self.tiles.quads * layer.input.dtype.itemsize
+        return 0 if self._windows.is_needless else 4 * self.tiles.quads * self.layer.input.dtype.itemsize
+
+    @property
+    def _windows(self) -> Gatherer:
+        return Gatherer.of(self.layer, must_copy=self.tiles.pixels > 1)
 
     @property
     def _encoding(self) -> str:
         tiles = self.tiles
-        encoding = f"{'SMLALD' if tiles.is_long else 'SMLAD'} on {'raw' if tiles.mixes else 'widened'} weights"
+        weights = "chained" if tiles.chains else "raw" if tiles.mixes else "widened"
+        encoding = f"{'SMLALD' if tiles.is_long else 'SMLAD'} on {weights} weights"
         return encoding + ", input widened" * self._widens + f", {tiles.pixels} pixels a tile" * (tiles.pixels > 1)
 
     def pixel_by_pixel(self) -> Kernel:
         layer, tiles, core, step = self.layer, self.tiles, self.core, _even_step(self.tiles.quads)
         functions = [dense_function(core, tiles), *([widener(core, step, tiles.starts)] if self._widens else [])]
         per_tile = sum(function.cycles(trips=tiles.quads // step) for function in functions) + core.operations(10)
-        per_pixel = Image.of(layer).gathering_cycles(core, layer.weights.shape[3]) if self._patch_bytes else 0
+        per_pixel = self._windows.cycles(core) if self._patch_bytes else 0
 
-        def cost(rows: int) -> float:
-            pixels = 1 if layer.banding.accumulates else rows * layer.output_shape[1]
-            return layer.groups * (ceil_divide(pixels, tiles.pixels) * per_tile + pixels * per_pixel)
+        def pixels(rows: int) -> int:
+            return 1 if layer.banding.accumulates else rows * layer.output_shape[1]
+
+        def passes(rows: int) -> int:
+            return ceil_divide(pixels(rows), tiles.pixels)
 
         return Kernel(
             self._encoding,
             lambda: self._pixel_code(functions, tiles.quads // step),
-            cost,
+            lambda rows: layer.groups * (passes(rows) * per_tile + pixels(rows) * per_pixel),
             weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
             code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * bool(self._patch_bytes),
             scratch_bytes=tiles.pixels * self._patch_bytes + self._widened_bytes(4 * tiles.quads),
+            passes=passes,
         )
 
     def _widened_bytes(self, inputs: int) -> int:
@@ -129,15 +140,15 @@ class _Plan:
         pixels, is_single = f"rows * {columns}", layer.banding.accumulates
         pixel, group = Loop("pixel", 1 if is_single else pixels, step=tiles.pixels), Loop("group", layer.groups)
         x, body = f"x0{pixel.times(layer.input_shape[2])}{group.times(depth)}", []
-        gather = [Image.of(layer).gatherer(depth)] if self._patch_bytes else []
+        gather = [self._windows.routine()] if self._patch_bytes else []
         for routine in gather:
             lane = Loop("lane", f"{tiles.pixels} && pixel + lane < {pixels}" if tiles.pixels > 1 else 1)
             band = "0, 0" if is_single else f"{first_stored_row(layer.window)}, row"
             patch = f"(char *)scratch{lane.times(self._patch_bytes)}"
-            body.append(
-                lane.around(f"{routine.name}(x0{group.times(depth)}, {band}, {pixel}{lane.times(1)}, {patch});")
-            )
-            x = "scratch"
+            x = f"{routine.name}(x0{group.times(depth)}, {band}, {pixel}{lane.times(1)}, {patch})"
+            if tiles.pixels > 1:
+                body.append(lane.around(f"{x};"))
+                x = "scratch"
         for function in widen:
             body.append(f"{function.name}({x}, (char *)scratch + {self._patch_bytes}, {trips});")
             x = f"(char *)scratch + {self._patch_bytes}"
@@ -191,29 +202,7 @@ if (row + rows == {total}) {finish.name}(sums, table, y);"""
 
     @cached_property
     def _constants(self) -> dict[str, Array]:
-        runs = self.tiles.runs * self.layer.groups
-        ends = np.cumsum([math.prod(run) for run in runs])
-        tiles = [np.arange(end - math.prod(run), end).reshape(run) for end, run in zip(ends, runs, strict=True)]
-        return {
-            "weights": np.concatenate([self._tile_weights(indices) for indices in tiles], axis=None),
-            "table": np.concatenate([self.epilogue.table(indices) for indices in tiles], axis=None),
-        }
-
-    def _tile_weights(self, indices: Array) -> Array:
-        """By tile and quad: each half's words for the pairs of channels, and then the word of an odd one."""
-        layer, tiles, (count, channels) = self.layer, self.tiles, indices.shape
-        weights = layer.weights.reshape(len(layer.weights), -1)[indices]
-        weights = np.pad(weights, ((0, 0), (0, 0), (0, -layer.reduction % 4)), constant_values=tiles.weight_zero_point)
-        # [tile, channel, quad, input of the half, half]: SXTB16 takes inputs two apart, int16 ones go as they lie.
-        weights = weights.reshape(count, channels, tiles.quads, 2, 2)
-        weights = weights if layer.input.dtype == DType.INT8 else weights.swapaxes(3, 4)
-        a, b, odd = weights[:, :-1:2], weights[:, 1::2], weights[:, channels - channels % 2 :]
-        if tiles.masks:
-            a = a ^ -128
-        elif tiles.mixes:
-            b = b - (a < 0)
-        pairs = np.stack([a, b], axis=-1).transpose(0, 2, 4, 1, 3, 5)
-        return np.concatenate([x.reshape(count, tiles.quads, -1) for x in (pairs, odd.swapaxes(1, 2))], axis=2)
+        return dense_constants(self.layer, self.tiles, self.epilogue)
 
 
 def _even_step(quads: int) -> int:

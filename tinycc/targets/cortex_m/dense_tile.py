@@ -5,6 +5,8 @@ which the end of the sum recovers `b`. Where the mixture could overflow, a secon
 
 Where the inputs are widened beforehand, `a + 128` is stored and AND yields it, which needs fewer registers to keep the
 multiplier busy. The sums then start from a multiple of the inputs' total, as they do for weights with a zero point.
+
+Four channels, or four pixels, can also share three multiplies: see `chains`.
 """
 
 from collections.abc import Iterator
@@ -12,10 +14,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.chains import CHAIN, unchain
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.saturation import Output
 from tinycc.targets.tiling import ceil_divide, cut, even_unroll, even_width
 
+MIXTURE_LIMIT = 1 << 16
+"""What the magnitudes of a channel's weights must add up to less than, for no input to overflow its mixture."""
 UNROLL = 8
 """Quads in a trip."""
 
@@ -34,8 +39,28 @@ class Tiles:
     weight_zero_point: int = 0
     pixels: int = 1
     """Their inputs lie one behind another."""
+    overlap: int = 0
+    """The quads that each of those has in common with the one before it."""
     is_long: bool = False
     """Whether the sums take 64 bits."""
+    chains: bool = False
+    """Of the pixels if there are several, and each tile's weights then follow its sums' starts. Else of channels."""
+    fraction_bits: int = 0
+    """How far left the epilogue wants the sums."""
+    unroll: int = UNROLL
+
+    @property
+    def chains_pixels(self) -> bool:
+        return self.chains and self.pixels > 1
+
+    @property
+    def input_runs(self) -> range:
+        """The pixels in whose registers products are summed. The first of a chain has none."""
+        return range(self.chains_pixels, self.pixels)
+
+    def chained(self, channels: int) -> int:
+        """How many of a tile's channels are in chains."""
+        return channels // CHAIN * CHAIN if self.chains and self.pixels == 1 else 0
 
     @property
     def masks(self) -> bool:
@@ -54,6 +79,8 @@ class Tiles:
 
     def start(self, channel: int, channels: int) -> int:
         """The multiple of the inputs' total that takes away what is stored beyond a channel's weights."""
+        if channel < self.chained(channels):
+            return -128 * (channel % CHAIN == 1)
         if not self.masks or channel >= channels - channels % 2:
             return -self.weight_zero_point
         return -128 - self.weight_zero_point * (257 if channel % 2 else 1)
@@ -65,7 +92,7 @@ class Tiles:
 
     @property
     def weight_bytes(self) -> int:
-        return 4 * self.quads * self.channels
+        return 4 * (self.quads + self.chains_pixels) * self.channels
 
     @property
     def table_bytes(self) -> int:
@@ -80,7 +107,7 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
     """`to_pixel1`... are the bytes from `y` to the other pixels' outputs. With 0, a pixel's are lost."""
     others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
     asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y" + others)
-    unroll = even_unroll(tiles.quads, UNROLL * min(tiles.pixels, 2))
+    unroll = even_unroll(tiles.quads, tiles.unroll * min(tiles.pixels, 2))
     asm.save("x", "table", "y")
     for channels in tiles.each(asm):
         _start(asm, tiles, channels)
@@ -165,14 +192,19 @@ def _each_total(asm: Assembler, channels: int) -> Iterator[str]:
 def _start(asm: Assembler, tiles: Tiles, channels: int) -> None:
     asm.restore("x")
     for channel in range(channels):
-        for pixel in range(tiles.pixels):
-            if factor := tiles.start(channel, channels):
+        for pixel in tiles.input_runs:
+            if tiles.chains_pixels:
+                asm.load("ldr", _sum(channel, pixel), "w", 4 * channel)
+            elif factor := tiles.start(channel, channels):
                 asm.load("ldr", _sum(channel, pixel), "x", 4 * tiles.starts.index(factor))
             else:
                 asm(f"mov {_sum(channel, pixel)}, #0")
         if tiles.is_long:
             asm(f"mov upper{channel}, #0")
     asm.advance("x", 4 * len(tiles.starts))
+    asm.advance("w", 4 * channels * tiles.chains_pixels)
+    if tiles.chained(channels):
+        asm("mov high_bytes, #0xFF00FF00")
 
 
 def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: bool = False) -> None:
@@ -185,14 +217,14 @@ def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: boo
         elif tiles.pixels == 1:
             asm.load("ldr", "inputs", "x", 4 * half)
         for group in _weights(asm, tiles, channels, half):
-            for pixel in range(tiles.pixels):
+            for run, pixel in enumerate(tiles.input_runs):
                 if tiles.pixels > 1:  # whose tiles have one group
-                    asm.load("ldr", "inputs", "x", 8 * tiles.quads * pixel + 4 * half)
+                    asm.load("ldr", "inputs", "x", 8 * (tiles.quads - tiles.overlap) * run + 4 * half)
                 for channel, weights in group.items():
                     total = _sum(channel, pixel)
                     if tiles.is_long:
                         asm(f"smlald {total}, upper{channel}, {weights}, inputs")
-                    elif is_first and not (half or tiles.starts):
+                    elif is_first and not (half or tiles.starts or tiles.chains):
                         asm(f"smuad {total}, {weights}, inputs")
                     else:
                         asm(f"smlad {total}, {weights}, inputs, {total}")
@@ -202,8 +234,15 @@ def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: boo
 
 def _weights(asm: Assembler, tiles: Tiles, channels: int, half: int) -> Iterator[dict[int, str]]:
     """The registers that meet two inputs, by channel. An odd channel has one word for all four, behind the others."""
-    pairs = channels // 2
-    for pair in range(pairs):
+    pairs, chained = channels // 2, tiles.chained(channels)
+    for first in range(0, chained, CHAIN):
+        asm.load("ldr", "last", "w", 4 * half * pairs + 2 * first + 4)
+        asm.load("ldr", "both", "w", 4 * half * pairs + 2 * first)
+        asm("and middle, high_bytes, last, lsl #8")
+        yield {first + 3: "last"}
+        asm("sxtab16 middle, middle, both, ror #8")
+        yield {first + 1: "both", first + 2: "middle"}
+    for pair in range(chained // 2, pairs):
         asm.load("ldr", "both", "w", 4 * (half * pairs + pair))
         if tiles.masks:
             asm("and even, both, #0x00FF00FF")
@@ -221,7 +260,11 @@ def _weights(asm: Assembler, tiles: Tiles, channels: int, half: int) -> Iterator
 
 def _settle(asm: Assembler, tiles: Tiles, channels: int) -> None:
     """Leaves each sum in one register of its own."""
-    for odd in range(1, channels, 2) if tiles.mixes else ():
+    for channel in range(channels) if tiles.chains_pixels else ():
+        unchain(asm, [_sum(channel, pixel) for pixel in range(CHAIN)], tiles.fraction_bits)
+    for first in range(0, tiles.chained(channels), CHAIN):
+        unchain(asm, [_sum(first + channel) for channel in range(CHAIN)], tiles.fraction_bits)
+    for odd in range(tiles.chained(channels) + 1, channels, 2) if tiles.mixes else ():
         asm(f"sub {_sum(odd)}, {_sum(odd)}, {_sum(odd - 1)}")
         asm(f"asr {_sum(odd)}, {_sum(odd)}, #8")
     for channel in range(channels) if tiles.is_long else ():

@@ -7,6 +7,7 @@ from tinycc.compiler.operators import Elementwise, Lookup, Pool
 from tinycc.compiler.types import DType
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.chained import chained_kernels
 from tinycc.targets.cortex_m.dense import dense_kernels
 from tinycc.targets.cortex_m.depthwise import depthwise_kernels
 from tinycc.targets.cortex_m.elementwise import elementwise_kernels, lookup_kernels
@@ -44,5 +45,6 @@ def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     yield from packed_kernels(layer, core)
     yield from dense_kernels(layer, core)
     if zero_points == {0}:
+        yield from chained_kernels(layer, core)
         yield from winograd_kernels(layer, core)
         yield from sparse_kernels(layer, core)

@@ -142,6 +142,7 @@ class _Plan:
             weight_bytes=layer.groups * tile.weight_bytes,
             code_bytes=driver_bytes + sum(function.code_bytes for function in self._functions),
             scratch_bytes=pixels_at + tile.pixel_bytes(triples),
+            passes=lambda rows: blocks.tally(rows).blocks,
         )
 
     def _code(self, blocks: Stretches | Rectangles, rows_at: int, pixels_at: int) -> Code:

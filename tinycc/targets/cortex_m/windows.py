@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import DType
-from tinycc.targets.c_text import block, lines
 from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import statements
@@ -85,48 +84,6 @@ class Image:
         routine = self._padder()
         span = f"(row + {start}) * {stride} - {pad}, ({rows} - 1) * {stride} + {self.window.extent(0)}"
         return f"{routine.name}(x0, {first_stored_row(self.window)}, {span}, {room})", (routine,)
-
-    def gathering_cycles(self, core: Core, depth: int) -> float:
-        (rows, columns), tap_bytes = self.window.size, depth * self.dtype.itemsize
-        edge_share = min(sum(self.window.pads[1]) / self.window.strides[1] / self.output_size[1], 1)
-        per_tap = 14 * edge_share + (0 if self._is_contiguous(depth) else 4)
-        return core.operations(rows * (20 + (columns - 1) * per_tap) + 0.8 * rows * columns * tap_bytes)
-
-    def gatherer(self, depth: int) -> Routine:
-        """Copies `depth` channels of each tap."""
-        window, (height, width, channels), type = self.window, self.shape, c_type(self.dtype)
-        (rows, columns), size, pixels = window.size, depth * self.dtype.itemsize, self.output_size[1]
-        copy = "memcpy" if size % 4 or size <= 8 else "tinycc_move"
-        at = f"x + ((down - first) * {width} + across) * {channels}"
-        each_tap = f"for (int j = 0; j < {columns}; j++, across += {window.dilations[1]}, to += {depth})"
-        stored = f"down >= 0 && down < {height} && across >= 0"
-        checked = block(
-            each_tap,
-            f"if ({stored} && across < {width}) {copy}(to, {at}, {size});",
-            f"else memset(to, {self.zero_point}, {size});",
-        )
-        if self._is_contiguous(depth):
-            unchecked = [f"{copy}(to, {at}, {columns * size});", f"to += {columns * depth};"]
-        else:
-            unchecked = [f"{each_tap} {copy}(to, {at}, {size});"]
-        whole_row = block(f"if ({stored} && across <= {width - window.extent(1)})", unchecked, "continue;")
-        source = block(
-            f"static void $self(const {type} *x, int first, int row, int pixel, void *patch)",
-            f"{type} *to = patch;",
-            f"int down = (row + pixel / {pixels}) * {window.strides[0]} - {window.pads[0][0]};",
-            block(
-                f"for (int i = 0; i < {rows}; i++, down += {window.dilations[0]})",
-                f"int across = pixel % {pixels} * {window.strides[1]} - {window.pads[1][0]};",
-                whole_row if 1 < window.extent(1) <= width else "",
-                checked,
-            ),
-        )
-        comment = "/* The window of the output `pixel` places on from the start of `row`. `x` is row `first`. */"
-        return Routine.named_by_content("gather", lines(comment, source))
-
-    def _is_contiguous(self, depth: int) -> bool:
-        """Whether the taps of a window's row lie side by side."""
-        return depth == self.depth and self.window.dilations[1] == 1
 
     def _padder(self) -> Routine:
         (height, width, depth), type, size = self.shape, c_type(self.dtype), self.dtype.itemsize

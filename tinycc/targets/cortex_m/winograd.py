@@ -81,9 +81,14 @@ for (int done = 0; done < tiles; done += {2 * pairs}) {{
     per_block, padding = multiply.cycles(pairs=0), image.padding_cycles(core, 2)
     per_pair = multiply.cycles(pairs=1) - per_block + 2 * (transform.cycles() + core.operations(45))
 
+    def all_pairs(rows: int) -> int:
+        return ceil_divide(ceil_divide(rows, 2) * across, 2)
+
+    def blocks(rows: int) -> int:
+        return ceil_divide(all_pairs(rows), pairs)
+
     def cost(rows: int) -> float:
-        count = ceil_divide(ceil_divide(rows, 2) * across, 2)
-        return ceil_divide(count, pairs) * (per_block + padding) + count * per_pair + (rows - 1) // 2 * padding
+        return blocks(rows) * (per_block + padding) + all_pairs(rows) * per_pair + (rows - 1) // 2 * padding
 
     return Kernel(
         f"Winograd F(2x2, 3x3), {2 * pairs} tiles a block",
@@ -92,6 +97,7 @@ for (int done = 0; done < tiles; done += {2 * pairs}) {{
         weight_bytes=ceil_divide(channels, 2) * flash_stride(depth, epilogue.steps),
         code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES + transform.code_bytes + multiply.code_bytes,
         scratch_bytes=tiles_at + pairs * pair_bytes,
+        passes=blocks,
     )
 
 

@@ -34,7 +34,7 @@ class Timing:
 # As plain integers, which the scheduler combines several times faster.
 _MULTIPLIER, _SHIFTER, _STORE, _FPU = map(int, (Unit.MULTIPLIER, Unit.SHIFTER, Unit.STORE, Unit.FPU))
 _TIMINGS = {
-    "add and bic mov movw orr rsb sub subs": Timing(),
+    "add and bic eor mov movw orr rsb sub subs": Timing(),
     "movt": Timing(updates=True),
     "asr lsl lsr": Timing(units=_SHIFTER),
     "qadd qadd16": Timing(2, leads=True),

@@ -100,7 +100,7 @@ class _Run:
         narrow_stores: list[tuple[int, int]] = []
         # On silicon a multiply waits a cycle longer for a loaded word. A run absorbs that by slipping half a cycle,
         # after which multiplies lead their pairs; but not if it holds extends, which must lead.
-        cannot_slip = any(form.mnemonic == "sxtb16" for form in self.forms)
+        cannot_slip = any(form.mnemonic in ("sxtb16", "sxtab16") for form in self.forms)
         for index in self.pending:
             form = self.forms[index]
             # Saturations and the loop's count are what keeps narrow stores apart, so they are not used up early.
