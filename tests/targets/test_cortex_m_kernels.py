@@ -301,11 +301,12 @@ def test_recurrent_steps(check):
         _elementwise(Elementwise("add", clamp=(-3.0, 7.9)), cell, cell, cell),
         _elementwise(Elementwise("mul"), cell, gate, cell),
         _elementwise(Elementwise("mul"), _integers(INT8, 0.0079, 3), gate, gate),
+        _elementwise(Elementwise("mul"), _integers(DType.INT32, 1.0), *[_integers(INT16, 1.0)] * 2),
         _elementwise(Elementwise("logistic"), gate, cell.with_shape(every)),
         *(_elementwise(Elementwise("tanh"), gate, _integers(INT16, 2.0**-bits, 0, every)) for bits in (12, 10)),
     ]
     assert all(list(CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
-    check(graphs, "saturating add", "affine sum", "product", "straight segments")
+    check(graphs, "saturating add", "affine sum", "whole product", "straight segments")
 
 
 def test_lookups(random, check):

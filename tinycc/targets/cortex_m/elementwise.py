@@ -6,7 +6,7 @@ from itertools import compress
 
 from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import DType
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m import float_gates, recipes
@@ -31,13 +31,18 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
     quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
     is_float_gate = op.function in float_gates.RATES and op.clamp == NO_CLAMP and output.dtype == DType.FLOAT32
     integers = [output] if quantizes else types
-    if not (is_float_gate or all(type.quant and type.dtype in recipes.LOADS for type in integers)):
+    is_whole_product = _is_whole_product(op, node.signature)
+    if not (is_float_gate or is_whole_product or all(type.quant and type.dtype in recipes.LOADS for type in integers)):
         return
     if not (runs := Runs.of(node)) or runs.length < SHORTEST_RUN:
         return
     asm = _assembler(core)
     if is_float_gate:
         yield replace(_kernel(node, asm, recipes.float_gate_recipe(asm, op.function), runs), guard=FPU_GUARD)
+        return
+    if is_whole_product:
+        if runs.length % 2 == 0:
+            yield _kernel(node, asm, recipes.whole_product_recipe(asm), runs)
         return
     saturation = Saturation(output.dtype, *stored_bounds(op.clamp, output))
     if quantizes:
@@ -50,6 +55,14 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
         recipe = recipes.sum_recipe(asm, node, op, saturation, runs.length)
     if recipe:
         yield _kernel(node, asm, recipe, runs)
+
+
+def _is_whole_product(op: Elementwise, signature: Signature) -> bool:
+    """Whether it multiplies int16 by int16 and keeps every bit, as an SVDF layer does."""
+    types = (*signature.inputs, signature.output)
+    if op != Elementwise("mul") or [type.dtype for type in types] != [DType.INT16, DType.INT16, DType.INT32]:
+        return False
+    return all(type.quant and (type.scale, type.zero_point) == (1, 0) for type in types)
 
 
 def _assembler(core: Core) -> Assembler:

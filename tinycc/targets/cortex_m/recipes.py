@@ -118,6 +118,21 @@ def product_recipe(asm: Assembler, signature: Signature, saturation: Saturation)
     return Recipe("product", lambda count: saturation.store(asm, outputs(count), -exponent))
 
 
+def whole_product_recipe(asm: Assembler) -> Recipe:
+    """int16 by int16 to int32, for an even count."""
+
+    def batch(count: int) -> None:
+        for index in range(0, count, 2):
+            asm.load("ldr", "left", "a", 2 * index)
+            asm.load("ldr", "right", "b", 2 * index)
+            asm(f"smulbb v{index}, left, right")
+            asm(f"smultt v{index + 1}, left, right")
+            for each in (index, index + 1):
+                asm.store("str", f"v{each}", "y", 4 * each)
+
+    return Recipe("whole product", batch)
+
+
 def gate_recipe(asm: Assembler, op: Elementwise, signature: Signature, saturation: Saturation) -> Recipe | None:
     x, y = signature.input.with_shape(()), signature.output.with_shape(())
     if not (x.dtype == y.dtype == DType.INT16 and saturation.is_whole):
