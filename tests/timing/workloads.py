@@ -1,6 +1,7 @@
 """One kind of network at several sizes, saved in every format, with data for it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -9,9 +10,9 @@ from tests import strategies
 from tests.fuzz.to_tflite import Translation
 from tests.keras import files as keras
 from tinycc.compiler.builder import Builder
-from tinycc.compiler.operators import Conv
+from tinycc.compiler.operators import Conv, Window
 from tinycc.compiler.text import to_text
-from tinycc.compiler.types import DType, TensorType
+from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.frontends.onnx import export
 
 CLASSES = 10
@@ -38,17 +39,20 @@ class Workload:
 
     def _graph(self, dtype):
         builder, random = Builder(), np.random.default_rng(0)
-        x = builder.input("x", TensorType((1, self.side, self.side, 3), dtype, strategies.quantization(random, dtype)))
+        quant = None if dtype.is_float else Quantization.per_tensor(0.05, -128)
+        x = builder.input("x", TensorType((1, self.side, self.side, 3), dtype, quant))
 
-        def convolve(x, size, stride, **choices):
-            pads = ((size // 2, size // 2),) * 2 if stride == 1 else ((0, 1),) * 2
-            geometry = {"size": (size, size), "strides": (stride, stride), "dilations": (1, 1), "pads": pads}
+        def convolve(x, size, depth, stride=1):
+            pads = (size // 2 - (stride > 1), size // 2)
+            op = Conv((0.0, math.inf), Window((size, size), (stride, stride), pads=(pads, pads)))
             builder.layer_name = f"layer{len(builder.graph.nodes)}"
-            return strategies.add_conv(builder, random, x, style="normal", **geometry, **choices)
+            y = strategies.weighted(builder, random, x, op, (self.channels, size, size, depth), style="normal")
+            y.type = replace(y.type, quant=quant)  # A random zero point would often leave nothing above the ReLU.
+            return y
 
-        x = convolve(x, 3, 2, channels=self.channels)
+        x = convolve(x, 3, 3, stride=2)
         for _ in range(self.blocks):
-            x = convolve(convolve(x, 3, 1, channels=self.channels, groups=self.channels), 1, 1, channels=self.channels)
+            x = convolve(convolve(x, 3, 1), 1, self.channels)
         x = builder.reshape(strategies.add_mean(builder, random, x), (1, self.channels))
         return builder.finish(strategies.add_dense(builder, random, x, channels=CLASSES, style="normal"))
 
