@@ -25,6 +25,7 @@ def chain():
         (lambda graph: setattr(graph.outputs[0], "type", FLOATS.with_shape((4,))), "its result has shape"),
         (lambda graph: setattr(graph.nodes[0], "op", Reshape((5,))), "cannot take the shape"),
         (lambda graph: setattr(graph.nodes[0], "op", Elementwise("add")), "takes 2 operands"),
+        (lambda graph: setattr(graph.nodes[0], "op", Elementwise("abs", clamp=(0.0, float("nan")))), "NaN"),
     ],
 )
 def test_a_damaged_graph_is_refused(damage, complaint):

@@ -85,7 +85,8 @@ class IntegerLstmCell:
             past = product(output, self.recurrent_kernels[index], None)
             return int16(function, GATE, int16("add", GATE_SUM, new, past))
 
-        quant, limit = cell.type.quant, min(self.cell_clip // cell.type.scale, 32767) * cell.type.scale
+        quant, scale = cell.type.quant, cell.type.scale
+        limit = min(self.cell_clip, 32767 * scale) // scale * scale
         kept, added = int16("mul", quant, gate(1), cell), int16("mul", quant, gate(0), gate(2, "tanh"))
         cell = int16("add", quant, kept, added, clamp=(-limit, limit) if self.cell_clip > 0 else NO_CLAMP)
         factors = gate(3), int16("tanh", GATE, cell)
