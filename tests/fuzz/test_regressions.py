@@ -9,6 +9,7 @@ from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise, Scan, Slice
+from tinycc.compiler.text import parse
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 
@@ -53,3 +54,14 @@ def test_a_mean_whose_zero_points_sum_to_a_multiple_of_256_builds_with_clang(ran
     builder = Builder()
     x = builder.input("x", TensorType((1, 2, 7, 1), DType.INT8, Quantization.per_tensor(0.05, -128)))
     assert_matches(builder.finish(strategies.add_mean(builder, random, x, axes=(1, 2))), "esp32")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_quantized_int64_result_has_bounds():
+    text = """tinycc-ir 1
+        input %x: int8[8,16]<0.5, 3>
+        %y: int64[8,16]<0.125, -118> = elementwise(%x, %x, function="mul")
+        %z: int64[8,16]<0.125, 5> = elementwise(%x, function="square")
+        output %y
+        output %z"""
+    assert_matches(parse(text))

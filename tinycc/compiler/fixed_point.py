@@ -75,7 +75,9 @@ def quantize(real: Any, type: TensorType) -> Array:
     scales, zero_points = type.quant.broadcast(np.ndim(real))
     with np.errstate(over="ignore", invalid="ignore"):
         stored = round_half_away(np.asarray(real, np.float32) / scales) + zero_points
-    return np.asarray(np.clip(stored, *type.dtype.bounds)).astype(type.dtype.numpy)
+    least, greatest = type.dtype.bounds
+    # The greatest int64 is no float, and would round up to one that overflows.
+    return np.asarray(np.clip(stored, least, min(greatest, math.nextafter(2.0**63, 0)))).astype(type.dtype.numpy)
 
 
 def dequantize(stored: Array, type: TensorType) -> Array:
