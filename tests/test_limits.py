@@ -40,6 +40,11 @@ def pooled_constant():
     )
 
 
+def dense(weight, bias):
+    constants = f"const %w: float32[1,1] = [{weight}]", f"const %b: float32[1] = [{bias}]"
+    return [*constants, "%y: float32[1] = dense(%x, %w, %b)"]
+
+
 PAST_A_LIMIT = {
     "tensor": ir("input %x: int8[65536,65536]", "output %x"),
     "rank": ir("input %x: int8[1,1,1,1,1,1,1,1,1]", "output %x"),
@@ -74,14 +79,8 @@ def test_file_size(tmp_path, suffix):
     ("lines", "complaint"),
     [
         (["const %y: float32[1,0] = []"], "is empty"),
-        (
-            [
-                "const %w: float32[1,1] = [inf]",
-                "const %b: float32[1] = [0]",
-                "%y: float32[1] = dense(%x, %w, %b)",
-            ],
-            "infinite or NaN",
-        ),
+        (dense("inf", "0"), "infinite or NaN"),
+        (dense("1", "nan"), "infinite or NaN"),
     ],
 )
 def test_what_has_no_meaning_in_c_is_refused(tmp_path, lines, complaint):

@@ -29,9 +29,8 @@ BodyCompiler = Callable[[Graph, int], "Program"]
 def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
     if not node.inputs:
         return _pushed_rows(node.output, isa)
-    if isinstance(node.op, Conv | Dense) and not np.isfinite(node.inputs[1].array).all():
-        # Kernels skip padding and zeros, whose products with such weights are not zero.
-        raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
+    if isinstance(node.op, Conv | Dense):
+        _refuse_diverged(node)
     if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
         return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
     if isinstance(node.op, Reshape):
@@ -40,6 +39,13 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
         return _loop(node.op, len(node.inputs), isa, compile_body)
     plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
     return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
+
+
+def _refuse_diverged(node: Node) -> None:
+    """Kernels skip padding and zeros, whose products with such numbers are not zero. An infinite bias is a mask."""
+    _, weights, bias = node.inputs
+    if not np.isfinite(weights.array).all() or np.isnan(bias.array).any():
+        raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
 
 
 def _in_units(kernel: Kernel, factor: float) -> Kernel:
