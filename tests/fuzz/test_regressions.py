@@ -56,6 +56,16 @@ def test_a_mean_whose_zero_points_sum_to_a_multiple_of_256_builds_with_clang(ran
     assert_matches(builder.finish(strategies.add_mean(builder, random, x, axes=(1, 2))), "esp32")
 
 
+def test_an_int16_layer_keeps_its_multiplier_when_asked_to_round_once():
+    text = """tinycc-ir 1
+        input %x: int16[1,1]<1, 0>
+        const %w: int8[1,1]<0.001, 0> = [100]
+        const %b: int64[1] = [0]
+        %y: int16[1,1]<1, 0> = dense(%x, %w, %b, rounds_once=true)
+        output %y"""
+    assert tinycc.run(parse(text), np.int16([[30000]])).item() == 3000
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_quantized_int64_result_has_bounds():
     text = """tinycc-ir 1

@@ -63,6 +63,8 @@ def _read_image(path: Path, port: Value) -> Array:
             check_size(f"the number of pixels in {path}", image.width * image.height, MOST_PIXELS)
             ImageOps.exif_transpose(image, in_place=True)
             pixels = _in_bytes(image).convert(MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
+    except MemoryError:  # Pillow asks for as much as a damaged length says.
+        raise TinyccError(f"the image {path} is damaged; remove it, or save it again") from None
     except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
         raise TinyccError(f"cannot read the image {path}: {error}; remove it, or save it again") from None
     return np.asarray(pixels).transpose(2, 0, 1) if channels_first else np.asarray(pixels)

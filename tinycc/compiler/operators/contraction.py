@@ -61,7 +61,7 @@ class Weighted(Operator):
         assert weights.quant
         scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
         mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale, wide=bias.dtype == DType.INT64)
-        moved = np.minimum(shift, 0) * self.rounds_once
+        moved = np.minimum(shift, 0) * (self.rounds_once and x.dtype == DType.INT8)
         return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
