@@ -9,8 +9,8 @@ import soundfile
 
 from examples.shapes.drawing import CLASSES, SIZE, draw
 from tests import strategies
+from tests.frontends.keras.files import dense, keras_bytes, layer, normal, sequential
 from tests.fuzz.to_tflite import Translation
-from tests.keras.files import dense, keras_bytes, layer, normal, sequential
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.types import DType, Quantization, TensorType
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 import tinycc
-from tinycc.codegen.candidates import candidates
-from tinycc.codegen.groups import Group
-from tinycc.codegen.lowering import lower
+from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
-from tinycc.codegen.program import Program
-from tinycc.codegen.sources import Sources
+from tinycc.codegen.schedule.candidates import candidates
+from tinycc.codegen.schedule.groups import Group
+from tinycc.codegen.schedule.lowering import lower
+from tinycc.codegen.schedule.program import Program
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.verifier import verify
+from tinycc.data.samples import random_samples
 from tinycc.targets.registry import find_target
 from tinycc.validation.harness import Firmware, Mode
-from tinycc.validation.samples import random_samples
 from tinycc.validation.verify import check_generated_code, check_passes
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")

@@ -8,10 +8,10 @@ import pytest
 
 import tinycc
 from tests import strategies
-from tests.test_cli import EXAMPLE
+from tests.cli.test_cli import EXAMPLE
 from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.validation.input_files import read_inputs
+from tinycc.data.input_files import read_inputs
 
 
 @pytest.fixture(scope="module")

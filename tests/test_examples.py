@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import tinycc
-from tests.firmware.models import running_sum
+from tests.small_models import running_sum
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_cli import EXAMPLE
+from tests.cli.test_cli import EXAMPLE
 
 ROOT = Path(__file__).parents[1]
 

@@ -11,6 +11,7 @@ from tinycc.arguments import TEXTS, Expected, as_path
 from tinycc.compilation import Compilation
 from tinycc.compiled import CompiledModel
 from tinycc.compiler.types import Array
+from tinycc.data.reader import Data
 from tinycc.errors import TinyccError
 from tinycc.options import Model, Options, PathLike
 from tinycc.targets.registry import all_targets
@@ -19,8 +20,7 @@ from tinycc.validation import golden
 from tinycc.validation.accuracy import Evaluation
 from tinycc.validation.application import Application
 from tinycc.validation.bench import Benchmark
-from tinycc.validation.data import Data
-from tinycc.validation.golden_file import Golden
+from tinycc.validation.golden.file import Golden
 from tinycc.validation.verify import Verification
 
 GOLDEN_LIMITS = ("tolerance", "max_ram_growth", "max_flash_growth", "max_cycle_growth")

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tinycc import audio, frontends, passes
-from tinycc.codegen import c_text
-from tinycc.codegen.folder import write_folder
+from tinycc.codegen.emit import c_text
+from tinycc.codegen.emit.sources import Sources, generate
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
-from tinycc.codegen.sources import Sources, generate
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
+from tinycc.compression.options import Compression
+from tinycc.compression.search import Compressor, Datasets, parse_percent
+from tinycc.data.reader import DataReader, parse_numbers
 from tinycc.frontends.importing import ImportOptions
 from tinycc.options import Options
-from tinycc.passes.compression.options import Compression
-from tinycc.passes.compression.progress import quietly
+from tinycc.output_files import write_folder
+from tinycc.progress import quietly
 from tinycc.targets.boards import Board
 from tinycc.targets.registry import find_target
 from tinycc.targets.target import Target
 from tinycc.validation import accuracy, golden
-from tinycc.validation.compressing import Compressor, Datasets, parse_percent
-from tinycc.validation.data import DataReader, parse_numbers
 from tinycc.validation.loops import is_quantized
 
 
@@ -40,9 +40,9 @@ class Compilation:
         reader = DataReader(self.imported, scale, offset, codegen.audio)
         data = options.calibration, options.finetune, options.data
         datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
-        self.compressed = Compressor(self.imported, datasets, progress, skipped).run(
-            compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes
-        )
+        self.compressed = Compressor(
+            self.imported, datasets, progress, skipped, lambda *x: accuracy.evaluate(*x).drop
+        ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
 
         self.stages: list[tuple[str, Graph]] = []
         graph = passes.optimize(self.standard, self._keep_stage, skipped)

@@ -9,26 +9,26 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tinycc.arguments import as_path, output_file
-from tinycc.codegen.build_files import with_build_files
-from tinycc.codegen.folder import write_file, write_folder
-from tinycc.codegen.sources import Port
+from tinycc.codegen.emit.build_files import with_build_files
+from tinycc.codegen.emit.sources import Port
 from tinycc.compilation import Compilation
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
+from tinycc.data.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
 from tinycc.errors import TinyccError
 from tinycc.frontends import IR_SUFFIX
 from tinycc.options import PathLike
+from tinycc.output_files import write_file, write_folder
 from tinycc.report.facts import facts
 from tinycc.report.page import page
 from tinycc.report.text import summary
 from tinycc.targets.target import Target
 from tinycc.validation import golden
 from tinycc.validation.bench import Benchmark, benchmark
-from tinycc.validation.golden_file import Golden, write_golden
+from tinycc.validation.golden.file import Golden, write_golden
 from tinycc.validation.harness import Firmware, Mode
 from tinycc.validation.references import check_references
-from tinycc.validation.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from tinycc.audio import FeatureSpec
-    from tinycc.validation.data import Data
+    from tinycc.data.reader import Data
 
 PathLike = str | os.PathLike[str]
 Model = object

@@ -6,11 +6,11 @@ from tests.strategies import weighted
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.operators import Conv, Dense, Pool, Reduce, Softmax, Window
 from tinycc.compiler.types import DType, TensorType
+from tinycc.compression.layers import layers_of
+from tinycc.compression.pipeline import compress
+from tinycc.data.reader import DataReader, random_data
 from tinycc.frontends.lowering import recurrent
 from tinycc.passes import optimize
-from tinycc.passes.compression.layers import layers_of
-from tinycc.passes.compression.pipeline import compress
-from tinycc.validation.data import DataReader, random_data
 
 RELU = (0.0, np.inf)
 

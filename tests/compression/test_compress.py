@@ -11,13 +11,13 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Dense, Elementwise, Softmax
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import DType
+from tinycc.compression.options import Compression
+from tinycc.compression.pipeline import compress
+from tinycc.compression.tracing import predictions
+from tinycc.data.reader import DataReader, random_data
 from tinycc.errors import TinyccError
 from tinycc.frontends.lowering.linear import dense
 from tinycc.passes import optimize
-from tinycc.passes.compression.options import Compression
-from tinycc.passes.compression.pipeline import compress
-from tinycc.passes.compression.tracing import predictions
-from tinycc.validation.data import DataReader, random_data
 
 MODELS = {"mlp": mlp, "convnet": convnet, "lstm": lambda: rnn("lstm"), "gru": lambda: rnn("gru")}
 

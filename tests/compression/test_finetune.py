@@ -5,15 +5,15 @@ import tinycc
 from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators.functions import FUNCTIONS
-from tinycc.passes.compression.options import Compression
-from tinycc.passes.compression.pipeline import compress
-from tinycc.passes.compression.tracing import predictions
-from tinycc.validation.data import DataReader
+from tinycc.compression.options import Compression
+from tinycc.compression.pipeline import compress
+from tinycc.compression.tracing import predictions
+from tinycc.data.reader import DataReader
 
 tf = pytest.importorskip("tensorflow")
 
-from tinycc.passes.compression.simulation import run_batch  # noqa: E402
-from tinycc.passes.compression.tensorflow_namespace import TENSORFLOW  # noqa: E402
+from tinycc.compression.simulation import run_batch  # noqa: E402
+from tinycc.compression.tensorflow_namespace import TENSORFLOW  # noqa: E402
 
 
 def outputs(graph, x):

@@ -8,11 +8,11 @@ from tests.strategies import add_conv, generators, layer
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.types import DType
-from tinycc.passes.compression import layers
-from tinycc.passes.compression.moments import Moments
-from tinycc.passes.compression.solver import LeastSquares
+from tinycc.compression import layers
+from tinycc.compression.moments import Moments
+from tinycc.compression.solver import LeastSquares
+from tinycc.data.samples import random_samples
 from tinycc.passes.integer_layers import nearest
-from tinycc.validation.samples import random_samples
 
 
 @pytest.fixture(scope="module")

@@ -14,17 +14,17 @@ from tests.fuzz.networks import network
 from tests.fuzz.to_tflite import Translation
 from tests.strategies import pick
 from tinycc import frontends
-from tinycc.codegen.kernels import plain_kernels
+from tinycc.codegen.plain import plain_kernels
 from tinycc.compiler.operators import Conv, Dense
 from tinycc.compiler.operators.base import row_count
 from tinycc.compiler.text import to_text
+from tinycc.data.samples import random_samples
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx import export
 from tinycc.passes.integer_layers import can_wrap
 from tinycc.validation.harness import Firmware, Mode, Trace
 from tinycc.validation.references.onnx import check_onnxruntime, reference_model
 from tinycc.validation.references.tflite import check_tflite
-from tinycc.validation.samples import random_samples
 from tinycc.validation.verify import check_generated_code, check_passes, rounds_floats
 
 
@@ -57,7 +57,7 @@ class Case:
                 chip = replace(chip, isa=replace(chip.isa, kernels=self._by_lot(chip.isa.kernels), plain_cost=1000))
         with (
             patch("tinycc.compilation.find_target", lambda _: chip),
-            patch("tinycc.codegen.candidates.plain_kernels", plain),
+            patch("tinycc.codegen.schedule.candidates.plain_kernels", plain),
         ):
             self.net = self._within_budgets()
         self.samples = self._samples(self.net.graph.inputs)

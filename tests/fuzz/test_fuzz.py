@@ -7,7 +7,7 @@ import pytest
 from tests import strategies
 from tests.fuzz import case
 from tests.fuzz.campaign import Campaign
-from tinycc.codegen.kernels import plain_kernels
+from tinycc.codegen.plain import plain_kernels
 
 
 @pytest.mark.parametrize(("target", "count"), [("host", 72), ("cortex-m7", 12), ("cortex-m4", 12), ("esp32", 12)])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from tinycc.codegen.groups import accumulator_bytes, scratch_bytes
+from tinycc.codegen.schedule.groups import accumulator_bytes, scratch_bytes
 
 FOLDER = Path(__file__).parent
 MOST_SECONDS = 60

@@ -10,8 +10,8 @@ from PIL import Image
 import tinycc
 from tests.mutation.damage import damaged_bytes
 from tinycc.compiler.text import parse
-from tinycc.validation.input_files import read_inputs
-from tinycc.validation.samples import fit_samples
+from tinycc.data.input_files import read_inputs
+from tinycc.data.samples import fit_samples
 
 MODEL = parse(f"""tinycc-ir 1
 input %x: float32[1,4,4,1]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import tinycc
 from tests.mutation.damage import damaged_bytes, damaged_json
-from tinycc.validation.golden_file import checksum
+from tinycc.validation.golden.file import checksum
 
-RECORDED = Path(__file__).parents[1] / "firmware" / "version1"
+RECORDED = Path(__file__).parents[1] / "validation" / "version1"
 
 
 @cache

@@ -4,8 +4,8 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import tinycc
-from tests.keras import test_layers
-from tests.keras.files import h5_bytes, keras_bytes, read_in_process, sequential
+from tests.frontends.keras import test_layers
+from tests.frontends.keras.files import h5_bytes, keras_bytes, read_in_process, sequential
 from tests.mutation.damage import damaged_bytes, damaged_json
 from tinycc.frontends.keras import hdf5
 

@@ -7,9 +7,9 @@ import onnx
 from onnx import numpy_helper
 
 import tinycc
+from tests.frontends.onnx.test_operators import CASES, recurrent_net
+from tests.frontends.onnx.test_quantized import qdq_classifier
 from tests.mutation.damage import damaged_bytes
-from tests.onnx.test_operators import CASES, recurrent_net
-from tests.onnx.test_quantized import qdq_classifier
 from tinycc.frontends.onnx import SUPPORTED
 from tinycc.frontends.onnx.nodes import all_nodes
 

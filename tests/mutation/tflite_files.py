@@ -8,11 +8,11 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 import tinycc
+from tests.frontends.tflite import layers
+from tests.frontends.tflite.catalog import CASES
+from tests.frontends.tflite.test_detection import detector
+from tests.frontends.tflite.test_models import sparse_model
 from tests.mutation.damage import damaged_bytes
-from tests.tflite import layers
-from tests.tflite.catalog import CASES
-from tests.tflite.test_detection import detector
-from tests.tflite.test_models import sparse_model
 from tinycc.frontends.tflite import SUPPORTED
 
 INTEGERS = (-(2**31), -2, -1, 0, 1, 2, 3, 4, 7, 100, 30_000, 2**31 - 1)

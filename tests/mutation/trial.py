@@ -7,9 +7,9 @@ from importlib import import_module
 from pathlib import Path
 
 from tests.support import flags_for
+from tinycc.data.samples import random_samples
 from tinycc.errors import TinyccError
 from tinycc.validation.harness import Firmware, Mode
-from tinycc.validation.samples import random_samples
 from tinycc.validation.verify import check_generated_code
 
 KINDS = ("tflite", "onnx", "keras", "ir", "golden", "data")

@@ -8,7 +8,7 @@ import numpy as np
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.pass_manager import run_passes
 from tinycc.compiler.text import parse, to_text
-from tinycc.validation.samples import random_samples
+from tinycc.data.samples import random_samples
 
 
 def graph_of(text):

@@ -11,10 +11,10 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Conv, Dense
 from tinycc.compiler.types import DType
 from tinycc.compiler.verifier import verify
+from tinycc.data.samples import random_samples
 from tinycc.passes import optimize
 from tinycc.passes.channel_ranges import channel_ranges
 from tinycc.passes.dead_channels import RemoveDeadChannels
-from tinycc.validation.samples import random_samples
 
 
 def chain(bias, pads=0):

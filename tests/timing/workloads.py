@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from tests import strategies
+from tests.frontends.keras import files as keras
 from tests.fuzz.to_tflite import Translation
-from tests.keras import files as keras
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.operators import Conv, Window
 from tinycc.compiler.text import to_text

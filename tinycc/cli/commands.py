@@ -83,9 +83,9 @@ def run_command(
     """Build a model and run it: natively for host, in QEMU for a chip."""
     import numpy as np
 
-    from tinycc.codegen.folder import write_file
-    from tinycc.validation.input_files import read_inputs
-    from tinycc.validation.samples import random_samples
+    from tinycc.data.input_files import read_inputs
+    from tinycc.data.samples import random_samples
+    from tinycc.output_files import write_file
 
     ports = net.graph.inputs
     if output:
@@ -122,7 +122,7 @@ def verify_command(
 
     It is compared with tinycc's interpreter, and that with TFLM and onnxruntime.
     """
-    from tinycc.validation.input_files import read_inputs
+    from tinycc.data.input_files import read_inputs
 
     result = net.verify(*(read_inputs(inputs, net.graph.inputs) if inputs else ()), samples=samples, seed=seed)
     echo(result)
@@ -171,7 +171,7 @@ def script_command(
 
     With it, the build compiles each model again when it changes.
     """
-    from tinycc.codegen.build_files import write_script
+    from tinycc.codegen.emit.build_files import write_script
 
     echo(f"Wrote {write_script(system, output)}; its first lines show how to use it")
 

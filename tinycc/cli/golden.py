@@ -30,7 +30,7 @@ def record_command(
     seed: Seed = 0,
 ) -> None:
     """Store inputs, outputs, a digest of each layer and the sizes."""
-    from tinycc.validation.input_files import read_inputs
+    from tinycc.data.input_files import read_inputs
 
     path, arrays = output or Path(f"{net.name}.golden"), read_inputs(inputs or (), net.graph.inputs)
     golden = net.golden_record(path, *arrays, samples=samples, seed=seed)

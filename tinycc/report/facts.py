@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import Any
 
-from tinycc.codegen.functions import describe
-from tinycc.codegen.layers import Tensor
-from tinycc.codegen.program import Program, Stage
-from tinycc.codegen.sources import Port, Sources
+from tinycc.codegen.emit.functions import describe
+from tinycc.codegen.emit.sources import Port, Sources
+from tinycc.codegen.schedule.layers import Tensor
+from tinycc.codegen.schedule.program import Program, Stage
 from tinycc.compiler.operators import Conv, Dense
 
 VERSION = 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from tinycc.targets.kernel import Routine
+from tinycc.kernel.contract import Routine
 
 
 def assembly_routine(

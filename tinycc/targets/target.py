@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tinycc.compiler.graph import Node
-from tinycc.targets.kernel import Kernel
+from tinycc.kernel.contract import Kernel
 from tinycc.targets.toolchain import Toolchain
 
 

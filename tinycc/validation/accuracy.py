@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tinycc.codegen.emit.sources import generate
 from tinycc.codegen.options import CodegenOptions
-from tinycc.codegen.sources import generate
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Reshape
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.compiler.types import Array
+from tinycc.compression.drift import Drift, DriftMeter, ErrorSums
+from tinycc.compression.tracing import predictions
+from tinycc.data.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
+from tinycc.data.heads import Labels
 from tinycc.passes import optimize
-from tinycc.passes.compression.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
-from tinycc.passes.compression.drift import Drift, DriftMeter, ErrorSums
-from tinycc.passes.compression.heads import Labels
-from tinycc.passes.compression.progress import Progress, tracked
-from tinycc.passes.compression.tracing import predictions
+from tinycc.progress import Progress, tracked
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
 from tinycc.validation.harness import Firmware

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.passes.compression.heads import Labels, predicted_classes
+from tinycc.data.heads import Labels, predicted_classes
 
 
 class ClassScore(NamedTuple):

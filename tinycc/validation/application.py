@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
-from tinycc.codegen.sources import Sources
+from tinycc.codegen.emit.sources import Sources
 from tinycc.errors import TinyccError, ToolError
 from tinycc.targets.toolchain import Count, require_installed, work_folder
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.functions import describe
-from tinycc.codegen.sources import Sources
+from tinycc.codegen.emit.functions import describe
+from tinycc.codegen.emit.sources import Sources
+from tinycc.data.samples import random_samples
 from tinycc.targets.target import Target
 from tinycc.targets.toolchain import Count
 from tinycc.validation.harness import Firmware, Mode
-from tinycc.validation.samples import random_samples
 
 LEFT_OUT = (
     "Emulated, not measured on a board. It leaves out caches, flash wait states, mispredicted branches "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinycc.codegen.sources import Sources
+from tinycc.codegen.emit.sources import Sources
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
 from tinycc.errors import ToolError

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tinycc.compiler.graph import Graph
 from tinycc.frontends.importing import ImportOptions
-from tinycc.frontends.onnx.exporter import export
+from tinycc.frontends.onnx.export.exporter import export
 from tinycc.frontends.onnx.importer import import_model
 from tinycc.frontends.onnx.lowerings import LOWERINGS
 from tinycc.frontends.onnx.reading import read_model

@@ -9,9 +9,9 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper, inliner
 from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
 from tinycc.errors import ModelError
+from tinycc.frontends.onnx.export.writer import describe
 from tinycc.frontends.onnx.layer import Layer, Lowering, Operand
 from tinycc.frontends.onnx.nodes import all_nodes
-from tinycc.frontends.onnx.writer import describe
 
 MOST_NODES = 5 * limits.OPERATORS
 """With the Constant nodes, of which PyTorch writes several for an operator."""

@@ -12,8 +12,8 @@ from tinycc.compiler.operators import Elementwise, Reshape
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType, Quantization, Shape
 from tinycc.frontends.lowering.shapes import normalize_axis
+from tinycc.frontends.onnx.export.writer import type_code
 from tinycc.frontends.onnx.reading import ELEMENT_TYPES, to_array
-from tinycc.frontends.onnx.writer import type_code
 
 if TYPE_CHECKING:
     from tinycc.frontends.onnx.scope import Scope

@@ -1,12 +1,13 @@
 """Every operator that can be imported, by name."""
 
-from tinycc.frontends.onnx import (
+from tinycc.frontends.onnx import functions
+from tinycc.frontends.onnx.layer import Lowering
+from tinycc.frontends.onnx.operators import (
     control,
     convolutions,
     elementwise,
     estimators,
     fourier,
-    functions,
     indexing,
     linear,
     movement,
@@ -19,7 +20,6 @@ from tinycc.frontends.onnx import (
     resize,
     shapes,
 )
-from tinycc.frontends.onnx.layer import Lowering
 
 LOWERINGS: dict[str, Lowering] = {
     **control.LOWERINGS,

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tinycc.compiler.types import Array
+from tinycc.kernel.contract import Code, Routine
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.cortex_m.assembler import Function
-from tinycc.targets.kernel import Code, Routine
 
 
 def statements(*parts: str) -> str:

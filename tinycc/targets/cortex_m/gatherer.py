@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from tinycc.kernel.contract import Routine, c_type
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.c_text import block, lines
-from tinycc.targets.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core
 from tinycc.targets.cortex_m.windows import Image
-from tinycc.targets.kernel import Routine, c_type
 
 
 @dataclass(frozen=True)

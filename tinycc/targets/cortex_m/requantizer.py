@@ -7,10 +7,10 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import rescale
 from tinycc.compiler.types import Array, DType
-from tinycc.targets.contraction import Contraction
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.requantize import UNBOUNDED, Staircase
 from tinycc.targets.cortex_m.epilogue import LINE, LONG, ROUND, ROUND_SIGNED, ROUND_SOME_SIGNED, SCALE, SHIFT, Epilogue
 from tinycc.targets.cortex_m.saturation import Saturation
-from tinycc.targets.requantize import UNBOUNDED, Staircase
 
 LONGEST_SHIFT = 22
 """It leaves room in 32 bits for an 8-bit output and its zero point."""

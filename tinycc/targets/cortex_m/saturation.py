@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tinycc.compiler.types import DType
-from tinycc.targets.contraction import Contraction
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler
 
 Output = tuple[str, str, int]

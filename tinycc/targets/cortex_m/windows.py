@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import DType
-from tinycc.targets.contraction import Contraction
+from tinycc.kernel.contract import Routine, c_type
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import statements
-from tinycc.targets.kernel import Routine, c_type
 from tinycc.targets.tiling import ceil_divide, even_unroll
 
 COPYING_CODE_BYTES = 320

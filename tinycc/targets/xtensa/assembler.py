@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from tinycc.kernel.contract import Routine
 from tinycc.targets.assembly import assembly_routine
-from tinycc.targets.kernel import Routine
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.constants import (
     constant_of,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from tinycc.compiler.types import Array
-from tinycc.targets.kernel import Code
+from tinycc.kernel.contract import Code
 from tinycc.targets.xtensa.assembler import Function
 
 _IDLE_TERM = re.compile(r" \* 1\b| [-+] 0\b(?! [*/%])")

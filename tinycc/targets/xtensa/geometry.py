@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tinycc.compiler.operators import Window
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.c_text import lines
 from tinycc.targets.clang_faults import FAR_REACH
-from tinycc.targets.contraction import Contraction
 
 
 @dataclass(frozen=True)

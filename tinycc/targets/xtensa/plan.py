@@ -6,8 +6,8 @@ from functools import cache
 
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import Array
+from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.c_text import block, lines
-from tinycc.targets.kernel import Code, Kernel
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.driver import code
 from tinycc.targets.xtensa.requantizer import Requantizer

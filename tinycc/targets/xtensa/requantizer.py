@@ -7,8 +7,8 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import Multiplier, rescale
 from tinycc.compiler.types import Array, DType, TensorType
-from tinycc.targets.contraction import Contraction
-from tinycc.targets.requantize import Staircase
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.requantize import Staircase
 from tinycc.targets.xtensa.epilogue import SATURATED, WEIGHT_BITS, Epilogue
 
 VALUE_LIMIT = (1 << 31) - (1 << 12)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from tinycc.compiler.types import DType
-from tinycc.targets.kernel import c_type
+from tinycc.kernel.contract import c_type
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.instructions import BYTE_REACH, Step, advance, overlapped
 from tinycc.targets.xtensa.loops import Lines, rolled, unrolled, widest

@@ -13,10 +13,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tinycc.compiler.types import Array, DType
+from tinycc.kernel.contract import c_type
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.clang_faults import LONGEST_TABLED_AXIS
-from tinycc.targets.contraction import Contraction
-from tinycc.targets.kernel import c_type
 from tinycc.targets.tiling import ceil_divide, cut, even_width
 from tinycc.targets.xtensa.assembler import Function
 from tinycc.targets.xtensa.geometry import Axis

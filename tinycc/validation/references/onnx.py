@@ -8,7 +8,7 @@ from onnx import ModelProto
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.types import Array
-from tinycc.frontends.onnx.exporter import export_with_names
+from tinycc.frontends.onnx.export.exporter import export_with_names
 from tinycc.frontends.onnx.nodes import all_nodes
 from tinycc.validation.comparison import Check, Mismatch, is_rounded
 from tinycc.validation.loops import body_samples, is_quantized, quantized_loops

@@ -11,12 +11,12 @@ from onnx import ModelProto, numpy_helper
 from tinycc import frontends
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.types import Array
+from tinycc.data.samples import random_samples
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx.importer import declare_inputs
 from tinycc.frontends.onnx.reading import read_model
 from tinycc.validation.comparison import compare
 from tinycc.validation.references.onnx_session import Session
-from tinycc.validation.samples import random_samples
 
 OWN_EXPORT = "tinycc's own export"
 CONVERSION = "tf2onnx's conversion"

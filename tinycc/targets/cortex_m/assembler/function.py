@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tinycc.kernel.contract import Routine
 from tinycc.targets.assembly import assembly_routine
 from tinycc.targets.cortex_m.assembler.instruction import Form
 from tinycc.targets.cortex_m.assembler.pipeline import Core
 from tinycc.targets.cortex_m.assembler.registers import ARGUMENTS, SAVED, allocate
 from tinycc.targets.cortex_m.assembler.scheduler import Schedule, live_before, schedule
-from tinycc.targets.kernel import Routine
 
 _CLANG_CPU = (".ifndef .gasversion.", ".cpu cortex-m4", ".endif")
 """Under -flto, clang reads file-scope assembly without knowing the core. GNU as would keep the change."""

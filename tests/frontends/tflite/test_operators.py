@@ -1,0 +1,38 @@
+"""Every operator against TFLM, bit for bit, or against LiteRT where TFLM lacks it."""
+
+import numpy as np
+import pytest
+
+import tinycc
+from tests.frontends.tflite.catalog import CASES
+from tests.frontends.tflite.layers import RandomModel
+from tinycc.frontends.tflite import SUPPORTED
+
+COPIES = 12
+TESTED_AS_MODELS = {
+    *("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", "IF", "WHILE", "SHAPE", "DENSIFY"),
+    *("LOCAL_RESPONSE_NORMALIZATION", "STABLEHLO_COMPOSITE"),
+    *("CUSTOM:Convolution2DTransposeBias", "CUSTOM:TFLite_Detection_PostProcess"),
+}
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_operator_agrees(case, agrees):
+    agrees(case.model(copies=COPIES), case.runtime)
+
+
+def test_no_supported_operator_goes_untested():
+    assert {kind for case in CASES for kind in case.model(copies=3).kinds} | TESTED_AS_MODELS == set(SUPPORTED)
+
+
+def test_maxima_and_minima_pass_over_nan(agrees):
+    model = RandomModel()
+    x = model.x(1, 4, 4, 5)
+    model.op("MAX_POOL_2D", x, filter_height=2, filter_width=2, stride_h=2, stride_w=2)
+    for end in ("MAX", "MIN"):
+        model.op(f"REDUCE_{end}", x, [2], keep_dims=False)
+        model.op(f"ARG_{end}", x, 2, dtype="int32", output_type=2)
+    sample = np.where(np.eye(4, dtype=bool)[..., None], np.float32("nan"), model.data(x.shape))
+    graph = agrees(model, samples=[[sample]])
+    only_nan = np.where(sample < 1, np.float32("nan"), sample)
+    assert tinycc.compile(graph).verify(np.stack([sample, only_nan]), references=False)

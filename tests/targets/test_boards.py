@@ -1,0 +1,84 @@
+import pytest
+
+import tinycc
+from tests.small_models import classifier
+from tinycc.targets.registry import all_targets, find_target
+
+BOARD = 'chip = "cortex-m4"\nram_kb = 96\nflash_kb = 448.5\nclock_mhz = 84\nactive_mw = 40\n'
+
+
+def board_file(tmp_path, text, name="my böard.toml"):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return tmp_path / name
+
+
+@pytest.mark.parametrize("board", [x for x in all_targets() if x.is_board], ids=lambda board: board.name)
+def test_every_built_in_board_takes_a_small_model(board):
+    report = tinycc.compile(classifier(), board.name).report
+    assert (report["target"], report["target_ram_bytes"]) == (board.name, board.ram_bytes)
+    assert board.clock_hz >= 100e6
+
+
+def test_names_are_found_as_makers_spell_them():
+    assert find_target("OpenMV Cam H7").name == "openmv-cam-h7"
+    assert find_target("ESP32-S3").name == "esp32s3"
+    assert find_target("Teensy 4.1").name == "teensy41"
+    with pytest.raises(tinycc.TinyccError, match="Did you mean nucleo-h7a3zi"):
+        find_target("nucleo-h7a3")
+
+
+@pytest.mark.parametrize("text", [BOARD, "\ufeff" + BOARD.replace("\n", "\r\n"), f'["my böard"]\n{BOARD}'])
+def test_a_board_file_is_read(tmp_path, text):
+    board = find_target(board_file(tmp_path, text))
+    assert (board.name, board.isa.name, board.is_board) == ("my böard", "cortex-m4", True)
+    assert (board.ram_bytes, board.flash_bytes, board.slow_ram_bytes) == (98304, 459264, None)
+    assert (board.clock_hz, board.active_milliwatts) == (84_000_000, 40)
+
+
+def test_a_boards_sizes_are_budgets_that_options_override(tmp_path):
+    path = board_file(tmp_path, BOARD.replace("96", "0.25"))
+    with pytest.raises(tinycc.BudgetError, match="256 are allowed"):
+        tinycc.compile(classifier(), path)
+    assert tinycc.compile(classifier(), path, ram="8K").ram_bytes > 256
+
+
+def test_teensy_keeps_its_constants_out_of_ram():
+    files = tinycc.compile(classifier(), "teensy40", name="net", self_test=True).files
+    assert b'section(".progmem")' in files["net_weights.c"]
+    assert b'section(".progmem")' in files["net_self_test.c"]
+    assert "net_weights.bin" in tinycc.compile(classifier(), "teensy40", name="net", weights_blob=True).files
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "lacks chip, ram_kb, flash_kb"),
+        (BOARD.replace("cortex-m4", "z80"), "no chip 'z80'"),
+        (BOARD.replace("ram_kb", "ram"), "key 'ram', and the keys are .*ram_kb"),
+        (BOARD.replace("96", '"96K"'), "ram_kb takes a number"),
+        (BOARD.replace("96", "true"), "ram_kb takes a number"),
+        (BOARD.replace("96", "nan"), "ram_kb takes a number"),
+        (BOARD.replace("96", "0"), "ram_kb takes a number"),
+        (BOARD.replace("84", "84_000_000"), "clock_mhz takes a number from 0.1 to 10000"),
+        (BOARD.replace('"cortex-m4"', "4"), "chip takes one line of text"),
+        (BOARD + 'name = "a\\nb"', "name takes one line of text"),
+        (BOARD.replace("448.5", "448,5"), "line 3"),
+        (f"[a]\n{BOARD}[b]\n{BOARD}", "holds 2 boards"),
+        (BOARD.encode("utf-16"), "not UTF-8"),
+        pytest.param("a = " + "[" * 5000, "cannot use the board file", id="deep"),
+        pytest.param(BOARD + "#" * 70_000, "larger than 64 KB", id="large"),
+    ],
+)
+def test_a_bad_board_file_gets_a_clear_error(tmp_path, text, message):
+    with pytest.raises(tinycc.TinyccError, match=message):
+        find_target(board_file(tmp_path, text))
+
+
+def test_a_missing_board_file_gets_a_clear_error(tmp_path):
+    with pytest.raises(tinycc.TinyccError, match="cannot read the board file"):
+        find_target(tmp_path / "absent.toml")
+
+
+def test_a_section_in_a_board_file_stays_a_name(tmp_path):
+    with pytest.raises(tinycc.TinyccError, match="not a section name"):
+        tinycc.compile(classifier(), board_file(tmp_path, BOARD + "weights_section = 'a\")'"))

@@ -1,0 +1,1 @@
+"""Writes a scheduled program as C files and build files."""

@@ -1,0 +1,1 @@
+"""Chooses kernels, fuses layers into groups, and plans the memory."""

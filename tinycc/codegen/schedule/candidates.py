@@ -1,0 +1,113 @@
+"""Gathers the kernels that can compute a node on a target."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tinycc.codegen.plain import plain_kernels
+from tinycc.codegen.schedule.groups import SLIDE_OPERATIONS
+from tinycc.codegen.schedule.layers import Candidates, Tensor
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Graph, Node, State, Value
+from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
+from tinycc.compiler.operators.base import row_count
+from tinycc.errors import ModelError, TinyccError
+from tinycc.kernel.contract import Code, Kernel
+from tinycc.targets.c_text import block, lines
+from tinycc.targets.target import InstructionSet
+
+if TYPE_CHECKING:
+    from tinycc.codegen.schedule.program import Program
+
+BodyCompiler = Callable[[Graph, int], "Program"]
+"""Of a loop's body, and its number of steps."""
+
+
+def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
+    if not node.inputs:
+        return _pushed_rows(node.output, isa)
+    if isinstance(node.op, Conv | Dense):
+        _refuse_diverged(node)
+    if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
+        return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
+    if isinstance(node.op, Reshape):
+        return _moved(node.output.type.nbytes, isa)
+    if isinstance(node.op, Scan):
+        return _loop(node.op, len(node.inputs), isa, compile_body)
+    plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
+    return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
+
+
+def _refuse_diverged(node: Node) -> None:
+    """Kernels skip padding and zeros, whose products with such numbers are not zero. An infinite bias is a mask."""
+    _, weights, bias = node.inputs
+    if not np.isfinite(weights.array).all() or np.isnan(bias.array).any():
+        raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
+
+
+def _in_units(kernel: Kernel, factor: float) -> Kernel:
+    return replace(kernel, cost=lambda rows: kernel.cost(rows) * factor)
+
+
+def _generated_once(kernel: Kernel) -> Kernel:
+    """Fitting a flash budget generates several programs, which share most of their kernels."""
+    return replace(kernel, generate=cache(kernel.generate))
+
+
+def _pushed_rows(image: Value, isa: InstructionSet) -> Candidates:
+    rows = row_count(image.type.shape)
+    if rows == 1:
+        raise TinyccError(f"the input is one row, {image.type}, so it cannot be streamed; leave out --stream-input")
+    row_bytes = image.type.nbytes // rows
+    code = Code(f"tinycc_move(y, pushed, {row_bytes});")
+    kernel = Kernel("pushed by the firmware", lambda: code, lambda count: count * row_bytes * isa.copy_cost)
+    return Candidates(Banding(rows, ()), [kernel])
+
+
+def _moved(size: int, isa: InstructionSet) -> Candidates:
+    code = Code(f"tinycc_move(y, x0, {size});")
+    return Candidates(Banding(1, (None,)), [Kernel("moved", lambda: code, lambda rows: size * isa.copy_cost)])
+
+
+def _over_batch(node: Node) -> Scan:
+    """Window kernels take one image, so a batch is a loop."""
+    builder, (x, *constants), y = Builder(), node.inputs, node.output
+    image = builder.input(x.name, x.type.with_shape((1, *x.type.shape[1:])))
+    result = builder.apply(node.op, image, *constants, dtype=y.type.dtype, quant=y.type.quant, name=y.name)
+    return Scan(builder.finish(result), length=x.type.shape[0], carried=0, sequences=1)
+
+
+def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
+    """The body is a program of its own, whose arena is the loop's scratch and whose states are the carried values."""
+    given, made = op.body.inputs, op.body.outputs
+    states = [
+        State(x, np.zeros(x.type.shape, x.type.dtype.numpy), y) for x, y in zip(given, made[: op.carried], strict=False)
+    ]
+    body = compile_body(Graph(given[op.carried :], op.body.nodes, made[op.carried :], states), op.length)
+    index = f"({op.length - 1} - step)" if op.reverse else "step"
+
+    def copy(outer: str, tensor: Tensor, sliced: bool, inwards: bool) -> str:
+        ends = [
+            f"{outer} + {index} * {tensor.value.type.size}" if sliced else outer,
+            f"inner + {body.place(tensor).offset}",
+        ]
+        return f"tinycc_move({', '.join(ends[::-1] if inwards else ends)}, {tensor.nbytes});"
+
+    read = [body.network.tensors[value] for value in given]
+    written = [*read[: op.carried], *body.network.outputs]
+    loads = [copy(f"x{number}", x, op.is_sequence(number), inwards=True) for number, x in enumerate(read)]
+    stores = [copy(result_name(number), y, number >= op.carried, inwards=False) for number, y in enumerate(written)]
+    each_step = [*loads[op.carried :], "$body(inner, arena);", *stores[op.carried :]]
+    loop = block(f"for (int step = 0; step < {op.length}; step++)", *each_step)
+    code = Code(lines("uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], loop, *stores[: op.carried]))
+    copied = [*read[op.carried :], *written[op.carried :]]
+    cost = op.length * (body.cost + sum(x.nbytes * isa.copy_cost + SLIDE_OPERATIONS * isa.plain_cost for x in copied))
+    kernel = Kernel(f"loop of {op.length} steps", lambda: code, lambda rows: cost, scratch_bytes=body.arena_bytes)
+    return Candidates(Banding(1, (None,) * operands), [kernel], body=body)
+
+
+def result_name(number: int) -> str:
+    return f"y{number or ''}"

@@ -1,0 +1,96 @@
+"""Finds the program that best meets the objective within the memory budgets."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+
+from tinycc.codegen.options import CodegenOptions, Objective
+from tinycc.codegen.schedule.groups import Pricing
+from tinycc.codegen.schedule.program import Program
+from tinycc.codegen.schedule.search import Search
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.operators import Scan
+from tinycc.errors import BudgetError
+from tinycc.targets.target import Target
+
+BYTE_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 1e6)
+"""The cost charged for a byte of flash, rising until the flash budget is met."""
+THRIFTY_PRICES = (0.0, 4.0, 32.0)
+"""Those that are worth paying with no budget, to stay under an interpreter's flash."""
+FLASH_WEIGHT = 512
+"""With --optimize flash, the MACs that one percent of the weights' bytes is worth, in percent."""
+SPILLS_TRIED = 12
+"""Each is a search of its own."""
+
+
+def fit(
+    graph: Graph, target: Target, options: CodegenOptions, flash_bytes: Callable[[Program], int], usual_flash: float
+) -> Program:
+    search = cache(partial(Search, graph, target, options))
+    # Only a loop's body is compiled at a given price, so without one a single search serves them all.
+    has_loops = any(isinstance(node.op, Scan) for node in graph.nodes)
+    program_at = cache(lambda price: _fit_ram(search(price * has_loops), target, price))
+
+    if options.optimize == Objective.FLASH:
+        weights = sum(value.type.nbytes for node in graph.nodes for value in node.inputs if value.is_constant)
+        first = FLASH_WEIGHT * max(graph.macs / (weights + 1), 2)
+    elif options.flash:
+        first = 0.0
+    else:
+        first = next((price for price in THRIFTY_PRICES if flash_bytes(program_at(price)) <= usual_flash), 0.0)
+    limit = options.flash or (target.flash_bytes if target.is_board else None)
+    if limit is None or flash_bytes(program_at(first)) <= limit:
+        return program_at(first)
+    prices = [first, *(price for price in BYTE_PRICES if price > first)]
+    if (least := flash_bytes(program_at(prices[-1]))) > limit:
+        raise BudgetError(
+            f"the model needs at least {least:,} bytes of flash, and {limit:,} are allowed; raise --flash, "
+            "load the weights at run time with --weights-blob, or shrink them with --quantize or --prune"
+        )
+    return program_at(prices[bisect_left(prices, True, key=lambda price: flash_bytes(program_at(price)) <= limit)])
+
+
+def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
+    options = search.options
+    limit = options.ram or (target.ram_bytes if target.is_board else None) or math.inf
+    pricing = Pricing(byte_price, may_outgrow_cache=bool(options.ram) or options.optimize == Objective.RAM)
+    for attempt in dict.fromkeys([pricing, replace(pricing, may_outgrow_cache=True)]):
+        if (program := search.program(attempt, limit)).arena_bytes <= limit:
+            return program
+    if slow_limit := options.slow_ram or (target.slow_ram_bytes if target.is_board else None):
+        program = _spill(search, replace(attempt, slow_limit=slow_limit), limit)
+    if program.arena_bytes > limit:
+        streaming = "" if options.stream_input else ", or push the input by rows with --stream-input"
+        slow = "" if slow_limit else ", or add a second memory with --slow-ram"
+        raise BudgetError(
+            f"the model needs at least {program.arena_bytes:,} bytes of RAM, and {limit:,} are allowed; "
+            f"the peak is at {_peak(program)}. Raise --ram{streaming}{slow}"
+        )
+    if program.layout.slow_bytes > (slow_limit or 0):
+        raise BudgetError(
+            f"beside {limit:,} bytes of RAM the model needs {program.layout.slow_bytes:,} of slow memory, "
+            f"and {slow_limit:,} are allowed; raise --ram or --slow-ram"
+        )
+    return program
+
+
+def _spill(search: Search, pricing: Pricing, ram_limit: float) -> Program:
+    """The largest tensors go to the slow memory: as few as will do, or more if fusing then needs less of it."""
+    sizes = sorted({tensor.nbytes for tensor in search.network.roots}, reverse=True)
+    spilled = cache(lambda size: search.program(replace(pricing, slow_from=size), ram_limit))
+    start = bisect_left(sizes[:-1], True, key=lambda size: spilled(size).arena_bytes <= ram_limit)
+    tried = [*sizes[start : -1 : math.ceil((len(sizes) - start) / SPILLS_TRIED)], sizes[-1]]
+    for size in tried:
+        if spilled(size).layout.slow_bytes <= pricing.slow_limit:
+            return spilled(size)
+    return min(map(spilled, tried), key=lambda program: program.layout.slow_bytes)
+
+
+def _peak(program: Program) -> str:
+    if not program.groups:
+        return "the ports"
+    peak = max(range(len(program.groups)), key=lambda time: program.groups[time].ram_bytes)
+    stages = [stage for stage in program.stages if stage.group == peak]
+    return "layers " + ", ".join(f"{x.index} {x.layer.node.short_name!r}" for x in stages)

@@ -1,0 +1,140 @@
+"""A graph as the scheduler sees it: runs of bytes, and layers that compute them in bands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.operators import Banding, RowWindow
+from tinycc.kernel.contract import Kernel
+
+if TYPE_CHECKING:
+    from tinycc.codegen.schedule.program import Program
+
+WHOLE = RowWindow(rows=1, stride=0)
+
+
+@dataclass(eq=False)
+class Tensor:
+    """The bytes of a value and of all its reshapes. A view lies inside its `parent`."""
+
+    value: Value
+    parent: "Tensor | None" = None
+    offset: int = 0
+    has_views: bool = False
+    is_state: bool = False
+    first: int = -1
+    """The first layer that writes it or a view of it; -1 if the caller does."""
+    last: int = -1
+    """The last layer that needs it or a view of it; one past the end if the caller does."""
+
+    @cached_property
+    def nbytes(self) -> int:
+        return self.value.type.nbytes
+
+    @cached_property
+    def alignment(self) -> int:
+        return max(4, self.value.type.dtype.itemsize)
+
+    @cached_property
+    def footprint(self) -> int:
+        return round_up(self.nbytes, self.alignment)
+
+    @property
+    def root(self) -> "Tensor":
+        tensor = self
+        while tensor.parent:
+            tensor = tensor.parent
+        return tensor
+
+    @property
+    def offset_in_root(self) -> int:
+        tensor, offset = self, 0
+        while tensor.parent:
+            tensor, offset = tensor.parent, offset + tensor.offset
+        return offset
+
+    @property
+    def stands_alone(self) -> bool:
+        """Only such a tensor can be streamed, moved or overwritten."""
+        return not (self.parent or self.has_views or self.is_state)
+
+
+@dataclass(eq=False)
+class Operand:
+    """`tensor` is None for a constant."""
+
+    value: Value
+    tensor: Tensor | None
+    window: RowWindow
+
+    def __post_init__(self) -> None:
+        self.row_bytes = self.value.type.nbytes // self.window.rows
+
+    def byte_span(self, row: int, rows: int) -> tuple[int, int]:
+        begin, end = self.window.span(row, rows)
+        return begin * self.row_bytes, end * self.row_bytes
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The ways to compute a node: plain C that builds anywhere, and tuned code that needs the target."""
+
+    banding: Banding
+    plain: Sequence[Kernel]
+    tuned: Sequence[Kernel] = ()
+    body: "Program | None" = None
+    """What a loop runs at each step."""
+
+
+@dataclass(eq=False)
+class Layer:
+    node: Node
+    operands: list[Operand]
+    results: list[Tensor]
+    candidates: Candidates
+
+    def __post_init__(self) -> None:
+        self.rows, self.accumulates = self.candidates.banding.rows, self.candidates.banding.accumulates
+        self.row_bytes = self.results[0].nbytes // self.rows
+
+    @property
+    def receives_input(self) -> bool:
+        """Whether it stands for the firmware pushing rows."""
+        return not self.operands
+
+    @cached_property
+    def kernels(self) -> list[tuple[Kernel, Kernel]]:
+        """Each usable kernel with the plain one that replaces it off the target, which needs no more memory."""
+        plain = self.candidates.plain
+        pairs = [(kernel, kernel) for kernel in plain]
+        for kernel in self.candidates.tuned:
+            alike = [other for other in plain if bool(other.accumulator_bytes) == bool(kernel.accumulator_bytes)]
+            pairs += [(kernel, other) for other in alike[:1]]
+        return pairs
+
+
+@dataclass
+class Network:
+    graph: Graph
+    layers: list[Layer] = field(default_factory=list)
+    tensors: dict[Value, Tensor] = field(default_factory=dict)
+    outputs: list[Tensor] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.tensors[value] for value in self.graph.inputs]
+
+    @cached_property
+    def roots(self) -> list[Tensor]:
+        """The tensors that need a place of their own, states aside."""
+        return [tensor for tensor in dict.fromkeys(self.tensors.values()) if not (tensor.parent or tensor.is_state)]
+
+    @property
+    def state_roots(self) -> list[Tensor]:
+        return [self.tensors[state.value].root for state in self.graph.states]
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple

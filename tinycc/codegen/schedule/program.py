@@ -1,0 +1,137 @@
+"""A scheduled and planned model: the steps it takes, in order, and the bytes that each touches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from tinycc.codegen.schedule.groups import CALL_OPERATIONS, SLIDE_OPERATIONS, Group
+from tinycc.codegen.schedule.layers import Layer, Network, Tensor
+from tinycc.codegen.schedule.memory import Layout, Place, lay_out
+from tinycc.codegen.schedule.streaming import Stream
+from tinycc.compiler.graph import Graph
+from tinycc.compiler.operators import Scan
+from tinycc.kernel.contract import Kernel
+from tinycc.targets.target import InstructionSet
+
+
+class Band(NamedTuple):
+    """One call of a layer. `offsets` are the bytes into each operand's place, and then into the result's."""
+
+    stage: "Stage"
+    row: int
+    rows: int
+    offsets: tuple[int, ...]
+
+    @property
+    def fields(self) -> tuple[int, ...]:
+        return self.row, self.rows, *self.offsets
+
+
+class Move(NamedTuple):
+    """A copy within one memory, whose ends may overlap."""
+
+    to: Place
+    source: Place
+    size: int
+
+
+@dataclass(eq=False)
+class Stage:
+    """A layer with its kernel and its places. A constant operand has no place."""
+
+    index: int
+    group: int
+    layer: Layer
+    kernel: Kernel
+    fallback: Kernel
+    operands: list[Place | None]
+    results: list[Place]
+    scratch: Place | None
+    sums: Place | None
+    bands: list[Band] = field(default_factory=list)
+
+    @cached_property
+    def varying_fields(self) -> list[int]:
+        """Those that differ between the bands, which alone go in the table of steps."""
+        columns = zip(*(band.fields for band in self.bands), strict=True)
+        return [index for index, column in enumerate(columns) if len(set(column)) > 1]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.kernel.cost(band.rows) for band in self.bands)
+
+
+class Program:
+    def __init__(
+        self,
+        network: Network,
+        groups: Sequence[Group],
+        isa: InstructionSet,
+        is_slow: Callable[[Tensor], bool] = lambda tensor: False,
+        control_bytes: int = 0,
+    ) -> None:
+        self.network, self.groups, self.isa = network, groups, isa
+        streams = [Stream(group.layers, group.bands) for group in groups]
+        self.layout: Layout = lay_out(network, groups, streams, is_slow, control_bytes)
+        self.stages: list[Stage] = []
+        self.steps = [step for time, stream in enumerate(streams) for step in self._steps(time, stream)]
+
+    @property
+    def arena_bytes(self) -> int:
+        return self.layout.arena_bytes
+
+    @cached_property
+    def cost(self) -> float:
+        """Estimated, in the target's unit, with memory that never stalls."""
+        moves = [step.size for step in self.steps if isinstance(step, Move)]
+        operations = SLIDE_OPERATIONS * len(moves) + CALL_OPERATIONS * (len(self.steps) - len(moves))
+        return sum(x.cost for x in self.stages) + sum(moves) * self.isa.copy_cost + operations * self.isa.plain_cost
+
+    def place(self, tensor: Tensor) -> Place:
+        """Where a tensor is written."""
+        offset, slow = self.layout.places[tensor.root]
+        return Place(offset + tensor.offset_in_root, slow)
+
+    def encoded_graph(self) -> Graph:
+        """The graph with each chosen weight format in its tensor's type."""
+        encoded = {}
+        for stage in self.stages:
+            node, body = stage.layer.node, stage.layer.candidates.body
+            if body and isinstance(node.op, Scan):
+                encoded[node] = replace(node, op=replace(node.op, body=body.encoded_graph()))
+            elif format := stage.kernel.weight_format:
+                x, weights, bias = node.inputs
+                weights = replace(weights, type=replace(weights.type, format=format))
+                encoded[node] = replace(node, inputs=(x, weights, bias))
+        return replace(self.network.graph, nodes=[encoded.get(node, node) for node in self.network.graph.nodes])
+
+    def _steps(self, time: int, stream: Stream) -> Iterator[Band | Move]:
+        group, places = self.groups[time], self.layout.places
+        moved = {}
+        if overlap := group.overlap:
+            moved[overlap.tensor] = places["overwritten", time]
+            if moved[overlap.tensor] != self.place(overlap.tensor):
+                yield Move(moved[overlap.tensor], self.place(overlap.tensor), overlap.tensor.footprint)
+        stages = {}
+        for layer, kernels in zip(group.layers, group.kernels, strict=True):
+            operands = [moved.get(x.tensor, self.place(x.tensor)) if x.tensor else None for x in layer.operands]
+            results = [self.place(tensor) for tensor in layer.results]
+            working = places.get(("scratch", time)), places.get(("sums", time))
+            stages[layer] = Stage(len(self.stages), time, layer, *kernels, operands, results, *working)
+            self.stages.append(stages[layer])
+
+        dropped: dict[Tensor | None, int] = {}  # The bytes of each streamed tensor that have left its line buffer.
+        for layer, row, rows, needed_from in stream.calls:
+            stage, result = stages[layer], layer.results[0]
+            start = 0 if layer.accumulates else row * layer.row_bytes
+            capacity = stream.capacity.get(result)
+            if capacity and start + rows * layer.row_bytes - dropped.get(result, 0) > capacity:
+                if start > needed_from:
+                    line = stage.results[0]
+                    yield Move(line, Place(line.offset + needed_from - dropped.get(result, 0)), start - needed_from)
+                dropped[result] = needed_from
+            spans = [(x.tensor, *x.byte_span(row, rows)) for x in layer.operands]
+            offsets = [begin - dropped.get(tensor, 0) if begin < end else 0 for tensor, begin, end in spans]
+            stage.bands.append(Band(stage, row, rows, (*offsets, start - dropped.get(result, 0))))
+            yield stage.bands[-1]

@@ -1,0 +1,232 @@
+"""Reads DATA, as users keep it, into a `Dataset` for a model."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fractions import Fraction
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tinycc.audio import FeatureSpec
+from tinycc.compiler import limits
+from tinycc.compiler.graph import Graph, Value
+from tinycc.compiler.types import Array
+from tinycc.data.array_files import StoredArray, check_size, input_keys, open_arrays
+from tinycc.data.conversion import Preprocessing, check_finite
+from tinycc.data.dataset import Dataset, real
+from tinycc.data.folders import files_by_class, read_media
+from tinycc.data.heads import class_axis
+from tinycc.data.samples import random_samples
+from tinycc.data.tables import read_csv
+from tinycc.errors import TinyccError
+
+Data = Any
+"""A path; an array; a tuple or a mapping of `x` and `y`; or an iterable of samples or batches in those forms."""
+Item = TypeVar("Item")
+Column = Callable[[], Array]
+"""Opens the samples of one input. A mapped file is opened anew each time, so that what was read does not pile up."""
+
+MOST_BYTES = 4 << 30
+MOST_SAMPLES = 20_000_000
+MOST_STREAMED_SAMPLES = 2_000_000
+CHUNK_BYTES = 8 << 20
+LABEL_KEYS = ("y", "Y", "labels", "label")
+
+
+def parse_numbers(option: str, given: ArrayLike | None) -> Array | None:
+    """A number, or one for each channel. As text they have commas between them, and may be fractions such as 1/255."""
+    if given is None:
+        return None
+    try:
+        numbers = [float(Fraction(word)) for word in given.split(",")] if isinstance(given, str) else given
+        return np.asarray_chkfinite(numbers, np.float32).reshape(-1)
+    except (ValueError, TypeError, ZeroDivisionError, OverflowError):
+        raise TinyccError(f"{option} takes numbers such as 0.5 or 1/255, not {given!r}") from None
+
+
+def random_data(graph: Graph, count: int) -> Dataset:
+    def read(row: int) -> list[Array]:
+        return real(random_samples(graph.inputs, 1, row)[0], graph.inputs)
+
+    return Dataset("random numbers", read, np.arange(count))
+
+
+class DataReader:
+    """The model gets `x * scale + offset`. With neither, integers of a quantized port's own type are stored values."""
+
+    def __init__(
+        self, graph: Graph, scale: Array | None = None, offset: Array | None = None, audio: FeatureSpec | None = None
+    ) -> None:
+        self.graph, self._preprocessing = graph, Preprocessing(graph.inputs, scale, offset, audio)
+
+    def read(self, data: Data, name: str) -> Dataset:
+        """`name` stands for data that is not a file in messages."""
+        if isinstance(data, str | os.PathLike):
+            try:
+                return self._of_path(Path(data))
+            except OSError as error:
+                raise TinyccError(f"cannot read {data}: {error.strerror or error}") from None
+        data = data() if callable(data) else data
+        if isinstance(data, tuple | Mapping) or hasattr(data, "__array__"):
+            arrays, labels = self._split(data, name)
+            return self._of_columns(name, [partial(np.asarray, array) for array in arrays], labels)
+        if not isinstance(data, Iterable):
+            raise TinyccError(f"{name} must be a path, arrays or an iterable of samples, not {type(data).__name__}")
+        return self._of_stream(name, data)
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """Lives as long as the data sets, which refer to their reader."""
+        return tempfile.TemporaryDirectory(prefix="tinycc-", ignore_cleanup_errors=True)
+
+    def _new_file(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch.name), "array")
+
+    def _of_path(self, path: Path) -> Dataset:
+        if path.is_dir():
+            return self._of_folder(path)
+        size = path.stat().st_size
+        if path.suffix.lower() in (".csv", ".tsv"):
+            check_size(f"the size in bytes of {path}", size, MOST_BYTES)
+            return self._of_stream(str(path), read_csv(path, self._only_port(path).type.size))
+        if path.suffix.lower() not in (".npy", ".npz"):
+            raise TinyccError(f"{path} is not data that tinycc reads; give .npz, .npy, .csv or a folder")
+        # A lone array is mapped where it lies, so it may be of any size.
+        with open_arrays(path, MOST_BYTES if path.suffix.lower() == ".npz" else sys.maxsize) as stored:
+            if isinstance(stored, StoredArray):
+                stored.outline()
+                return self._of_columns(str(path), [_mapped(path)], None)
+            return self._of_archive(str(path), stored)
+
+    def _of_archive(self, name: str, archive: Mapping[str, StoredArray]) -> Dataset:
+        """Arrays are unpacked only once their headers show that they fit the model."""
+        inputs = [archive[key] for key in input_keys(archive, self.graph.inputs, name)]
+        labels, classes = _labels_in(archive), archive.get("classes")
+        self._count(name, [array.outline() for array in inputs], labels.outline() if labels else None)
+        columns = [_mapped(array.copy_to(self._new_file())) for array in inputs]
+        given = _mapped(labels.copy_to(self._new_file()))() if labels else None
+        names: tuple[str, ...] = ()
+        if classes and classes.outline().shape == (class_axis(self.graph),):
+            check_size(f"the size in bytes of {classes.name}", classes.size, limits.TENSOR_BYTES)
+            names = tuple(_as_text(classes.load()).tolist())
+        return self._of_columns(name, columns, given, names)
+
+    def _of_folder(self, folder: Path) -> Dataset:
+        port, (files, labels) = self._only_port(folder), files_by_class(folder)
+
+        def read(row: int) -> list[Array]:
+            media = read_media(files[row], port, self._preprocessing.audio)
+            return self._preprocessing.sample(str(files[row]), row, [media])
+
+        return _dataset(str(folder), read, len(files), labels)
+
+    def _of_columns(
+        self, name: str, columns: list[Column], labels: Array | None, names: tuple[str, ...] = ()
+    ) -> Dataset:
+        arrays = [column() for column in columns]
+        count = self._count(name, arrays, labels)
+        if self._preprocessing.is_one_sample(arrays):
+            columns = [partial(np.asarray, array[None]) for array in arrays]
+        for column, array in zip(columns, arrays, strict=True):
+            if array.dtype.kind == "f" and count:
+                step = max(CHUNK_BYTES * count // array.nbytes, 1)
+                for start in range(0, count, step):
+                    check_finite(name, start, column()[start : start + step])
+
+        def read(row: int) -> list[Array]:
+            return self._preprocessing.sample(name, row, [column()[row] for column in columns])
+
+        return _dataset(name, read, count, labels, names)
+
+    def _count(self, name: str, arrays: Sequence[Array], labels: Array | None) -> int:
+        batch = [array[None] for array in arrays] if self._preprocessing.is_one_sample(arrays) else arrays
+        count = self._preprocessing.count(name, batch, labels)
+        check_size(f"the number of samples in {name}", count, MOST_SAMPLES)
+        if labels is not None and labels.dtype.kind not in "biuf":
+            check_size(f"the size in bytes of the labels in {name}", labels.nbytes, limits.TENSOR_BYTES)
+        return count
+
+    def _of_stream(self, name: str, items: Iterable[Data]) -> Dataset:
+        """Samples are kept in a file as the model takes them."""
+        types = [port.type for port in self.graph.inputs]
+        record = np.dtype([("", np.float32 if type.quant else type.dtype.numpy, type.shape) for type in types])
+        path, labels, count = self._new_file(), list[Array](), 0
+        with path.open("wb") as file:
+            for item in items:
+                arrays, given = self._as_batch(item, name)
+                rows = self._preprocessing.count(name, arrays, given)
+                check_size(f"the number of samples in {name}", count + rows, MOST_STREAMED_SAMPLES)
+                check_size(f"the size in bytes of {name}", (count + rows) * record.itemsize, MOST_BYTES)
+                for row in range(rows):
+                    sample = self._preprocessing.sample(name, count + row, [array[row] for array in arrays])
+                    file.writelines(array.tobytes() for array in sample)
+                if given is not None and rows:
+                    labels.append(given.reshape(rows, -1))
+                count += rows
+        if labels and (sum(map(len, labels)) < count or len({label.shape[1] for label in labels}) > 1):
+            raise TinyccError(f"the samples of {name} differ in their number of labels; label them all alike")
+        read = partial(self._streamed_sample, path, record)
+        return _dataset(name, read, count, np.concatenate(labels) if labels else None)
+
+    def _streamed_sample(self, path: Path, record: np.dtype[Any], row: int) -> list[Array]:
+        return [np.asarray(field) for field in np.fromfile(path, record, 1, offset=int(row) * record.itemsize)[0]]
+
+    def _as_batch(self, item: Data, name: str) -> tuple[list[Array], Array | None]:
+        arrays, labels = self._split(item, name)
+        if not self._preprocessing.is_one_sample(arrays):
+            return arrays, labels
+        return [array[None] for array in arrays], None if labels is None else labels.reshape(1, -1)
+
+    def _split(self, item: Data, name: str) -> tuple[list[Array], Array | None]:
+        """An array for each input, and the labels."""
+        x, labels = item if isinstance(item, tuple) and len(item) == 2 else (item, None)
+        if isinstance(x, Mapping):
+            inputs = [x[key] for key in input_keys(x, self.graph.inputs, name)]
+            labels = _labels_in(x) if labels is None else labels
+        else:
+            inputs = list(x) if len(self.graph.inputs) > 1 and isinstance(x, list | tuple) else [x]
+        try:
+            return [np.asarray(array) for array in inputs], None if labels is None else np.asarray(labels)
+        except ValueError:
+            raise TinyccError(f"the samples of {name} differ in shape; give them all one") from None
+
+    def _only_port(self, path: Path) -> Value:
+        if len(self.graph.inputs) != 1:
+            raise TinyccError(f"{path} cannot feed {len(self.graph.inputs)} inputs; give an .npz with x0, x1 and so on")
+        return self.graph.inputs[0]
+
+
+def _labels_in(arrays: Mapping[str, Item]) -> Item | None:
+    return next((arrays[key] for key in LABEL_KEYS if key in arrays), None)
+
+
+def _as_text(words: Array) -> Array:
+    return np.strings.decode(words, "utf-8", "replace") if words.dtype.kind == "S" else words.astype(str)
+
+
+def _mapped(path: Path) -> Column:
+    return partial(np.lib.format.open_memmap, path, "r")
+
+
+def _dataset(
+    name: str, read: Callable[[int], list[Array]], count: int, labels: Array | None, names: tuple[str, ...] = ()
+) -> Dataset:
+    """Labels that are words are numbered in alphabetical order."""
+    if not count:
+        raise TinyccError(f"{name} holds no samples; give at least one, and a few hundred if you can")
+    if labels is not None:
+        labels = labels.reshape(count, *labels.shape[1:])
+    if labels is not None and labels.dtype.kind not in "biuf":
+        if labels.dtype.kind not in "OSU":
+            raise TinyccError(f"the labels of {name} are {labels.dtype}; give numbers or words")
+        try:
+            labels = labels.astype(np.float64)
+        except (ValueError, TypeError):
+            words, labels = np.unique(_as_text(labels), return_inverse=True)
+            names = tuple(words.tolist())
+    return Dataset(name, read, np.arange(count), labels, names)

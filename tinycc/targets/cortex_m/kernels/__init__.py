@@ -1,0 +1,50 @@
+"""Offers the tuned kernels that suit a node."""
+
+from collections.abc import Iterator
+
+from tinycc.compiler.graph import Node
+from tinycc.compiler.operators import Elementwise, Lookup, Pool
+from tinycc.compiler.types import DType
+from tinycc.kernel.contract import Kernel
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.kernels.chained import chained_kernels
+from tinycc.targets.cortex_m.kernels.dense import dense_kernels
+from tinycc.targets.cortex_m.kernels.depthwise import depthwise_kernels
+from tinycc.targets.cortex_m.kernels.elementwise import elementwise_kernels, lookup_kernels
+from tinycc.targets.cortex_m.kernels.floating import float_kernels
+from tinycc.targets.cortex_m.kernels.packed import packed_kernels
+from tinycc.targets.cortex_m.kernels.pooling import pool_kernels
+from tinycc.targets.cortex_m.kernels.sparse import sparse_kernels
+from tinycc.targets.cortex_m.kernels.winograd import winograd_kernels
+
+
+def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
+    if layer := Contraction.of(node):
+        yield from _contraction_kernels(layer, core)
+    elif isinstance(node.op, Elementwise):
+        yield from elementwise_kernels(node, node.op, core)
+    elif isinstance(node.op, Lookup):
+        yield from lookup_kernels(node, core)
+    elif isinstance(node.op, Pool):
+        yield from pool_kernels(node, node.op, core)
+
+
+def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+    if layer.input.dtype.is_float:
+        yield from float_kernels(layer, core)
+        return
+    if layer.input.dtype == DType.INT16 and layer.input.zero_point:  # Padding is filled a byte at a time.
+        return
+    zero_points = set(layer.weight_zero_points.tolist())
+    if len(zero_points) > 1:
+        return
+    if layer.groups > 1 and layer.weights.shape[3] == 1:
+        yield from depthwise_kernels(layer, core)
+        return
+    yield from packed_kernels(layer, core)
+    yield from dense_kernels(layer, core)
+    if zero_points == {0}:
+        yield from chained_kernels(layer, core)
+        yield from winograd_kernels(layer, core)
+        yield from sparse_kernels(layer, core)

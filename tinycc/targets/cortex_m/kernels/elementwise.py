@@ -1,0 +1,95 @@
+"""Quantizing, quantized add, subtract and multiply, table lookups, and the gates of recurrent layers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import compress
+
+from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
+from tinycc.compiler.graph import Node
+from tinycc.compiler.operators import Elementwise, Signature
+from tinycc.compiler.types import DType
+from tinycc.kernel.contract import Kernel
+from tinycc.targets.broadcasting import Runs
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.kernels import float_gates, recipes
+from tinycc.targets.cortex_m.kernels.floating import FPU_GUARD
+from tinycc.targets.cortex_m.saturation import Saturation
+
+SHORTEST_RUN = 4
+DRIVER_CODE_BYTES = 32
+
+
+def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
+    asm, output, rows = _assembler(core), node.output.type, node.op.banding(node.signature).rows
+    if recipe := recipes.lookup_recipe(asm, output.dtype.itemsize):
+        yield _kernel(node, asm, recipe, Runs(output.size // rows, 1, (False,)))
+
+
+def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
+    output, types = node.output.type, [value.type for value in (*node.inputs, node.output)]
+    quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
+    is_float_gate = op.function in float_gates.RATES and op.clamp == NO_CLAMP and output.dtype == DType.FLOAT32
+    integers = [output] if quantizes else types
+    is_whole_product = _is_whole_product(op, node.signature)
+    if not (is_float_gate or is_whole_product or all(type.quant and type.dtype in recipes.LOADS for type in integers)):
+        return
+    if not (runs := Runs.of(node)) or runs.length < SHORTEST_RUN:
+        return
+    asm = _assembler(core)
+    if is_float_gate:
+        yield replace(_kernel(node, asm, recipes.float_gate_recipe(asm, op.function), runs), guard=FPU_GUARD)
+        return
+    if is_whole_product:
+        if runs.length % 2 == 0:
+            yield _kernel(node, asm, recipes.whole_product_recipe(asm), runs)
+        return
+    saturation = Saturation(output.dtype, *stored_bounds(op.clamp, output))
+    if quantizes:
+        recipe = recipes.quantize_recipe(asm, node.signature, saturation)
+    elif op.function == "mul":
+        recipe = recipes.product_recipe(asm, node.signature, saturation)
+    elif op.function in ("logistic", "tanh"):
+        recipe = recipes.gate_recipe(asm, op, node.signature, saturation)
+    else:
+        recipe = recipes.sum_recipe(asm, node, op, saturation, runs.length)
+    if recipe:
+        yield _kernel(node, asm, recipe, runs)
+
+
+def _is_whole_product(op: Elementwise, signature: Signature) -> bool:
+    """Whether it multiplies int16 by int16 and keeps every bit, as an SVDF layer does."""
+    types = (*signature.inputs, signature.output)
+    if op != Elementwise("mul") or [type.dtype for type in types] != [DType.INT16, DType.INT16, DType.INT32]:
+        return False
+    return all(type.quant and (type.scale, type.zero_point) == (1, 0) for type in types)
+
+
+def _assembler(core: Core) -> Assembler:
+    return Assembler(core, "const void *a, const void *b, void *y, int runs")
+
+
+def _kernel(node: Node, asm: Assembler, recipe: recipes.Recipe, runs: Runs) -> Kernel:
+    """Only the operands that `runs` knows of are walked along with the result."""
+    values, period = [*zip("ab", node.inputs[: len(runs.repeats)], strict=False), ("y", node.output)], runs.length
+    sizes = {pointer: value.type.dtype.itemsize for pointer, value in values}
+    trips, rest = divmod(period, recipe.longest) if period >= 2 * recipe.longest else (0, period)
+    for _ in asm.count_down("runs", spill=bool(trips)):
+        for times, count in ((trips, recipe.longest), (bool(rest), rest)):
+            for _ in asm.repeat(times):
+                recipe.batch(count)
+                for pointer, size in sizes.items():
+                    asm.advance(pointer, count * size)
+        for pointer in compress("ab", runs.repeats):
+            asm.advance(pointer, -period * sizes[pointer])
+    function = asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements.")
+    constants = [value.array for value in node.inputs if value.is_constant]
+    call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs.per_row});"
+    return Kernel(
+        recipe.name,
+        lambda: code(function.name + call, [function], **recipe.tables),
+        lambda rows: function.cycles(runs=rows * runs.per_row),
+        weight_bytes=sum(array.nbytes for array in (*constants, *recipe.tables.values())),
+        code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
+        in_place=len(set(sizes.values())) == 1,
+    )

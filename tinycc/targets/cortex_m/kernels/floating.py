@@ -1,0 +1,221 @@
+"""float32 convolution, depthwise and dense layers: a tile of pixels by channels in the FPU's registers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
+from tinycc.compiler.types import Array, DType
+from tinycc.kernel.contract import Code, Kernel
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
+from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
+
+FPU_GUARD = "defined(__ARM_FEATURE_FMA) && (__ARM_FP & 4)"
+PADDED_ROWS = (1, 2, 4, 8)
+DRIVER_CODE_BYTES = 160
+_OFFSET_BYTES = 8
+_WIDENINGS = {DType.INT8: ("ldrsb", "vcvt.f32.s32"), DType.FLOAT16: ("ldrh", "vcvtb.f32.f16")}
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """In flash each has its output and input offsets, its sums' starts, any scales and biases, and its weights."""
+
+    lanes: Lanes
+    width: int
+    channels: int
+    groups: int
+    """No tile crosses a group. A depthwise layer counts as one, since each channel of its tiles has its own input."""
+    clamp: Clamp
+    weight_type: DType
+    is_depthwise: bool
+
+    @property
+    def count(self) -> int:
+        return self.groups * ceil_divide(self.channels // self.groups, self.width)
+
+    @property
+    def is_scaled(self) -> bool:
+        return not self.weight_type.is_float
+
+    @property
+    def weights_at(self) -> int:
+        return _OFFSET_BYTES + 4 * self.width * (3 if self.is_scaled else 1)
+
+    @property
+    def stride(self) -> int:
+        taps = math.prod(count for count, _ in self.lanes.levels)
+        return self.weights_at + 4 * ceil_divide(taps * self.width * self.weight_type.itemsize, 4)
+
+    @property
+    def sums(self) -> Array:
+        """The FPU register of each pixel's sum for each channel."""
+        return np.arange(self.lanes.count * self.width).reshape(-1, self.width)
+
+
+def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+    (height, width, channels), image, (low, high) = layer.output_shape, Image.of(layer), layer.op.clamp
+    weight_type, is_depthwise = layer.node.inputs[1].type.dtype, 1 < layer.groups == channels == image.depth
+    if weight_type not in (DType.FLOAT32, *_WIDENINGS) or layer.weight_zero_points.any():
+        return
+    if not (layer.op.clamp == NO_CLAMP or low == 0 < high) or not Lanes.can_walk(image):
+        return
+    groups = 1 if is_depthwise else layer.groups
+    for pixels, most in _tile_sizes(height * width, is_depthwise, weight_type):
+        lanes, across = Lanes.of(image, pixels, layer.weights.shape[3]), even_width(channels // groups, most)
+        tile = _Tile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
+        for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
+            yield _kernel(layer, core, tile, rows)
+
+
+def _tile_sizes(pixels: int, is_depthwise: bool, weight_type: DType) -> list[tuple[int, int]]:
+    """Pixels by channels. Inputs of their own fill the FPU's registers, and narrow weights the core's."""
+    if pixels == 1:  # Each turn from loads to multiplies stalls, so a wider tile is faster.
+        return [(1, 8)] if is_depthwise or weight_type in _WIDENINGS else [(1, 8), (1, 14)]
+    if is_depthwise:
+        return [(1, 8), (3, 4)]
+    return [(1, 8), (4, 4)] if weight_type in _WIDENINGS else [(1, 8), (4, 4), (5, 4)]
+
+
+def _kernel(layer: Contraction, core: Core, tile: _Tile, block: int) -> Kernel:
+    (_, width, channels), image = layer.output_shape, Image.of(layer)
+    function, pixels = _function(core, tile), tile.lanes.count
+
+    def generate() -> Code:
+        source, padder = image.padded_rows("line", "count", "scratch")
+        starts = "".join(f", {lane} * each < last ? {lane} * each : last" for lane in range(1, pixels))
+        rows = "1" if layer.banding.accumulates else "rows"
+        last = f", last = count * {width} - each" if pixels > 1 else ""
+        body = f"""\
+for (int line = 0; line < {rows}; line += {block}) {{
+    const int count = {rows} - line < {block} ? {rows} - line : {block};
+    const int each = (count * {width} + {pixels - 1}) / {pixels}{last};
+    {function.name}({source}, weights, y + line * {width * channels}, each, 0{starts});
+}}"""
+        return code(body, [*padder, function], weights=_weights(layer, tile))
+
+    def cost(rows: int) -> float:
+        rows = 1 if layer.banding.accumulates else rows
+        blocks = ceil_divide(rows, block)
+        each = function.cycles(trips=ceil_divide(ceil_divide(rows, blocks) * width, pixels))
+        return blocks * (each + core.operations(25) + image.padding_cycles(core, min(rows, block)))
+
+    return Kernel(
+        f"VFMA, {pixels} pixels by {tile.width} channels",
+        generate,
+        cost,
+        weight_bytes=tile.count * tile.stride,
+        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES * layer.window.is_padded + function.code_bytes,
+        scratch_bytes=image.padded_bytes(block),
+        guard=FPU_GUARD,
+    )
+
+
+def _weights(layer: Contraction, tile: _Tile) -> Array:
+    tiles, numbers = channel_tiles(tile.channels, tile.width, tile.groups), [layer.bias]
+    if quant := layer.node.inputs[1].type.quant:
+        numbers = [np.zeros(tile.channels), np.broadcast_to(quant.scales, tile.channels), layer.bias]
+    taps = layer.weights.reshape(tile.channels, -1)[tiles].transpose(0, 2, 1).reshape(tile.count, -1)
+    first_inputs = tiles[:, :1] // (tile.channels // layer.groups) * layer.weights.shape[3]
+    parts = [
+        4 * np.hstack([tiles[:, :1], first_inputs]).astype("<u4"),
+        *(each[tiles].astype("<f4") for each in numbers),
+        taps,
+    ]
+    rows = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in parts])
+    return np.pad(rows, ((0, 0), (0, tile.stride - rows.shape[1]))).ravel().view("<u4")
+
+
+@lru_cache
+def _function(core: Core, tile: _Tile) -> Function:
+    pixels = [f"pixel{lane}" for lane in range(tile.lanes.count)]
+    starts = ", ".join(f"int first_{pixel}" for pixel in pixels)
+    asm = Assembler(core, f"const float *x, const uint32_t *table, float *out, int count, {starts}")
+    asm.save("x", "table", "out", "count")
+    for _ in asm.repeat(tile.count, spill=True):
+        for pixel in pixels:
+            asm.restore(pixel, f"first_{pixel}")
+        asm.restore("trips", "count")
+        for _ in asm.count_down("trips", spill=True):
+            _start(asm, tile)
+            for _ in tile.lanes.each_tap(asm, unroll=9 if tile.is_depthwise else 8):
+                _multiply(asm, tile)
+            if tile.is_scaled:
+                _scale(asm, tile)
+            asm.fence()
+            _store(asm, tile.sums, tile.channels, tile.clamp)
+        asm.advance_saved("table", tile.stride)
+    summary = f"{len(pixels)} pixels by {tile.width} channels from s0, then a register for each weight and each input."
+    return asm.finish("float_tile", summary)
+
+
+def _start(asm: Assembler, tile: _Tile) -> None:
+    asm.restore("x")
+    asm.restore("w", "table")
+    if tile.is_depthwise or tile.groups > 1:
+        asm.load("ldr", "place", "w", 4)
+        asm("add x, x, place")
+    tile.lanes.locate(asm)
+    for (_, channel), total in np.ndenumerate(tile.sums):
+        asm.load("vldr", f"s{total}", "w", _OFFSET_BYTES + 4 * channel)
+    asm.advance("w", tile.weights_at)
+
+
+def _multiply(asm: Assembler, tile: _Tile) -> None:
+    """One tap. The inputs load while narrow weights are on their way through the FPU."""
+    sums, size = tile.sums, tile.weight_type.itemsize
+    weights = [f"s{sums.size + channel}" for channel in range(tile.width)]
+    inputs = sums.size + tile.width + (sums if tile.is_depthwise else sums[:, :1] // tile.width)
+    load, convert = _WIDENINGS.get(tile.weight_type, ("vldr", ""))
+    for channel, weight in enumerate(weights):
+        asm.load(load, f"narrow{channel}" if convert else weight, "w", size * channel)
+    asm.advance("w", size * tile.width)
+    if convert:
+        for channel, weight in enumerate(weights):
+            asm(f"vmov {weight}, narrow{channel}")
+        for weight in weights:
+            asm(f"{convert} {weight}, {weight}")
+    for (lane, channel), register in np.ndenumerate(inputs):
+        asm.load("vldr", f"s{register}", tile.lanes.pointers[lane], 4 * channel)
+    for total, register, weight in np.broadcast(sums, inputs, weights):
+        asm(f"vfma.f32 s{total}, s{register}, {weight}")
+
+
+def _scale(asm: Assembler, tile: _Tile) -> None:
+    asm.restore("table")
+    for row, mnemonic in enumerate(("vmul", "vadd"), 1):
+        for channel in range(tile.width):
+            at = _OFFSET_BYTES + 4 * (row * tile.width + channel)
+            asm.load("vldr", f"s{tile.sums.size + channel}", "table", at)
+        for (_, channel), total in np.ndenumerate(tile.sums):
+            asm(f"{mnemonic}.f32 s{total}, s{total}, s{tile.sums.size + channel}")
+
+
+def _store(asm: Assembler, sums: Array, channels: int, clamp: Clamp) -> None:
+    """Floats that are not negative compare as their bits do, which spares a trip through the FPU's flags."""
+    asm.restore("out")
+    asm.restore("table")
+    asm.load("ldr", "place", "table")
+    asm("add out, out, place")
+    asm.constant("step", 4 * channels)
+    asm.constant("limit", int(np.float32(clamp[1]).view(np.int32)))
+    for lane, totals in enumerate(sums):
+        asm(f"mla y, pixel{lane}, step, out")
+        asm.advance(f"pixel{lane}", 1)
+        for channel, total in enumerate(totals):
+            if clamp == NO_CLAMP:
+                asm.store("vstr", f"s{total}", "y", 4 * channel)
+                continue
+            asm(f"vmov bits, s{total}")
+            asm("bic bits, bits, bits, asr #31")
+            if clamp[1] < math.inf:
+                asm("sub bits, bits, limit")
+                asm("and bits, bits, bits, asr #31")
+                asm("add bits, bits, limit")
+            asm.store("str", "bits", "y", 4 * channel)
