@@ -1,5 +1,6 @@
 """The Python API. The command line is a thin layer over it, with the same verbs and option names."""
 
+import reprlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
 from inspect import signature
@@ -7,7 +8,7 @@ from typing import Any, ParamSpec
 
 from numpy.typing import ArrayLike
 
-from tinycc.arguments import TEXTS, Expected, as_path
+from tinycc.arguments import TEXTS, as_path
 from tinycc.compilation import Compilation
 from tinycc.compiled import CompiledModel
 from tinycc.compiler.types import Array
@@ -32,7 +33,6 @@ NOT_KEYWORDS = {
     "no_build_files": "give build_files=False",
 }
 """What to do in Python for these options of the command."""
-COMPILED = Expected("what tinycc.compile returns, after the C files", lambda value: isinstance(value, CompiledModel))
 Fields = ParamSpec("Fields")
 
 
@@ -101,7 +101,8 @@ def build(
     files = sources if isinstance(sources, Iterable) and not isinstance(sources, str) else [sources]
     paths = [as_path("build's first argument", file) for file in files]
     for model in models:
-        COMPILED.check("build", model)
+        if not isinstance(model, CompiledModel):
+            raise TinyccError(f"build takes what tinycc.compile returns, after the C files, not {reprlib.repr(model)}")
     TEXTS.check("flags", flags)
     return Application(paths, [model.sources for model in models], flags)
 

@@ -2,66 +2,79 @@
 
 import os
 import reprlib
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
 
 from tinycc.errors import TinyccError
 
 
+def as_builtins(value: object) -> Any:
+    """NumPy's numbers and arrays, and any mapping or collection, as the types that msgspec checks."""
+
+    def convert(other: Any) -> Any:
+        if isinstance(other, str):
+            return str(other)
+        if hasattr(other, "__array__"):
+            return other.__array__().tolist()
+        return dict(other) if isinstance(other, Mapping) else list(other)
+
+    return msgspec.to_builtins(value, enc_hook=convert, builtin_types=(bytes, bytearray))
+
+
 @dataclass(frozen=True)
 class Expected:
+    """A type that msgspec checks a value against, after `prepare`, and its description for errors."""
+
     description: str
-    accepts: Callable[[Any], bool]
+    type: Any
+    prepare: Callable[[Any], object] = as_builtins
+
+    def accepts(self, value: object) -> bool:
+        try:
+            if self.type is not Any:
+                msgspec.convert(self.prepare(value), self.type)
+        except (msgspec.ValidationError, TypeError, ValueError, RecursionError):
+            return False
+        return True
 
     def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
             raise TinyccError(f"{name} takes {self.description}, not {reprlib.repr(value)}")
 
 
-def _is_path(value: Any) -> bool:
-    try:
-        return isinstance(os.fspath(value), str) and b"\0" not in os.fsencode(value)
-    except (TypeError, UnicodeEncodeError):
-        return False
+def _as_system_path(value: Any) -> str:
+    """A letter for each byte that the operating system is given."""
+    return os.fsencode(Path(value)).decode("latin-1")
 
 
-def _is_whole(value: object) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
-
-
-def _is_list(value: object, accepts: Callable[[Any], bool]) -> bool:
-    return isinstance(value, Collection) and not isinstance(value, str | bytes) and all(map(accepts, value))
-
-
-def _is_shapes(value: object) -> bool:
-    return isinstance(value, Mapping) and all(_is_list(shape, _is_whole) for shape in value.values())
-
-
-def _is_values(value: object) -> bool:
+def _array_kinds(values: Any) -> list[str]:
     import numpy as np
 
-    try:
-        return isinstance(value, Mapping) and all(np.asarray(x).dtype.kind in "biuf" for x in value.values())
-    except ValueError:  # Its rows differ in length.
-        return False
+    return [np.asarray(value).dtype.kind for value in {**values}.values()]
 
 
-ANYTHING = Expected("anything", lambda value: True)
+ANYTHING = Expected("anything", Any)
 """For an option whose own reader checks it."""
-FLAG = Expected("True or False", lambda value: isinstance(value, Hashable) and value in (True, False))
-TEXT = Expected("a string", lambda value: isinstance(value, str))
-TEXTS = Expected("a list of strings", lambda value: _is_list(value, TEXT.accepts))
-NUMBER = Expected("a number", lambda value: isinstance(value, Real) and not isinstance(value, bool))
-WHOLE_NUMBER = Expected("a whole number", _is_whole)
-COUNT = Expected("a whole number of 1 or more", lambda value: _is_whole(value) and value >= 1)
-SEED = Expected("a whole number of 0 or more", lambda value: _is_whole(value) and value >= 0)
-PATH = Expected("a path", _is_path)
-NAME_OR_PATH = Expected("a name or a path", _is_path)
-SHAPES = Expected("a dictionary of shapes by input name or position, such as {0: (1, 96, 96, 3)}", _is_shapes)
-VALUES = Expected("a dictionary of numbers by input name or position, such as {'rate': 16000}", _is_values)
+FLAG = Expected("True or False", bool | Literal[0, 1])
+TEXT = Expected("a string", str)
+TEXTS = Expected("a list of strings", list[str])
+NUMBER = Expected("a number", float)
+WHOLE_NUMBER = Expected("a whole number", int)
+COUNT = Expected("a whole number of 1 or more", Annotated[int, Meta(ge=1)])
+SEED = Expected("a whole number of 0 or more", Annotated[int, Meta(ge=0)])
+PATH = Expected("a path", Annotated[str, Meta(pattern=r"\A[^\0]*\Z")], _as_system_path)
+NAME_OR_PATH = Expected("a name or a path", PATH.type, PATH.prepare)
+SHAPES = Expected("a dictionary of shapes by input name or position, such as {0: (1, 96, 96, 3)}", dict[Any, list[int]])
+VALUES = Expected(
+    "a dictionary of numbers by input name or position, such as {'rate': 16000}",
+    list[Literal["b", "i", "u", "f"]],
+    _array_kinds,
+)
 
 
 def as_path(name: str, value: Any) -> Path:

@@ -78,8 +78,8 @@ def test_settings_come_from_a_toml_file(tmp_path):
     for old, new, complaint in [
         ("fft=64", "fft=60", "power of two"),
         ("fft=64", "ftt=64", "'ftt'"),
-        ("fft=64", "", "must also set fft"),
-        ("true", '"yes"', "true or false"),
+        ("fft=64", "", "lacks fft"),
+        ("true", '"yes"', "power cannot be 'yes' .*expected bool"),
         ("=7", "=", "must be TOML"),
     ]:
         path.write_text(text.replace(old, new))

@@ -2,20 +2,21 @@
 
 import math
 import os
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import get_type_hints
+from typing import Annotated, get_type_hints
 
 import numpy as np
+from msgspec import Meta
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from tinycc.arguments import NAME_OR_PATH
+from tinycc.arguments import NAME_OR_PATH, Expected
 from tinycc.compiler import limits
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
-from tinycc.toml_file import read_toml
+from tinycc.toml_file import as_record, read_toml
 
 FULL_SCALE = 32768
 FILTER_BITS = 14
@@ -27,7 +28,11 @@ MOST_FRAMES, LARGEST_FACTOR, LONGEST_CLIP, MOST_CHANNELS = 4096, 48, 1 << 24, 8
 LOUDEST_FILE = 2.0
 """Decoders and float files overshoot 1 a little. Far past it, the samples are on another scale."""
 FFT_SIZES = [1 << bits for bits in range(5, 14)]
-KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
+SETTING_KINDS = {
+    int: Expected("a whole number of 0 or more", Annotated[int, Meta(ge=0, lt=10**9)]),
+    float: Expected("a number of 0 or more", Annotated[float, Meta(ge=0, lt=1e9)]),
+    bool: Expected("true or false", bool),
+}
 
 
 @dataclass(frozen=True)
@@ -60,9 +65,7 @@ class FeatureSpec:
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(FeatureSpec).items():
-            value = getattr(self, name)
-            if type(value) not in ((int, float) if kind is float else (kind,)) or not 0 <= value < 1e9:
-                raise TinyccError(f"the audio setting {name} must be {KINDS[kind]}, not {value!r}")
+            SETTING_KINDS[kind].check(f"the audio setting {name}", getattr(self, name))
         rules = [
             (self.fft in FFT_SIZES, f"fft must be a power of two from {FFT_SIZES[0]} to {FFT_SIZES[-1]}"),
             (1 < self.step <= self.window <= self.fft, "step must be from 2 to window, and window at most fft"),
@@ -207,14 +210,10 @@ def spec(source: FeatureSpec | str | os.PathLike[str], input_rate: int | None = 
 def _read_spec(path: Path) -> FeatureSpec:
     if not os.path.lexists(path):
         raise TinyccError(f"--audio takes {', '.join(PRESETS)} or a TOML file, and {path} is neither")
-    settings = read_toml(path, "audio settings file")
-    known = [field.name for field in fields(FeatureSpec)]
-    if unknown := [key for key in settings if key not in known]:
-        raise TinyccError(f"{path} sets {unknown[0]!r}; the audio settings are {', '.join(known)}")
-    required = [field.name for field in fields(FeatureSpec) if field.default is MISSING]
-    if missing := [name for name in required if name not in settings]:
-        raise TinyccError(f"{path} must also set {', '.join(missing)}")
-    return FeatureSpec(**settings)
+    try:
+        return as_record(read_toml(path, "audio settings file"), FeatureSpec)
+    except ValueError as error:
+        raise TinyccError(f"cannot use the audio settings file {path}: {error}; docs/audio.md has an example") from None
 
 
 def _as_int16(audio: ArrayLike) -> Array:

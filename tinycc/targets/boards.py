@@ -3,18 +3,33 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
-from tinycc.toml_file import read_toml
+from tinycc.toml_file import as_record, read_toml
 
 BUILT_IN = Path(__file__).with_name("boards.toml")
 
-TEXTS = ("chip", "name", "description", "weights_section")
-NUMBERS = {"ram_kb": 1 << 20, "slow_ram_kb": 1 << 20, "flash_kb": 1 << 20, "clock_mhz": 10_000, "active_mw": 100_000}
-"""The greatest of each, which catches a figure given in bytes or hertz."""
-REQUIRED = ("chip", "ram_kb", "flash_kb")
+Line = Annotated[str, Meta(pattern=r"\A(?!\s*\Z)[^\x00-\x1f\x7f-\x9f]+\Z")]
+Kilobytes = Annotated[float, Meta(ge=0.1, le=1 << 20)]
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """Of a board file. The upper bounds catch a figure given in bytes or hertz."""
+
+    chip: Line
+    ram_kb: Kilobytes
+    flash_kb: Kilobytes
+    name: Line | None = None
+    description: str | None = None
+    weights_section: Line | None = None
+    slow_ram_kb: Annotated[float, Meta(ge=0, le=1 << 20)] | None = None
+    clock_mhz: Annotated[float, Meta(ge=0.1, le=10_000)] | None = None
+    active_mw: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
 
 
 @dataclass(frozen=True)
@@ -36,36 +51,21 @@ def read_boards(path: Path, chips: Mapping[str, Target]) -> list[Board]:
 
 
 def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> Board:
-    for key, value in table.items():
-        _check(key, value)
-    if missing := [key for key in REQUIRED if key not in table]:
-        raise ValueError(f"it lacks {', '.join(missing)}")
-    if not (chip := chips.get(table["chip"].strip().lower())):
-        raise ValueError(f"there is no chip {table['chip']!r}, only {', '.join(chips)}")
-
-    def scaled(key: str, unit: int) -> int | None:
-        return round(table[key] * unit) if key in table else None
-
+    keys = as_record(table, _Keys)
+    if not (chip := chips.get(keys.chip.strip().lower())):
+        raise ValueError(f"there is no chip {keys.chip!r}, only {', '.join(chips)}")
     return Board(
-        table.get("name", name),
-        table.get("description", f"a board with {chip.name}"),
+        keys.name or name,
+        keys.description or f"a board with {chip.name}",
         chip.isa,
-        ram_bytes=scaled("ram_kb", 1024),
-        flash_bytes=scaled("flash_kb", 1024),
-        clock_hz=scaled("clock_mhz", 10**6),
-        slow_ram_bytes=scaled("slow_ram_kb", 1024),
-        active_milliwatts=table.get("active_mw"),
-        weights_section=table.get("weights_section"),
+        ram_bytes=_scaled(keys.ram_kb, 1024),
+        flash_bytes=_scaled(keys.flash_kb, 1024),
+        clock_hz=_scaled(keys.clock_mhz, 10**6),
+        slow_ram_bytes=_scaled(keys.slow_ram_kb, 1024),
+        active_milliwatts=keys.active_mw,
+        weights_section=keys.weights_section,
     )
 
 
-def _check(key: str, value: object) -> None:
-    if key in TEXTS:
-        if not isinstance(value, str) or (key != "description" and not (value.strip() and value.isprintable())):
-            raise ValueError(f"{key} takes one line of text in quotes, not {value!r}")
-    elif key in NUMBERS:
-        least = 0 if key == "slow_ram_kb" else 0.1
-        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= NUMBERS[key]:
-            raise ValueError(f"{key} takes a number from {least} to {NUMBERS[key]} with no quotes, not {value!r}")
-    else:
-        raise ValueError(f"it has the key {key!r}, and the keys are {', '.join([*TEXTS, *NUMBERS])}")
+def _scaled(amount: float | None, unit: int) -> int | None:
+    return None if amount is None else round(amount * unit)

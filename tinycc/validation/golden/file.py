@@ -3,13 +3,15 @@
 import base64
 import hashlib
 import json
-import math
+import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
+from msgspec import Meta
 
 from tinycc.compiler.types import Array, DType
 from tinycc.errors import TinyccError
@@ -19,7 +21,9 @@ FORMAT, VERSION = "tinycc golden", 1
 LARGEST_FILE = 256 << 20
 SUMS = 8
 
-Record = TypeVar("Record", "LayerRecord", "Sizes")
+Amount = Annotated[int, Meta(ge=0, le=sys.maxsize)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Length = Annotated[int, Meta(gt=0, lt=LARGEST_FILE)]
 
 
 @dataclass(frozen=True)
@@ -30,26 +34,41 @@ class LayerRecord:
     elements: int
     hash: str
     """Empty for floats."""
-    sums: list[float]
+    sums: list[Finite]
     """`SUMS` of them, or none if the tensor must be exact."""
 
     def __post_init__(self) -> None:
-        if len(self.sums) not in (0, SUMS) or not all(type(x) is float and math.isfinite(x) for x in self.sums):
-            raise ValueError(f"layer {self.name!r} must have {SUMS} finite sums")
+        if len(self.sums) not in (0, SUMS):
+            raise ValueError(f"layer {self.name!r} must have {SUMS} sums")
 
 
 @dataclass(frozen=True)
 class Sizes:
     target: str
-    ram_bytes: int
+    ram_bytes: Amount
     """The arena and any slow memory."""
-    flash_bytes: int
-    cycles: int | None
+    flash_bytes: Amount
+    cycles: Amount | None
     """Modelled, or instructions where there is no model. None where there is no emulator."""
 
-    def __post_init__(self) -> None:
-        if not all(0 <= (amount or 0) < 1 << 63 for amount in (self.ram_bytes, self.flash_bytes, self.cycles)):
-            raise ValueError("a size is out of range")
+
+@dataclass(frozen=True)
+class _StoredPort:
+    dtype: DType
+    shape: Annotated[list[Length], Meta(min_length=1)]
+    base64: bytes
+
+    def array(self) -> Array:
+        dtype = self.dtype.numpy
+        return np.frombuffer(self.base64, dtype.newbyteorder("<")).astype(dtype).reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class _StoredGolden:
+    sizes: Sizes
+    layers: list[LayerRecord]
+    inputs: list[_StoredPort]
+    outputs: Annotated[list[_StoredPort], Meta(min_length=1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +117,14 @@ def read_golden(path: Path) -> Golden:
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it is some other JSON")
-        if _field(document, "version", int) > VERSION:
+        if msgspec.convert(document.get("version"), int) > VERSION:
             raise TinyccError(f"{path} is a golden file of a version after {VERSION}; upgrade tinycc")
         if document.get("checksum") != checksum(document):
             raise ValueError("its checksum is wrong")
         return _parse(document)
     except OSError as error:
         raise TinyccError(f"cannot read {path}: {error.strerror or error}; `tinycc golden record` makes one") from None
-    except (ValueError, RecursionError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise TinyccError(
             f"{path} is damaged or is not a golden file ({error}); restore it, or run `tinycc golden record`"
         ) from None
@@ -131,37 +150,16 @@ def _check_size(size: int) -> None:
 
 
 def _parse(document: dict[str, Any]) -> Golden:
-    inputs, outputs = (list(map(_decode, _field(document, key, list))) for key in ("inputs", "outputs"))
-    if not outputs or len({len(array) for array in (*inputs, *outputs)}) != 1:
+    stored = msgspec.convert(document, _StoredGolden)
+    inputs, outputs = [port.array() for port in stored.inputs], [port.array() for port in stored.outputs]
+    if len({len(array) for array in (*inputs, *outputs)}) != 1:
         raise ValueError("its ports do not hold the same samples")
-    layers = [_record(LayerRecord, entry) for entry in _field(document, "layers", list)]
-    return Golden(inputs, outputs, layers, _record(Sizes, document.get("sizes")))
-
-
-def _record(kind: type[Record], entry: object) -> Record:
-    def types(annotation: Any) -> tuple[type, ...]:
-        return (list,) if annotation == list[float] else get_args(annotation) or (annotation,)
-
-    return kind(*(_field(entry, field.name, *types(field.type)) for field in fields(kind)))
-
-
-def _field(entry: object, key: str, *types: type) -> Any:
-    if not isinstance(entry, dict) or key not in entry or type(entry[key]) not in types:
-        raise ValueError(f"{key!r} is missing or of the wrong kind")
-    return entry[key]
+    return Golden(inputs, outputs, stored.layers, stored.sizes)
 
 
 def _encode(array: Array) -> dict[str, Any]:
     data = base64.b64encode(array.astype(array.dtype.newbyteorder("<")).tobytes())
     return {"dtype": array.dtype.name, "shape": array.shape, "base64": data.decode()}
-
-
-def _decode(entry: object) -> Array:
-    dtype, shape = DType(_field(entry, "dtype", str)).numpy, _field(entry, "shape", list)
-    if not shape or not all(type(length) is int and 0 < length < LARGEST_FILE for length in shape):
-        raise ValueError("a port has a bad shape")
-    data = base64.b64decode(_field(entry, "base64", str), validate=True)
-    return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
 
 
 def _lines(value: object) -> str:
