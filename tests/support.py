@@ -63,7 +63,7 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
         return set()
     merged.outputs = [merged.nodes[-1].output]
     verify(merged)
-    network = lower(merged, ways.get)
+    network = lower(merged, ways.get, chip.chip.alignment)
     chosen = [(layer, *plans[layer.node]) for layer in network.layers]
     groups = [Group([layer], [(kernel, kernel)], [band], None, 0, 0) for layer, kernel, band in chosen]
     sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())

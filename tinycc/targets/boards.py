@@ -57,6 +57,7 @@ def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> 
     return Board(
         keys.name or name,
         keys.description or f"a board with {chip.name}",
+        chip.chip,
         chip.isa,
         ram_bytes=_scaled(keys.ram_kb, 1024),
         flash_bytes=_scaled(keys.flash_kb, 1024),

@@ -1,26 +1,26 @@
 """Finds a target by name."""
 
 import os
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 
 from tinycc.errors import TinyccError
 from tinycc.targets.boards import BUILT_IN, Board, read_boards
+from tinycc.targets.chip import Chip, built_in_chips
 from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7
 from tinycc.targets.host import PLAIN_C
-from tinycc.targets.target import Target
+from tinycc.targets.target import InstructionSet, Target
 from tinycc.targets.xtensa import XTENSA
 
-KIB, MIB, MHZ = 1 << 10, 1 << 20, 10**6
+INSTRUCTION_SETS: dict[str, Callable[[Chip], InstructionSet]] = {
+    "c99": lambda chip: PLAIN_C,
+    "thumb2": lambda chip: CORTEX_M7 if "dual-issue" in chip.features else CORTEX_M4,
+    "xtensa": lambda chip: XTENSA,
+}
+"""By the name that chips.toml uses: the kernels and the tools for a chip with those features."""
 
-CHIPS = (
-    Target("host", "this machine, plain C99", PLAIN_C),
-    Target("portable", "any 32-bit chip, plain C99", PLAIN_C),
-    Target("cortex-m7", "Arm Cortex-M7 with DSP; sizes of an STM32H743", CORTEX_M7, 512 * KIB, 2 * MIB, 480 * MHZ),
-    Target("cortex-m4", "Arm Cortex-M4 with DSP; sizes of an STM32F407", CORTEX_M4, 128 * KIB, 1 * MIB, 168 * MHZ),
-    Target("esp32", "ESP32 with MAC16; its static DRAM", XTENSA, 160 * KIB, 4 * MIB, 240 * MHZ),
-    Target("esp32s3", "ESP32-S3 with MAC16", XTENSA, 320 * KIB, 8 * MIB, 240 * MHZ),
-)
+CHIPS = [Target.of_chip(chip, INSTRUCTION_SETS[chip.instruction_set](chip)) for chip in built_in_chips()]
 
 
 def all_targets() -> list[Target]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
+from tinycc.targets.chip import Chip
 from tinycc.targets.toolchain import Toolchain
 
 
@@ -43,11 +44,20 @@ class Target:
 
     name: str
     description: str
+    chip: Chip
     isa: InstructionSet
     ram_bytes: int | None = None
     flash_bytes: int | None = None
     clock_hz: int | None = None
     slow_ram_bytes: int | None = None
     active_milliwatts: float | None = None
+    flash_mode: str | None = None
+    """One of the chip's `flash_modes`, if not the first."""
     is_board: bool = False
     """A board's sizes are budgets. A chip's are those of a typical part, shown for comparison."""
+
+    @classmethod
+    def of_chip(cls, chip: Chip, isa: InstructionSet) -> "Target":
+        ram, flash = (size and size * 1024 for size in (chip.ram_kb, chip.flash_kb))
+        clock_hz = round(chip.clock_mhz * 10**6) if chip.clock_mhz else None
+        return cls(chip.name, chip.description, chip, isa, ram, flash, clock_hz)

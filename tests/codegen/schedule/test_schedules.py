@@ -46,6 +46,8 @@ def replay(net):
             window(step.to, 0, step.size)[:] = window(step.source, 0, step.size).copy()
             continue
         stage, layer = step.stage, step.stage.layer
+        places = filter(None, [*stage.operands, *stage.results, stage.scratch, stage.sums])
+        assert all(place.offset % net.target.chip.alignment == 0 for place in places)
         for place, size in ((stage.scratch, stage.kernel.scratch_bytes), (stage.sums, stage.kernel.accumulator_bytes)):
             if size:
                 window(place, 0, size)[:] = -1
@@ -56,6 +58,7 @@ def replay(net):
         for operand, place, offset in zip(layer.operands, stage.operands, step.offsets, strict=False):
             if place:
                 begin, end = operand.byte_span(step.row, step.rows)
+                assert begin == end or (offset - begin) % net.target.chip.alignment == 0
                 read = window(place, offset, end - begin)
                 assert np.array_equal(read, identities(operand.tensor, begin, end)), layer.node.name
                 if np.shares_memory(read, written):
@@ -78,7 +81,7 @@ def spilling(graph, target):
 @settings(max_examples=80)
 @given(generators)
 def test_no_step_reads_a_byte_that_was_overwritten(random):
-    graph, target = strategies.network(random), strategies.pick(random, "host", "cortex-m7", "esp32")
+    graph, target = strategies.network(random), strategies.pick(random, "host", "cortex-m7", "esp32", "esp32s3")
     replay(tinycc.compile(graph, target, **strategies.pick(random, *OPTIONS, None) or spilling(graph, target) or {}))
 
 

@@ -20,6 +20,7 @@ class Tensor:
     """The bytes of a value and of all its reshapes. A view lies inside its `parent`."""
 
     value: Value
+    chip_alignment: int
     parent: "Tensor | None" = None
     offset: int = 0
     has_views: bool = False
@@ -35,7 +36,7 @@ class Tensor:
 
     @cached_property
     def alignment(self) -> int:
-        return max(4, self.value.type.dtype.itemsize)
+        return max(self.chip_alignment, self.value.type.dtype.itemsize)
 
     @cached_property
     def footprint(self) -> int:

@@ -12,7 +12,11 @@ from tinycc.errors import TinyccError
 
 
 def lower(
-    graph: Graph, candidates: Callable[[Node], Candidates], stream_input: bool = False, keep_input: bool = False
+    graph: Graph,
+    candidates: Callable[[Node], Candidates],
+    alignment: int,
+    stream_input: bool = False,
+    keep_input: bool = False,
 ) -> Network:
     network = Network(graph)
     tensors = network.tensors
@@ -21,24 +25,24 @@ def lower(
         ways = candidates(node)
         windows = zip(node.inputs, ways.banding.windows, strict=True)
         operands = [Operand(value, tensors.get(value), window or WHOLE) for value, window in windows]
-        results = [tensors.setdefault(value, Tensor(value)) for value in node.outputs]
+        results = [tensors.setdefault(value, Tensor(value, alignment)) for value in node.outputs]
         network.layers.append(Layer(node, operands, results, ways))
 
     def copy(op: Operator, value: Value, tensor: Tensor | None = None) -> Value:
         result = Value(value.name, value.type)
-        tensors[result] = tensor or Tensor(result)
+        tensors[result] = tensor or Tensor(result, alignment)
         add_layer(Node(op, (value,), (result,)))
         return result
 
-    tensors |= {value: Tensor(value) for value in graph.inputs}
-    tensors |= {state.value: Tensor(state.value, is_state=True) for state in graph.states}
+    tensors |= {value: Tensor(value, alignment) for value in graph.inputs}
+    tensors |= {state.value: Tensor(state.value, alignment, is_state=True) for state in graph.states}
     if stream_input:
         if not graph.inputs:
             raise TinyccError("the model has no input to stream; leave out --stream-input")
         add_layer(Node(Broadcast(graph.inputs[0].type.shape), (), (graph.inputs[0],)))
     in_place = _updates_in_place(graph)
     for node in graph.nodes:
-        if not _make_view(node, tensors):
+        if not _make_view(node, tensors, alignment):
             tensors |= {value: tensors[in_place[value].value] for value in node.outputs if value in in_place}
             add_layer(node)
 
@@ -78,11 +82,11 @@ def _updates_in_place(graph: Graph) -> dict[Value, State]:
     return in_place
 
 
-def _make_view(node: Node, tensors: dict[Value, Tensor]) -> bool:
+def _make_view(node: Node, tensors: dict[Value, Tensor], alignment: int) -> bool:
     """Give the result of a reshape, a contiguous slice or a concatenation its operands' own bytes, if possible."""
     if any(value.is_constant for value in node.inputs):
         return False
-    op, sources, result = node.op, [tensors[value] for value in node.inputs], Tensor(node.output)
+    op, sources, result = node.op, [tensors[value] for value in node.inputs], Tensor(node.output, alignment)
     if isinstance(op, Reshape):
         tensors[node.output] = sources[0]
         return True

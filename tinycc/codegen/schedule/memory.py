@@ -120,7 +120,13 @@ def _requests(
         for name, size in needs.items():
             if size:
                 requests.append(
-                    _Request(name, "working", Buffer(size, time, time, alignment), False, {(name, time): 0})
+                    _Request(
+                        name,
+                        "working",
+                        Buffer(round_up(size, alignment), time, time, alignment),
+                        False,
+                        {(name, time): 0},
+                    )
                 )
     return requests
 
@@ -129,4 +135,5 @@ def _working_alignment(layer: Layer) -> int:
     """Scratch and sums hold 64-bit integers only where the layer or its loop body has some."""
     body = layer.candidates.body
     inner = map(_working_alignment, body.network.layers if body else ())
-    return max(4, *(value.type.dtype.itemsize for value in (*layer.node.inputs, *layer.node.outputs)), *inner)
+    itemsizes = (value.type.dtype.itemsize for value in (*layer.node.inputs, *layer.node.outputs))
+    return max(layer.results[0].alignment, *itemsizes, *inner)

@@ -46,7 +46,7 @@ class Search:
             return program
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
-        self.network = lower(graph, ways, options.stream_input, options.keep_input)
+        self.network = lower(graph, ways, target.chip.alignment, options.stream_input, options.keep_input)
         limits.check_limit("the RAM in bytes that it needs", interpreter_ram(self.network), limits.ARENA_BYTES)
         self.finder = GroupFinder(self.network, target.isa, options.yielding)
 

@@ -70,7 +70,7 @@ class Stream:
             if cursor is self._sink:
                 self._write_result(row, stop)
                 continue
-            # Whole words are dropped, so that rows keep the alignment they would have in the whole tensor.
+            # Bytes are dropped in aligned pieces, so that rows keep the alignment they have in the whole tensor.
             needed_from = _needed_from(cursor.readers, row * row_bytes) & -tensor.alignment
             if stop * row_bytes - needed_from > self.capacity[tensor]:
                 self.capacity[tensor] = stop * row_bytes - needed_from
