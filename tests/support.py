@@ -65,7 +65,7 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
     verify(merged)
     network = lower(merged, ways.get, chip.chip.alignment)
     chosen = [(layer, *plans[layer.node]) for layer in network.layers]
-    groups = [Group([layer], [(kernel, kernel)], [band], None, 0, 0) for layer, kernel, band in chosen]
+    groups = [Group([layer], [(kernel,)], [band], None, 0, 0) for layer, kernel, band in chosen]
     sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())
     data = random_samples(merged.inputs, samples)
     if extremes:

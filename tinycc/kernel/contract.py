@@ -8,6 +8,7 @@ import numpy as np
 
 from tinycc.compiler.formats import Format
 from tinycc.compiler.types import Array, DType
+from tinycc.kernel.guards import Guard
 
 PREFIX = "tinycc_"
 """Every symbol and runtime header in kernel text starts with this. The back end puts the model's name in its place."""
@@ -89,8 +90,8 @@ class Kernel:
     weight_format: Format | None = None
     """How it stores the weights of a convolution or dense layer, unless they are whole."""
 
-    guard: str = ""
-    """A preprocessor condition that it needs beyond its instruction set's, such as an FPU."""
+    guard: Guard | None = None
+    """What it needs of the build beyond its instruction set's guard, such as an FPU."""
 
 
 def c_type(dtype: DType | np.dtype[np.generic]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
+from tinycc.kernel.guards import ANY_BUILD, Erratum, Guard
 from tinycc.targets.chip import Chip
 from tinycc.targets.toolchain import Toolchain
 
@@ -17,8 +18,10 @@ class InstructionSet:
     kernels: Callable[[Node], Iterable[Kernel]] = lambda node: ()
     """Tuned kernels for a node, each right for every input. They compete with plain C on cost."""
 
-    guard: str = "0"
-    """The preprocessor condition under which the tuned kernels build. Plain C takes over elsewhere."""
+    guard: Guard = ANY_BUILD
+    """What every tuned kernel needs of the build. Plain C takes over elsewhere."""
+
+    erratum: Erratum | None = None
 
     unit: str = "cycles"
 

@@ -62,7 +62,7 @@ def replay(net):
                 read = window(place, offset, end - begin)
                 assert np.array_equal(read, identities(operand.tensor, begin, end)), layer.node.name
                 if np.shares_memory(read, written):
-                    assert stage.kernel.in_place and stage.fallback.in_place
+                    assert all(kernel.in_place for kernel in stage.alternatives)
                     assert (read.ctypes.data, read.size) == (written.ctypes.data, written.size)
         written[:] = identities(layer.results[0], *span)
     for tensor in [*program.network.outputs, *(program.network.inputs if net.sources.options.keep_input else [])]:
@@ -181,7 +181,7 @@ def test_a_history_takes_new_rows_in_place_and_shifts_once():
     joined = builder.apply(Concat(1), state.value, builder.input("x", history.with_shape((1, 1, 2))))
     state.update = builder.apply(Slice((0, 1, 0), history.shape, (1, 1, 1)), joined)
     net = assert_matches(builder.finish(builder.elementwise("neg", joined)), samples=5)
-    assert [layer["operator"] for layer in net.report["layers"]] == ["neg", "reshape"]
+    assert [layer["operator"] for layer in net.report["layers"]] == ["broadcast", "neg", "reshape"]
 
 
 @pytest.mark.parametrize("optimize", ["speed", "ram"])

@@ -25,4 +25,4 @@ def test_kernels_build_and_run_at_other_levels(level):
 @pytest.mark.parametrize("seed", range(2))
 def test_whole_networks_match(seed, optimize):
     net = assert_matches(network(np.random.default_rng(seed), 4, (1, 20, 13, 8)), "esp32", samples=1, optimize=optimize)
-    assert any(stage.kernel is not stage.fallback for stage in net.sources.program.stages)
+    assert any(len(stage.alternatives) > 1 for stage in net.sources.program.stages)

@@ -136,32 +136,6 @@ def test_costs_are_within_a_tenth_of_what_runs(name):
     assert measured.estimate == pytest.approx(measured.instructions, rel=0.1)
 
 
-@pytest.mark.parametrize(
-    ("macros", "tuned"),
-    [
-        ("", False),
-        ("__clang__", False),
-        ("__XTENSA__", False),
-        ("__XTENSA__ __clang__", True),
-        ("__XTENSA__ __clang__ __XTENSA_CALL0_ABI__", False),
-        ("__XTENSA__ ESP_PLATFORM CONFIG_IDF_TARGET_ESP32", True),
-        ("__XTENSA__ ESP_PLATFORM CONFIG_IDF_TARGET_ESP32S3", True),
-        ("__XTENSA__ ESP_PLATFORM CONFIG_IDF_TARGET_ESP32S2 __clang__", False),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND", False),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO", True),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO BOARD_HAS_PSRAM", False),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND ARDUINO CONFIG_SPIRAM_BOOT_INIT", False),
-        ("__XTENSA__ __clang__ __ZEPHYR__", False),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 __ZEPHYR__", False),
-        ("__XTENSA__ CONFIG_IDF_TARGET_ESP32 CONFIG_SPIRAM_CACHE_WORKAROUND TINYCC_ARENA_IN_INTERNAL_RAM", True),
-    ],
-)
-def test_the_guard_admits_only_chips_that_can_run_the_kernels(macros, tuned):
-    command = ["gcc", "-E", "-P", "-undef", *(f"-D{macro}" for macro in macros.split()), "-"]
-    text = f"#if {XTENSA.guard}\ntuned\n#endif\n"
-    assert ("tuned" in subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout) == tuned
-
-
 def test_dense_functions_have_registers_for_every_epilogue():
     for headroom, late_bits in [(None, 0), (2, 0), (0, 2)]:
         longest = Epilogue(DType.INT16, (-3000, 3000), False, zero_point=3000, headroom=headroom, late_bits=late_bits)

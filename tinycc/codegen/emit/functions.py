@@ -14,6 +14,7 @@ from tinycc.codegen.emit.weights import Build, ConstantPool
 from tinycc.codegen.schedule.program import Band, Move, Program, Stage
 from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Kernel, Routine
+from tinycc.kernel.guards import Guard
 
 LAYER_CODE_BYTES = 72
 """Estimated, for a layer's call and its case in the switch."""
@@ -84,10 +85,14 @@ class Module:
     constants: ConstantPool = field(default_factory=ConstantPool)
     routines: dict[str, Definition] = field(default_factory=dict)
     headers: dict[str, None] = field(default_factory=lambda: {"tinycc_memory.h": None})
-    guards: dict[str, None] = field(default_factory=dict)
+    guards: dict[Guard, None] = field(default_factory=dict)
     procedures: list[Procedure] = field(default_factory=list)
     code_bytes: int = 0
     """Estimated, on the target."""
+
+    @property
+    def weight_bytes(self) -> int:
+        return self.constants.size(Build.TUNED)
 
     def add_program(self, program: Program, prefix: str = "tinycc", resumable: bool = False) -> None:
         offsets: dict[str, int] = {}
@@ -102,8 +107,10 @@ class Module:
         arguments = Arguments(stage, f"{prefix}_layer{stage.index}", offsets)
         if body := stage.layer.candidates.body:
             self.add_program(body, arguments.stem)
-        tuned = stage.kernel is not stage.fallback
-        sides = {Build.TUNED: stage.kernel, Build.PLAIN: stage.fallback} if tuned else {Build.BOTH: stage.kernel}
+        tuned = stage.kernel is not stage.alternatives[-1]
+        sides = (
+            {Build.TUNED: stage.kernel, Build.PLAIN: stage.alternatives[-1]} if tuned else {Build.BOTH: stage.kernel}
+        )
         calls = {build: self._call(kernel, build, arguments) for build, kernel in sides.items()}
         name = f"{arguments.stem}_{describe(stage)}"
         return LayerFunction(name, stage, calls, len(stage.varying_fields), list(arguments.traces()))

@@ -134,7 +134,15 @@ def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, s
     """`source` is the graph before the passes, whose size is the flash to stay under."""
     sources = cache(lambda program: Sources(program, name, target, options))
     usual_flash = math.inf if options.audio else interpreter_flash(source or graph)
-    return sources(fit(graph, target, options, lambda program: sources(program).flash_bytes, usual_flash))
+    return sources(
+        fit(
+            graph,
+            target,
+            options,
+            lambda program: sources(program).flash_bytes,
+            lambda program: sources(program).flash_bytes <= usual_flash,
+        )
+    )
 
 
 def runtime_headers(names: Sequence[str]) -> dict[str, str]:

@@ -26,8 +26,13 @@ SPILLS_TRIED = 12
 
 
 def fit(
-    graph: Graph, target: Target, options: CodegenOptions, flash_bytes: Callable[[Program], int], usual_flash: float
+    graph: Graph,
+    target: Target,
+    options: CodegenOptions,
+    flash_bytes: Callable[[Program], int],
+    is_thrifty: Callable[[Program], bool],
 ) -> Program:
+    """`flash_bytes` is the most that any build takes. `is_thrifty` says if it takes less than an interpreter."""
     search = cache(partial(Search, graph, target, options))
     # Only a loop's body is compiled at a given price, so without one a single search serves them all.
     has_loops = any(isinstance(node.op, Scan) for node in graph.nodes)
@@ -39,7 +44,7 @@ def fit(
     elif options.flash:
         first = 0.0
     else:
-        first = next((price for price in THRIFTY_PRICES if flash_bytes(program_at(price)) <= usual_flash), 0.0)
+        first = next((price for price in THRIFTY_PRICES if is_thrifty(program_at(price))), 0.0)
     limit = options.flash or (target.flash_bytes if target.is_board else None)
     if limit is None or flash_bytes(program_at(first)) <= limit:
         return program_at(first)

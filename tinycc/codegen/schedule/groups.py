@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tinycc.codegen.schedule.alternatives import Alternatives
 from tinycc.codegen.schedule.layers import Layer, Network, Tensor, round_up
 from tinycc.codegen.schedule.runs import BandSizes, Run, runs_ending_at
 from tinycc.compiler.types import Array
@@ -37,7 +38,7 @@ class Overlap(NamedTuple):
 @dataclass(frozen=True)
 class Group:
     layers: Sequence[Layer]
-    kernels: Sequence[tuple[Kernel, Kernel]]
+    kernels: Sequence[Alternatives]
     bands: Sequence[int]
     overlap: Overlap | None
     ram_bytes: int
@@ -98,9 +99,9 @@ class GroupFinder:
         """For each scratch limit: the best kernel's index, cost, scratch, accumulators, flash and `in_place`."""
         calls, table = sum(count for _, count in sizes), []
         # Charging for what every kernel needs would only make the real differences look small.
-        unavoidable = min(kernel.weight_bytes + kernel.code_bytes for kernel, _ in layer.kernels)
-        for index, pair in enumerate(layer.kernels):
-            kernel, flash = pair[0], pair[0].weight_bytes + pair[0].code_bytes
+        unavoidable = min(kernel.weight_bytes + kernel.code_bytes for kernel, *_ in layer.kernels)
+        for index, ways in enumerate(layer.kernels):
+            kernel, flash = ways[0], ways[0].weight_bytes + ways[0].code_bytes
             cost = sum(kernel.cost(rows) * count for rows, count in sizes)
             cost += calls * (CALL_OPERATIONS * self.isa.plain_cost + CALL_BYTES * (self.isa.flash_cost + byte_price))
             cost += (flash - unavoidable) * (self.isa.flash_cost + byte_price)
@@ -109,7 +110,7 @@ class GroupFinder:
                 cost += rereads * kernel.weight_bytes * self.isa.flash_cost
             if layer.accumulates and calls > 1 and not kernel.accumulator_bytes:
                 cost = math.inf
-            table.append((index, cost, scratch_bytes(pair), accumulator_bytes(pair), flash, in_place(pair)))
+            table.append((index, cost, scratch_bytes(ways), accumulator_bytes(ways), flash, in_place(ways)))
         rows = np.array(table, np.float64)
         needs = np.where(np.isfinite(rows[:, 1]), rows[:, 2] + rows[:, 3], math.inf)
         fits = needs <= np.maximum(SCRATCH_LIMITS, needs.min())[:, None]

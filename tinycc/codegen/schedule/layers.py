@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tinycc.codegen.schedule.alternatives import Alternatives, alternatives
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Banding, RowWindow
 from tinycc.kernel.contract import Kernel
@@ -106,19 +107,18 @@ class Layer:
         return not self.operands
 
     @cached_property
-    def kernels(self) -> list[tuple[Kernel, Kernel]]:
-        """Each usable kernel with the plain one that replaces it off the target, which needs no more memory."""
-        plain = self.candidates.plain
-        pairs = [(kernel, kernel) for kernel in plain]
-        for kernel in self.candidates.tuned:
-            alike = [other for other in plain if bool(other.accumulator_bytes) == bool(kernel.accumulator_bytes)]
-            pairs += [(kernel, other) for other in alike[:1]]
-        return pairs
+    def kernels(self) -> list[Alternatives]:
+        """Each usable kernel, with those that stand in for it in other builds."""
+        plain, tuned = self.candidates.plain, self.candidates.tuned
+        with_stand_ins = (alternatives(kernel, tuned, plain, self.rows) for kernel in tuned)
+        return [*((kernel,) for kernel in plain), *filter(None, with_stand_ins)]
 
 
 @dataclass
 class Network:
     graph: Graph
+    faces_firmware: bool = False
+    """Whether its ports are the firmware's, which DMA may reach. A loop body's are not."""
     layers: list[Layer] = field(default_factory=list)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     outputs: list[Tensor] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from tinycc.codegen.schedule.layers import WHOLE, Candidates, Layer, Network, Operand, Tensor
@@ -17,8 +18,9 @@ def lower(
     alignment: int,
     stream_input: bool = False,
     keep_input: bool = False,
+    faces_firmware: bool = False,
 ) -> Network:
-    network = Network(graph)
+    network = Network(graph, faces_firmware)
     tensors = network.tensors
 
     def add_layer(node: Node) -> None:
@@ -40,8 +42,15 @@ def lower(
         if not graph.inputs:
             raise TinyccError("the model has no input to stream; leave out --stream-input")
         add_layer(Node(Broadcast(graph.inputs[0].type.shape), (), (graph.inputs[0],)))
+
+    def off_the_inputs(value: Value) -> Value:
+        is_input = value in tensors and any(tensors[x].root is tensors[value].root for x in graph.inputs)
+        return copy(Broadcast(value.type.shape), value) if is_input else value
+
     in_place = _updates_in_place(graph)
     for node in graph.nodes:
+        if faces_firmware and _extends_state(node, tensors):  # An input may not become part of the state.
+            node = replace(node, inputs=tuple(map(off_the_inputs, node.inputs)))
         if not _make_view(node, tensors, alignment):
             tensors |= {value: tensors[in_place[value].value] for value in node.outputs if value in in_place}
             add_layer(node)
@@ -54,7 +63,11 @@ def lower(
         is_safe = not value.is_constant and tensors[value].root not in overwritten
         return value if is_safe else copy(Broadcast(value.type.shape), value)
 
-    network.outputs = [tensors[detached(value)] for value in graph.outputs]
+    def output(value: Value) -> Tensor:
+        is_state = faces_firmware and not value.is_constant and tensors[value].root.is_state
+        return tensors[copy(Broadcast(value.type.shape), value) if is_state else detached(value)]
+
+    network.outputs = list(map(output, graph.outputs))
     shifted = {state for state, update in copied.items() if update in tensors and tensors[update].root is state.root}
     updates = {state: update if state in shifted else detached(update) for state, update in copied.items()}
     for state, update in updates.items():
@@ -106,6 +119,15 @@ def _make_view(node: Node, tensors: dict[Value, Tensor], alignment: int) -> bool
         return False
     tensors[node.output] = result
     return True
+
+
+def _extends_state(node: Node, tensors: dict[Value, Tensor]) -> bool:
+    """Whether it is a concatenation that `_make_view` would put right behind a state."""
+    if not isinstance(node.op, Concat) or any(value.is_constant for value in node.inputs):
+        return False
+    sources = [tensors[value] for value in node.inputs]
+    is_contiguous = split_at_axis(node.output.type.shape, node.op.axis)[0] == 1
+    return sources[0].is_state and is_contiguous and _can_be_joined(sources)
 
 
 def _can_be_joined(sources: Sequence[Tensor]) -> bool:

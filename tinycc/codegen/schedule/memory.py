@@ -10,6 +10,10 @@ from tinycc.codegen.schedule.plan_check import check_plan
 from tinycc.codegen.schedule.planner import Buffer, plan
 from tinycc.codegen.schedule.streaming import Stream
 
+ARENA_ALIGNMENT = 16
+CACHE_LINE_BYTES = 32
+"""Kept on every target, since any output folder can be built for a chip with a data cache."""
+
 
 class Place(NamedTuple):
     offset: int
@@ -63,6 +67,9 @@ def lay_out(
         state_bytes = places[tensor].offset + tensor.footprint
     requests = _requests(network, groups, streams, is_slow)
     start = round_up(state_bytes, max((request.buffer.alignment for request in requests), default=4))
+    if network.faces_firmware and state_bytes:
+        # Invalidating a port's cache lines around a DMA transfer must not lose state, wherever the arena starts.
+        start = round_up(state_bytes, ARENA_ALIGNMENT) + CACHE_LINE_BYTES - ARENA_ALIGNMENT
     plans = {}
     for slow in (False, True):
         buffers = [request.buffer for request in requests if request.slow == slow]

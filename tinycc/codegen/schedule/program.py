@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from tinycc.codegen.schedule.alternatives import Alternatives
 from tinycc.codegen.schedule.groups import CALL_OPERATIONS, SLIDE_OPERATIONS, Group
 from tinycc.codegen.schedule.layers import Layer, Network, Tensor
 from tinycc.codegen.schedule.memory import Layout, Place, lay_out
@@ -43,13 +44,17 @@ class Stage:
     index: int
     group: int
     layer: Layer
-    kernel: Kernel
-    fallback: Kernel
+    alternatives: Alternatives
     operands: list[Place | None]
     results: list[Place]
     scratch: Place | None
     sums: Place | None
     bands: list[Band] = field(default_factory=list)
+
+    @property
+    def kernel(self) -> Kernel:
+        """The one that runs on the target."""
+        return self.alternatives[0]
 
     @cached_property
     def varying_fields(self) -> list[int]:
@@ -118,7 +123,7 @@ class Program:
             operands = [moved.get(x.tensor, self.place(x.tensor)) if x.tensor else None for x in layer.operands]
             results = [self.place(tensor) for tensor in layer.results]
             working = places.get(("scratch", time)), places.get(("sums", time))
-            stages[layer] = Stage(len(self.stages), time, layer, *kernels, operands, results, *working)
+            stages[layer] = Stage(len(self.stages), time, layer, kernels, operands, results, *working)
             self.stages.append(stages[layer])
 
         dropped: dict[Tensor | None, int] = {}  # The bytes of each streamed tensor that have left its line buffer.

@@ -81,7 +81,7 @@ def _bands(layers: Sequence[Layer], pixels: int, yielding: bool) -> list[int]:
         row_bytes = value.type.nbytes // layer.rows
         row_pixels = math.prod(value.type.shape[:-1]) / layer.rows
         wanted = max(pixels / row_pixels, layer.rows / MOST_BANDS, SMALLEST_BAND_BYTES / row_bytes)
-        band, multiple = math.ceil(wanted), max(kernel.row_multiple for kernel, _ in layer.kernels)
+        band, multiple = math.ceil(wanted), max(kernel.row_multiple for kernel, *_ in layer.kernels)
         bands.append(min(round_up(band, multiple) if 2 * band >= multiple else band, _longest_band(layer, yielding)))
     if len(layers) > 1 and layers[0].accumulates:  # It takes what the layer before it makes at a time.
         bands[0] = math.ceil(bands[1] * layers[1].row_bytes / layers[0].operands[0].row_bytes)
@@ -93,5 +93,5 @@ def _longest_band(layer: Layer, yielding: bool) -> int:
         return 1
     if not yielding or layer.accumulates:
         return layer.rows
-    cost = min(kernel.cost(layer.rows) for kernel, _ in layer.kernels)
+    cost = min(kernel.cost(layer.rows) for kernel, *_ in layer.kernels)
     return min(max(int(layer.rows * YIELD_COST / (cost + 1)), 1), layer.rows)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from tinycc.codegen.emit.functions import Module
-from tinycc.codegen.emit.weights import Build
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.schedule.candidates import candidates
 from tinycc.codegen.schedule.groups import GroupFinder, Pricing
@@ -30,7 +29,9 @@ REPLANS = 8
 
 
 class Search:
-    def __init__(self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float) -> None:
+    def __init__(
+        self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float, is_body: bool = False
+    ) -> None:
         self.options, self.isa = options, target.isa
 
         def compile_body(body: Graph, steps: int) -> Program:
@@ -38,15 +39,18 @@ class Search:
             pricing = Pricing(byte_price / steps, may_outgrow_cache=options.optimize == Objective.RAM)
             for flash_cost in (self.isa.flash_cost / steps, self.isa.flash_cost):
                 inside = replace(target, isa=replace(self.isa, flash_cost=flash_cost))
-                program = Search(body, inside, CodegenOptions(options.optimize), byte_price).program(pricing, math.inf)
+                search = Search(body, inside, CodegenOptions(options.optimize), byte_price, is_body=True)
+                program = search.program(pricing, math.inf)
                 module = Module()
                 module.add_program(program)  # which counts once the code and tables that layers share
-                if module.code_bytes + module.constants.size(Build.TUNED) <= 2 * self.isa.cache_bytes:
+                if module.code_bytes + module.weight_bytes <= 2 * self.isa.cache_bytes:
                     break
             return program
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
-        self.network = lower(graph, ways, target.chip.alignment, options.stream_input, options.keep_input)
+        self.network = lower(
+            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, faces_firmware=not is_body
+        )
         limits.check_limit("the RAM in bytes that it needs", interpreter_ram(self.network), limits.ARENA_BYTES)
         self.finder = GroupFinder(self.network, target.isa, options.yielding)
 

@@ -12,8 +12,8 @@ from tinycc.kernel.contract import Kernel
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.kernels import float_gates, recipes
-from tinycc.targets.cortex_m.kernels.floating import FPU_GUARD
 from tinycc.targets.cortex_m.saturation import Saturation
 
 SHORTEST_RUN = 4

@@ -13,10 +13,10 @@ from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
 from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
-FPU_GUARD = "defined(__ARM_FEATURE_FMA) && (__ARM_FP & 4)"
 PADDED_ROWS = (1, 2, 4, 8)
 DRIVER_CODE_BYTES = 160
 _OFFSET_BYTES = 8
