@@ -15,13 +15,11 @@ from tests.fuzz.to_tflite import Translation
 from tests.strategies import pick
 from tinycc import frontends
 from tinycc.codegen.plain import plain_kernels
-from tinycc.compiler.operators import Conv, Dense
 from tinycc.compiler.operators.base import row_count
 from tinycc.compiler.text import to_text
 from tinycc.data.samples import random_samples
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx import export
-from tinycc.passes.integer_layers import can_wrap
 from tinycc.validation.harness import Firmware, Mode, Trace
 from tinycc.validation.references.onnx import check_onnxruntime, reference_model
 from tinycc.validation.references.tflite import check_tflite
@@ -31,11 +29,6 @@ from tinycc.validation.verify import check_generated_code, check_passes, rounds_
 class Untraced(Firmware):
     def trace(self, samples):
         return [Trace({}, outputs) for outputs in zip(*self.run(samples), strict=True)]
-
-
-def _may_overflow(graph, layer):
-    nodes = (node for node in graph.all_nodes() if node.name == layer and isinstance(node.op, Conv | Dense))
-    return any(can_wrap(node.op, node.inputs, node.output.type) for node in nodes)
 
 
 class Case:
@@ -82,10 +75,7 @@ class Case:
         onnx_file = isinstance(self.source, Path) and self.source.suffix == ".onnx"
         model = reference_model(self.source, ImportOptions()) if onnx_file else ()
         graph = self.net._compilation.standard
-        check = check_onnxruntime(graph, self.samples, *model)
-        if check.mismatch and _may_overflow(graph, check.mismatch.layer):
-            check = replace(check, mismatch=None, skipped="the layer wraps as in TFLM, where onnxruntime saturates")
-        yield "onnxruntime", check
+        yield "onnxruntime", check_onnxruntime(graph, self.samples, *model)
 
     @property
     def kernels(self):

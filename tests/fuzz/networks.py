@@ -2,10 +2,14 @@
 
 import math
 
+import numpy as np
+
 from tests.fuzz import arithmetic, contractions, movement
 from tests.fuzz.draft import Draft
 from tests.strategies import pick
-from tinycc.compiler.types import DType, TensorType
+from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Dense, Pool, Reduce, Reshape, Window
+from tinycc.compiler.types import DType, Quantization, TensorType
 
 COMMON = {
     contractions.conv: 8,
@@ -26,6 +30,7 @@ RARE = (
     *(movement.transpose, movement.broadcast, movement.gather, movement.resize, movement.branch, movement.loop),
 )
 EVERYTHING = COMMON | VIEWS | dict.fromkeys(RARE, 1.5)
+LONG_SUM_SHARE = 0.03
 
 
 def _input_shape(draft):
@@ -44,12 +49,32 @@ def _long_shape(draft):
     return (1, *(lengths[axis] for axis in draft.pick((1, 2, 0), (2, 1, 0), (2, 0, 1), (0, 2, 1))))
 
 
+def _long_sum(draft):
+    """One layer whose sum outgrows 32 bits on the greatest or the least input."""
+    dtype = draft.pick(DType.INT8, DType.INT16, DType.INT16)
+    shape = (1, draft.count(260, 300), draft.count(260, 300), 1)
+    x = draft.port(TensorType(shape, dtype, draft.quant(dtype)))
+    terms, draft.layer_name = x.type.size, "long_sum"
+    kind = draft.pick("mean", "sum", "average", "dense")
+    if kind == "average":
+        return draft.finish(draft.apply(Pool(kind, Window(shape[1:3])), x))
+    scale = x.type.scale * draft.random.uniform(0.5, 2) * (1 if kind == "mean" else terms)
+    quant = Quantization.per_tensor(scale)
+    if kind != "dense":
+        return draft.finish(draft.apply(Reduce(kind, (1, 2)), x, quant=quant))
+    weights = np.int8(draft.random.integers(120, 128, (2, terms)) * [[1], [-1]])
+    constants = Value.constant(weights, quant=Quantization.per_tensor(1 / 127)), Value.constant(np.zeros(2, np.int32))
+    return draft.finish(draft.apply(Dense(), draft.apply(Reshape((1, terms)), x), *constants, quant=quant))
+
+
 def network(random, mostly_common=False):
     """Each network favours a few kinds of step, so that rare ones meet each other."""
     draft = Draft(random, {}, room=pick(random, 1, 1, 1, 1, 6))
     steps = draft.pick(*[COMMON] * (6 if mostly_common else 1), COMMON | VIEWS, EVERYTHING, EVERYTHING, EVERYTHING)
     draft.steps = {step: share * draft.pick(0.1, 1, 1, 1, 5) for step, share in steps.items()}
     dtype = draft.pick(*[DType.INT8] * (7 if mostly_common else 4), DType.INT16, DType.FLOAT32, DType.FLOAT32)
+    if random.spawn(1)[0].random() < LONG_SUM_SHARE:
+        return _long_sum(draft)
     draft.port(TensorType((_input_shape if draft.room == 1 else _long_shape)(draft), dtype, draft.quant(dtype)))
     last = draft.grow(draft.count(1, 9 if draft.room == 1 else 3))
     read = draft.graph.consumers()

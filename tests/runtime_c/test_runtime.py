@@ -24,9 +24,9 @@ TOLERANCES = {"exp": 3e-7, "log": 3e-7, "sqrt": 2e-7, "tanh": 1e-6, "erf": 1e-6,
 TOLERANCES |= {"logistic": 3e-7, "pow": 3e-5, "floor_div": 2e-7, **dict.fromkeys(EXACT, 0)}
 
 
-def run(graph, target, *inputs):
+def run(graph, target, *inputs, flags=None):
     net = tinycc.compile(graph, target, name="net", ram="1M")
-    return [output[0] for output in Firmware(net.sources, Mode.RUN, flags_for(target)).run([inputs])]
+    return [output[0] for output in Firmware(net.sources, Mode.RUN, flags or flags_for(target)).run([inputs])]
 
 
 def operands():

@@ -1,16 +1,18 @@
-"""TFLM's integer arithmetic, on int64 arrays that hold 32-bit values."""
+"""TFLM's integer arithmetic, on int64 arrays. It gives TFLM's bits, but stays right where TFLM's 32 bits wrap."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tinycc.compiler.types import Array, TensorType
+from tinycc.compiler.types import Array, DType, TensorType
 
 Clamp = tuple[float, float]
 NO_CLAMP: Clamp = (-math.inf, math.inf)
 GREATEST_SHIFT, GREATEST_WIDE_SHIFT = 30, 14
 """Past these, TFLM's `rescale` and `rescale_wide` are undefined."""
+LONG_LIMIT, WIDE_LIMIT = (1 << 62) - 1, 1 << 48
+"""`rescale` and `rescale_wide` hold their operands within these. Any multiplier but 0 saturates a result there."""
 
 
 class Multiplier(NamedTuple):
@@ -40,10 +42,6 @@ def round_half_away(x: Any) -> Array:
     return np.asarray(whole + np.sign(x) * (np.abs(x - whole) >= 0.5))
 
 
-def wrap32(x: Any) -> Array:
-    return np.asarray(x).astype(np.int32).astype(np.int64)
-
-
 def high_multiply(a: Any, b: Any) -> Array:
     """The high word of `2 * a * b`, rounded half up and saturated."""
     return np.asarray(np.minimum((np.asarray(a, np.int64) * b + (1 << 30)) >> 31, (1 << 31) - 1))
@@ -56,16 +54,32 @@ def rounding_shift(x: Any, bits: Any) -> Array:
 
 
 def rescale(x: Any, multiplier: Multiplier) -> Array:
-    """A 32-bit value times a multiplier, rounded twice."""
-    widened = wrap32(np.asarray(x, np.int64) << np.maximum(multiplier.shift, 0))
-    return rounding_shift(high_multiply(widened, multiplier.mantissa), np.maximum(-multiplier.shift, 0))
+    """A value times a multiplier, rounded twice, and saturated to 32 bits."""
+    left, right = np.maximum(multiplier.shift, 0), np.maximum(-multiplier.shift, 0)
+    raised = np.clip(np.asarray(x, np.int64), -(LONG_LIMIT >> left), LONG_LIMIT >> left) << left
+    # The whole product would not fit 64 bits, so the bits above the lowest 31 are multiplied apart.
+    high = (raised >> 31) * multiplier.mantissa + high_multiply(raised & 0x7FFFFFFF, multiplier.mantissa)
+    return np.asarray(np.clip(rounding_shift(high, right), *DType.INT32.bounds))
+
+
+def wide_multiplier(multiplier: Multiplier) -> tuple[Array, Array]:
+    """A multiplier cut to 16 bits: its mantissa, and how far the product is shifted right."""
+    return np.minimum((multiplier.mantissa + (1 << 15)) >> 16, 0x7FFF), np.asarray(15 - multiplier.shift)
 
 
 def rescale_wide(x: Any, multiplier: Multiplier) -> Array:
-    """A 48-bit value times a multiplier cut to 16 bits, rounded once: the rule of int16 layers with an int64 bias."""
-    mantissa = np.minimum((multiplier.mantissa + (1 << 15)) >> 16, 0x7FFF)
-    bits = 15 - multiplier.shift
-    return wrap32((np.asarray(x, np.int64) * mantissa + (np.int64(1) << (bits - 1))) >> bits)
+    """The rule of int16 layers with an int64 bias: times a `wide_multiplier`, rounded once, saturated to 32 bits."""
+    mantissa, bits = wide_multiplier(multiplier)
+    product = np.clip(np.asarray(x, np.int64), -WIDE_LIMIT, WIDE_LIMIT) * mantissa
+    return np.asarray(np.clip((product + (np.int64(1) << (bits - 1))) >> bits, *DType.INT32.bounds))
+
+
+def can_overflow(reach: Any, multiplier: Multiplier, wide: bool = False) -> bool:
+    """Whether rescaling a value of magnitude `reach` needs more bits than TFLM gives it."""
+    reach = np.asarray(reach, np.float64)
+    if wide:
+        return bool(np.any((reach >= WIDE_LIMIT) | (np.ldexp(reach, multiplier.shift) >= 1 << 31)))
+    return bool(np.any(np.ldexp(reach, np.maximum(multiplier.shift, 0)) >= 1 << 31))
 
 
 def quantize(real: Any, type: TensorType) -> Array:

@@ -58,7 +58,6 @@ def verify_node(node: Node) -> None:
     require(shapes == declared, f"its result has shape {shapes}, not {declared}")
     for index in node.op.constant_operands:
         require(node.inputs[index].is_constant, "its weights must be constant")
-    require(not any(map(math.isnan, getattr(node.op, "clamp", ()))), "its activation's bounds are NaN")
     node.op.check(signature)
 
 

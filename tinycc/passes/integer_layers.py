@@ -28,7 +28,7 @@ from tinycc.errors import ModelError
 from tinycc.passes.matching import CONVERT, centred
 
 RESCALING_LIMIT = 2**30
-"""How many of the result's steps a number may be before rescaling it in 32 bits can overflow."""
+"""How many of the result's steps a number may be before a 32-bit multiplier is too coarse for it."""
 BIAS_LIMITS = {DType.INT32: 2.0**30, DType.INT64: 2.0**44}
 """The largest bias of each type that leaves room for the sums."""
 
@@ -85,14 +85,14 @@ def compute_in_integers(builder: Builder, op: Operator, operands: Sequence[Value
         op.check(Signature(tuple(x.type for x in inputs), (made,)))
     except ModelError:
         return None
-    if can_wrap(op, inputs, made):
+    if dwarfs_result(op, inputs, made):
         return None
     (computed,) = builder.add(Node(op, tuple(inputs), (Value(builder.layer_name, made),)))
     return convert(builder, computed, result)
 
 
-def can_wrap(op: Operator, operands: Sequence[Value], result: TensorType) -> bool:
-    """Whether a number can be so far outside the result's range that rescaling it overflows, where floats saturate."""
+def dwarfs_result(op: Operator, operands: Sequence[Value], result: TensorType) -> bool:
+    """Whether a number can be so far outside the result's range that only floats round it to the right step."""
     if not all(x.type.quant for x in operands[:2]):
         return False
     return _largest_result(op, operands, result) / result.scale >= RESCALING_LIMIT

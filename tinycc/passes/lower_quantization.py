@@ -9,7 +9,14 @@ from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recomput
 from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
 from tinycc.passes.fuse_activations import fuse_clamp
-from tinycc.passes.integer_layers import can_wrap, compute_in_integers, convert, on_stored_values, only_selects, signed
+from tinycc.passes.integer_layers import (
+    compute_in_integers,
+    convert,
+    dwarfs_result,
+    on_stored_values,
+    only_selects,
+    signed,
+)
 from tinycc.passes.matching import CONVERT, is_clamped
 
 
@@ -50,7 +57,7 @@ def compute_quantized(rewriter: Rewriter, node: Node, op: Elementwise) -> Replac
     if stored := _stored(rewriter, x):
         # Between two scales a table, which a later pass makes, rounds once where integer arithmetic rounds twice.
         tabulated = stored.type.dtype.itemsize == 1 and stored.type.scale != result.scale
-        return None if tabulated or can_wrap(op, [stored], result) else recompute(node, op, stored)
+        return None if tabulated or dwarfs_result(op, [stored], result) else recompute(node, op, stored)
     layer = rewriter.sole_producer(x, Operator)
     made = _quantized_result(rewriter, layer, signed(result)) if layer else None
     if not made and result.dtype == DType.UINT8:

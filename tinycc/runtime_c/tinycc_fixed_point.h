@@ -59,13 +59,35 @@ static inline int32_t tinycc_rounding_shift(int32_t x, int bits) {
     return (x >> bits) + (((uint32_t)x & mask) > (mask >> 1) + (x < 0));
 }
 
-/* x * mantissa * 2^(shift - 31), rounded twice. */
+/* x * mantissa * 2^(shift - 31), rounded twice. x * 2^shift must fit 32 bits. */
 static inline int32_t tinycc_rescale(int32_t x, int32_t mantissa, int shift) {
     if (shift <= 0) return tinycc_rounding_shift(tinycc_high_multiply(x, mantissa), -shift);
-    return shift > 31 ? 0 : tinycc_high_multiply(tinycc_shift_left(x, shift), mantissa);
+    return tinycc_high_multiply(tinycc_shift_left(x, shift), mantissa);
 }
 
-/* The same for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
+/* x, held from -limit to limit. */
+static inline int64_t tinycc_hold(int64_t x, int64_t limit) { return x > limit ? limit : x < -limit ? -limit : x; }
+
+/* The same as tinycc_rescale for any x, saturated to 32 bits. Shifting 64 bits by a variable would call a library. */
+TINYCC_OUT_OF_LINE int32_t tinycc_rescale_any(int64_t x, int32_t mantissa, int shift) {
+    for (; shift > 0; shift--) x = 2 * tinycc_hold(x, INT64_MAX >> 2);
+    x = tinycc_hold(x, INT64_MAX >> 1);
+    x = (int64_t)(int32_t)(x >> 31) * mantissa + tinycc_high_multiply((int32_t)(x & INT32_MAX), mantissa);
+    if (shift < 0) {
+        for (x -= x < 0; shift < -1; shift++) x >>= 1;
+        x = (x + 1) >> 1;
+    }
+    return x < INT32_MIN ? INT32_MIN : x > INT32_MAX ? INT32_MAX : (int32_t)x;
+}
+
+/* The same, for an x that could overflow tinycc_rescale but seldom does. */
+static inline int32_t tinycc_rescale_long(int64_t x, int32_t mantissa, int shift) {
+    const int32_t most = INT32_MAX >> tinycc_max(shift, 0);
+    if (TINYCC_RARELY(x > most || x < -most)) return tinycc_rescale_any(x, mantissa, shift);
+    return tinycc_rescale((int32_t)x, mantissa, shift);
+}
+
+/* tinycc_rescale for shift = -1 - bits, when |x| < 2^30: the first rounding is then a product's high word. */
 static inline int32_t tinycc_rescale_down(int32_t x, int32_t mantissa, int bits) {
     const int32_t high = tinycc_rounded_high_word(tinycc_shift_left(x, 1), mantissa);
     return (((high + (high >> 31)) >> bits) + 1) >> 1;
@@ -76,12 +98,18 @@ static inline int32_t tinycc_rescale_positive(int32_t x, int32_t mantissa, int b
     return ((tinycc_rounded_high_word(tinycc_shift_left(x, 1), mantissa) >> bits) + 1) >> 1;
 }
 
-/* The low word of x * mantissa / 2^bits for bits in [1, 63], rounded half up. */
+/* x * mantissa / 2^bits for bits in [1, 63], rounded half up. The result must fit 32 bits, and x 49. */
 static inline int32_t tinycc_rescale_wide(int64_t x, int32_t mantissa, int bits) {
     uint64_t product = (uint64_t)x * (uint32_t)mantissa;
     if (bits > 32) return (int32_t)(((int64_t)((int32_t)(product >> 32) >> (bits - 33)) + 1) >> 1);
     product += (uint32_t)1 << (bits - 1);
     return (int32_t)((uint32_t)(product >> 32) << (32 - bits) | (uint32_t)product >> 1 >> (bits - 1));
+}
+
+/* The same for any x. A result far outside 16 bits is only sure to stay outside them. */
+static inline int32_t tinycc_rescale_wide_saturating(int64_t x, int32_t mantissa, int bits) {
+    const int64_t limit = bits > 32 ? (int64_t)1 << 48 : (int64_t)((uint32_t)1 << (bits - 1)) << 16;
+    return tinycc_rescale_wide(tinycc_hold(x, limit), mantissa, bits);
 }
 
 /* sum / count, rounded half away from zero. */

@@ -1,4 +1,5 @@
-/* Comparing, dividing, converting and rounding floats, with no libm. Every input has a result. */
+/* Comparing, dividing, converting and rounding floats, with no libm. Every input has a result.
+   With -ffast-math, results stay right for finite inputs, and for the infinities that a model uses as a mask. */
 #ifndef TINYCC_FLOAT_H
 #define TINYCC_FLOAT_H
 
@@ -25,16 +26,57 @@ static inline float tinycc_opaque_float(float x) {
     return tinycc_from_bits((uint32_t)tinycc_opaque((int32_t)tinycc_bits(x)));
 }
 
-static inline float tinycc_infinity(void) { return tinycc_from_bits(0x7f800000); }
+/* The kind of register that holds a float, as inline assembly names it. */
+#if defined(__arm__) && defined(__ARM_FP)
+#define TINYCC_FLOAT_REGISTER "+t"
+#elif defined(__aarch64__)
+#define TINYCC_FLOAT_REGISTER "+w"
+#elif defined(__SSE__)
+#define TINYCC_FLOAT_REGISTER "+x"
+#elif defined(__XTENSA__) && !defined(__XTENSA_SOFT_FLOAT__) && !defined(__clang__)
+#define TINYCC_FLOAT_REGISTER "+f"
+#else
+#define TINYCC_FLOAT_REGISTER "+r"
+#endif
 
-static inline float tinycc_nan(void) { return tinycc_from_bits(0x7fc00000); }
+/* clang for Xtensa has no name for them, and a trip through an integer register takes time. So it makes the trip only
+   under -ffast-math. The parts of that option that no macro reveals are turned off instead. */
+#if defined(__XTENSA__) && defined(__clang__) && !defined(__FAST_MATH__) && !__FINITE_MATH_ONLY__
+#pragma clang fp reassociate(off)
+#if __clang_major__ >= 18
+#pragma clang fp reciprocal(off)
+#endif
+#define TINYCC_FENCE(...) (void)0
+#elif defined(__GNUC__)
+#define TINYCC_FENCE(...) __asm__("" : __VA_ARGS__)
+#else
+#define TINYCC_FENCE(...) (void)0
+#endif
+
+/* x, as a number that the compiler knows nothing of. -ffast-math then cannot regroup the arithmetic around it. */
+static inline float tinycc_fenced(float x) {
+    TINYCC_FENCE(TINYCC_FLOAT_REGISTER(x));
+    return x;
+}
+
+/* -ffast-math deletes code in which it sees an infinity or a NaN, so it must not see these bits. */
+static inline float tinycc_non_finite(uint32_t bits) {
+#ifdef __GNUC__
+    __asm__("" : "+r"(bits));
+#endif
+    return tinycc_from_bits(bits);
+}
+
+static inline float tinycc_infinity(void) { return tinycc_non_finite(0x7f800000); }
+
+static inline float tinycc_nan(void) { return tinycc_non_finite(0x7fc00000); }
 
 static inline float tinycc_abs(float x) { return tinycc_from_bits(tinycc_bits(x) & 0x7fffffff); }
 
 /* Whether |x| < limit. */
 static inline int tinycc_within(float x, float limit) { return tinycc_bits(x) << 1 < tinycc_bits(limit) << 1; }
 
-static inline int tinycc_is_finite(float x) { return tinycc_within(x, tinycc_infinity()); }
+static inline int tinycc_is_finite(float x) { return tinycc_bits(x) << 1 < 0xff000000; }
 
 static inline int tinycc_is_nan(float x) { return tinycc_bits(x) << 1 > 0xff000000; }
 
@@ -116,7 +158,11 @@ TINYCC_OUT_OF_LINE float tinycc_divide(float a, float b) {
     return tinycc_signed(tinycc_pack(above - below + 127, quotient << 2 | (rest != 0)), tinycc_signed(a, b));
 }
 #else
-static inline float tinycc_divide(float a, float b) { return a / b; }
+/* -ffast-math would multiply by the reciprocal of a divisor that it has seen before, and 21 / 7 would miss 3. */
+static inline float tinycc_divide(float a, float b) {
+    TINYCC_FENCE(TINYCC_FLOAT_REGISTER(a), TINYCC_FLOAT_REGISTER(b));
+    return tinycc_fenced(a / b);
+}
 #endif
 
 static inline float tinycc_from_half(uint32_t half) {
@@ -125,14 +171,16 @@ static inline float tinycc_from_half(uint32_t half) {
     return tinycc_from_bits(sign | (rest < 0x400 ? tinycc_bits((float)rest * 0x1p-24f) : rest << 13 | 0x7f800000));
 }
 
-/* Faster, for weights. An FPU that is set to flush subnormals may take those below 2^-14 for 0. */
+/* Faster, for weights. */
 static inline float tinycc_from_finite_half(uint16_t half) {
 #if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && defined(__ARM_FP)
     float real;
     __asm__("vcvtb.f32.f16 %0, %1" : "=t"(real) : "t"(tinycc_from_bits(half)));
     return real;
+#elif defined(__SSE__) || defined(__aarch64__) /* -ffast-math has these take the subnormals below for 0. */
+    return tinycc_from_half(half);
 #else
-    return tinycc_from_bits((uint32_t)(int16_t)half << 13 & 0x8fffe000) * 0x1p112f;
+    return tinycc_fenced(tinycc_from_bits((uint32_t)(int16_t)half << 13 & 0x8fffe000) * 0x1p112f);
 #endif
 }
 
@@ -183,7 +231,7 @@ TINYCC_OUT_OF_LINE int32_t tinycc_nearest_quotient(float x, float scale) {
 static inline int32_t tinycc_quantize(float x, float scale, float fine, int places, int32_t zero_point, int32_t low,
                                       int32_t high) {
     const int32_t one = (int32_t)1 << places, large = 0x4b400000, zero = large + one / 2;
-    const int32_t sum = (int32_t)tinycc_bits(x * fine + tinycc_from_bits((uint32_t)(zero + zero_point * one)));
+    const int32_t sum = (int32_t)tinycc_bits(tinycc_fenced(x) * fine + tinycc_from_bits((uint32_t)(zero + zero_point * one)));
     int32_t held = tinycc_clamp(sum, zero + low * one, zero + high * one);
     if (TINYCC_RARELY((uint32_t)held << (32 - places) == 0))
         held = zero + tinycc_clamp(tinycc_nearest_quotient(x, scale) + zero_point, low, high) * one;

@@ -11,7 +11,7 @@ static inline float tinycc_fmod(float a, float b) {
     if (!tinycc_is_finite(a) || !tinycc_greater(divisor, 0)) return tinycc_nan();
     while (!tinycc_within(rest, multiple + multiple)) multiple += multiple;
     for (; !tinycc_within(rest, divisor); multiple *= 0.5f) {
-        if (!tinycc_within(rest, multiple)) rest -= multiple;
+        if (!tinycc_within(rest, multiple)) rest = tinycc_fenced(rest - multiple);
     }
     return tinycc_signed(rest, a);
 }
@@ -43,11 +43,12 @@ static inline float tinycc_sqrt(float x) {
 #else
     if (!tinycc_is_finite_and_positive(x)) return tinycc_less(x, 0) ? tinycc_nan() : x;
     const int tiny = tinycc_within(x, 0x1p-100f);
-    if (tiny) x *= 0x1p64f;
+    if (tiny) x = tinycc_fenced(x * 0x1p64f);
     /* Halving and negating the exponent guesses 1 / sqrt(x) within 9%. Newton's steps need no division. */
     float inverse = tinycc_from_bits(0x5f400000 - (tinycc_bits(x) >> 1));
-    for (int step = 0; step < 3; step++) inverse *= 1.5f - 0.5f * x * inverse * inverse;
-    const float half = 0.5f * x * inverse, root = 2 * (half + (0.25f * x - half * half) * inverse);
+    for (int step = 0; step < 3; step++) inverse *= 1.5f - tinycc_fenced(0.5f * x * inverse) * inverse;
+    const float half = tinycc_fenced(0.5f * x * inverse);
+    const float root = 2 * (half + tinycc_fenced(0.25f * x - half * half) * inverse);
     return tiny ? root * 0x1p-32f : root;
 #endif
 }
@@ -57,8 +58,9 @@ static inline float tinycc_power_of_two(int32_t n) { return tinycc_from_bits((ui
 
 /* x = n * ln(2) + rest, for |x| up to 104. ln(2) comes in two parts, of which the first multiplies exactly. */
 static inline int32_t tinycc_octaves(float x, float *rest) {
+    x = tinycc_fenced(x);
     const int32_t n = (int32_t)(x * 1.44269504f + 256.5f) - 256;
-    *rest = x - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
+    *rest = tinycc_fenced(x - (float)n * 0.693359375f) + (float)n * 2.12194440e-4f;
     return n;
 }
 
@@ -67,7 +69,7 @@ static inline float tinycc_exp(float x) {
     float r;
     const int32_t n = tinycc_octaves(x, &r);
     const float q = r * r, tail = (0.5f + r * (1.0f / 6)) + q * ((1.0f / 24 + r * (1.0f / 120)) + q * (1.0f / 720));
-    return (1 + (r + q * tail)) * tinycc_power_of_two(n >> 1) * tinycc_power_of_two(n - (n >> 1));
+    return tinycc_fenced((1 + (r + q * tail)) * tinycc_power_of_two(n >> 1)) * tinycc_power_of_two(n - (n >> 1));
 }
 
 /* e^x = power * (even + odd) / (even - odd) for |x| up to 87, by Pade's approximant of degree 3. */
@@ -108,7 +110,7 @@ static inline float tinycc_logistic(float x) {
 static inline float tinycc_tanh(float x) {
     if (TINYCC_RARELY(!tinycc_within(x, 10))) return tinycc_is_nan(x) ? x : tinycc_signed(1, x);
     const tinycc_exp_ratio e = tinycc_exp_as_ratio(x + x);
-    const float less = e.power - 1, more = e.power + 1;
+    const float less = tinycc_fenced(e.power - 1), more = e.power + 1;
     return tinycc_ratio(e.even * less + e.odd * more, e.even * more + e.odd * less);
 }
 
@@ -119,7 +121,7 @@ static inline float tinycc_log(float x) {
     /* x = 2^n * m with m within a factor of sqrt(2) of 1, and ln(m) = 2 atanh((m - 1) / (m + 1)). */
     const uint32_t bits = tinycc_bits(tiny ? x * 0x1p24f : x);
     const int32_t n = (int32_t)(bits - 0x3f3504f3) >> 23;
-    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = tinycc_ratio(m - 1, m + 1), q = s * s;
+    const float m = tinycc_from_bits(bits - ((uint32_t)n << 23)), s = tinycc_ratio(tinycc_fenced(m - 1), m + 1), q = s * s;
     const float series = 2 * s + s * q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9))));
     return (float)(n - 24 * tiny) * 0.693147181f + series;
 }

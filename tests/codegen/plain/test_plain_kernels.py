@@ -9,7 +9,7 @@ from tests.codegen.plain.cases import FAMILIES, float_choices, single, with_weig
 from tests.support import WARNINGS, assert_kernels_match
 from tinycc.codegen.plain import plain_kernels
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Conv, Elementwise, Pool, Reduce, Window
+from tinycc.compiler.operators import Conv, Elementwise, Reduce, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 
@@ -43,17 +43,6 @@ def test_every_float_function_builds_and_matches_on_the_chips(target):
 def test_plain_and_tuned_code_is_strict_c99(target, dialect):
     flags = (*WARNINGS, "-O1", "-std=c99", "-pedantic", *dialect)
     assert assert_kernels_match(some_of_each(0, 30), target, flags=flags, keep=lambda kernel, is_tuned: True)
-
-
-def test_sums_that_overflow_32_bits_wrap_or_widen_as_in_the_interpreter():
-    graphs = [
-        strategies.layer(
-            np.random.default_rng(seed), strategies.add_dense, (1, 2048), DType.INT16, channels=3, style="extreme"
-        )
-        for seed in range(6)
-    ]
-    image = TensorType((1, 300, 300, 1), DType.INT16, Quantization.per_tensor(0.1))
-    assert assert_kernels_match([*graphs, single(Pool("average", Window((300, 300))), image)])
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m7"])

@@ -11,7 +11,7 @@ from tinycc.codegen.plain.expressions import Expr
 from tinycc.codegen.plain.rendering import render
 from tinycc.codegen.plain.source import linear, literal, narrowest
 from tinycc.codegen.plain.tracing import DOUBLING_LIMIT, CNamespace
-from tinycc.compiler.fixed_point import Multiplier, wrap32
+from tinycc.compiler.fixed_point import can_overflow, wide_multiplier
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel.contract import c_type
@@ -25,17 +25,13 @@ class Rescale(StrEnum):
     ANY = "tinycc_rescale"
     DOWN = "tinycc_rescale_down"
     POSITIVE = "tinycc_rescale_positive"
+    LONG = "tinycc_rescale_long"
     WIDE = "tinycc_rescale_wide"
+    WIDE_SATURATING = "tinycc_rescale_wide_saturating"
 
     @property
     def shrinks(self) -> bool:
         return self in (Rescale.DOWN, Rescale.POSITIVE)
-
-
-def wide_multiplier(multiplier: Multiplier) -> tuple[Array, Array]:
-    """The arguments of `tinycc_rescale_wide`."""
-    mantissa = np.minimum((np.asarray(multiplier.mantissa) + (1 << 15)) >> 16, 0x7FFF)
-    return mantissa, np.clip(15 - np.asarray(multiplier.shift), 1, 63)
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ class Arithmetic:
 
     @cached_property
     def sum_type(self) -> str:
-        """Unsigned where a sum can overflow, which wraps in TFLM."""
+        """Unsigned where only a partial sum can overflow."""
         if self.is_float:
             return "float"
         negative, positive = self.layer.signed_sums
@@ -72,7 +68,7 @@ class Arithmetic:
         reach = (positive - negative) * (high - low if self.centres else -low)
         if (reach + (0 if self.is_wide else np.abs(self._bias))).max() < 1 << 31:
             return "int32_t"
-        return "int64_t" if self.is_wide else "uint32_t"
+        return "int64_t" if self.is_wide or self._reach.max() >= 1 << 31 else "uint32_t"
 
     @property
     def sum_bytes(self) -> int:
@@ -83,10 +79,16 @@ class Arithmetic:
         if self.is_float:
             return self.layer.bias
         bias = self.layer.bias.astype(np.int64) if self.centres else self.layer.folded_bias()
-        return bias if self.is_wide else wrap32(bias)
+        return bias if self.is_wide or self._reach.max() >= 1 << 31 else bias.astype(np.int32).astype(np.int64)
+
+    @cached_property
+    def _reach(self) -> Array:
+        return np.asarray(np.abs(self.layer.sum_bounds).max(axis=0))
 
     @cached_property
     def _rescale(self) -> Rescale:
+        if can_overflow(self._reach, self.layer.multipliers, self.is_wide):
+            return Rescale.WIDE_SATURATING if self.is_wide else Rescale.LONG
         if self.is_wide:
             return Rescale.WIDE
         least, greatest = self.layer.sum_bounds

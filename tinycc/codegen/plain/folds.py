@@ -32,7 +32,11 @@ class Fold:
 
     @property
     def _cannot_overflow(self) -> bool:
-        return self.kind == "sum" and self.input.dtype.itemsize <= 2 and not self.input.dtype.is_float
+        return (
+            self.kind == "sum"
+            and self.input.dtype.itemsize <= (4 if self.input.quant else 2)
+            and not self.input.dtype.is_float
+        )
 
     def running(self, name: str) -> Expr:
         x = element(self.input.dtype, name)

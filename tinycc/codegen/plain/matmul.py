@@ -2,7 +2,6 @@
 
 from itertools import product
 
-from tinycc.codegen.plain.arithmetic import wide_multiplier
 from tinycc.codegen.plain.expressions import Expr
 from tinycc.codegen.plain.rendering import render
 from tinycc.codegen.plain.source import (
@@ -20,7 +19,7 @@ from tinycc.codegen.plain.source import (
 )
 from tinycc.codegen.plain.tiles import written_tiles
 from tinycc.codegen.plain.tracing import CNamespace
-from tinycc.compiler.fixed_point import NO_CLAMP
+from tinycc.compiler.fixed_point import NO_CLAMP, wide_multiplier
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import MatMul
 from tinycc.compiler.operators.base import apply_clamp
@@ -30,7 +29,6 @@ from tinycc.targets.c_text import lines
 
 TILE_ROWS, TILE_COLUMNS = 2, 4
 SUM_TYPES = {DType.FLOAT32: "float", DType.INT8: "uint32_t", DType.INT16: "int64_t"}
-"""An int8 layer's sums wrap, as in TFLM."""
 PRODUCT_COSTS = {DType.FLOAT32: 2.7, DType.INT8: 3.6, DType.INT16: 7}
 RESULT_COSTS = {DType.FLOAT32: 4, DType.INT8: 14, DType.INT16: 20}
 
@@ -39,6 +37,7 @@ def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
     (a, b), output = node.signature.inputs, node.output.type
     (height, depth), width, dtype = a.shape[-2:], b.shape[-1], output.dtype
     rows, kind, sum_type = range(min(height, TILE_ROWS)), c_type(dtype), SUM_TYPES[dtype]
+    sum_type = "int64_t" if dtype == DType.INT8 and depth * 255 * 255 >= 1 << 31 else sum_type
     factor_type = "float" if dtype.is_float else "int32_t"
 
     def tile(count: int) -> str:
@@ -82,10 +81,11 @@ def _store(node: Node, op: MatMul, total: str, target: str) -> str:
         return f"{target} = {total};"
     if output.dtype == DType.INT16:
         mantissa, bits = wide_multiplier(op.multiplier(node.signature))
-        steps = xp.widen(Expr.of(DType.INT32, f"tinycc_rescale_wide({total}, {mantissa}, {bits})"))
+        steps = xp.widen(Expr.of(DType.INT32, f"tinycc_rescale_wide_saturating({total}, {mantissa}, {bits})"))
     else:
         terms = node.inputs[0].type.shape[-1]
-        reach = min(terms * 255 * 255, DType.INT32.bounds[1])
-        steps = xp.rescale(Expr(f"(int32_t){total}", (), DType.INT32, -reach, reach), op.multiplier(node.signature))
+        reach = terms * 255 * 255
+        total_ = total if reach >= 1 << 31 else f"(int32_t){total}"
+        steps = xp.rescale(Expr(total_, (), DType.INT64, -reach, reach), op.multiplier(node.signature))
     result = render(xp.stored(apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output), output.dtype), f"{total}_")
     return result.assigned(target)

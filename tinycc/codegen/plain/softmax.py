@@ -10,8 +10,7 @@ from tinycc.codegen.plain.rendering import render
 from tinycc.codegen.plain.source import CALL_COST, LOOP_COST, code, linear, loop, total_bytes
 from tinycc.codegen.plain.tracing import CNamespace
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Softmax, fixed_math
-from tinycc.compiler.operators.fixed_math import INT32_MAX
+from tinycc.compiler.operators import Signature, Softmax
 from tinycc.compiler.operators.softmax import SUM_INTEGER_BITS
 from tinycc.compiler.types import DType, TensorType
 from tinycc.kernel.contract import Kernel, c_type
@@ -55,14 +54,14 @@ class Passes:
         return value.named(name)
 
     def total(self, term: Expr, *before: Assignment) -> Expr:
-        """The sum of `term` over the vector. One of integers saturates."""
-        self.statements.append(f"{c_type(term.storage)} total = 0;")
+        """The sum of `term` over the vector."""
         if term.dtype.is_float:
+            self.statements.append("float total = 0;")
             self.each(*before, Assignment("total", term, "+="))
             return Expr.of(DType.FLOAT32, "total")
-        total = Expr("total", (), DType.INT64, 0, min(term.high * self.input.shape[-1], INT32_MAX), 0)
-        held = self.xp.minimum(term, INT32_MAX - total) if total.high == INT32_MAX else term
-        self.each(*before, Assignment("total", held, "+="))
+        total = Expr("total", (), DType.INT64, 0, term.high * self.input.shape[-1], 0)
+        self.statements.append(f"{c_type(total.storage)} total = 0;")
+        self.each(*before, Assignment("total", term, "+="))
         return total
 
     def finish(self, result: Expr) -> None:
@@ -89,20 +88,19 @@ class Passes:
         power = xp.take(powers[: np.flatnonzero(powers)[-1] + 2], self.distance)
         total = self.total(((power >> SUM_INTEGER_BITS - 1) + 1) >> 1)
         if self.op.log:
-            log_total = self.once("logarithm", xp.cast(fixed_math.logarithm(xp, total), DType.INT32))
+            log_total = self.once("logarithm", xp.cast(self.op.log_total(xp, total, self.input), DType.INT32))
             self.finish(self.op.log_share(xp, self.distance, xp.widen(log_total), self.input))
             return
-        mantissa, exponent = fixed_math.reciprocal(xp, total)
+        mantissa, bits = self.op.int8_divisor(xp, total, Signature((self.input,), (self.output,)))
         factor = self.once("factor", xp.maximum(xp.cast(mantissa, DType.INT32), 0))
         # One bit is left for the rounding. Past 31, nothing is left of a share either way.
-        bits = exponent + SUM_INTEGER_BITS - 8 * self.output.dtype.itemsize - 1
-        share = xp.high_multiply(factor, power) >> self.once("bits", xp.clip(bits, 1, 31))
+        share = xp.high_multiply(factor, power) >> self.once("bits", xp.clip(bits - 1, 1, 31))
         self.finish(((share + 1) >> 1) + self.output.zero_point)
 
     def of_int16(self) -> None:
         power = self.xp.stored(self.op.int16_power(self.xp, self.distance, self.input), DType.INT16)
         kept = Expr("y[i]", (), DType.INT64, 0, DType.INT16.bounds[1])
-        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, Assignment("y[i]", power)))
+        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, Assignment("y[i]", power)), self.input)
         self.finish(self.xp.rounding_shift(kept * self.once("factor", factor), self.once("bits", bits)))
 
 

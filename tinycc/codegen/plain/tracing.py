@@ -186,10 +186,10 @@ class CNamespace:
         return Expr("tinycc_rounding_shift({0}, {1})", (x, bits), DType.INT64, min(x.low, 0), max(x.high, 0), 8)
 
     def rescale(self, value: Any, multiplier: Multiplier) -> Expr:
-        (mantissa, shift), x = map(int, multiplier), self.widen(self.cast(value, DType.INT32))
+        (mantissa, shift), x = map(int, multiplier), self.widen(value)
         raised, doubled = x * (1 << max(shift, 0)), x * (2 << max(shift, 0))
         if not raised.fits(DType.INT32):
-            return self.widen(Expr.of(DType.INT32, f"tinycc_rescale({{0}}, {mantissa}, {shift})", x, cost=8))
+            return self.widen(Expr.of(DType.INT32, f"tinycc_rescale_long({{0}}, {mantissa}, {shift})", x, cost=12))
         high = self.high_multiply(raised, mantissa)
         if mantissa == 1 << 30:  # A half.
             high = x * (1 << shift - 1) if shift > 0 else (x + 1) >> 1

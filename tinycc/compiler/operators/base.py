@@ -122,6 +122,10 @@ def split_at_axis(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
+def check_clamp(clamp: Clamp) -> None:
+    require(not any(map(math.isnan, clamp)), "its activation's bounds are NaN")
+
+
 def apply_clamp(xp: Namespace, x: Tensor, clamp: Clamp, type: TensorType) -> Tensor:
     """Hold a result inside a fused activation's range; a quantized one also saturates."""
     if type.dtype.is_float:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tinycc.compiler.fixed_point import NO_CLAMP, Clamp, Multiplier, rescale, rescale_wide, rounding_shift, wrap32
+from tinycc.compiler.fixed_point import NO_CLAMP, Clamp, Multiplier, rescale, rescale_wide, rounding_shift
 from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators.base import (
     Banding,
     Operator,
     Signature,
     apply_clamp,
+    check_clamp,
     expect_operands,
     require,
     row_count,
@@ -23,6 +24,8 @@ from tinycc.compiler.types import DType, TensorType
 
 LONGEST_DENSE_ROW = 64
 """The most inputs that a dense layer takes in one row when it accumulates."""
+BIAS_LIMIT = 1 << 60
+"""An int64 bias is held within it, which leaves room for the sum. The result has saturated long before."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Weighted(Operator):
 
     def check(self, signature: Signature) -> None:
         x, weights, bias = signature.inputs
+        check_clamp(self.clamp)
         require(bias.shape == weights.shape[:1], f"its bias is a {bias}, for {weights.shape[0]} channels")
         require(not weights.quant or weights.quant.axis in (None, 0), "its weights must be scaled per output channel")
         quantized_weights = weights.dtype == DType.INT8 and weights.quant
@@ -75,6 +79,7 @@ class Weighted(Operator):
             return apply_clamp(xp, self.contract(xp, x, weights, signature) + bias, self.clamp, signature.output)
         # float64 holds these sums exactly, and multiplies matrices far faster than int64.
         x, weights = x.astype(np.float64) - x_type.zero_point, weights.astype(np.float64) - zero_points
+        bias = np.clip(bias.astype(np.int64), -BIAS_LIMIT, BIAS_LIMIT)
         return self.requantize(self.contract(np, x, weights, signature).astype(np.int64) + bias, signature)
 
     def requantize(self, sums: Tensor, signature: Signature) -> Tensor:
@@ -172,7 +177,7 @@ class MatMul(Operator):
             return xp.matmul(*operands)
         a, b = (x.astype(np.float64) - type.zero_point for x, type in zip(operands, signature.inputs, strict=True))
         sums, multiplier = (a @ b).astype(np.int64), self.multiplier(signature)
-        steps = rescale_wide(sums, multiplier) if output.dtype == DType.INT16 else rescale(wrap32(sums), multiplier)
+        steps = rescale_wide(sums, multiplier) if output.dtype == DType.INT16 else rescale(sums, multiplier)
         return apply_clamp(np, steps + output.zero_point, NO_CLAMP, output)
 
     def macs(self, signature: Signature) -> int:

@@ -13,6 +13,7 @@ from tinycc.compiler.operators.base import (
     RowWindow,
     Signature,
     apply_clamp,
+    check_clamp,
     expect_operands,
     require,
     row_axis,
@@ -42,6 +43,7 @@ class Elementwise(Operator):
         return (TensorType(shape, DType.BOOL) if function.boolean else like.with_shape(shape),)
 
     def check(self, signature: Signature) -> None:
+        check_clamp(self.clamp)
         function = FUNCTIONS[self.function]
         operands = signature.inputs[1:] if self.function == "select" else signature.inputs
         real = {bool(type.quant) or type.dtype.is_float for type in operands}

@@ -106,7 +106,9 @@ def _div(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha:
 def _div_sqrt(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
     """The last step of an int8 L2 normalization."""
     a, b = _centred(operands, signature)
-    mantissa, exponent = fixed_math.inverse_square_root(xp, b)
+    is_large = b >= 1 << 29
+    mantissa, exponent = fixed_math.inverse_square_root(xp, xp.where(is_large, b >> 2, b))
+    exponent = exponent + xp.where(is_large, 1, 0)
     product = xp.high_multiply(a << xp.maximum(7 - exponent, 0), mantissa)
     return xp.rounding_shift(product, xp.maximum(exponent - 7, 0))
 

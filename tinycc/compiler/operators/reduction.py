@@ -15,6 +15,7 @@ from tinycc.compiler.operators.base import (
     Operator,
     Signature,
     apply_clamp,
+    check_clamp,
     expect_operands,
     require,
     row_axis,
@@ -46,6 +47,7 @@ class Pool(Operator):
         return (x.with_shape((x.shape[0], height, width, x.shape[3])),)
 
     def check(self, signature: Signature) -> None:
+        check_clamp(self.clamp)
         supported = signature.input.dtype in (DType.INT8, DType.UINT8, DType.INT16, DType.FLOAT32)
         require(supported and signature.output.dtype == signature.input.dtype, f"it cannot compute {signature}")
 

@@ -87,11 +87,25 @@ class Softmax(Operator):
         return fixed_math.read_curve(xp, _int16_curves()[0], xp.rescale(-held, multiplier) + 32767)
 
     @staticmethod
-    def int16_divisor(xp: Namespace, total: Tensor) -> tuple[Tensor, Tensor]:
+    def log_total(xp: Namespace, total: Tensor, x: TensorType) -> Tensor:
+        """For an 8-bit input: the logarithm of a row's sum, with `DIFFERENCE_FRACTION_BITS` binary places."""
+        total, dropped = _in_32_bits(xp, total, x.shape[-1] << 31 - SUM_INTEGER_BITS)
+        return fixed_math.logarithm(xp, total) + dropped * fixed_math.fixed(math.log(2), DIFFERENCE_FRACTION_BITS)
+
+    @staticmethod
+    def int8_divisor(xp: Namespace, total: Tensor, signature: Signature) -> tuple[Tensor, Tensor]:
+        """From a row's sum, `factor` and `bits`: a result is `rounding_shift(high_multiply(power, factor), bits)`."""
+        total, dropped = _in_32_bits(xp, total, signature.input.shape[-1] << 31 - SUM_INTEGER_BITS)
+        factor, exponent = fixed_math.reciprocal(xp, total)
+        return factor, exponent + dropped + (SUM_INTEGER_BITS - 8 * signature.output.dtype.itemsize)
+
+    @staticmethod
+    def int16_divisor(xp: Namespace, total: Tensor, x: TensorType) -> tuple[Tensor, Tensor]:
         """From the sum of a row's powers, `factor` and `bits`: a result is `rounding_shift(power * factor, bits)`."""
+        total, dropped = _in_32_bits(xp, total, x.shape[-1] << 15)
         scaled, shift = fixed_math.normalize(xp, total)
         excess = (((scaled >> 13) + 1) >> 1) - (3 << 15)
-        return fixed_math.read_curve(xp, _int16_curves()[1], excess), 30 - shift
+        return fixed_math.read_curve(xp, _int16_curves()[1], excess), 30 - shift + dropped
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         (x,), output = operands, signature.output
@@ -105,24 +119,28 @@ class Softmax(Operator):
 
     def _of_int8(self, distances: Array, signature: Signature) -> Tensor:
         powers = self.exponentials(signature.input)[distances]
-        total = _row_sums(rounding_shift(powers, SUM_INTEGER_BITS))
+        total = rounding_shift(powers, SUM_INTEGER_BITS).sum(axis=-1, keepdims=True)
         if self.log:
-            return self.log_share(NUMPY, distances, fixed_math.logarithm(NUMPY, total), signature.input)
-        mantissa, exponent = fixed_math.reciprocal(NUMPY, total)
-        bits = exponent + SUM_INTEGER_BITS - 8 * signature.output.dtype.itemsize
-        return rounding_shift(high_multiply(mantissa, powers), bits) + signature.output.zero_point
+            return self.log_share(NUMPY, distances, self.log_total(NUMPY, total, signature.input), signature.input)
+        factor, bits = self.int8_divisor(NUMPY, total, signature)
+        return rounding_shift(high_multiply(factor, powers), bits) + signature.output.zero_point
 
     def _of_int16(self, distances: Array, signature: Signature) -> Tensor:
         powers = self.int16_power(NUMPY, distances, signature.input)
-        factor, bits = self.int16_divisor(NUMPY, _row_sums(powers))
+        factor, bits = self.int16_divisor(NUMPY, powers.sum(axis=-1, keepdims=True), signature.input)
         return rounding_shift(powers * factor, bits)
 
     def banding(self, signature: Signature) -> Banding:
         return Banding.row_by_row(row_count(signature.input.shape), signature)
 
 
-def _row_sums(x: Array) -> Array:
-    return np.asarray(np.minimum(x.sum(axis=-1, keepdims=True), INT32_MAX))
+def _in_32_bits(xp: Namespace, total: Tensor, greatest: int) -> tuple[Tensor, Tensor]:
+    """A sum of at most `greatest`, shifted right if it is one that wraps in TFLM, and the bits that were dropped."""
+    excess = greatest.bit_length() - 31
+    if excess <= 0:
+        return total, 0
+    is_long = total > INT32_MAX
+    return xp.where(is_long, total >> excess, xp.minimum(total, INT32_MAX)), xp.where(is_long, excess, 0)
 
 
 @cache

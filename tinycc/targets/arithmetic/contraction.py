@@ -8,7 +8,7 @@ import numpy as np
 from tinycc.compiler.fixed_point import Multiplier, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Banding, Conv, Window
-from tinycc.compiler.operators.contraction import Weighted
+from tinycc.compiler.operators.contraction import BIAS_LIMIT, Weighted
 from tinycc.compiler.types import Array, TensorType
 
 
@@ -48,7 +48,8 @@ class Contraction:
 
     @property
     def bias(self) -> Array:
-        return self.node.inputs[2].array
+        bias = self.node.inputs[2].array
+        return np.clip(bias, -BIAS_LIMIT, BIAS_LIMIT) if bias.dtype == np.int64 else bias
 
     @cached_property
     def banding(self) -> Banding:
