@@ -3,15 +3,19 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-
-import numpy as np
+from functools import cache
+from typing import Any
 
 from tinycc.compiler.formats import Format
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.graph import Node
+from tinycc.compiler.types import Array
+from tinycc.kernel.analysis import Prices, Work, code_bytes, flash_traffic, work_of
+from tinycc.kernel.band import ACCUMULATORS, CHANNEL, CHANNELS, ROW, ROWS, SCRATCH
+from tinycc.kernel.expressions import Space
 from tinycc.kernel.guards import Guard
-
-PREFIX = "tinycc_"
-"""Every symbol and runtime header in kernel text starts with this. The back end puts the model's name in its place."""
+from tinycc.kernel.statements import Function
+from tinycc.kernel.to_c import PREFIX as PREFIX
+from tinycc.kernel.types import c_type as c_type
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ class Kernel:
     encoding: str
     """How it works, in a few words, for reports and comments."""
 
-    generate: Callable[[], Code]
+    generate: Callable[[], Function | Code]
+    """Its IR, on the buffers and variables of `band.py`."""
 
     cost: Callable[[int], float]
     """Of one call for that many rows, in the target's unit, with memory that never stalls."""
@@ -81,7 +86,7 @@ class Kernel:
     row_multiple: int = 1
     """It computes so many rows at once, so a band of any other height wastes work."""
 
-    passes: Callable[[int], int] = lambda rows: 1
+    passes: Callable[[int], float] = lambda rows: 1
     """How often a call for that many rows reads its weights, which costs time if they outgrow the cache."""
 
     in_place: bool = False
@@ -93,8 +98,28 @@ class Kernel:
     guard: Guard | None = None
     """What it needs of the build beyond its instruction set's guard, such as an FPU."""
 
+    channel_multiple: int = 0
+    """If not 0, it takes a band of channels that starts on a multiple of this, and reads only their weights."""
 
-def c_type(dtype: DType | np.dtype[np.generic]) -> str:
-    """Half floats travel as their bits, since C99 has no type for them."""
-    name = str(dtype)
-    return {"bool": "uint8_t", "float16": "uint16_t", "float32": "float"}.get(name, f"{name}_t")
+    @classmethod
+    def of(cls, function: Function, node: Node, prices: Prices, encoding: str, **others: Any) -> "Kernel":
+        """With its cost, its sizes and its reading of flash derived from its IR. `others` may overrule any."""
+        all_rows, channels = node.op.banding(node.signature).rows, (1, *node.output.type.shape)[-1]
+        sizes = {x.name: x.nbytes for x in function.buffers}
+        weight_bytes = sum(x.nbytes for x in function.buffers if x.space == Space.FLASH)
+
+        @cache
+        def work(rows: int) -> Work:
+            """Of a band in the middle, as most are."""
+            band = {ROW: (all_rows - rows) // 2, ROWS: rows, CHANNEL: 0, CHANNELS: channels}
+            return work_of(function, {variable.name: value for variable, value in band.items()})
+
+        derived: dict[str, Any] = {
+            "cost": lambda rows: work(rows).cycles(prices),
+            "weight_bytes": weight_bytes,
+            "code_bytes": sum(map(code_bytes, (function, *function.callees))),
+            "scratch_bytes": sizes.get(SCRATCH, 0),
+            "accumulator_bytes": sizes.get(ACCUMULATORS, 0),
+            "passes": lambda rows: max(flash_traffic(function, work(rows)) / max(weight_bytes, 1), 1),
+        }
+        return cls(encoding, lambda: function, **derived | others)

@@ -82,4 +82,17 @@ static inline void tinycc_move(void *to, const void *from, size_t bytes) {
     }
 }
 
+/* Like memset, with a word's worth of elements as the pattern. GCC turns memset, and loops that look like it, into
+   unaligned stores, which fault in SDRAM; volatile keeps these as they are. */
+static inline void tinycc_fill(void *to, uint32_t pattern, size_t bytes) {
+    volatile uint8_t *out = (volatile uint8_t *)to, *end = out + bytes;
+    for (; ((uintptr_t)out & 3) && out != end; out++) *out = (uint8_t)(pattern >> 8 * ((uintptr_t)out & 3));
+    for (; end - out >= 16; out += 16) {
+        volatile tinycc_word *words = (volatile tinycc_word *)out;
+        words[0] = pattern, words[1] = pattern, words[2] = pattern, words[3] = pattern;
+    }
+    for (; end - out >= 4; out += 4) *(volatile tinycc_word *)out = pattern;
+    for (; out != end; pattern >>= 8) *out++ = (uint8_t)pattern;
+}
+
 #endif

@@ -15,6 +15,7 @@ from tinycc.codegen.schedule.program import Band, Move, Program, Stage
 from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Kernel, Routine
 from tinycc.kernel.guards import Guard
+from tinycc.kernel.transition import as_code
 
 LAYER_CODE_BYTES = 72
 """Estimated, for a layer's call and its case in the switch."""
@@ -117,7 +118,11 @@ class Module:
 
     def _call(self, kernel: Kernel, build: Build, arguments: Arguments) -> str:
         """Define the kernel's function, and return the layer's call of it."""
-        code, layer, stem = kernel.generate(), arguments.stage.layer, arguments.stem
+        code, layer, stem = (
+            as_code(kernel.generate(), arguments.stage.layer.node),
+            arguments.stage.layer,
+            arguments.stem,
+        )
         body = code.body.replace("$body", f"{stem}_all_steps")
         given = list(arguments.of_kernel(_identifiers(body), code.constants, partial(self._constant, stem, build)))
         signature = ", ".join(x.type + x.name for x in given) or "void"
