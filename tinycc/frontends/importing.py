@@ -1,5 +1,6 @@
 """What every front end is told, and how it refuses a model."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,6 +31,9 @@ class ImportOptions:
                 known = ", ".join(f"{index} ({name!r})" for index, name in enumerate(names))
                 raise ModelError(f"the model has no input {key!r}; its inputs are {known}")
 
+    def given_shape(self, index: int, name: str) -> Shape | None:
+        return self.input_shapes.get(name, self.input_shapes.get(str(index)))
+
     def declare_input(
         self,
         builder: Builder,
@@ -38,11 +42,16 @@ class ImportOptions:
         declared: Sequence[int | None],
         dtype: DType,
         quant: Quantization | None = None,
+        defaults: Sequence[int | None] | None = None,
     ) -> Value:
-        """A port, or the constant it is pinned to. Dimensions that are `None` are 1 unless the user gave a shape."""
-        shape = self.input_shapes.get(name, self.input_shapes.get(str(index)))
+        """A port, or the constant it is pinned to. Dimensions that are `None` are dynamic.
+
+        `defaults` is the shape if the user gives none, with `None` where only the user can know. Usually that is every
+        dynamic dimension but the batch.
+        """
+        shape = self.given_shape(index, name)
         if shape is None:
-            shape = tuple(1 if length is None else length for length in declared)
+            shape = _known_shape(name, with_batch_of_one(declared) if defaults is None else defaults)
         elif len(shape) != len(declared) or any(a not in (None, b) for a, b in zip(declared, shape, strict=True)):
             pattern = ",".join("any" if length is None else str(length) for length in declared)
             raise ModelError(f"input {name!r} has the shape {pattern}, which --input-shape {list(shape)} does not fit")
@@ -54,6 +63,20 @@ class ImportOptions:
         if given.size not in (1, np.prod(shape)) or not (dtype.is_float or np.array_equal(given, data)):
             raise ModelError(f"--input-value for {name!r} must be one {dtype}, or as many as the shape {list(shape)}")
         return Value.constant(np.resize(data, shape), name, quant)
+
+
+def with_batch_of_one(declared: Sequence[int | None]) -> list[int | None]:
+    """The first of several axes is taken for the batch. A lone axis is as likely the length of a signal."""
+    return [1, *declared[1:]] if len(declared) > 1 and declared[0] is None else list(declared)
+
+
+def _known_shape(name: str, lengths: Sequence[int | None]) -> Shape:
+    known = tuple(length for length in lengths if length is not None)
+    if len(known) < len(lengths):
+        pattern = ",".join("?" if length is None else str(length) for length in lengths)
+        way_out = f"give --input-shape {shlex.quote(f'{name}={pattern}')} with a length for each ?"
+        raise ModelError(f"the model does not fix the size of input {name!r}, and static code needs one; {way_out}")
+    return known
 
 
 class UnsupportedLayers:

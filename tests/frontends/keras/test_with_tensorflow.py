@@ -86,3 +86,11 @@ def test_untrusted_objects_never_reach_keras(tmp_path):
     load(tmp_path / "model.keras", sequential((4,), dense(normal(4, 2), normal(2), bias_initializer=initializer)))
     with pytest.raises(ModelError, match="could run code"):
         to_onnx(tmp_path / "model.keras", ImportOptions())
+
+
+def test_channels_first_pool(keras):
+    """TensorFlow runs one only on some processors, so it is held to a pool of the transposed image."""
+    x, nn = normal(1, *catalog.IMAGE), keras.layers
+    model = keras.Sequential([keras.Input(catalog.IMAGE), nn.MaxPooling2D(**catalog.FIRST)])
+    expected = nn.MaxPooling2D()(x.transpose(0, 2, 3, 1)).numpy().transpose(0, 3, 1, 2)
+    assert_computes(frontends.load(model), x, expected)

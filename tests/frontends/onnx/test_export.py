@@ -2,16 +2,20 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from tests.frontends.onnx.models import assert_close, floats, integers, run_onnxruntime
 from tests.frontends.onnx.test_operators import CASES, recurrent_net
+from tests.frontends.tflite.layers import RandomModel
+from tinycc import frontends
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import OPERATORS, Elementwise, Lookup, Pad, Resize, Scan, Softmax
 from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.data.samples import random_samples
 from tinycc.frontends.onnx import export, import_model
 from tinycc.frontends.onnx.export.operators import EXPORTERS
 
@@ -22,6 +26,7 @@ def assert_exports(graph, sample, steps=0):
     model, expected = export(graph), Interpreter(graph).run(sample)
     onnx.checker.check_model(model, full_check=True)
     assert [port.name for port in model.graph.input] == [value.name for value in graph.inputs]
+    onnxruntime.InferenceSession(model.SerializeToString())  # With its optimizers, as users open it.
     assert_close(run_onnxruntime(model, sample), expected, steps)
     assert_close(Interpreter(import_model(model)).run(sample), expected, steps)
 
@@ -88,3 +93,17 @@ def test_state_becomes_a_pair_of_ports():
     model = export(builder.finish(builder.apply(Elementwise("neg"), state.update, name="x")))
     assert [port.name for port in (*model.graph.input, *model.graph.output)] == ["x", "total", "x_2", "total_next"]
     assert_close(run_onnxruntime(model, [floats(3), floats(3)]), [-2 * floats(3), 2 * floats(3)])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+def test_quantized_network_opens_in_a_default_session(dtype, tmp_path):
+    model = RandomModel(dtype)
+    x = model.conv(model.x(1, 6, 6, 3), model.weights(4, 1, 1, 3), shape=(1, 6, 6, 4))
+    window = {"filter_height": 2, "filter_width": 2, "stride_h": 2, "stride_w": 2}
+    for kind in ("MAX_POOL_2D", "AVERAGE_POOL_2D"):
+        model.op("RESIZE_NEAREST_NEIGHBOR", model.op(kind, x, **window), [6, 6])
+    model.dense(model.op("RESIZE_BILINEAR", x, [12, 12]), model.weights(2, 4), keep_num_dims=True)
+    graph = frontends.load(model.write(tmp_path / "model.tflite"))
+    session = onnxruntime.InferenceSession(export(graph).SerializeToString())
+    outputs = session.run(None, {graph.inputs[0].name: random_samples(graph.inputs, 1)[0][0]})
+    assert [y.shape for y in outputs] == [y.type.shape for y in graph.outputs]

@@ -135,7 +135,8 @@ class Importer:
 
 
 def _declare(builder: Builder, options: ImportOptions, index: int, port: Port) -> Value:
-    given = options.input_shapes.get(port.name, options.input_shapes.get(str(index), ()))
+    given = options.given_shape(index, port.name) or ()
     declared = [None if length is None else integer(length) for length in port.shape or [None] * len(given)]
     require(declared, f"the model does not record the shape of input {port.name!r}; give it with --input-shape")
-    return options.declare_input(builder, index, port.name, declared, element_type(port.dtype))
+    defaults = [declared[0] or 1, *declared[1:]]
+    return options.declare_input(builder, index, port.name, declared, element_type(port.dtype), defaults=defaults)

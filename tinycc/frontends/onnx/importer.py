@@ -13,6 +13,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.onnx.dimensions import default_shape, named_lengths
 from tinycc.frontends.onnx.functions import inlined
 from tinycc.frontends.onnx.layer import Operand
 from tinycc.frontends.onnx.lowerings import LOWERINGS
@@ -57,7 +58,7 @@ def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions)
     initialized = {tensor.name for tensor in source.initializer}
     ports = [port for port in source.input if port.name not in initialized]
     options.check_names([port.name for port in ports])
-    inputs = {}
+    inputs, lengths = {}, named_lengths(ports, options)
     for index, port in enumerate(ports):
         name, tensor = str(port.name), port.type.tensor_type
         declared = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
@@ -66,10 +67,12 @@ def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions)
         except ModelError as error:
             raise ModelError(f"input {name!r}: {error}; {PORT_ADVICE}") from None
         if not tensor.HasField("shape"):
-            given = options.input_shapes.get(name, options.input_shapes.get(str(index)))
+            given = options.given_shape(index, name)
             require(given is not None, f"input {name!r} has no shape; give it one with --input-shape")
             declared = list(given or ())
-        inputs[port.name] = options.declare_input(builder, index, name, declared, dtype)
+        inputs[port.name] = options.declare_input(
+            builder, index, name, declared, dtype, defaults=default_shape(port, lengths)
+        )
     return inputs
 
 

@@ -1,6 +1,5 @@
 """Turns a TFLite file into a graph, one operator at a time."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.errors import ModelError
-from tinycc.frontends.importing import ImportOptions, UnsupportedLayers
+from tinycc.frontends.importing import ImportOptions, UnsupportedLayers, with_batch_of_one
 from tinycc.frontends.tflite import (
     contraction,
     control_flow,
@@ -71,14 +70,20 @@ def load(path: Path, options: ImportOptions) -> Graph:
 def declare_inputs(builder: Builder, main: Subgraph, options: ImportOptions) -> list[Value]:
     """A port for each of the file's inputs, or the constant that it is pinned to.
 
-    As in TFLM, a dynamic dimension has the length that is stored beside it, unless the user gave another.
+    As in TFLM, a dynamic dimension has the length that is stored beside it, unless the user gave another. But the
+    converter stores 1 for a length that it does not know, which is right only for a batch.
     """
     options.check_names([tensor.name for tensor in main.inputs])
-    stored = {str(index): tuple(max(length, 1) for length in x.shape) for index, x in enumerate(main.inputs)}
-    options, ports = replace(options, input_shapes={**stored, **options.input_shapes}), []
+    ports = []
     for index, tensor in enumerate(main.inputs):
         type = stored_type(tensor)
-        ports.append(options.declare_input(builder, index, tensor.name, tensor.signature, type.dtype, type.quant))
+        lengths = [
+            stored if stored > 1 else fixed for stored, fixed in zip(tensor.shape, tensor.signature, strict=True)
+        ]
+        defaults = with_batch_of_one(lengths)
+        ports.append(
+            options.declare_input(builder, index, tensor.name, tensor.signature, type.dtype, type.quant, defaults)
+        )
     return ports
 
 

@@ -67,6 +67,8 @@ class ModelFile:
 
     subgraphs: list[Subgraph]
     buffers: list[Array]
+    has_appended_data: bool
+    """Whether some of it lies past the end of the flatbuffer."""
 
     def operators(self, initializers: bool = True) -> Iterator[FileOperator]:
         """Those that the model can reach. A file may also hold other signatures, such as one for training."""

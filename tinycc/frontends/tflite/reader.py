@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
 from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
@@ -23,8 +24,10 @@ ABSENT = -1
 TENSORS_PER_OPERATOR = 10
 NEWER_FIELDS = 8
 """How many slots past an options table's known ones are checked to be empty."""
+BUILTIN_CODE_SLOT = 10
+"""Where an operator code's vtable has the offset of `builtin_code`."""
 LEAST_SCALE = float(np.finfo(np.float32).tiny)
-"""In place of the scale 0, which older converters give to a channel of zeros."""
+"""In place of the scale 0, which older converters give to a channel or a tensor of zeros."""
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -52,6 +55,7 @@ class _Reader:
         self.names: set[str] = set()
         self.tables_read = 0
         self.bytes_copied = 0
+        self.has_appended_data = False
 
     def model(self) -> ModelFile:
         root = self.root
@@ -61,10 +65,10 @@ class _Reader:
         require(root.SubgraphsLength(), "the model is empty; export it again")
         limits.check_limit("the number of operators", root.Subgraphs(0).OperatorsLength(), limits.OPERATORS)
         kinds = [_kind(code) for code in self.tables(root, "OperatorCodes")]
-        buffers = [self.buffer(buffer) for buffer in self.tables(root, "Buffers")] or [self.bytes[:0]]
+        buffers = [self.data(x, "Data", x.Offset(), x.Size()) for x in self.tables(root, "Buffers")] or [self.bytes[:0]]
         subgraphs = [self.subgraph(subgraph, kinds) for subgraph in self.tables(root, "Subgraphs")]
         _expect(all(tensor.buffer < len(buffers) for subgraph in subgraphs for tensor in subgraph.tensors))
-        return ModelFile(subgraphs, buffers)
+        return ModelFile(subgraphs, buffers, self.has_appended_data)
 
     def tables(self, parent: Any, field: str) -> Iterator[Any]:
         count = getattr(parent, f"{field}Length")()
@@ -83,12 +87,13 @@ class _Reader:
         self.count_copy(vector.nbytes)
         return tuple(vector.tolist())
 
-    def buffer(self, buffer: Any) -> Array:
+    def data(self, table: Any, field: str, offset: int, size: int) -> Array:
         """An offset of 0 or 1 means that the data is in the table; any other, that it follows the flatbuffer."""
-        if buffer.Offset() <= 1:
-            return _vector(buffer, "Data")
-        _expect(buffer.Offset() + buffer.Size() <= self.bytes.size)
-        return self.bytes[buffer.Offset() :][: buffer.Size()]
+        if offset <= 1:
+            return _vector(table, field)
+        _expect(offset + size <= self.bytes.size)
+        self.has_appended_data = True
+        return self.bytes[offset:][:size]
 
     def subgraph(self, subgraph: Any, kinds: list[str]) -> Subgraph:
         tensors: dict[int, FileTensor] = {}
@@ -109,7 +114,7 @@ class _Reader:
                 tuple(None if index == ABSENT else tensors[index] for index in self.numbers(table, "Inputs")),
                 pick(table, "Outputs"),
                 self.options(table),
-                _vector(table, "CustomOptions"),
+                self.data(table, "CustomOptions", table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()),
             )
             for table in self.tables(subgraph, "Operators")
         ]
@@ -119,28 +124,30 @@ class _Reader:
         shape, signature = self.numbers(table, "Shape"), self.numbers(table, "ShapeSignature")
         if len(signature) != len(shape):
             signature = shape
+        element = ELEMENT_NAMES.get(table.Type(), f"type {table.Type()}").lower()
         return FileTensor(
             name,
             shape,
             tuple(None if mark < 0 else length for mark, length in zip(signature, shape, strict=True)),
-            ELEMENT_NAMES.get(table.Type(), f"type {table.Type()}").lower(),
-            self.quantization(table.Quantization(), name),
+            element,
+            self.quantization(table.Quantization(), name, element),
             table.Buffer(),
             table.IsVariable(),
             self.sparsity(table.Sparsity()),
         )
 
-    def quantization(self, table: Any, name: str) -> Quantization | None:
+    def quantization(self, table: Any, name: str, element: str) -> Quantization | None:
         if table is None:
             return None
         require(not table.DetailsType(), f"tensor {name!r} has custom or blockwise scales; quantize it per channel")
         scales, zero_points = self.numbers(table, "Scale"), self.numbers(table, "ZeroPoint") or (0,)
-        if not any(scales):
+        if not scales or not (any(scales) or element in ("int8", "int16")):
             return None
+        scales = tuple(scale or LEAST_SCALE for scale in scales)
         if len(scales) == 1:
             return Quantization(scales, zero_points[:1])
         zero_points = zero_points * len(scales) if len(zero_points) == 1 else zero_points
-        return Quantization(tuple(scale or LEAST_SCALE for scale in scales), zero_points, table.QuantizedDimension())
+        return Quantization(scales, zero_points, table.QuantizedDimension())
 
     def sparsity(self, table: Any) -> Sparsity | None:
         if table is None:
@@ -192,7 +199,8 @@ def _fields(kind: str) -> dict[str, str]:
 
 
 def _kind(code: Any) -> str:
-    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    """Writers set the old field, the new one or both. The package's `BuiltinCode()` hides a new one under 127."""
+    number = max(code._tab.GetSlot(BUILTIN_CODE_SLOT, 0, Int32Flags), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return f"CUSTOM:{(code.CustomCode() or b'')[:100].decode(errors='replace')}"
     return OPERATOR_NAMES.get(number, f"operator {number}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Scan
@@ -12,8 +12,8 @@ from tinycc.compiler.types import DType, TensorType
 from tinycc.frontends.onnx.export.operators import EXPORTERS
 from tinycc.frontends.onnx.export.writer import Writer, describe
 
-OPSET = 21
-"""The first that quantizes to int16."""
+OPSET, INT16_OPSET = 20, 21
+"""The later one is the first that quantizes to int16. Under it, onnxruntime's optimizer breaks some int8 models."""
 IR_VERSION = 10
 
 
@@ -30,7 +30,8 @@ def export_with_names(graph: Graph) -> tuple[ModelProto, dict[Value, str]]:
     names = list(map(writer.fresh, wanted))
     proto = _write(writer, graph, inputs, names)
     proto.initializer.extend(writer.initializers)
-    opsets = [helper.make_opsetid("", OPSET)]
+    has_int16 = any(tensor.data_type == TensorProto.INT16 for tensor in writer.initializers)
+    opsets = [helper.make_opsetid("", INT16_OPSET if has_int16 else OPSET)]
     return helper.make_model(proto, producer_name="tinycc", opset_imports=opsets, ir_version=IR_VERSION), writer.names
 
 

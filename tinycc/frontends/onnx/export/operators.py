@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import (
     ArgReduce,
@@ -31,7 +32,7 @@ from tinycc.compiler.operators import (
     Window,
 )
 from tinycc.compiler.operators.resize import FRACTION_BITS
-from tinycc.compiler.types import DType, Quantization
+from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.frontends.onnx.export.functions import export_elementwise
 from tinycc.frontends.onnx.export.writer import Writer
 
@@ -39,8 +40,16 @@ TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 BEFORE_START = np.iinfo(np.int64).min
 
 
-def _on_channels_first(writer: Writer, kind: str, x: str, *others: str, **attributes: Any) -> str:
-    result = writer.emit(kind, writer.emit("Transpose", x, perm=TO_NCHW), *others, **attributes)
+def _on_channels_first(
+    writer: Writer, node: Node, type: TensorType, clamp: Clamp, kind: str, *others: str, **attributes: Any
+) -> str:
+    """The node's first operand is read under the scale of `type`.
+
+    It is the stored elements that are transposed. onnxruntime's optimizer breaks a model that has a Transpose between
+    an int8 layer and its DequantizeLinear or QuantizeLinear.
+    """
+    x = writer.dequantize(writer.emit("Transpose", writer.stored(node.inputs[0]), perm=TO_NCHW), type)
+    result = writer.result(writer.emit(kind, x, *others, **attributes), node.output.type, clamp)
     return writer.emit("Transpose", result, perm=TO_NHWC)
 
 
@@ -61,38 +70,34 @@ def _weights_and_bias(writer: Writer, node: Node, permutation: tuple[int, ...]) 
 
 def _conv(writer: Writer, node: Node, op: Conv) -> str:
     x, groups = node.inputs[0], node.inputs[0].type.shape[3] // node.inputs[1].type.shape[3]
-    operands = writer.real(x), *_weights_and_bias(writer, node, TO_NCHW)
-    sums = _on_channels_first(
-        writer, "Conv", *operands, group=groups, dilations=op.window.dilations, **_geometry(op.window)
-    )
-    return writer.result(sums, node.output.type, op.clamp)
+    constants = _weights_and_bias(writer, node, TO_NCHW)
+    attributes = {"group": groups, "dilations": op.window.dilations, **_geometry(op.window)}
+    return _on_channels_first(writer, node, x.type, op.clamp, "Conv", *constants, **attributes)
 
 
 def _dense(writer: Writer, node: Node, op: Dense) -> str:
-    x, (weights, bias) = writer.real(node.inputs[0]), _weights_and_bias(writer, node, (1, 0))
-    if node.output.type.rank == 2:
-        return writer.result(writer.emit("Gemm", x, weights, bias), node.output.type, op.clamp)
-    return writer.result(writer.emit("Add", writer.emit("MatMul", x, weights), bias), node.output.type, op.clamp)
+    """Gemm takes a matrix. As for a Transpose, it is the stored elements that are reshaped."""
+    x, type, result_type = writer.stored(node.inputs[0]), node.inputs[0].type, node.output.type
+    if type.rank != 2:
+        x = writer.emit("Reshape", x, writer.constant((-1, type.shape[-1])))
+    sums = writer.emit("Gemm", writer.dequantize(x, type), *_weights_and_bias(writer, node, (1, 0)))
+    result = writer.result(sums, result_type, op.clamp)
+    return result if type.rank == 2 else writer.emit("Reshape", result, writer.constant(result_type.shape))
 
 
 def _matmul(writer: Writer, node: Node, op: MatMul) -> str:
     return writer.result(writer.emit("MatMul", *map(writer.real, node.inputs)), node.output.type)
 
 
-def _under_result_scale(writer: Writer, node: Node) -> str:
-    """The input of an operator that works on the stored integers, whatever their scale."""
-    return writer.real(node.inputs[0], node.output.type)
-
-
 def _pool(writer: Writer, node: Node, op: Pool) -> str:
+    """As a resize does, it works on the stored integers, whatever their scale."""
     kind = "MaxPool" if op.kind == "max" else "AveragePool"
-    pooled = _on_channels_first(writer, kind, _under_result_scale(writer, node), **_geometry(op.window))
-    return writer.result(pooled, node.output.type, op.clamp)
+    return _on_channels_first(writer, node, node.output.type, op.clamp, kind, **_geometry(op.window))
 
 
 def _resize(writer: Writer, node: Node, op: Resize) -> str:
     """Axis by axis, where TFLite rounds its sampling positions in a way that ONNX has no mode for."""
-    x, type = _under_result_scale(writer, node), node.inputs[0].type
+    type = node.inputs[0].type
     factors = np.divide(op.size, type.shape[1:3])
     if op.kind == "bilinear" and type.dtype.is_float and not (op.align_corners and op.half_pixel_centers):
         mode = "align_corners" if op.align_corners else "half_pixel" if op.half_pixel_centers else "asymmetric"
@@ -100,11 +105,12 @@ def _resize(writer: Writer, node: Node, op: Resize) -> str:
     elif op.kind == "nearest" and not op.align_corners and not np.any(factors % 1):
         attributes = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
     else:
+        x = writer.dequantize(writer.stored(node.inputs[0]), node.output.type)
         for axis in (0, 1):
             x = _resample(writer, x, node, op, axis)
         return writer.result(x, node.output.type)
     sizes = writer.constant(np.take(node.output.type.shape, TO_NCHW))
-    return writer.result(_on_channels_first(writer, "Resize", x, "", "", sizes, **attributes), node.output.type)
+    return _on_channels_first(writer, node, node.output.type, NO_CLAMP, "Resize", "", "", sizes, **attributes)
 
 
 def _resample(writer: Writer, x: str, node: Node, op: Resize, axis: int) -> str:

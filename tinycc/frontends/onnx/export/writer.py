@@ -60,9 +60,11 @@ class Writer:
     def cast(self, x: str, dtype: DType, wanted: DType) -> str:
         return x if dtype == wanted else self.emit("Cast", x, to=type_code(wanted))
 
-    def real(self, value: Value, type: TensorType | None = None) -> str:
-        """As float32. With `type`, the stored integers are read under that one's scale."""
-        x, type = self.stored(value), type or value.type
+    def real(self, value: Value) -> str:
+        return self.dequantize(self.stored(value), value.type)
+
+    def dequantize(self, x: str, type: TensorType) -> str:
+        """Stored elements of `type` as float32."""
         if type.quant is None:
             return self.cast(x, type.dtype, DType.FLOAT32)
         if type.dtype in QUANTIZABLE or (type.dtype == DType.INT32 and not any(type.quant.zero_points)):
