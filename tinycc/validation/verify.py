@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.interpreter import Evaluator, Interpreter, evaluate
 from tinycc.compiler.operators import Elementwise, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
@@ -35,7 +35,9 @@ class Verification:
         return "\n".join(map(str, self.checks))
 
 
-def check_generated_code(firmware: Firmware, samples: Sequence[Sample], shipped: Firmware | None = None) -> Check:
+def check_generated_code(
+    firmware: Firmware, samples: Sequence[Sample], shipped: Firmware | None = None, evaluator: Evaluator = evaluate
+) -> Check:
     """`firmware` traces. Integers must be equal, unless they are rounded from a transcendental function.
 
     Tracing changes what the C compiler sees, so the outputs that are checked come from `shipped`, built without it.
@@ -47,37 +49,44 @@ def check_generated_code(firmware: Firmware, samples: Sequence[Sample], shipped:
     if shipped:
         outputs = zip(*shipped.run(samples), strict=True)
         traces = (trace._replace(outputs=list(arrays)) for trace, arrays in zip(traces, outputs, strict=True))
-    return _check_layers(title, graph, samples, traces, dict.fromkeys(inexact, 1))
+    return _check_layers(title, Interpreter(graph, evaluator), samples, traces, dict.fromkeys(inexact, 1))
 
 
-def check_passes(imported: Graph, optimized: Graph, samples: Sequence[Sample], between: Sequence[Graph] = ()) -> Check:
+def check_passes(
+    imported: Graph,
+    optimized: Graph,
+    samples: Sequence[Sample],
+    between: Sequence[Graph] = (),
+    evaluator: Evaluator = evaluate,
+) -> Check:
     """Where the model only simulates quantization, real integer layers may round the other way.
 
     Such errors build up unless two graphs share most of their tensors, so each stage `between` is held to the last.
     """
     checks = []
     for before, after in pairwise([*dict.fromkeys([imported, *between]), optimized]):
-        checks += _check_stage(before, after, samples)
+        checks += _check_stage(before, after, samples, evaluator)
         if not all(check.passed for check in checks):
             break
     return Check.joined("the optimized graph against the imported one", checks)
 
 
-def _check_stage(before: Graph, after: Graph, samples: Sequence[Sample]) -> list[Check]:
+def _check_stage(before: Graph, after: Graph, samples: Sequence[Sample], evaluator: Evaluator) -> list[Check]:
     steps = _lowering_steps(before, after) if before.simulates_quantization else {}
     bodies = {node.outputs: body for node, body in quantized_loops(after).items() if body.simulates_quantization}
     loops = [(node, body) for node, body in quantized_loops(before).items() if node.outputs in bodies]
     unjudged = {value for node, _ in loops for value in node.outputs}
-    checks = [_check_layers("", after, samples, _traces(before, samples), steps, unjudged)]
-    for number, (tensors, _) in enumerate(_traces(before, samples) if loops else ()):
+    traces = _traces(before, samples, evaluator)
+    checks = [_check_layers("", Interpreter(after, evaluator), samples, traces, steps, unjudged)]
+    for number, (tensors, _) in enumerate(_traces(before, samples, evaluator) if loops else ()):
         for node, body in loops:
-            inner = _check_stage(body, bodies[node.outputs], body_samples(node, tensors))
+            inner = _check_stage(body, bodies[node.outputs], body_samples(node, tensors), evaluator)
             checks += [check.on_sample(number) for check in inner]
     return checks
 
 
-def _traces(graph: Graph, samples: Sequence[Sample]) -> Iterator[Trace]:
-    interpreter = Interpreter(graph)
+def _traces(graph: Graph, samples: Sequence[Sample], evaluator: Evaluator) -> Iterator[Trace]:
+    interpreter = Interpreter(graph, evaluator)
     for sample in samples:
         tensors = interpreter.trace(sample)
         yield tensors, [value.array if value.is_constant else tensors[value] for value in graph.outputs]
@@ -97,14 +106,14 @@ def _lowering_steps(before: Graph, after: Graph) -> dict[Value, int]:
 
 def _check_layers(
     title: str,
-    graph: Graph,
+    interpreter: Interpreter,
     samples: Sequence[Sample],
     others: Iterable[Trace],
     steps: Mapping[Value, int],
     unjudged: Collection[Value] = (),
 ) -> Check:
     """Each layer is given the other side's tensors, so that only its own error shows."""
-    interpreter, producers = Interpreter(graph), graph.producers()
+    graph, producers = interpreter.graph, interpreter.graph.producers()
     compared: list[Mismatch | None] = []
     peaks: dict[Value, float] = {}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.frontends.tflite.layers import RandomModel
+from tinycc import frontends
 from tinycc.data.samples import random_samples
 from tinycc.validation.references import tflite
 
@@ -84,6 +85,7 @@ def transposed_with_int32_bias(m):
         ("int8", lambda m: m.op("ZEROS_LIKE", m.x(5, quant=(0.1, 7)), shape=(5,))),
         ("int8", lambda m: m.op("CUMSUM", m.x(9, quant=(0.1, 7)), 0, shape=(9,), reverse=False)),
         ("int8", lambda m: m.conv(m.x(1, 5, 5, 3), m.constant(m.data((4, 1, 1, 3)), (0.003, 90)), shape=(1, 5, 5, 4))),
+        ("int8", lambda m: m.op("DEQUANTIZE", m.weights(4, 3, axis=0), shape=(4, 3), dtype="float32")),
         ("int8", depthwise_with_no_multiplier),
         ("int16", transposed_with_int32_bias),
         ("int16", lambda m: m.op("SOFTMAX", m.x(9, 9, quant=(1e30, 0)), shape=(9, 9), quant=(2**-15, 0), beta=1.0)),
@@ -94,3 +96,15 @@ def test_fault_of_tflm_is_named_and_raises_no_alarm(dtype, add, check):
     add(model)
     result = check(model)
     assert result.passed and ("(TFLM" in result.title or "gets wrong" in result.title), str(result)
+
+
+def test_weights_past_the_flatbuffer_raise_no_alarm(tmp_path):
+    model, path = RandomModel(), tmp_path / "model.tflite"
+    weights = model.weights(4, 4)
+    model.dense(model.x(1, 4), weights, shape=(1, 4))
+    buffer = model.buffers[weights.table.buffer]
+    data, buffer.data, buffer.offset, buffer.size = buffer.data.tobytes(), None, 4096, 64
+    path.write_bytes(model.to_bytes().ljust(4096, b"\0") + data)
+    graph = frontends.load(path)
+    result = tflite.check_tflite(path, graph, random_samples(graph.inputs, 1))
+    assert result.passed and "LiteRT (TFLM ignores data" in result.title

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from onnx import ModelProto
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.interpreter import Evaluator, Interpreter, evaluate
 from tinycc.compiler.types import Array
 from tinycc.frontends.onnx.export.exporter import export_with_names
 from tinycc.frontends.onnx.nodes import all_nodes
@@ -21,18 +21,20 @@ __all__ = ["check_onnxruntime", "reference_model"]
 Samples = Sequence[Sequence[Array]]
 
 
-def check_onnxruntime(graph: Graph, samples: Samples, model: ModelProto | None = None, origin: str = "") -> Check:
+def check_onnxruntime(
+    graph: Graph, samples: Samples, model: ModelProto | None = None, origin: str = "", evaluator: Evaluator = evaluate
+) -> Check:
     """`graph` is the unoptimized import of `model`. Without a model that can serve, the graph's own export is run.
 
     Each quantized layer is given the interpreter's own inputs, and must come within one step of it.
     """
     if model is not None:
         try:
-            return _check(_of_source(graph, model), samples, origin)
+            return _check(_of_source(graph, model), samples, origin, evaluator)
         except CannotRun as error:
             origin = f"{OWN_EXPORT}, because {origin or 'the model'} cannot serve: {error}"
     try:
-        return _check(_of_export(graph), samples, origin or OWN_EXPORT)
+        return _check(_of_export(graph), samples, origin or OWN_EXPORT, evaluator)
     except CannotRun as error:
         return Check("interpreter against onnxruntime", skipped=str(error))
 
@@ -74,18 +76,18 @@ def _of_source(graph: Graph, model: ModelProto) -> _Reference:
     return _Reference(graph, model, names, cuts, loops)
 
 
-def _check(reference: _Reference, samples: Samples, origin: str) -> Check:
+def _check(reference: _Reference, samples: Samples, origin: str, evaluator: Evaluator) -> Check:
     graph, names, cuts = reference.graph, reference.names, reference.cuts
     title = f"interpreter against onnxruntime {'layer by layer' if cuts else 'end to end'}"
     title += f" ({origin})" if origin else ""
     session = Session(reference.model, list(names.values()), {names[value]: value.type for value in cuts})
-    interpreter, checks = Interpreter(graph), []
+    interpreter, checks = Interpreter(graph, evaluator), []
     for index, sample in enumerate(samples):
         trace = interpreter.trace(sample)
         outputs, tensors = session.run([trace[x] for x in graph.sources], {names[x]: trace[x] for x in cuts})
         checks.append(Check(title, *_judge(reference, trace, outputs, tensors, index)))
         for loop, body in reference.loops.items():
-            checks.append(_check(_of_export(body), body_samples(loop, trace), "").on_sample(index))
+            checks.append(_check(_of_export(body), body_samples(loop, trace), "", evaluator).on_sample(index))
         if not all(check.passed for check in checks):
             break
     return Check.joined(title, checks)

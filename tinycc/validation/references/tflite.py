@@ -15,7 +15,9 @@ import numpy as np
 
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Value
-from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.interpreter import Evaluator, Interpreter, evaluate
+from tinycc.compiler.namespace import NUMPY
+from tinycc.compiler.operators import Reshape, Slice, Transpose
 from tinycc.compiler.types import Array
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.tflite.constants import flip_sign
@@ -25,6 +27,7 @@ from tinycc.frontends.tflite.model_file import ModelFile
 from tinycc.frontends.tflite.reader import read
 from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare, peak
 from tinycc.validation.references.tflite_faults import hybrid_results, partly_written, tflm_fault, wrong_in_both
+from tinycc.validation.references.tflite_overflows import overflows
 
 HYBRID_TOLERANCE = 0.08
 """LiteRT quantizes a hybrid layer's input as it runs, and tinycc keeps it float."""
@@ -51,7 +54,11 @@ class _CannotRunError(Exception):
 
 
 def check_tflite(
-    path: Path, graph: Graph, samples: Sequence[Sequence[Array]], options: ImportOptions | None = None
+    path: Path,
+    graph: Graph,
+    samples: Sequence[Sequence[Array]],
+    options: ImportOptions | None = None,
+    evaluator: Evaluator = evaluate,
 ) -> Check:
     """`graph` is the file as imported with `options`, before any pass. Samples are fed one after another."""
     file = read(path)
@@ -68,7 +75,7 @@ def check_tflite(
         else:
             expected = _run(runtime, path, file, graph, [_with_pinned(ports, sample) for sample in samples])
             try:
-                return _Comparison(file, graph, runtime).run(title, samples, expected)
+                return _Comparison(file, graph, runtime).run(title, samples, expected, evaluator)
             except _CannotRunError as error:
                 reasons.append(f"{runtime.name} cannot run it: {error}")
     return Check("the interpreter against TFLM", skipped="; ".join(reasons))
@@ -83,7 +90,7 @@ class _Comparison:
     """Each layer reads the reference's operands, so that what is allowed for one layer does not add up."""
 
     def __init__(self, file: ModelFile, graph: Graph, runtime: Runtime) -> None:
-        self.graph, self.steps, self.unchecked = graph, runtime.steps, wrong_in_both(file)
+        self.graph, self.runtime, self.unchecked = graph, runtime, wrong_in_both(file)
         self.hybrid, self.partly_written = hybrid_results(file), partly_written(file)
         if self.hybrid and not _has_reference_kernels(file):
             self.hybrid |= {value.name for value in graph.outputs}
@@ -91,18 +98,40 @@ class _Comparison:
         self.compared: set[str] = set()
         self.mismatches: list[Mismatch] = []
         self.peaks: dict[Value, float] = {}
+        self.operands: dict[Value, Array] = {}
+        self.wrapped: list[str] = []
 
-    def run(self, title: str, samples: Sequence[Sequence[Array]], expected: Iterator[Mapping[str, Array]]) -> Check:
-        interpreter = Interpreter(self.graph)
-        for number, (sample, tensors) in enumerate(zip(samples, expected, strict=True)):
+    def run(
+        self,
+        title: str,
+        samples: Sequence[Sequence[Array]],
+        expected: Iterator[Mapping[str, Array]],
+        evaluator: Evaluator,
+    ) -> Check:
+        interpreter = Interpreter(self.graph, evaluator)
+        for number, sample in enumerate(samples):
+            try:
+                tensors = next(expected)
+            except _CannotRunError as error:
+                if not number:
+                    raise
+                title += f", until it failed on sample {number} ({error})"
+                break
             interpreter.run(sample, partial(self.observe, number, tensors))
             for constant in (value for value in self.graph.outputs if value.is_constant):
                 self.observe(number, tensors, constant, constant.array)
         if self.unchecked:
             title += f", but for {len(self.unchecked)} layers that it gets wrong"
+        if self.wrapped:
+            title += f", but for sums that overflow in {self.runtime.name}, first in layer {self.wrapped[0]!r}"
         return Check(title, len(self.compared), next(iter(self.mismatches), None))
 
     def observe(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:
+        self.operands[value] = self.judge(number, tensors, value, ours)
+        return self.operands[value]
+
+    def judge(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:
+        """Returns the tensor that later layers read."""
         operands = self.producers[value].inputs if value in self.producers else ()
         operand_peak = max((self.peaks.get(operand, 0.0) for operand in operands), default=0.0)
         if value.name not in tensors:
@@ -119,11 +148,26 @@ class _Comparison:
         if value.name in self.partly_written:
             theirs = np.where(ours == 0, ours, theirs)
         self.compared.add(value.name)
-        steps = self.steps if value.type.quant else 0
+        steps = self.runtime.steps if value.type.quant else 0
         tolerance = HYBRID_TOLERANCE if value.name in self.hybrid else FLOAT_TOLERANCE
-        if mismatch := compare(value.name, number, ours, theirs, steps, tolerance, operand_peak):
+        mismatch = compare(value.name, number, ours, theirs, steps, tolerance, operand_peak)
+        if mismatch and value.type.quant and value in self.producers:
+            mismatch = compare(value.name, number, ours, np.where(self.overflows(value), ours, theirs), steps)
+            if not mismatch:
+                self.wrapped.append(value.name)
+        if mismatch:
             self.mismatches.append(mismatch)
         return theirs
+
+    def overflows(self, value: Value) -> Array:
+        """Those of the layer that computed the value, through whatever has only moved its elements since."""
+        node = self.producers.get(value)
+        if node is None:
+            return np.zeros(value.type.shape, bool)
+        if isinstance(node.op, Reshape | Slice | Transpose):
+            return np.asarray(node.op.evaluate(NUMPY, [self.overflows(node.inputs[0])], node.signature))
+        operands = [x.array if x.is_constant else self.operands[x] for x in node.inputs]
+        return np.broadcast_to(overflows(node, operands), value.type.shape)
 
 
 def _has_reference_kernels(file: ModelFile) -> bool:
@@ -157,22 +201,24 @@ def _run(
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         inputs = {f"{n}_{port}": array for n, sample in enumerate(samples) for port, array in enumerate(sample)}
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
-        _start_worker(runtime, folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
+        failure = _run_worker(runtime, folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
         for number in range(len(samples)):
+            if not (folder / f"{number}.npz").exists():
+                raise _CannotRunError(failure)
             with np.load(folder / f"{number}.npz") as stored:
                 tensors = {name: stored[str(index)] for index, name in wanted.items()}
             yield tensors
 
 
-def _start_worker(runtime: Runtime, folder: Path, seconds: int) -> None:
+def _run_worker(runtime: Runtime, folder: Path, seconds: int) -> str:
+    """Returns what to say if it did not get through all the samples."""
     # -P keeps this folder off the worker's path, where tflite.py would hide the package of that name.
     command = [sys.executable, "-P", str(WORKER), str(folder)]
     try:
         process = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=seconds)
     except subprocess.TimeoutExpired:
         raise _CannotRunError(f"it took more than {seconds} s") from None
-    if process.returncode:
-        # TFLM prints its reason before Python's traceback, and LiteRT raises its own.
-        printed, _, traceback = process.stderr.partition("Traceback")
-        lines = printed.splitlines()[:1] if runtime is TFLM and printed else traceback.strip().splitlines()[-1:]
-        raise _CannotRunError(lines[0][:200] if lines else "it aborted")
+    # TFLM prints its reason before Python's traceback, and LiteRT raises its own.
+    printed, _, traceback = process.stderr.partition("Traceback")
+    lines = printed.splitlines()[:1] if runtime is TFLM and printed else traceback.strip().splitlines()[-1:]
+    return lines[0][:200] if lines else "it aborted"

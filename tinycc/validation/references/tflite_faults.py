@@ -12,6 +12,7 @@ from tinycc.frontends.tflite.model_file import FileOperator, ModelFile
 
 _WEIGHTED = {"BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "SVDF", "TRANSPOSE_CONV"}
 _WEIGHTED |= {"LSTM", "RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM", "UNIDIRECTIONAL_SEQUENCE_RNN"}
+_PER_CHANNEL = {"CONV_2D", "DEPTHWISE_CONV_2D", "EMBEDDING_LOOKUP", "FULLY_CONNECTED", "TRANSPOSE_CONV"}
 _ACTIVATIONS = tflite.ActivationFunctionType
 
 Condition = Callable[[FileOperator], object]
@@ -30,9 +31,14 @@ def _clamps_above_its_range(operator: FileOperator) -> bool:
     return bool(quant and activation and (activation, quant.zero_points) != (_ACTIVATIONS.RELU, (-128,)))
 
 
+def _has_scales_per_channel(operator: FileOperator) -> bool:
+    """Those of a bias do not count: they follow from the others."""
+    tensors = [x for x in (*operator.operands, *operator.outputs) if x.element not in ("int32", "int64")]
+    return any(x.quant and x.quant.axis is not None for x in tensors)
+
+
 def _is_unusual_lstm(operator: FileOperator) -> bool:
-    per_channel = any(x.element == "int8" and x.quant and x.quant.axis is not None for x in operator.operands)
-    return per_channel or operator.options.get("fused_activation_function") != _ACTIVATIONS.TANH
+    return operator.options.get("fused_activation_function") != _ACTIVATIONS.TANH
 
 
 def _is_unusual_space_to_batch(operator: FileOperator) -> bool:
@@ -111,7 +117,7 @@ _FAULTS: dict[str, tuple[Condition, str]] = {
     "SVDF": (_clamps_above_its_range, "ignores an integer SVDF's activation"),
     "TANH": (_is_coarse_int8, "saturates the tanh of zero at a coarse scale"),
     "TRANSPOSE_CONV": (_has_int32_bias_for_int16, "reads an int32 bias as int64"),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (_is_unusual_lstm, "ignores an LSTM's activation and per-channel scales"),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (_is_unusual_lstm, "ignores an LSTM's activation"),
     detection.KIND: (
         lambda operator: not all(tensor.shape for tensor in operator.outputs),
         "leaves no room for detections whose shapes are not in the file",
@@ -145,10 +151,16 @@ def tflm_fault(file: ModelFile, graph: Graph) -> str:
     """What makes TFLM no reference for the model that was imported as `graph`, if anything."""
     if hybrid_results(file):
         return "does not run hybrid models"
+    if file.has_appended_data:
+        return "ignores data that is stored past the flatbuffer"
     for operator in file.operators():
         applies, fault = _FAULTS.get(operator.kind, (lambda operator: False, ""))
         if applies(operator):
             return fault
+        if operator.kind not in _PER_CHANNEL and _has_scales_per_channel(operator):
+            return f"ignores per-channel scales in {operator.kind}"
+        if any(tensor.sparsity for tensor in operator.operands):
+            return "reads sparse weights as dense"
         if _has(operator, "float16") or (_has(operator, "uint8") and operator.kind not in ("QUANTIZE", "DEQUANTIZE")):
             return "does not compute with uint8 or float16"
     declared = {tensor.name: math.prod(tensor.shape) for tensor in file.subgraphs[0].tensors}
