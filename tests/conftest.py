@@ -10,6 +10,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Else what TensorFlow can run depends on the processor.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 

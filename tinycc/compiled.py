@@ -2,6 +2,8 @@
 
 import json
 import os
+import tempfile
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,9 +28,11 @@ from tinycc.report.text import summary
 from tinycc.targets.target import Target
 from tinycc.validation import golden
 from tinycc.validation.bench import Benchmark, benchmark
+from tinycc.validation.extremes import extreme_samples
 from tinycc.validation.golden.file import Golden, write_golden
-from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.harness import Firmware, Mode, Sample
 from tinycc.validation.references import check_references
+from tinycc.validation.shared_results import SharedResults
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
 
 
@@ -122,17 +126,21 @@ class CompiledModel:
         return shaped_as_given(results, clips.ndim == 1)
 
     def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
-        """Compare every layer on the inputs given, or on seeded random ones."""
-        ports = self.graph.inputs
-        data = fit_samples(ports, inputs) if inputs else random_samples(ports, samples, seed)
-        compilation = self._compilation
-        checks = [
-            check_generated_code(Firmware(self.sources, Mode.TRACE), data, self._firmware),
-            check_passes(compilation.standard, self.graph, data, compilation.simulating_stages),
-        ]
-        if references:
-            source = compilation.standard if self.compressed else compilation.options.model
-            checks += check_references(source, compilation.importing, compilation.standard, data)
+        """Compare every layer on the inputs given, or on seeded random ones and the extreme ones."""
+        ports, compilation = self.graph.inputs, self._compilation
+        standard = compilation.standard
+        data: Sequence[Sample] = fit_samples(ports, inputs) if inputs else random_samples(ports, samples, seed)
+        if not inputs:
+            data = [*data, *extreme_samples(self.graph, data[0], seed)]
+        with tempfile.TemporaryFile() as file:
+            evaluator = SharedResults(file).evaluate
+            checks = [
+                check_generated_code(Firmware(self.sources, Mode.TRACE), data, self._firmware, evaluator),
+                check_passes(standard, self.graph, data, compilation.simulating_stages, evaluator),
+            ]
+            if references:
+                source = standard if self.compressed else compilation.options.model
+                checks += check_references(source, compilation.importing, standard, data, evaluator)
         return Verification(tuple(checks))
 
     def bench(self) -> Benchmark:

@@ -14,6 +14,9 @@ from tinycc.compiler.types import Array
 Observer = Callable[[Value, Tensor], Tensor]
 """Sees each operand that is given and each result, and returns what later nodes should read in its place."""
 
+Evaluator = Callable[[Node, Sequence[Tensor], Namespace], list[Tensor]]
+"""`evaluate`, or something that gives the same results."""
+
 NODE_EFFORT, ELEMENT_EFFORT = 100_000, 30
 """What starting a node costs, and each element that it makes or pools, in MACs."""
 
@@ -33,7 +36,11 @@ def evaluate(node: Node, operands: Sequence[Tensor], xp: Namespace = NUMPY) -> l
 
 
 def execute(
-    graph: Graph, given: Mapping[Value, Tensor], xp: Namespace = NUMPY, observe: Observer | None = None
+    graph: Graph,
+    given: Mapping[Value, Tensor],
+    xp: Namespace = NUMPY,
+    observe: Observer | None = None,
+    evaluator: Evaluator = evaluate,
 ) -> list[Tensor]:
     """The graph's `results`, from a tensor for each of its `sources`. `given` may also override constants."""
     live: dict[Value, Tensor] = {}
@@ -51,7 +58,7 @@ def execute(
     for value, tensor in given.items():
         store(value, tensor)
     for node in graph.nodes:
-        for value, tensor in zip(node.outputs, evaluate(node, [take(x) for x in node.inputs], xp), strict=True):
+        for value, tensor in zip(node.outputs, evaluator(node, [take(x) for x in node.inputs], xp), strict=True):
             store(value, tensor)
     return [take(value) for value in graph.results]
 
@@ -59,13 +66,14 @@ def execute(
 class Interpreter:
     """Runs one sample after another, carrying the graph's states from each to the next."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, evaluator: Evaluator = evaluate) -> None:
         self.graph = graph
+        self.evaluator = evaluator
         self.states = [state.initial for state in graph.states]
 
     def run(self, inputs: Sequence[Array], observe: Observer | None = None) -> list[Array]:
         given = dict(zip(self.graph.sources, [*inputs, *self.states], strict=True))
-        results = execute(self.graph, given, observe=observe)
+        results = execute(self.graph, given, observe=observe, evaluator=self.evaluator)
         count = len(self.graph.outputs)
         self.states = results[count:]
         return results[:count]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Elementwise, Reduce, Softmax
+from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Reduce, Softmax
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType, TensorType
 
@@ -100,6 +100,8 @@ def steps_from_real(node: Node) -> int:
         return 1 + int(CANCELLATION * x.scale * x.dtype.bounds[1] / result.scale)
     if isinstance(op, Softmax) and result.dtype == DType.INT16:
         return _table_steps(result) + SOFTMAX_FLOOR_STEPS * x.shape[-1]
+    if isinstance(op, Conv | Dense | MatMul) and result.dtype == DType.INT16 and result.zero_point:
+        return 2  # Its multiplier has 15 bits, and its result may be 16 bits from the zero point.
     if not isinstance(op, Elementwise) or result.dtype != DType.INT16 or not integer_rule(op.function, node.signature):
         return 1
     if op.function == "squared_difference":

@@ -25,7 +25,6 @@ def image_cases(keras):
         yield nn.Conv2DTranspose(3, size, strides=stride, padding=padding)
     for size, padding in [(3, "same"), (4, "same"), (3, "valid")]:
         yield nn.Conv2DTranspose(3, size, strides=2, padding=padding, output_padding=1)
-    yield nn.Conv2DTranspose(3, 3, dilation_rate=2, padding="same")
     yield from [nn.MaxPooling2D(3, 2, "same"), nn.AveragePooling2D((3, 2), padding="same")]
     yield from [nn.GlobalMaxPooling2D(keepdims=True), nn.GlobalAveragePooling2D(), nn.GlobalAveragePooling2D(**FIRST)]
     yield from [nn.UpSampling2D((2, 3)), nn.UpSampling2D(interpolation="bilinear"), nn.UpSampling2D(**FIRST)]

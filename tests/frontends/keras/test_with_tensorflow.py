@@ -94,3 +94,12 @@ def test_channels_first_pool(keras):
     model = keras.Sequential([keras.Input(catalog.IMAGE), nn.MaxPooling2D(**catalog.FIRST)])
     expected = nn.MaxPooling2D()(x.transpose(0, 2, 3, 1)).numpy().transpose(0, 3, 1, 2)
     assert_computes(frontends.load(model), x, expected)
+
+
+def test_dilated_transposed_convolution(keras):
+    """The same goes for this, which is held to a convolution with the kernel turned round."""
+    x, layer = normal(1, *catalog.IMAGE), keras.layers.Conv2DTranspose(3, 3, dilation_rate=2, padding="same")
+    model = keras.Sequential([keras.Input(catalog.IMAGE), layer])
+    kernel = layer.get_weights()[0][::-1, ::-1].swapaxes(2, 3)
+    expected = pytest.importorskip("tensorflow").nn.conv2d(x, kernel, 1, "SAME", dilations=2).numpy()
+    assert_computes(frontends.load(model), x, expected)

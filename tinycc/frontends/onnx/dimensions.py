@@ -13,7 +13,8 @@ LENGTH_NAME = re.compile("seq|time|len|frame|step|token|height|width|^[thwl]$", 
 
 def named_lengths(ports: Sequence[ValueInfoProto], options: ImportOptions) -> dict[str, int]:
     """Dimensions of one name are equally long: as in a shape that the user gave, or else 1 for a batch."""
-    batches, given = {}, {}
+    batches: dict[str, int] = {}
+    given: dict[str, int] = {}
     for index, port in enumerate(ports):
         names = [str(dim.dim_param) for dim in port.type.tensor_type.shape.dim]
         batches.update({names[axis]: 1 for axis in _batch_axes(port)})

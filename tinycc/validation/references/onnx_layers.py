@@ -1,5 +1,6 @@
 """How far one layer of the interpreter may be from onnxruntime's, which computes it in real numbers."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Elementwise, Reshape, Transpose
+from tinycc.compiler.operators import Elementwise, Pool, Reduce, Reshape, Transpose
 from tinycc.compiler.operators.integer_rules import COMPARISON_HEADROOM, integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.validation.comparison import Mismatch, compare, is_rounded, peak, steps_from_real
@@ -15,6 +16,8 @@ from tinycc.validation.comparison import Mismatch, compare, is_rounded, peak, st
 Trace = Mapping[Value, Array]
 FLOAT_ROUNDING = 2.0**-22
 """The share of a number that float32 arithmetic may lose."""
+TERM_ROUNDING = 2.0**-25
+"""What a long sum loses for each term, if all round the same way, as equal terms do."""
 COMPARISON_RESOLUTION = 2 * 2.0**-COMPARISON_HEADROOM
 """TFLM rounds both sides of a quantized comparison, each by less than one of its units."""
 
@@ -50,7 +53,16 @@ def _steps(value: Value, node: Node | None, got: Array) -> int:
     """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
     if not is_rounded(value):
         return 0
-    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * FLOAT_ROUNDING)
+    lost = FLOAT_ROUNDING + (_terms(node) * TERM_ROUNDING if node else 0)
+    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * lost)
+
+
+def _terms(node: Node) -> int:
+    """How many numbers a mean or a sum adds up for each result."""
+    if isinstance(node.op, Pool) and node.op.kind == "average":
+        return math.prod(node.op.window.size)
+    is_sum = isinstance(node.op, Reduce) and node.op.kind in ("mean", "sum")
+    return node.inputs[0].type.size // node.output.type.size if is_sum else 0
 
 
 def _operand_peak(value: Value, producers: Mapping[Value, Node], trace: Trace) -> float:

@@ -38,7 +38,7 @@ def _has_scales_per_channel(operator: FileOperator) -> bool:
 
 
 def _is_unusual_lstm(operator: FileOperator) -> bool:
-    return operator.options.get("fused_activation_function") != _ACTIVATIONS.TANH
+    return bool(operator.options.get("fused_activation_function") != _ACTIVATIONS.TANH)
 
 
 def _is_unusual_space_to_batch(operator: FileOperator) -> bool:

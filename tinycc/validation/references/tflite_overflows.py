@@ -24,8 +24,8 @@ def overflows(node: Node, operands: Sequence[Array]) -> Array:
     if isinstance(op, Reduce) and op.kind in ("mean", "sum"):
         return _too_large(x.sum(axis=op.axes, keepdims=True), op.multiplier(signature).shift)
     if isinstance(op, Pool) and op.kind == "average":
-        sums = sum(op.window.taps(np, operands[0].astype(np.float64), signature.input.shape, 0))
-        return _too_large(np.abs(sums) + np.prod(op.window.size) // 2, 0)
+        taps = op.window.taps(np, operands[0].astype(np.float64), signature.input.shape, 0)
+        return _too_large(np.abs(sum(taps)) + np.prod(op.window.size) // 2, 0)
     if isinstance(op, Weighted):
         sums = op.contract(np, x, operands[1].astype(np.float64), signature) + operands[2]
         return _too_large(sums, op.multipliers(signature).shift, signature.inputs[2].dtype == DType.INT64)
