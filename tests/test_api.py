@@ -34,6 +34,7 @@ def test_run_takes_one_sample_or_many_as_real_or_stored_values(net):
         ([], "1, not 0"),
         ([np.zeros((12, 48))], "does not fit"),
         ([np.full((24, 24), 200, np.uint8)], "cannot hold these uint8"),
+        ([[0] * 576], "int64 integers may be real or stored"),
         ([np.full((24, 24), np.nan)], "NaN"),
         ([np.full((24, 24), "a")], "takes numbers"),
     ],

@@ -12,7 +12,9 @@ from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compression.options import Compression
 from tinycc.compression.search import Compressor, Datasets, parse_percent
+from tinycc.data.ranges import check_ranges
 from tinycc.data.reader import DataReader, parse_numbers
+from tinycc.data.tables import Layout
 from tinycc.frontends.importing import ImportOptions
 from tinycc.options import Options
 from tinycc.output_files import write_folder
@@ -37,12 +39,18 @@ class Compilation:
         progress, skipped = options.progress or quietly, options.skip_pass or ()
 
         self.imported = frontends.load(options.model, self.importing)
-        reader = DataReader(self.imported, scale, offset, codegen.audio)
+        layout = Layout(options.data_columns, options.data_label, options.data_hop)
+        reader = DataReader(self.imported, scale, offset, codegen.audio, layout)
         data = options.calibration, options.finetune, options.data
         datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
+        reader.check_layout_was_used()
+        self.real_integers = reader.real_integers
         self.compressed = Compressor(
             self.imported, datasets, progress, skipped, lambda *x: accuracy.evaluate(*x).drop
         ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
+        if self.compressed and datasets.scoring:
+            # The calibration may have missed some extremes, and what that costs is for the evaluation to show.
+            check_ranges(self.standard, datasets.scoring, margin=1)
 
         self.stages: list[tuple[str, Graph]] = []
         graph = passes.optimize(self.standard, self._keep_stage, skipped)

@@ -114,7 +114,7 @@ class CompiledModel:
         the outputs then have that axis, in place of a batch of 1. Floats given to a quantized port are quantized.
         Outputs have their port's type.
         """
-        results = self._firmware.run(fit_samples(self.graph.inputs, inputs))
+        results = self._firmware.run(self._samples(inputs))
         return shaped_as_given(results, all(map(holds_one_sample, self.graph.inputs, inputs)))
 
     def run_audio(self, audio: ArrayLike | PathLike) -> Array | list[Array]:
@@ -129,7 +129,7 @@ class CompiledModel:
         """Compare every layer on the inputs given, or on seeded random ones and the extreme ones."""
         ports, compilation = self.graph.inputs, self._compilation
         standard = compilation.standard
-        data: Sequence[Sample] = fit_samples(ports, inputs) if inputs else random_samples(ports, samples, seed)
+        data: Sequence[Sample] = self._samples(inputs) if inputs else random_samples(ports, samples, seed)
         if not inputs:
             data = [*data, *extreme_samples(self.graph, data[0], seed)]
         with tempfile.TemporaryFile() as file:
@@ -150,7 +150,7 @@ class CompiledModel:
     def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:
         """Run the inputs given, or seeded random ones, and write a golden file."""
         path = as_path("golden_record", file)
-        data = fit_samples(self.graph.inputs, inputs) if inputs else golden.default_samples(self.graph, samples, seed)
+        data = self._samples(inputs) if inputs else golden.default_samples(self.graph, samples, seed)
         recorded = golden.record(self._compilation.standard, self.sources, data)
         write_golden(path, recorded)
         return recorded
@@ -167,6 +167,9 @@ class CompiledModel:
         """Run a golden file's inputs, and compare every layer. Growth is in percent."""
         limits = {"ram": max_ram_growth, "flash": max_flash_growth, "cycle": max_cycle_growth}
         return golden.check(self._compilation.standard, self.sources, as_path("golden_check", file), tolerance, limits)
+
+    def _samples(self, inputs: tuple[ArrayLike, ...]) -> list[tuple[Array, ...]]:
+        return fit_samples(self.graph.inputs, inputs, self._compilation.real_integers)
 
     def _output_file(self, path: PathLike, suffix: str) -> Path:
         model = self._compilation.options.model

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from tinycc.audio import FeatureSpec
+    from tinycc.data.columns import Names
     from tinycc.data.reader import Data
 
 PathLike = str | os.PathLike[str]
@@ -31,6 +32,9 @@ NEEDS_ONE_OF = {
     "learning_rate": ("finetune",),
     "data_scale": ("calibration", "finetune", "data"),
     "data_offset": ("calibration", "finetune", "data"),
+    "data_columns": ("calibration", "finetune", "data"),
+    "data_label": ("calibration", "finetune", "data"),
+    "data_hop": ("calibration", "finetune", "data"),
 }
 """Options that would do nothing alone."""
 
@@ -95,6 +99,9 @@ class Options:
     data: "Data" = _option("DATA", "Measure the accuracy on these.")
     data_scale: "ArrayLike | None" = _option("S,..", "Multiply all DATA, such as by 1/255.")
     data_offset: "ArrayLike | None" = _option("B,..", "Add this to all DATA, after --data-scale.")
+    data_columns: "Names | None" = _option("A,B,..", "A table's inputs, by heading or number.", takes=arguments.NAMES)
+    data_label: "Names | None" = _option("NAME|none", "A table's column of labels.", takes=arguments.NAMES)
+    data_hop: int | None = _option("N", "Cut logs and long sounds into a sample every N steps.", kind=int, takes=COUNT)
 
     input_shape: Mapping[str | int, Sequence[int]] | None = _option(
         "[INPUT=]1,96,96,3", "Fix an input's dynamic dimensions.", kind=list[str], takes=arguments.SHAPES

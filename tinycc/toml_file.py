@@ -2,6 +2,7 @@
 
 import reprlib
 import tomllib
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,7 +31,7 @@ def read_toml(path: Path, kind: str) -> dict[str, Any]:
         raise TinyccError(f"cannot use the {kind} {path}, which must be TOML: {error}") from None
 
 
-def as_record(table: dict[str, Any], record: type[Record]) -> Record:
+def as_record(table: Mapping[str, Any], record: type[Record]) -> Record:
     """A dataclass from a table of its fields, checked against their annotations. Raises `ValueError`."""
     keys = [field.name for field in fields(record)]  # type: ignore[arg-type]
     if unknown := [key for key in table if key not in keys]:

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from tinycc.arguments import NAME_OR_PATH, Expected
-from tinycc.compiler import limits
+from tinycc.audio.files import open_sound, read_samples
 from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
 from tinycc.toml_file import as_record, read_toml
@@ -25,8 +25,6 @@ CUTOFF = 0.9
 """Of the low-pass filter, as a share of the new Nyquist rate."""
 MEL_CORNER_HZ = 700
 MOST_FRAMES, LARGEST_FACTOR, LONGEST_CLIP, MOST_CHANNELS = 4096, 48, 1 << 24, 8
-LOUDEST_FILE = 2.0
-"""Decoders and float files overshoot 1 a little. Far past it, the samples are on another scale."""
 FFT_SIZES = [1 << bits for bits in range(5, 14)]
 SETTING_KINDS = {
     int: Expected("a whole number of 0 or more", Annotated[int, Meta(ge=0, lt=10**9)]),
@@ -158,25 +156,15 @@ class FeatureSpec:
         return np.pad(samples, padding)
 
     def read(self, path: str | os.PathLike[str]) -> Array:
-        """A WAV or FLAC file at the input rate as int16 samples, with its channels averaged."""
-        import soundfile
+        """A sound file at the input rate as int16 samples, with its channels averaged."""
+        with open_sound(path) as sound:
+            self.check_rate(path, sound.samplerate)
+            return _as_int16(read_samples(path, sound, len(sound)))
 
-        try:
-            Path(path).open("rb").close()  # libsndfile would not say why it cannot.
-            with soundfile.SoundFile(path) as sound:
-                unpacked_bytes = len(sound) * sound.channels * np.dtype(np.float64).itemsize
-                limits.check_limit(f"the unpacked size of {path}", unpacked_bytes, limits.UNPACKED_BYTES)
-                rate, samples = sound.samplerate, sound.read(always_2d=True)
-        except OSError as error:
-            raise TinyccError(f"cannot read {path}: {error.strerror}") from None
-        except (soundfile.SoundFileError, TypeError, UnicodeError):  # It takes a .raw file for a TypeError.
-            raise TinyccError(f"{path} is not a sound file that can be read; save it as WAV") from None
+    def check_rate(self, path: str | os.PathLike[str], rate: int) -> None:
         if rate != (expected := self.sample_rate * self.factor):
             way_out = "resample it" if rate % self.sample_rate else f"give --audio-rate {rate}, or resample it"
             raise TinyccError(f"{path} is at {rate} Hz, not {expected}; {way_out}")
-        if not len(samples) or not np.abs(samples).max() <= LOUDEST_FILE:
-            raise TinyccError(f"{path} does not hold samples between -1 and 1; save it again as 16-bit WAV")
-        return _as_int16(np.clip(samples.mean(axis=1), -1, 1))
 
     def _features_of_clip(self, clip: Array) -> Array:
         samples = clip.astype(np.float64)

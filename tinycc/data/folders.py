@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinycc.audio import FeatureSpec
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
 from tinycc.data.array_files import check_size
@@ -15,36 +14,54 @@ from tinycc.errors import TinyccError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-SOUNDS = (".flac", ".wav")
-IMAGE_FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+IMAGES = (
+    *(".avif", ".bmp", ".dib", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
+    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"),
+)
+SOUNDS = (".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".w64", ".wav", ".wave")
+NOTES = (
+    *(".csv", ".db", ".html", ".ini", ".json", ".log", ".md"),
+    *(".tsv", ".txt", ".xml", ".xmp", ".yaml", ".yml", "license", "readme"),
+)
+"""The suffixes or names of what lies beside samples, and is none."""
+SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
+IMAGE_FORMATS = ("AVIF", "BMP", "DIB", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "QOI", "TIFF", "WEBP", "TGA")
 """Pillow knows many more, whatever a file's name says, and runs other programs for some."""
 MOST_PIXELS = 64 << 20
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def files_by_class(folder: Path) -> tuple[list[Path], Array | None]:
-    """The files, and the name of the subfolder that each is in, if they are in any."""
+    """The files, and the name of the subfolder that each is in, if they are in any. No sample is passed over."""
     # The search starts in each subfolder, since it would not follow one that is a link.
     paths = (path for entry in folder.iterdir() for path in (entry.rglob("*") if entry.is_dir() else [entry]))
-    media = (path.relative_to(folder).parts for path in paths if path.suffix.lower() in IMAGES + SOUNDS)
-    found = sorted(parts for parts in media if not any(part.startswith(".") for part in parts))
-    if not found:
+    visible = (path for path in paths if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    files = sorted(path for path in visible if path.is_symlink() or not path.is_dir())
+    media = [path for path in files if path.suffix.lower() in IMAGES + SOUNDS]
+    if not media:
         raise TinyccError(f"{folder} holds no images or sound files; tinycc reads {' '.join(IMAGES + SOUNDS)}")
-    loose = [parts for parts in found if len(parts) == 1]
-    if 0 < len(loose) < len(found):
-        raise TinyccError(f"{folder.joinpath(*loose[0])} is in no class's folder; move it into one, or away")
-    classes = None if loose else np.array([parts[0] for parts in found])
-    return [folder.joinpath(*parts) for parts in found], classes
+    loose = [path for path in media if path.parent == folder]
+    if 0 < len(loose) < len(media):
+        raise TinyccError(f"{loose[0]} is in no class's folder; move it into one, or away")
+    _check_all_are_read([path for path in files if loose or path.parent != folder], is_sound(media[0]))
+    classes = [] if loose else [path.relative_to(folder).parts[0] for path in media]
+    if classes and SPLITS.issuperset(map(str.lower, classes)):
+        raise TinyccError(f"the folders in {folder} are not classes; give one of them, such as {folder / classes[0]}")
+    return media, np.array(classes) if classes else None
 
 
-def read_media(path: Path, port: Value, audio: FeatureSpec | None) -> Array:
-    if path.suffix.lower() in IMAGES:
-        return _read_image(path, port)
-    return audio.features(audio.read(path)[: audio.clip_samples]) if audio else _read_waveform(path, port)
+def is_sound(path: Path) -> bool:
+    return path.suffix.lower() in SOUNDS
 
 
-def _read_image(path: Path, port: Value) -> Array:
+def _check_all_are_read(files: list[Path], are_sounds: bool) -> None:
+    kind, suffixes, usual = ("a sound", SOUNDS, "WAV") if are_sounds else ("an image", IMAGES, "PNG")
+    for path in files:
+        if (path.suffix or path.name).lower() not in suffixes + NOTES:
+            raise TinyccError(f"{path} is not {kind} file that tinycc reads; save it as {usual}, or move it away")
+
+
+def read_image(path: Path, port: Value) -> Array:
     """From 0 to 255, scaled to the port's height and width without cropping, with its channels last or first."""
     from PIL import Image, ImageOps
 
@@ -57,9 +74,11 @@ def _read_image(path: Path, port: Value) -> Array:
     if len(lengths) != 3 or lengths[2] not in MODES:
         raise TinyccError(f"{path} is an image, and input {port.name!r}, a {port.type}, is not; give arrays instead")
     height, width, channels = lengths
+    Image.init()
+    formats = [name for name in IMAGE_FORMATS if name in Image.OPEN]  # An older Pillow lacks some.
     try:
         # Pillow warns of odd metadata, and of sizes that are refused here anyway.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=IMAGE_FORMATS) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=formats) as image:
             check_size(f"the number of pixels in {path}", image.width * image.height, MOST_PIXELS)
             ImageOps.exif_transpose(image, in_place=True)
             pixels = _in_bytes(image).convert(MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
@@ -79,16 +98,3 @@ def _in_bytes(image: "Image") -> "Image":
     if image.mode in ("I", "F"):
         raise ValueError("its pixels have 32 bits, so their range is unknown")
     return image
-
-
-def _read_waveform(path: Path, port: Value) -> Array:
-    """From -1 to 1 at the file's own rate, cut to the port's length or ending in silence."""
-    import soundfile
-
-    if max(port.type.shape, default=1) < port.type.size:
-        raise TinyccError(f"input {port.name!r} is {port.type}, not a waveform; say how it is made with --audio")
-    try:
-        samples, _ = soundfile.read(path, port.type.size, dtype="float32", always_2d=True, fill_value=0)
-    except soundfile.SoundFileError as error:
-        raise TinyccError(f"cannot read the sound {path}: {error}; remove it, or save it again") from None
-    return np.asarray(samples.mean(axis=1))

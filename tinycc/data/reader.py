@@ -4,7 +4,6 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,10 +18,13 @@ from tinycc.compiler.types import Array
 from tinycc.data.array_files import StoredArray, check_size, input_keys, open_arrays
 from tinycc.data.conversion import Preprocessing, check_finite
 from tinycc.data.dataset import Dataset, real
-from tinycc.data.folders import files_by_class, read_media
+from tinycc.data.folders import files_by_class, is_sound, read_image
 from tinycc.data.heads import class_axis
+from tinycc.data.ranges import check_ranges
 from tinycc.data.samples import random_samples
-from tinycc.data.tables import read_csv
+from tinycc.data.sounds import Sounds
+from tinycc.data.tables import Layout, read_csv
+from tinycc.data.windows import Windows
 from tinycc.errors import TinyccError
 
 Data = Any
@@ -43,10 +45,16 @@ def parse_numbers(option: str, given: ArrayLike | None) -> Array | None:
     if given is None:
         return None
     try:
-        numbers = [float(Fraction(word)) for word in given.split(",")] if isinstance(given, str) else given
-        return np.asarray_chkfinite(numbers, np.float32).reshape(-1)
+        numbers = list(map(_parse_fraction, given.split(","))) if isinstance(given, str) else given
+        with np.errstate(over="ignore"):
+            return np.asarray_chkfinite(numbers, np.float32).reshape(-1)
     except (ValueError, TypeError, ZeroDivisionError, OverflowError):
         raise TinyccError(f"{option} takes numbers such as 0.5 or 1/255, not {given!r}") from None
+
+
+def _parse_fraction(text: str) -> float:
+    numerator, slash, denominator = text.partition("/")
+    return float(numerator) / float(denominator) if slash else float(text)
 
 
 def random_data(graph: Graph, count: int) -> Dataset:
@@ -60,12 +68,36 @@ class DataReader:
     """The model gets `x * scale + offset`. With neither, integers of a quantized port's own type are stored values."""
 
     def __init__(
-        self, graph: Graph, scale: Array | None = None, offset: Array | None = None, audio: FeatureSpec | None = None
+        self,
+        graph: Graph,
+        scale: Array | None = None,
+        offset: Array | None = None,
+        audio: FeatureSpec | None = None,
+        layout: Layout | None = None,
     ) -> None:
         self.graph, self._preprocessing = graph, Preprocessing(graph.inputs, scale, offset, audio)
+        self._layout, self._has_read_table = layout or Layout(), False
+        self._sounds: Sounds | None = None
+
+    @property
+    def real_integers(self) -> set[tuple[int, str]]:
+        return self._preprocessing.real_integers
 
     def read(self, data: Data, name: str) -> Dataset:
         """`name` stands for data that is not a file in messages."""
+        dataset = self._of_any(data, name)
+        check_ranges(self.graph, dataset)
+        return dataset
+
+    def check_layout_was_used(self) -> None:
+        if self._has_read_table:
+            return
+        if self._layout.columns is not None or self._layout.label is not None:
+            raise TinyccError("--data-columns and --data-label do nothing without a .csv file; leave them out")
+        if self._layout.hop and not self._sounds:
+            raise TinyccError("--data-hop does nothing without a .csv file or a folder of sounds; leave it out")
+
+    def _of_any(self, data: Data, name: str) -> Dataset:
         if isinstance(data, str | os.PathLike):
             try:
                 return self._of_path(Path(data))
@@ -93,7 +125,7 @@ class DataReader:
         size = path.stat().st_size
         if path.suffix.lower() in (".csv", ".tsv"):
             check_size(f"the size in bytes of {path}", size, MOST_BYTES)
-            return self._of_stream(str(path), read_csv(path, self._only_port(path).type.size))
+            return self._of_table(path)
         if path.suffix.lower() not in (".npy", ".npz"):
             raise TinyccError(f"{path} is not data that tinycc reads; give .npz, .npy, .csv or a folder")
         # A lone array is mapped where it lies, so it may be of any size.
@@ -102,6 +134,11 @@ class DataReader:
                 stored.outline()
                 return self._of_columns(str(path), [_mapped(path)], None)
             return self._of_archive(str(path), stored)
+
+    def _of_table(self, path: Path) -> Dataset:
+        self._has_read_table = True
+        windows = Windows(self._only_port(path), self._layout.hop, self.graph)
+        return self._of_stream(str(path), read_csv(path, self._layout, windows))
 
     def _of_archive(self, name: str, archive: Mapping[str, StoredArray]) -> Dataset:
         """Arrays are unpacked only once their headers show that they fit the model."""
@@ -118,9 +155,16 @@ class DataReader:
 
     def _of_folder(self, folder: Path) -> Dataset:
         port, (files, labels) = self._only_port(folder), files_by_class(folder)
+        if is_sound(files[0]):
+            self._sounds = sounds = self._sounds or Sounds(port, self._preprocessing.audio, self._layout.hop)
+            starts = list(map(sounds.starts, files))
+            counts = list(map(len, starts))
+            check_size(f"the number of samples in {folder}", sum(counts), MOST_STREAMED_SAMPLES)
+            clips = [(file, start) for file, in_file in zip(files, starts, strict=True) for start in in_file]
+            files, labels = [file for file, _ in clips], None if labels is None else labels.repeat(counts)
 
         def read(row: int) -> list[Array]:
-            media = read_media(files[row], port, self._preprocessing.audio)
+            media = sounds.read(*clips[row]) if is_sound(files[row]) else read_image(files[row], port)
             return self._preprocessing.sample(str(files[row]), row, [media])
 
         return _dataset(str(folder), read, len(files), labels)
@@ -216,7 +260,7 @@ def _mapped(path: Path) -> Column:
 def _dataset(
     name: str, read: Callable[[int], list[Array]], count: int, labels: Array | None, names: tuple[str, ...] = ()
 ) -> Dataset:
-    """Labels that are words are numbered in alphabetical order."""
+    """Labels that are words are numbered in the order of `names`, or else of the alphabet."""
     if not count:
         raise TinyccError(f"{name} holds no samples; give at least one, and a few hundred if you can")
     if labels is not None:
@@ -228,5 +272,9 @@ def _dataset(
             labels = labels.astype(np.float64)
         except (ValueError, TypeError):
             words, labels = np.unique(_as_text(labels), return_inverse=True)
-            names = tuple(words.tolist())
+            names = names or tuple(words.tolist())
+            numbers = {word: number for number, word in enumerate(names)}
+            if unknown := set(words.tolist()).difference(numbers):
+                raise TinyccError(f"{name} has the label {min(unknown)!r}, and `classes` lacks it; add it") from None
+            labels = np.array([numbers[word] for word in words])[labels]
     return Dataset(name, read, np.arange(count), labels, names)

@@ -2,16 +2,17 @@
 
 import logging
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tinycc.arguments import COUNT, SEED
 from tinycc.compiler import limits
-from tinycc.compiler.fixed_point import dequantize, quantize
+from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.graph import Value
-from tinycc.compiler.types import Array, DType, Shape
+from tinycc.compiler.types import Array, DType, Shape, TensorType
+from tinycc.data.ranges import real_range
 from tinycc.errors import TinyccError
 
 LARGEST_INDEX = 9
@@ -41,12 +42,28 @@ def random_samples(inputs: Sequence[Value], count: int, seed: int = 0) -> list[l
     return [[draw(value, 0.5 ** (index % 4)) for value in inputs] for index in range(count)]
 
 
-def fit_samples(inputs: Sequence[Value], arrays: Sequence[ArrayLike]) -> list[tuple[Array, ...]]:
-    """One array for each input, holding one sample or a first axis of them, as a list of samples."""
+def is_stored(array: Array, type: TensorType) -> bool:
+    """Whether it holds a quantized port's own integers."""
+    return type.quant is not None and array.dtype.name == type.dtype.numpy.name
+
+
+def fit_samples(
+    inputs: Sequence[Value], arrays: Sequence[ArrayLike], real_integers: Collection[tuple[int, str]] = ()
+) -> list[tuple[Array, ...]]:
+    """One array for each input, holding one sample or a first axis of them, as a list of samples.
+
+    `real_integers` has the positions and types of the integer arrays that the model's data gave as real values.
+    """
     if len(arrays) != len(inputs):
         names = ", ".join(repr(value.name) for value in inputs)
         raise TinyccError(f"give one array for each of the model's inputs ({names}): {len(inputs)}, not {len(arrays)}")
-    columns = [_fit(value, _as_array(value, array)) for value, array in zip(inputs, arrays, strict=True)]
+    columns = []
+    for index, (value, array) in enumerate(zip(inputs, map(_as_array, inputs, arrays), strict=True)):
+        if value.type.quant and array.dtype.kind in "iu":
+            was_real = (index, array.dtype.name) in real_integers
+            columns.append(_fit(value, _with_one_meaning(value, array, was_real)))
+        else:
+            columns.append(_fit(value, array))
     if len({len(column) for column in columns}) > 1:
         raise TinyccError(f"the inputs hold {[len(column) for column in columns]} samples; give as many for each")
     return list(zip(*columns, strict=True)) if columns else [()]
@@ -73,37 +90,59 @@ def _as_array(value: Value, given: ArrayLike) -> Array:
     return array
 
 
+def _with_one_meaning(value: Value, integers: Array, was_real: bool) -> Array:
+    """Lists and NumPy's default integers are as often stored values as real ones, so they must rule one out."""
+    type = value.type
+    stored = integers.astype(type.dtype.numpy, copy=False)
+    if is_stored(integers, type):
+        if not was_real:
+            return integers
+    elif was_real or not np.can_cast(stored.dtype, integers.dtype) or not np.array_equal(stored, integers):
+        return integers
+    elif _is_far_out_of_range(integers, type):
+        return stored
+    as_stored = "" if was_real else f", or {stored.dtype} for stored ones"
+    raise TinyccError(
+        f"input {value.name!r} is quantized, and these {integers.dtype} integers may be real or stored values; "
+        f"give floats for real values{as_stored}"
+    )
+
+
 def _fit(value: Value, array: Array) -> Array:
-    """Floats are real values, which a quantized port takes quantized. Integers are stored values."""
     type = value.type
     if not (_fits(array.shape, type.shape) or _fits(array.shape[1:], type.shape)):
         raise TinyccError(
             f"input {value.name!r} is {type}, which an array of shape {list(array.shape)} does not fit; "
             "give that shape, or a first axis of such samples"
         )
-    if type.quant and array.dtype.kind == "f":
+    if type.quant and not is_stored(array, type):
         if np.isnan(array).any():
             raise TinyccError(f"input {value.name!r} is quantized and cannot take NaN; fill in the missing values")
-        _warn_if_far_out_of_range(value, array)
+        _check_range(value, array)
         return quantize(array, type).reshape(-1, *type.shape)
     with np.errstate(invalid="ignore", over="ignore"):
         stored = array.astype(type.dtype.numpy, copy=False)
     if not type.dtype.is_float and not np.array_equal(stored, array):
-        way_out = "give floats to have them quantized" if type.quant else "convert them first"
-        raise TinyccError(f"input {value.name!r} is {type}, which cannot hold these {array.dtype} values; {way_out}")
+        raise TinyccError(f"input {value.name!r} is {type}, which cannot hold these {array.dtype} values; convert them")
     return stored.reshape(-1, *type.shape)
 
 
-def _warn_if_far_out_of_range(value: Value, reals: Array) -> None:
-    """As when pixels of 0 to 255 are given to a model that was trained on 0 to 1."""
-    lowest, highest = (dequantize(np.full((1,) * value.type.rank, end), value.type) for end in value.type.dtype.bounds)
-    least, greatest = float(lowest.min()), float(highest.max())
+def _is_far_out_of_range(reals: Array, type: TensorType) -> bool:
+    least, greatest = real_range(type)
     margin = greatest - least
-    if np.any((reals < least - margin) | (reals > greatest + margin)):
-        logging.getLogger("tinycc").warning(
-            f"Warning: input {value.name!r} holds {least:.3g} to {greatest:.3g}, so these values of {reals.min():.3g} "
-            f"to {reals.max():.3g} are clipped; scale them as in training."
-        )
+    return bool(np.any((reals < least - margin) | (reals > greatest + margin)))
+
+
+def _check_range(value: Value, reals: Array) -> None:
+    """As when pixels of 0 to 255 are given to a model that was trained on 0 to 1. The device would clip floats too."""
+    if not _is_far_out_of_range(reals, value.type):
+        return
+    least, greatest = real_range(value.type)
+    holds = f"input {value.name!r} holds {least:.3g} to {greatest:.3g}"
+    given = f"{reals.dtype} values of {reals.min():.3g} to {reals.max():.3g}"
+    if reals.dtype.kind != "f":
+        raise TinyccError(f"{holds}, and cannot hold these {given}; scale them as in training")
+    logging.getLogger("tinycc").warning(f"Warning: {holds}, so these {given} are clipped; scale them as in training.")
 
 
 def _fits(given: Shape, port: Shape) -> bool:

@@ -1,9 +1,11 @@
-"""Tables with a sample in each row, as programs and spreadsheets save them."""
+"""Tables with a sample or a time step in each row, as programs and spreadsheets save them."""
 
 import csv
+import logging
 import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -11,18 +13,26 @@ import numpy as np
 
 from tinycc.compiler.types import Array
 from tinycc.data.array_files import check_size
+from tinycc.data.columns import LABEL_HEADING, TIME_HEADING, Column, Names, Roles, assign_roles
+from tinycc.data.windows import Step, Windows
 from tinycc.errors import TinyccError
 
-LABEL_HEADINGS = ("label", "labels", "class", "target")
-INDEX_HEADINGS = ("id", "index", "time", "timestamp", "date")
 SEPARATORS = "\t;|,"
 FIRST_ROWS = 32
 """These decide the separator, and what each column holds."""
-CONVINCING_ROWS = 8
 LONGEST_LINE, LONGEST_NUMBER = 1 << 20, 64
 """In characters. A line may have the first, and the second for each number that the model takes."""
 
 Samples = Iterator[tuple[Array, Array | None]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user says of the tables and recordings."""
+
+    columns: Names | None = None
+    label: Names | None = None
+    hop: int | None = None
 
 
 class _Row(NamedTuple):
@@ -35,14 +45,23 @@ class _Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
-def read_csv(path: Path, size: int) -> Samples:
-    """`size` numbers from each row, and its labels: the column headed as such, or else those that are left over."""
+def read_csv(path: Path, layout: Layout, windows: Windows) -> Samples:
+    """The numbers and the labels of each sample, which is a row or a window of rows."""
+    size = windows.port.type.size
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = _lines(file, LONGEST_LINE + LONGEST_NUMBER * size)
             top = list(islice(lines, FIRST_ROWS))
             separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in top))
-            yield from _Table(path, size, decimal_commas=separator == ";").samples(_rows(chain(top, lines), separator))
+            table = _Table(path, _rows(chain(top, lines), separator), decimal_commas=separator == ";")
+            roles = assign_roles(path, table.columns(), windows.widths, layout.columns, layout.label)
+            logging.getLogger("tinycc").warning(f"{path}: {roles}")
+            steps = table.steps(roles)
+            if len(roles.inputs) < size:
+                steps = windows.cut(path, steps, len(roles.inputs), len(roles.labels))
+            elif layout.hop:
+                raise TinyccError(f"each row of {path} is a whole sample, so --data-hop does nothing; leave it out")
+            yield from ((step.numbers, np.array(step.labels) if step.labels else None) for step in steps)
     except UnicodeDecodeError:
         raise TinyccError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
@@ -66,75 +85,57 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[_Row]:
 
 
 class _Table:
-    def __init__(self, path: Path, size: int, decimal_commas: bool) -> None:
-        self.path, self.size, self.decimal_commas = path, size, decimal_commas
+    def __init__(self, path: Path, rows: Iterator[_Row], decimal_commas: bool) -> None:
+        self.path, self.decimal_commas = path, decimal_commas
         self.decimal_marks: set[str] = set()
-
-    def samples(self, rows: Iterator[_Row]) -> Samples:
         top = list(islice(rows, FIRST_ROWS))
-        start = next((index for index, row in enumerate(top) if self._is_data(row, top[-1])), None)
+        numeric = max(map(self._numeric_columns, reversed(top)), key=len, default=set())
+        start = next((index for index, row in enumerate(top) if self._is_data(row, numeric, top[-1])), None)
         if start is None:
-            raise TinyccError(
-                f"{self.path} has no row of {self.size} numbers, which the model takes; check its columns"
-            )
-        headings = _headings(top[:start], len(top[start].cells))
-        width = len(headings or top[start].cells)
-        inputs, labels = self._columns(headings, top[start:], width)
-        for row in chain(top[start:], rows):
-            if len(row.cells) > width or (len(row.cells) < width and not headings):
-                raise self._error(row, f"has {len(row.cells)} cells, where the table has {width}; mend or remove it")
-            yield self._numbers(row, inputs), self._labels(row, labels)
+            raise TinyccError(f"{path} has no row of numbers; check its separator and its decimal mark")
+        self.top, self.rest = top[start:], rows
+        self.headings = _headings(top[:start], len(top[start].cells))
 
-    def _is_data(self, row: _Row, last: _Row) -> bool:
+    @property
+    def width(self) -> int:
+        return len(self.headings or self.top[0].cells)
+
+    def columns(self) -> list[Column]:
+        """Less the margins, which hold nothing."""
+        columns = []
+        for index in range(self.width):
+            heading = self.headings[index] if self.headings else None
+            numbers = [self._number(row.cell(index)) for row in self.top]
+            if heading or any(row.cell(index) for row in self.top):
+                is_rising = all(earlier < later for earlier, later in pairwise(numbers))
+                columns.append(Column(index, heading, any(map(math.isfinite, numbers)), is_rising))
+        return columns
+
+    def steps(self, roles: Roles) -> Iterator[Step]:
+        inputs = [column.index for column in roles.inputs]
+        clock = next((column for column in roles.left_out if column.is_time and column.has_numbers), None)
+        for row in chain(self.top, self.rest):
+            if len(row.cells) > self.width or (len(row.cells) < self.width and not self.headings):
+                raise self._error(row, f"has {len(row.cells)} cells, not {self.width}; mend or remove it")
+            labels = tuple(self._label(row, column.index) for column in roles.labels)
+            yield Step(self._numbers(row, inputs), labels, self._number(row.cell(clock.index)) if clock else math.nan)
+
+    def _numeric_columns(self, row: _Row) -> set[int]:
+        return {index for index, cell in enumerate(row.cells) if self._is_number(cell)}
+
+    def _is_data(self, row: _Row, numeric_columns: set[int], last: _Row) -> bool:
         """As against a title or the headings, which pandas writes as 0, 1, 2 and so on if it has no others."""
         numbers = list(filter(self._is_number, row.cells))
         if len(numbers) > 1 and numbers == list(map(str, range(len(numbers)))):
             has_fractions = any(self._is_number(cell) and not cell.lstrip("-").isdigit() for cell in last.cells)
             if has_fractions or len(numbers) > 3:
                 return False
-        expected = max(min(self.size, len(last.cells)), len(row.cells) - 1, 1)
-        return len(numbers) >= expected / 2
+        return 2 * len(self._numeric_columns(row) & numeric_columns) >= max(len(numeric_columns), 1)
 
-    def _columns(self, headings: list[str], rows: list[_Row], width: int) -> tuple[list[int], list[int]]:
-        """Those of the inputs, and those of the labels. One with no heading is an index, or a margin."""
-        labels = []
-        if headings:
-            used = [column for column in range(width) if headings[column]]
-            if len(used) > self.size:
-                labels = _headed_as_label(headings)
-            used = [column for column in used if column not in labels]
-            if len(used) > self.size:
-                used = [column for column in used if headings[column] not in INDEX_HEADINGS]
-        else:
-            used = [column for column in range(width) if any(row.cell(column) for row in rows)]
-        if len(used) > self.size:
-            words = [column for column in used if not any(self._is_number(row.cell(column)) for row in rows)]
-            used = sorted(set(used) - set(words))
-            if not labels and len(used) >= self.size:
-                labels = self._left_over(used, words, rows)
-                used = used[: self.size]
-        if len(used) != self.size:
-            raise self._error(rows[0], f"has {len(used)} inputs, and the model takes {self.size}; check the columns")
-        return used, labels
-
-    def _left_over(self, numbers: list[int], words: list[int], rows: list[_Row]) -> list[int]:
-        """The labels' columns, where no heading names them."""
-        spare = numbers[self.size :]
-        # Tables of pictures often start with the class, and end with a corner that is always black.
-        starts_with_class = all(row.cell(numbers[0]).isdigit() for row in rows) and rows[0].cell(numbers[0]) != "0"
-        ends_in_black = len(rows) > CONVINCING_ROWS and all(row.cell(numbers[-1]) == "0" for row in rows)
-        if spare and not words and not (starts_with_class and ends_in_black):
-            return spare
-        if not spare and (len(words) == 1 or words[-1] > numbers[-1]):
-            return words[-1:]
-        raise self._error(rows[0], "may hold its label first or last; head that column `label`")
-
-    def _labels(self, row: _Row, columns: list[int]) -> Array | None:
-        for column in columns:
-            if not row.cell(column):
-                raise self._error(row, f"has no label in column {column + 1}; fill it in")
-        cells = [row.cell(column) for column in columns]
-        return np.array([self._plain(cell) if self._is_number(cell) else cell for cell in cells]) if cells else None
+    def _label(self, row: _Row, column: int) -> str:
+        if not (cell := row.cell(column)):
+            raise self._error(row, f"has no label in column {column + 1}; fill it in, or give --data-label none")
+        return repr(self._number(cell)).removesuffix(".0") if self._is_number(cell) else cell
 
     def _numbers(self, row: _Row, columns: list[int]) -> Array:
         cells = [row.cell(column) for column in columns]
@@ -169,16 +170,13 @@ class _Table:
         return TinyccError(f"line {row.line} of {self.path} {problem}")
 
 
-def _headed_as_label(headings: list[str]) -> list[int]:
-    """Its column, or none. `y` is a sensor's axis if there is an `x`, and more columns follow."""
-    named = [column for column, heading in enumerate(headings) if heading in LABEL_HEADINGS]
-    if not named and "y" in headings and ("x" not in headings or headings[-1] == "y"):
-        return [headings.index("y")]
-    return named[-1:]
-
-
 def _headings(preamble: list[_Row], width: int) -> list[str]:
-    """In lower case, or none. Titles may come before them, and units after."""
-    rows = [[cell.lower() for cell in row.cells] for row in preamble if len(row.cells) >= width]
-    known = {"y", *LABEL_HEADINGS, *INDEX_HEADINGS}
-    return max(reversed(rows), key=lambda cells: len(known.intersection(cells)), default=[])
+    """Empty if the table has none. Titles may come before them, and units after."""
+
+    def known(cells: list[str]) -> int:
+        lowered = map(str.lower, cells)
+        return sum(
+            bool(cell == "y" or LABEL_HEADING.fullmatch(cell) or TIME_HEADING.fullmatch(cell)) for cell in lowered
+        )
+
+    return max((row.cells for row in reversed(preamble) if len(row.cells) >= width), key=known, default=[])
