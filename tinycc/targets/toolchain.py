@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from tinycc.errors import ToolError
 
@@ -26,6 +26,10 @@ class Count:
 
     instructions: int
     cycles: int | None = None
+    memory_cycles: int | None = None
+    """The part of `cycles` spent waiting for flash, where its cache is modelled."""
+    misses: int | None = None
+    """The cache lines that were fetched from flash."""
 
 
 class Toolchain(Protocol):
@@ -40,6 +44,14 @@ class Toolchain(Protocol):
 
     def profile(self, firmware: Path, work: Path, seconds: float) -> Mapping[int, Count]:
         """Run, and total what lies between each `board_mark(id)` and the next by `id`, leaving out negative ones."""
+
+
+@runtime_checkable
+class ModelsFlash(Protocol):
+    """A toolchain whose profiles include the flash and its cache."""
+
+    def with_flash_wait(self, miss_cycles: int) -> Toolchain:
+        """The same, with each miss of the cache taking that long."""
 
 
 def missing_packages(programs: Mapping[str, str]) -> list[str]:

@@ -10,6 +10,7 @@ from threading import Lock
 from tinycc.codegen.emit.sources import Sources
 from tinycc.errors import TinyccError, ToolError
 from tinycc.targets.toolchain import Count, require_installed, work_folder
+from tinycc.validation.harness import timed_toolchain
 
 LAUNCHER = Path(__file__).with_name("launcher.c")
 WRAPPER = '#define main tinycc_application\n#pragma GCC diagnostic error "-Wreturn-type"\n#include TINYCC_SOURCE{}\n'
@@ -32,7 +33,7 @@ class Application:
     """Sizes are those of the linked firmware, with the emulated board's start-up code."""
 
     def __init__(self, c_files: Sequence[Path], models: Sequence[Sources], flags: Sequence[str]) -> None:
-        self._toolchain = _check_together(models).target.isa.toolchain
+        self._toolchain = timed_toolchain(_check_together(models).target)
         require_installed(self._toolchain)
         c_files = [_checked(path) for path in c_files]
         folders = {f"model{index}": model.files for index, model in enumerate(models)}
@@ -56,7 +57,7 @@ class Application:
 
     @property
     def static_ram_bytes(self) -> int:
-        """Variables, and so any static arena. A run gives the stack."""
+        """Variables, and so any static arena, and code that runs from RAM. A run gives the stack."""
         return self._sizes[1]
 
     def run(self, input: bytes = b"", *, profile: bool = False, seconds: float = RUN_SECONDS) -> ApplicationRun:
@@ -84,7 +85,8 @@ class Application:
         except ELFError:
             raise ToolError("sizes are read from an ELF file; compile the models for a chip") from None
         flash = sum(x["sh_size"] for x in sections if x["sh_type"] != "SHT_NOBITS")
-        return flash, sum(x["sh_size"] for x in sections if x["sh_flags"] & SH_FLAGS.SHF_WRITE)
+        in_ram = [x for x in sections if x["sh_flags"] & SH_FLAGS.SHF_WRITE or x.name == ".iram1"]
+        return flash, sum(x["sh_size"] for x in in_ram)
 
 
 def _check_together(models: Sequence[Sources]) -> Sources:

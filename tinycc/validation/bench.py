@@ -1,7 +1,7 @@
 """What each layer costs on an emulated chip."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,16 @@ from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sources import Sources
 from tinycc.data.samples import random_samples
 from tinycc.targets.target import Target
-from tinycc.targets.toolchain import Count
-from tinycc.validation.harness import Firmware, Mode
+from tinycc.targets.toolchain import Count, ModelsFlash
+from tinycc.validation.harness import Firmware, Mode, Sample
 
-LEFT_OUT = (
+PIPELINE_ONLY = (
     "Emulated, not measured on a board. It leaves out caches, flash wait states, mispredicted branches "
     "and, where it counts only instructions, every pipeline stall."
+)
+WITH_FLASH = (
+    "Simulated, not measured on a board: the second of two runs, with pipeline stalls and the flash's cache. "
+    "It leaves out interrupts, slow RAM, and whatever else in the firmware uses the cache."
 )
 
 
@@ -30,6 +34,10 @@ class LayerCost:
     elements: int
     instructions: int
     cycles: int | None
+    memory_cycles: int | None
+    """The part of `cycles` spent waiting for flash, where that is modelled."""
+    misses: int | None
+    """The cache lines that it fetched from flash."""
     estimate: int
     """What the scheduler expected."""
     limit: float
@@ -41,11 +49,27 @@ class LayerCost:
 
 
 @dataclass(frozen=True)
+class DefaultSetup:
+    """The whole model with the clock and flash mode that the chip maker's SDK starts a project with."""
+
+    name: str
+    clock_hz: int
+    flash_mode: str
+    cycles: int
+    memory_cycles: int
+
+    @property
+    def milliseconds(self) -> float:
+        return 1000 * self.cycles / self.clock_hz
+
+
+@dataclass(frozen=True)
 class Benchmark:
     target: Target
     layers: Sequence[LayerCost]
     features: Count | None
     """The audio front end, for one whole clip. The totals leave it out."""
+    sdk_default: DefaultSetup | None = None
 
     @property
     def instructions(self) -> int:
@@ -55,6 +79,22 @@ class Benchmark:
     def cycles(self) -> int | None:
         """Modelled; None where there is no pipeline model."""
         return self.cost if any(layer.cycles is not None for layer in self.layers) else None
+
+    @property
+    def memory_cycles(self) -> int | None:
+        """The part of the cycles spent waiting for flash; None where that is not modelled."""
+        waits = [layer.memory_cycles for layer in self.layers if layer.memory_cycles is not None]
+        return sum(waits) if waits else None
+
+    @property
+    def flash_mode(self) -> str | None:
+        if self.memory_cycles is None:
+            return None
+        return self.target.flash_mode or next(iter(self.target.chip.flash_modes))
+
+    @property
+    def method(self) -> str:
+        return PIPELINE_ONLY if self.memory_cycles is None else WITH_FLASH
 
     @property
     def cost(self) -> int:
@@ -73,9 +113,12 @@ class Benchmark:
             "macs": sum(layer.macs for layer in self.layers),
             "instructions": self.instructions,
             "cycles": self.cycles,
+            "memory_cycles": self.memory_cycles,
+            "flash_mode": self.flash_mode,
             "estimated_milliseconds": self.milliseconds,
             "features": asdict(self.features) if self.features else None,
-            "method": LEFT_OUT,
+            "sdk_default": asdict(self.sdk_default) if self.sdk_default else None,
+            "method": self.method,
             "layers": [asdict(layer) | {"times_limit": layer.cost / layer.limit} for layer in self.layers],
         }
 
@@ -85,13 +128,26 @@ def benchmark(sources: Sources) -> Benchmark:
     audio = sources.options.audio
     if audio:
         sample = [audio.clips(np.random.default_rng(0).uniform(-0.5, 0.5, audio.clip_samples))]
-    counts, layers = Firmware(sources, Mode.PROFILE, from_audio=bool(audio)).profile(sample), []
+    firmware = Firmware(sources, Mode.PROFILE, from_audio=bool(audio))
+    counts, layers = firmware.profile(sample), []
     for stage in sources.program.stages:
         node, count = stage.layer.node, counts.get(stage.index, Count(0))
         macs, y = node.macs, node.output.type
         elements = max(value.type.size for value in (*node.inputs, *node.outputs) if not value.is_constant)
         rate = 1 if y.dtype.is_float else sources.target.isa.peak_macs
         identity = stage.index, node.short_name, describe(stage), y.shape, stage.kernel.encoding
-        costs = count.instructions, count.cycles, round(stage.cost), macs / rate if macs else elements
-        layers.append(LayerCost(*identity, macs, elements, *costs))
-    return Benchmark(sources.target, layers, counts.get(len(layers)))
+        limit = macs / rate if macs else elements
+        layers.append(LayerCost(*identity, macs, elements, **asdict(count), estimate=round(stage.cost), limit=limit))
+    return Benchmark(sources.target, layers, counts.get(len(layers)), _with_sdk_default(firmware, sample))
+
+
+def _with_sdk_default(firmware: Firmware, sample: Sample) -> DefaultSetup | None:
+    """It takes a run of its own, because the flash's speed changes which of two cores waits for the other."""
+    target = firmware.sources.target
+    if not (setup := target.chip.sdk_default) or not isinstance(firmware.toolchain, ModelsFlash):
+        return None
+    clock_hz = round(setup.clock_mhz * 10**6)
+    counts = firmware.profile(sample, replace(target, clock_hz=clock_hz, flash_mode=setup.flash_mode))
+    layers = [count for index, count in counts.items() if index < len(firmware.sources.program.stages)]
+    cycles, waits = sum(x.cycles or 0 for x in layers), sum(x.memory_cycles or 0 for x in layers)
+    return DefaultSetup(setup.name, clock_hz, setup.flash_mode, cycles, waits)

@@ -12,11 +12,14 @@ from tinycc.codegen.emit.sources import Sources
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
 from tinycc.errors import ToolError
-from tinycc.targets.toolchain import Count, Toolchain, require_installed, work_folder
+from tinycc.targets.target import Target
+from tinycc.targets.toolchain import Count, ModelsFlash, Toolchain, require_installed, work_folder
 
 Sample = Sequence[Array]
 """One array for each input."""
 
+MEASURE, WARM_UP = b"\1", b"\2"
+"""What the sample that follows is for."""
 TRACE_HEADER = struct.Struct("<4I")
 SLOWEST_EMULATION = 100_000
 """Units of cost a second, far below what a busy machine manages. It sets the time limit."""
@@ -35,6 +38,15 @@ class Trace(NamedTuple):
 
     layers: dict[Value, np.ma.MaskedArray[tuple[int, ...], np.dtype[np.generic]]]
     outputs: list[Array]
+
+
+def timed_toolchain(target: Target) -> Toolchain:
+    """The target's toolchain, with the wait for flash that its clock and flash mode give."""
+    toolchain, modes = target.isa.toolchain, target.chip.flash_modes
+    if not isinstance(toolchain, ModelsFlash) or not target.clock_hz:
+        return toolchain
+    flash = modes[target.flash_mode or next(iter(modes))]
+    return toolchain.with_flash_wait(round(flash.cycles(target.clock_hz)))
 
 
 class Firmware:
@@ -95,11 +107,15 @@ class Firmware:
                     trace.layers[value][band] = np.frombuffer(file.read(size), dtype)
                 yield trace
 
-    def profile(self, sample: Sample) -> Mapping[int, Count]:
-        """By layer."""
-        return self.toolchain.profile(self.path, self._work, self._feed([sample])[1])
+    def profile(self, sample: Sample, target: Target | None = None) -> Mapping[int, Count]:
+        """By layer, with the clock and flash of `target`. Where a cache is modelled, a first run has filled it."""
+        toolchain = timed_toolchain(target or self.sources.target)
+        warm_ups = 1 if isinstance(toolchain, ModelsFlash) else 0
+        with self._running:
+            _, seconds = self._feed([sample] * (warm_ups + 1), warm_ups)
+            return toolchain.profile(self.path, self._work, seconds)
 
-    def _feed(self, samples: Iterable[Sample]) -> tuple[int, float]:
+    def _feed(self, samples: Iterable[Sample], warm_ups: int = 0) -> tuple[int, float]:
         """Write input.bin. Returns the number of samples and the time that they may take."""
         sources, count = self.sources, 0
         (self._work / "output.bin").unlink(missing_ok=True)
@@ -108,7 +124,7 @@ class Firmware:
                 file.write(blobs[0 if self.toolchain is sources.target.isa.toolchain else -1])
             for sample in samples:
                 arrays = [*sample[1:], sample[0]] if sources.options.stream_input else sample
-                file.writelines([b"\1", *(array.tobytes() for array in arrays)])
+                file.writelines([WARM_UP if count < warm_ups else MEASURE, *(array.tobytes() for array in arrays)])
                 count += 1
             size = file.tell()
         return count, 60 + (count * sources.program.cost + COST_PER_INPUT_BYTE * size) / SLOWEST_EMULATION

@@ -1,5 +1,8 @@
 """The ESP32 and ESP32-S3: Xtensa cores with the MAC16 unit and zero-overhead loops."""
 
+from dataclasses import replace
+
+from tinycc.targets.chip import Chip
 from tinycc.targets.target import InstructionSet
 from tinycc.targets.xtensa.espressif import installed_toolchain
 from tinycc.targets.xtensa.guards import MAC16_GUARD, PSRAM_ERRATUM
@@ -7,7 +10,7 @@ from tinycc.targets.xtensa.kernels import tuned_kernels
 
 XTENSA = InstructionSet(
     name="xtensa",
-    toolchain=installed_toolchain(),
+    toolchain=installed_toolchain("esp32"),
     kernels=tuned_kernels,
     guard=MAC16_GUARD,
     erratum=PSRAM_ERRATUM,
@@ -17,3 +20,7 @@ XTENSA = InstructionSet(
     flash_cost=4.0,
     cache_bytes=32 << 10,
 )
+
+
+def xtensa_for(chip: Chip) -> InstructionSet:
+    return replace(XTENSA, toolchain=installed_toolchain("esp32s3" if "pie" in chip.features else "esp32"))

@@ -5,45 +5,36 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tinycc.targets.toolchain import BOARD_HEADERS, call, missing_packages
-from tinycc.targets.xtensa.toolchain import BOARD, PACKAGES, QEMU, XtensaToolchain, claiming_all_registers
+from tinycc.targets.host import HostToolchain
+from tinycc.targets.toolchain import call
+from tinycc.targets.xtensa.toolchain import BOARD, C_FLAGS, XtensaToolchain, start_up
 
-GCC = "xtensa-esp32-elf-gcc"
-"""It serves the ESP32-S3 too: the emulated core has only what the two share."""
 OPT_OUT = "TINYCC_XTENSA_CLANG"
 
-COMPILE = [
-    GCC,
-    "-DCONFIG_IDF_TARGET_ESP32=1",
-    "-mlongcalls",
-    "-mtext-section-literals",
-    "-ffreestanding",
-    "-ffunction-sections",
-    f"-I{BOARD_HEADERS}",
-    f"-I{BOARD / 'include'}",
-]
 BOARD_FLAGS = ("-O2", "-fno-tree-loop-distribute-patterns")
 """Or GCC would turn the loop in `memset` into a call of `memset`."""
 
 
+def gcc_for(chip: str) -> str:
+    return f"xtensa-{chip}-elf-gcc"
+
+
 class EspressifToolchain(XtensaToolchain):
     def missing(self) -> list[str]:
-        return missing_packages({QEMU: PACKAGES[QEMU]})
+        return HostToolchain().missing()
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
-        texts = [_compile(source, BOARD_FLAGS, work) for source in sorted(BOARD.glob("*.c"))]
-        texts += [_compile(source, flags, work) for source in sources]
-        objects = [f"xtensa{index}.o" for index in range(len(texts))]
-        for text, name in zip(texts, objects, strict=True):
-            call([*COMPILE, "-c", "-x", "assembler", "-", "-o", name], work, feed=text)
+        gcc = [gcc_for(self.chip), "-mlongcalls", "-mtext-section-literals", *C_FLAGS, *self.defines]
+        call([*gcc, "-c", "-x", "assembler", "-", "-o", "start.o"], work, feed=start_up(BOARD))
+        board = sorted(BOARD.glob("*.c"))
+        call([*gcc, *BOARD_FLAGS, "-c", *board], work)
+        objects = ["start.o", *(f"{source.stem}.o" for source in board)]
         link: list[str | Path] = ["-nostdlib", "-Wl,--gc-sections", "-T", BOARD / "link.ld"]
-        call([GCC, *link, BOARD / "start.s", *objects, "-lgcc", "-o", "firmware.elf"], work)
+        call([*gcc, *flags, *link, *objects, *sources, "-lgcc", "-o", "firmware.elf"], work)
         return work / "firmware.elf"
 
 
-def installed_toolchain() -> XtensaToolchain:
-    return EspressifToolchain() if shutil.which(GCC) and not os.environ.get(OPT_OUT) else XtensaToolchain()
-
-
-def _compile(source: Path, flags: Sequence[str], work: Path) -> str:
-    return claiming_all_registers(call([*COMPILE, *flags, "-S", source, "-o", "-"], work))
+def installed_toolchain(chip: str) -> XtensaToolchain:
+    if shutil.which(gcc_for(chip)) and not os.environ.get(OPT_OUT):
+        return EspressifToolchain(chip)
+    return XtensaToolchain(chip)

@@ -1,37 +1,38 @@
-/* board.h on QEMU's "sim" machine, whose files are the host's. */
+/* board.h on the simulator. board_mark is in start.s. */
 #include "board.h"
 
-enum { HOST_READ = 3, HOST_WRITE = 4, HOST_OPEN = 5 };
-enum { READ_ONLY = 0, WRITE_AFRESH = 0x241 };
+enum { EXIT = 1, READ, WRITE, MARK, START_CORE, STOP_CORE, CORE_IS_RUNNING, TRY_LOCK, UNLOCK };
 
-int board_host_call(int call, size_t first, size_t second, size_t third);
+size_t board_host_call(int call, size_t first, size_t second);
+void board_second_start(void);
+int main(void);
 
-/* Returns the instructions counted since the last call, and counts on only if asked to. */
-unsigned board_restart_count(int counting);
+int board_read(void *data, size_t bytes) { return board_host_call(READ, (size_t)data, bytes) == bytes; }
 
-static int transfer(int call, int *file, const char *name, const void *data, size_t bytes) {
-    if (!*file) *file = board_host_call(HOST_OPEN, (size_t)name, call == HOST_READ ? READ_ONLY : WRITE_AFRESH, 0644);
-    return board_host_call(call, *file, (size_t)data, bytes) == (int)bytes;
+void board_write(const void *data, size_t bytes) { board_host_call(WRITE, (size_t)data, bytes); }
+
+void board_run_first_core(void) { board_host_call(EXIT, main(), 0); }
+
+static void (*second_function)(void *, int);
+static void *second_argument;
+
+void board_run_second_core(void) {
+    second_function(second_argument, 1);
+    board_host_call(STOP_CORE, 0, 0);
 }
 
-int board_read(void *data, size_t bytes) {
-    static int file;
-    return transfer(HOST_READ, &file, "input.bin", data, bytes);
+void board_start_core(void (*function)(void *, int), void *argument) {
+    second_function = function;
+    second_argument = argument;
+    board_host_call(START_CORE, (size_t)board_second_start, 0);
 }
 
-void board_write(const void *data, size_t bytes) {
-    static int file;
-    transfer(HOST_WRITE, &file, "output.bin", data, bytes);
+void board_join_core(void) {
+    while (board_host_call(CORE_IS_RUNNING, 0, 0)) {}
 }
 
-void board_mark(int id) {
-    static int file;
-    static struct {
-        int id;
-        unsigned instructions;
-    } span = {-1, 0};
-    span.instructions = board_restart_count(0);
-    if (span.id >= 0) transfer(HOST_WRITE, &file, "marks.bin", &span, sizeof span);
-    span.id = id;
-    board_restart_count(id >= 0);
+void board_lock(void) {
+    while (!board_host_call(TRY_LOCK, 0, 0)) {}
 }
+
+void board_unlock(void) { board_host_call(UNLOCK, 0, 0); }

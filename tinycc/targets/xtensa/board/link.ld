@@ -1,11 +1,12 @@
-/* L32R reaches 256 KB backwards, so each function's literals stay just before it, in the object's order. */
+/* .text and .rodata are in flash, and the rest in RAM, in the order that the simulator expects.
+ * L32R reaches 256 KB backwards, so each function's literals stay just before it, in the object's order. */
 ENTRY(_start)
 SECTIONS {
     . = 0x200000;
     .vectors : { KEEP(*(.vectors)) }
-    .text : SUBALIGN(4) { *(.literal .text .literal.* .text.*) }
+    .iram1 : SUBALIGN(4) { *(.iram1*.literal .literal.iram1*) *(.iram1*) }
+    .text ALIGN(32) : SUBALIGN(4) { *(.literal .text .literal.* .text.*) }
     .rodata : { *(.rodata .rodata.*) }
-    /* QEMU is far slower to write to a page that holds code. */
-    .data ALIGN(4096) : { *(.data .data.*) }
+    .data ALIGN(4096) : { *(.dram1*) *(.data .data.*) }
     .bss ALIGN(4096) : { *(.bss .bss.* COMMON) }
 }
