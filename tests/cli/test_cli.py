@@ -59,7 +59,7 @@ def test_verify_names_each_reference(command):
     assert "TFLM" in printed and "onnxruntime" in printed
 
 
-@pytest.mark.parametrize(("target", "unit"), [("cortex-m7", "cycles"), ("esp32", "instructions")])
+@pytest.mark.parametrize(("target", "unit"), [("cortex-m7", "cycles"), ("esp32", "cycles")])
 def test_bench_counts_each_layer(command, target, unit):
     result = json.loads(command("bench", EXAMPLE, "--target", target, "--json"))
     assert result[unit] == sum(layer[unit] for layer in result["layers"]) > result["macs"] / 5

@@ -158,7 +158,9 @@ def test_simulated_quantization_fails_at_a_changed_weight_that_no_output_shows(t
     assert (result.moved, result.outputs) == (("pointwise",), ())
 
 
-@pytest.mark.parametrize(("size", "option"), [("ram_bytes", "ram"), ("flash_bytes", "flash"), ("cycles", "cycle")])
+@pytest.mark.parametrize(
+    ("size", "option"), [("ram_bytes", "ram"), ("flash_bytes", "flash"), ("cycles_with_flash", "cycle")]
+)
 def test_growth_fails_only_past_its_limit(tmp_path, size, option):
     net, path = tinycc.compile(classifier(), "esp32"), tmp_path / "a"
     golden = net.golden_record(path, samples=1)
@@ -209,3 +211,14 @@ def test_the_command_line(tmp_path):
     assert run(tmp_path, *check).endswith("PASS\n")
     save(with_changed_weight(classifier(), "depthwise"), tmp_path / "net.tir")
     assert "the first that moved is 'depthwise'" in run(tmp_path, *check, status=1)
+
+
+def test_a_file_with_only_instructions_for_the_esp32_is_held_to_instructions(tmp_path):
+    model, path = VERSION_1 / "int8.tir", tmp_path / "model.golden"
+    tinycc.golden_record(model, path, target="esp32")
+    golden, counted = read_golden(path), tinycc.compile(model, "esp32").bench()
+    cycles = tinycc.golden_check(model, path, target="esp32", max_cycle_growth=0).sizes[-1]
+    assert (cycles.what, cycles.recorded, cycles.now) == ("simulated cycles", counted.cycles, counted.cycles)
+    write_golden(path, replace(golden, sizes=replace(golden.sizes, cycles_with_flash=None)))
+    older = tinycc.golden_check(model, path, target="esp32", max_cycle_growth=0).sizes[-1]
+    assert (older.what, older.recorded, older.now) == ("emulated instructions", *[counted.instructions] * 2)

@@ -9,7 +9,19 @@ from tinycc.cli.tables import print_table, shortened
 if TYPE_CHECKING:
     from tinycc.validation.bench import Benchmark, LayerCost
 
-HEADINGS = ["#", "layer", "operator", "result", "MACs", "instructions", "cycles", "flash %", "each", "x limit", "kernel"]
+HEADINGS = [
+    "#",
+    "layer",
+    "operator",
+    "result",
+    "MACs",
+    "instructions",
+    "cycles",
+    "flash %",
+    "each",
+    "x limit",
+    "kernel",
+]
 EXPLANATIONS = {
     "flash %": "the share of the layer's cycles spent waiting for flash",
     "each": "the cost of one multiply-accumulate (MAC), or of one element in a layer that has none",
@@ -37,7 +49,9 @@ def print_benchmark(result: "Benchmark") -> None:
 
 
 def _row(layer: "LayerCost") -> list[object]:
-    share = round(100 * layer.memory_cycles / layer.cycles) if layer.cycles and layer.memory_cycles is not None else None
+    share = (
+        round(100 * layer.memory_cycles / layer.cycles) if layer.cycles and layer.memory_cycles is not None else None
+    )
     return [
         *(layer.index, shortened(layer.name), layer.operator, "x".join(map(str, layer.shape)), layer.macs),
         *(layer.instructions, layer.cycles, share, layer.cost / (layer.macs or layer.elements)),

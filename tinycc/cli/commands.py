@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option, Typer, echo
 import tinycc
 from tinycc.arguments import output_file
 from tinycc.cli import golden
+from tinycc.cli.bench import print_benchmark
 from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.model_options import InputFiles, Seed, takes_model
 from tinycc.cli.tables import print_table, shortened
@@ -80,7 +81,7 @@ def run_command(
     inputs: InputFiles = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Save the outputs as .npz, or one as .npy.")] = None,
 ) -> None:
-    """Build a model and run it: natively for host, in QEMU for a chip."""
+    """Build a model and run it: natively for host, in an emulator for a chip."""
     import numpy as np
 
     from tinycc.data.input_files import read_inputs
@@ -136,30 +137,12 @@ app.command("evaluate")(evaluate_command)
 @app.command("bench")
 @takes_model
 def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
-    """Count each layer's instructions and modelled cycles in QEMU."""
-    from tinycc.validation.bench import LEFT_OUT
-
+    """Count each layer's instructions and modelled cycles on an emulated chip."""
     result = net.bench()
     if as_json:
-        return echo(json.dumps(result.as_dict(), indent=1))
-    print_table(
-        ["#", "operator", "result", "MACs", "instructions", "cycles", "per MAC or element", "x limit", "kernel"],
-        (
-            [
-                *(x.index, x.operator, "x".join(map(str, x.shape)), x.macs, x.instructions, x.cycles),
-                *(x.cost / (x.macs or x.elements), x.cost / x.limit, x.kernel),
-            ]
-            for x in result.layers
-        ),
-    )
-    cycles = f", {result.cycles:,} modelled cycles" if result.cycles else ""
-    echo(f"{net.macs:,} MACs, {result.instructions:,} instructions{cycles}")
-    if clock := net.target.clock_hz:
-        echo(f"An estimated {result.milliseconds:.3g} ms at {clock / 1e6:g} MHz")
-    if features := result.features:
-        cycles = f", {features.cycles:,} modelled cycles" if features.cycles else ""
-        echo(f"The audio features of one clip add {features.instructions:,} instructions{cycles}")
-    return echo(LEFT_OUT)
+        echo(json.dumps(result.as_dict(), indent=1))
+    else:
+        print_benchmark(result)
 
 
 @app.command("script")

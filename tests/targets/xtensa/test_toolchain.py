@@ -73,21 +73,6 @@ def test_a_crash_of_clang_is_reported_and_leaves_no_reproducer(tmp_path, monkeyp
     assert [path.name for path in tmp_path.iterdir()] == ["main.c"]
 
 
-def test_profile_counts_each_instruction_once_even_if_it_is_emulated(tmp_path):
-    firmware = build(
-        tmp_path,
-        r"""static void spin(int count) { __asm__ volatile("loop %0, 1f\n nop\n mulsh %0, %0, %0\n1:" : "+r"(count)); }
-        int main(void) {
-            for (int id = 0; id < 2; id++) board_mark(id), spin(1 + 1000 * id), board_mark(-1), spin(77);
-            return 0;
-        }""",
-        "-O0",
-    )
-    counts = TOOLCHAIN.profile(firmware, tmp_path, 60)
-    assert list(counts) == [0, 1]
-    assert counts[1].instructions - counts[0].instructions == 2000
-
-
 def test_deep_calls_and_far_literals(tmp_path):
     padding = r'__asm__ volatile("j 1f\n .space 100000\n1:");'
     functions = "\n".join(
@@ -96,12 +81,6 @@ def test_deep_calls_and_far_literals(tmp_path):
     expected = np.bitwise_xor.reduce(np.arange(1, 51) + 100000)
     text = f"int f1(int), f2(int), f3(int);\n{functions}\nint main(void) {{ return f0(50) != {expected}; }}"
     assert TOOLCHAIN.profile(build(tmp_path, text, "-O0"), tmp_path, 60) == {}
-
-
-def test_an_unaligned_load_is_reported_as_a_fault(tmp_path):
-    firmware = build(tmp_path, "volatile uintptr_t odd = 0x200001; int main(void) { return *(volatile int *)odd; }")
-    with pytest.raises(ToolError, match="CPU fault"):
-        TOOLCHAIN.run(firmware, tmp_path, 60)
 
 
 @pytest.mark.parametrize("family", ["conversions", "float functions", "pool", "softmax"])

@@ -188,7 +188,13 @@ def _moved(pairs: Sequence[tuple[Digest, LayerRecord]], tolerance: float, output
 
 def _sizes(sources: Sources, count_cycles: bool) -> Sizes:
     ram_bytes = sources.program.arena_bytes + sources.program.layout.slow_bytes
-    return Sizes(sources.target.name, ram_bytes, sources.flash_bytes, benchmark(sources).cost if count_cycles else None)
+    sizes = Sizes(sources.target.name, ram_bytes, sources.flash_bytes, None)
+    if not count_cycles:
+        return sizes
+    result = benchmark(sources)
+    if result.memory_cycles is None:
+        return replace(sizes, cycles=result.cost)
+    return replace(sizes, cycles=result.instructions, cycles_with_flash=result.cycles)
 
 
 def _growth(recorded: Sizes, sources: Sources, limits: Mapping[str, float | None]) -> tuple[Growth, ...]:
@@ -207,6 +213,9 @@ def _growth(recorded: Sizes, sources: Sources, limits: Mapping[str, float | None
         Growth("RAM bytes", recorded.ram_bytes, now.ram_bytes, limits["ram"]),
         Growth("flash bytes", recorded.flash_bytes, now.flash_bytes, limits["flash"]),
     ]
-    if recorded.cycles is not None and now.cycles is not None:
-        sizes.append(Growth(f"emulated {sources.target.isa.unit}", recorded.cycles, now.cycles, limits["cycle"]))
+    if recorded.cycles_with_flash is not None and now.cycles_with_flash is not None:
+        sizes.append(Growth("simulated cycles", recorded.cycles_with_flash, now.cycles_with_flash, limits["cycle"]))
+    elif recorded.cycles is not None and now.cycles is not None:
+        unit = "cycles" if now.cycles_with_flash is None else "instructions"
+        sizes.append(Growth(f"emulated {unit}", recorded.cycles, now.cycles, limits["cycle"]))
     return tuple(sizes)

@@ -49,7 +49,9 @@ class Sizes:
     """The arena and any slow memory."""
     flash_bytes: Amount
     cycles: Amount | None
-    """Modelled, or instructions where there is no model. None where there is no emulator."""
+    """Modelled on Cortex-M, and otherwise instructions. None where there is no emulator."""
+    cycles_with_flash: Amount | None = None
+    """Where the flash and its cache are simulated. Growth is judged by this if the file has it."""
 
 
 @dataclass(frozen=True)
