@@ -2,11 +2,34 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Code, Routine
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.assembly import assembly_routine
 from tinycc.targets.c_text import block, lines
-from tinycc.targets.cortex_m.assembler import Function
+
+
+class Function:
+    """An assembly routine as C text."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        self.assembly, self.code_bytes = assembly, assembly.code_bytes
+
+    def cycles(self, **trips: Any) -> float:
+        return self.assembly.cycles(trips)
+
+    @cached_property
+    def routine(self) -> Routine:
+        asm = self.assembly
+        parameters = ", ".join(f"{x.type.name} {x.name}" for x in asm.parameters)
+        return assembly_routine(asm.name, parameters, asm.summary, asm.lines("$self"), [*asm.directives("$self")])
+
+    @property
+    def name(self) -> str:
+        return self.routine.name
 
 
 def statements(*parts: str) -> str:

@@ -40,12 +40,12 @@ class Saturation:
         """Saturating instructions know only powers of two, so other bounds are moved onto those."""
         value, bits, greatest = output[0], 8 * self.dtype.itemsize, self.dtype.bounds[1]
         if not (self.is_whole or self.starts_at_low):
-            asm(f"asr {value}, {value}, #%s", shift)
+            asm(f"asr {value}, {value}, #{shift}")
             asm.add(value, value, -self.low)
             shift = 0
         text = f"{'ssat' if self.is_whole else 'usat'} {value}, #{bits}, {value}"
         if shift:
-            asm(f"{text}, asr #%s", shift)
+            asm(f"{text}, asr #{shift}")
         else:  # A shift of 0 would encode another instruction.
             asm(text)
         if not self.is_whole:

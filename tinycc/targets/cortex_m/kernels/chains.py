@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.tiling import even_unroll
 
 CHAIN, LINKS = 4, 3
@@ -52,6 +53,8 @@ def input_linker(core: Core, stretches: int, quads: int) -> Function:
         asm.advance("out", 8)
         if stretches == CHAIN:  # Only these lie among their links.
             asm.fence()
-    return asm.finish(
-        "link", f"{4 * quads} inputs of {stretches} pixels, neighbours linked in halfwords: a + 128 + 256 * b."
+    return Function(
+        asm.finish(
+            "link", f"{4 * quads} inputs of {stretches} pixels, neighbours linked in halfwords: a + 128 + 256 * b."
+        )
     )

@@ -12,8 +12,8 @@ from tinycc.compiler.fixed_point import rescale_wide
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.cortex_m.assembler import Core, Function
-from tinycc.targets.cortex_m.driver import Loop, code
+from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.driver import Function, Loop, code
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.gatherer import Gatherer
 from tinycc.targets.cortex_m.kernels.dense_tile import (

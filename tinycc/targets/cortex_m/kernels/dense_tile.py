@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.kernels.chains import CHAIN, unchain
 from tinycc.targets.cortex_m.saturation import Output
@@ -108,7 +109,7 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
     others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
     asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y" + others)
     unroll = even_unroll(tiles.quads, tiles.unroll * min(tiles.pixels, 2))
-    asm.save("x", "table", "y")
+    asm.save_all("x", "table", "y")
     for channels in tiles.each(asm):
         _start(asm, tiles, channels)
         for quad, _ in enumerate(asm.repeat(tiles.quads, unroll, spill=True)):
@@ -116,13 +117,13 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
         _settle(asm, tiles, channels)
         _store_outputs(asm, tiles, channels)
     summary = f"{tiles.pixels} x {4 * tiles.quads} inputs: a register for each of a tile's sums."
-    return asm.finish("dense", summary)
+    return Function(asm.finish("dense", summary))
 
 
 @lru_cache
 def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
     asm = Assembler(core, "const void *x, const int8_t *tile, int32_t *totals, int count, int skipped")
-    asm.save("x", "tile", "totals", "count")
+    asm.save_all("x", "tile", "totals", "count")
     for channels in tiles.each(asm):
         asm.restore("tile")
         asm.restore("skipped")
@@ -140,18 +141,20 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
             asm.load("ldr", "total", "totals")
             asm(f"add total, total, {name}")
             asm.store("str", "total", "totals")
-    return asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
+    return Function(
+        asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
+    )
 
 
 @lru_cache
 def finisher(core: Core, tiles: Tiles) -> Function:
     asm = Assembler(core, "const int32_t *totals, const int32_t *table, void *y")
-    asm.save("totals", "table", "y")
+    asm.save_all("totals", "table", "y")
     for channels in tiles.each(asm):
         for name in _each_total(asm, channels):
             asm.load("ldr", name, "totals")
         _store_outputs(asm, tiles, channels)
-    return asm.finish("finish", "Totals to outputs, a tile at a time.")
+    return Function(asm.finish("finish", "Totals to outputs, a tile at a time."))
 
 
 @lru_cache
@@ -174,7 +177,9 @@ def widener(core: Core, step: int, starts: tuple[int, ...]) -> Function:
         asm.constant("factor", factor)
         asm("mul start, total, factor")
         asm.store("str", "start", "head", 4 * index)
-    return asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
+    return Function(
+        asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
+    )
 
 
 def _sum(channel: int, pixel: int = 0) -> str:

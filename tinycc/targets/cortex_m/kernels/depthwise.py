@@ -15,13 +15,13 @@ from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Code, Kernel, c_type
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.c_text import block
-from tinycc.targets.cortex_m.assembler import Core, Function
-from tinycc.targets.cortex_m.assembler.scheduler import OutOfRegisters
-from tinycc.targets.cortex_m.driver import Loop, code, statements
+from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.driver import Function, Loop, code, statements
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.depthwise_tile import FRACTION_BITS, Tile, tile_function
 from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, line_epilogue
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
+from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.tiling import ceil_divide, even_width, tile_starts
 
 MOST_PRODUCTS = 480

@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from tinycc.compiler.types import DType
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 
 FRACTION_BITS = 8
@@ -126,7 +127,7 @@ def tile_function(core: Core, tile: Tile) -> Function:
     if tile.rows > 1:
         _save_gaps(asm, lines, tile.dtype.itemsize)
     asm.constant("zeros", (-tile.weight_zero_point & 0xFFFF) * 0x10001)
-    for _ in asm.walk("w", tile.depth, 4 * tile.channel_words):
+    for _ in asm.walk("w", tile.depth, 4 * tile.channel_words, spill=True):
         weights, started = _Weights(asm, tile), set[int]()
         if tile.is_line:
             asm.load("ldr", "start", "w")
@@ -144,13 +145,13 @@ def tile_function(core: Core, tile: Tile) -> Function:
         tile.steps.emit(asm, {0: sums}, "w", tile.table_at)
         asm.restore("y")
         asm.add("next", "y", step)
-        asm("str next, [sp, #@y]")
+        asm.save("next", "y")
         tile.steps.store(asm, [(name, "y", output * tile.depth * step) for output, name in enumerate(sums)])
     summary = (
         f"{tile.outputs} outputs of a {tile.rows}x{tile.taps} window for each of {tile.depth} channels, a register\n"
         "each. Bytes from neighbouring columns are paired to meet pairs of weights."
     )
-    return asm.finish("depthwise", summary)
+    return Function(asm.finish("depthwise", summary))
 
 
 def _save_gaps(asm: Assembler, lines: list[str], size: int) -> None:

@@ -11,7 +11,7 @@ from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.driver import Function, code
 from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.kernels import float_gates, recipes
 from tinycc.targets.cortex_m.saturation import Saturation
@@ -82,7 +82,7 @@ def _kernel(node: Node, asm: Assembler, recipe: recipes.Recipe, runs: Runs) -> K
                     asm.advance(pointer, count * size)
         for pointer in compress("ab", runs.repeats):
             asm.advance(pointer, -period * sizes[pointer])
-    function = asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements.")
+    function = Function(asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements."))
     constants = [value.array for value in node.inputs if value.is_constant]
     call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs.per_row});"
     return Kernel(

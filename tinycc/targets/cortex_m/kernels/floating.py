@@ -11,8 +11,8 @@ from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function, code
 from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
@@ -137,7 +137,7 @@ def _function(core: Core, tile: _Tile) -> Function:
     pixels = [f"pixel{lane}" for lane in range(tile.lanes.count)]
     starts = ", ".join(f"int first_{pixel}" for pixel in pixels)
     asm = Assembler(core, f"const float *x, const uint32_t *table, float *out, int count, {starts}")
-    asm.save("x", "table", "out", "count")
+    asm.save_all("x", "table", "out", "count")
     for _ in asm.repeat(tile.count, spill=True):
         for pixel in pixels:
             asm.restore(pixel, f"first_{pixel}")
@@ -152,7 +152,7 @@ def _function(core: Core, tile: _Tile) -> Function:
             _store(asm, tile.sums, tile.channels, tile.clamp)
         asm.advance_saved("table", tile.stride)
     summary = f"{len(pixels)} pixels by {tile.width} channels from s0, then a register for each weight and each input."
-    return asm.finish("float_tile", summary)
+    return Function(asm.finish("float_tile", summary))
 
 
 def _start(asm: Assembler, tile: _Tile) -> None:

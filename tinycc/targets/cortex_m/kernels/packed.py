@@ -16,9 +16,9 @@ from tinycc.compiler.types import Array, DType
 from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.c_text import lines
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.blocks import ACROSS, DOWN, LANES, Rectangles, Stretches
-from tinycc.targets.cortex_m.driver import Loop, code
+from tinycc.targets.cortex_m.driver import Function, Loop, code
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.packed_fields import NARROW, WIDE, Fields
 from tinycc.targets.cortex_m.kernels.packed_tile import TAP_BYTES, Tile, multiplier, weight_packer
@@ -223,4 +223,6 @@ def _packer(core: Core, lanes: Lanes, fields: Fields, slide: int | None) -> Func
         lanes.advance(asm, slide or lanes.step)
         for lane in range(LANES) if wraps else ():
             asm.advance(f"pixel{lane}", 1)
-    return asm.finish("pack_pixels", f"For each tap of three lanes: a + (b << {fields.spacing}), and so for b and c.")
+    return Function(
+        asm.finish("pack_pixels", f"For each tap of three lanes: a + (b << {fields.spacing}), and so for b and c.")
+    )

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.blocks import LANES
+from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.kernels.packed_fields import SUMS, WIDE, WORDS, Fields, separate
 from tinycc.targets.cortex_m.saturation import Output
@@ -81,7 +82,7 @@ class Tile:
 def multiplier(core: Core, tile: Tile) -> Function:
     parameters = "const int8_t *table, void *panel, const void *pixels, void *out, int count, int second, int third"
     asm = Assembler(core, parameters)
-    asm.save("table", "panel", "pixels", "out")
+    asm.save_all("table", "panel", "pixels", "out")
     for _ in asm.repeat(tile.count, spill=True):
         if not tile.resident:
             _pack_weights(asm, tile)
@@ -103,17 +104,17 @@ def multiplier(core: Core, tile: Tile) -> Function:
         f"{tile.width} channels by 3 pixels over {tile.segments} x {tile.length} taps. Each step loads two words of\n"
         "pixels and a word for each pair of weights; every other register is half of a 64-bit accumulator."
     )
-    return asm.finish("packed", summary)
+    return Function(asm.finish("packed", summary))
 
 
 @lru_cache
 def weight_packer(core: Core, tile: Tile) -> Function:
     asm = Assembler(core, "const int8_t *table, void *panel")
-    asm.save("table", "panel")
+    asm.save_all("table", "panel")
     for _ in asm.repeat(tile.count):
         _pack_weights(asm, tile)
         _next_tile(asm, tile)
-    return asm.finish("pack_weights", f"Every pair of weights as a + (b << {tile.fields.spacing}).")
+    return Function(asm.finish("pack_weights", f"Every pair of weights as a + (b << {tile.fields.spacing})."))
 
 
 def _next_tile(asm: Assembler, tile: Tile) -> None:

@@ -9,8 +9,8 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Code, Kernel
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.driver import Loop, code
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function, Loop, code
 from tinycc.targets.cortex_m.windows import first_stored_row
 from tinycc.targets.tiling import even_unroll
 
@@ -78,4 +78,6 @@ def _maximum(core: Core, rows: int, columns: int, depth: int, stride: int) -> Fu
                 asm.advance(pointer, 4)
         for line in lines:
             asm.advance(line, (stride - 1) * depth)
-    return asm.finish("max_pool", f"Windows of {rows}x{columns}. SSUB8 compares four bytes and SEL keeps the greater.")
+    return Function(
+        asm.finish("max_pool", f"Windows of {rows}x{columns}. SSUB8 compares four bytes and SEL keeps the greater.")
+    )

@@ -180,7 +180,7 @@ def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation
             asm.load("ldr", "bits", "a", 4 * index)
             asm("bic magnitude, bits, #0x80000000")
             asm(f"lsr shift, magnitude, #{_FRACTION_BITS}")
-            asm("rsb shift, shift, #%s", _FLOAT_BIAS + _FRACTION_BITS - 1 - exponent)
+            asm(f"rsb shift, shift, #{_FLOAT_BIAS + _FRACTION_BITS - 1 - exponent}")
             asm("usat shift, #8, shift")
             asm("bic steps, bits, #0xFF000000")
             asm("orr steps, steps, #0x800000")

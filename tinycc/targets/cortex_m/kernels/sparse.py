@@ -9,8 +9,8 @@ from tinycc.compiler.types import Array, DType
 from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.sparse import Blocks, compressed_format, pack_bits, sparse_matrix
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
-from tinycc.targets.cortex_m.driver import Loop, code
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function, Loop, code
 from tinycc.targets.cortex_m.epilogue import Epilogue, Steps
 from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 
@@ -100,7 +100,9 @@ def _rows(core: Core, channels: int, steps: Steps, fraction_bits: int, is_long: 
         steps.store(asm, [("sum", "y", 0)])
         asm.advance("w", steps.table_bytes(1))
         asm.advance("y", steps.saturation.dtype.itemsize)
-    return asm.finish("sparse", "One channel at a time. Each trip fetches four inputs and multiplies the last four.")
+    return Function(
+        asm.finish("sparse", "One channel at a time. Each trip fetches four inputs and multiplies the last four.")
+    )
 
 
 def _next_byte(asm: Assembler, name: str) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from tinycc.targets.cortex_m.assembler import Assembler, Core, Function
+from tinycc.targets.cortex_m.assembler import Assembler, Core
+from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.tiling import ceil_divide, even_unroll
 
@@ -53,19 +54,21 @@ def input_transform(core: Core, depth: int, pitch: int) -> Function:
                 finish_row(row, *_INPUT_RULES[row], odd)
         asm.advance("x", 4)
         asm.advance("out", 16)
-    return asm.finish("winograd_input", "A 4x4 tile, two channels a register. The middle rows stay in eight of them.")
+    return Function(
+        asm.finish("winograd_input", "A 4x4 tile, two channels a register. The middle rows stay in eight of them.")
+    )
 
 
 @lru_cache
 def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Function:
     asm = Assembler(core, "const int8_t *table, void *panel, const void *block, int count")
-    asm.save("table", "panel", "block", "count")
+    asm.save_all("table", "panel", "block", "count")
     for _ in asm.repeat(ceil_divide(channels, 2), spill=True):
         _transform_weights(asm, depth, 4 + steps.table_bytes(2))
         asm.restore("x", "block")
         asm.restore("pairs", "count")
         for _ in asm.count_down("pairs", spill=True):
-            asm("str x, [sp, #@pair]")
+            asm.save("x", "pair")
             asm.advance("x", POINTERS_BYTES)
             asm.restore("w", "panel")
             for _ in asm.repeat(4, spill=True):
@@ -75,7 +78,7 @@ def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Function:
             asm.advance("x", POINTERS_BYTES + 64 * depth)
         asm.advance_saved("table", flash_stride(depth, steps))
     summary = "2 tiles by 2 channels: four registers for each column of outputs, and four for operands."
-    return asm.finish("winograd", summary)
+    return Function(asm.finish("winograd", summary))
 
 
 def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
