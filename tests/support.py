@@ -9,6 +9,7 @@ import tinycc
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.candidates import candidates
+from tinycc.codegen.schedule.choices import Choice
 from tinycc.codegen.schedule.groups import Group
 from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.program import Program
@@ -65,7 +66,7 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
     verify(merged)
     network = lower(merged, ways.get, chip.chip.alignment)
     chosen = [(layer, *plans[layer.node]) for layer in network.layers]
-    groups = [Group([layer], [(kernel,)], [band], None, 0, 0) for layer, kernel, band in chosen]
+    groups = [Group([layer], [Choice(layer, (kernel,))], [band]) for layer, kernel, band in chosen]
     sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())
     data = random_samples(merged.inputs, samples)
     if extremes:

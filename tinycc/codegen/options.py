@@ -29,6 +29,7 @@ class CodegenOptions:
     stream_input: bool = False
     keep_input: bool = False
     yielding: bool = False
+    cores: int = 1
     weights_section: str | None = None
     weights_blob: bool = False
     audio: FeatureSpec | None = None

@@ -101,21 +101,25 @@ class Kernel:
     channel_multiple: int = 0
     """If not 0, it takes a band of channels that starts on a multiple of this, and reads only their weights."""
 
+    channel_share: Callable[[int, int], float] | None = None
+    """The share of `cost` that a band of so many rows and channels takes, if that is not the channels' own share."""
+
     @classmethod
     def of(cls, function: Function, node: Node, prices: Prices, encoding: str, **others: Any) -> "Kernel":
         """With its cost, its sizes and its reading of flash derived from its IR. `others` may overrule any."""
-        all_rows, channels = node.op.banding(node.signature).rows, (1, *node.output.type.shape)[-1]
+        all_rows, all_channels = node.op.banding(node.signature).rows, (1, *node.output.type.shape)[-1]
         sizes = {x.name: x.nbytes for x in function.buffers}
         weight_bytes = sum(x.nbytes for x in function.buffers if x.space == Space.FLASH)
 
         @cache
-        def work(rows: int) -> Work:
+        def work(rows: int, channels: int = all_channels) -> Work:
             """Of a band in the middle, as most are."""
             band = {ROW: (all_rows - rows) // 2, ROWS: rows, CHANNEL: 0, CHANNELS: channels}
             return work_of(function, {variable.name: value for variable, value in band.items()})
 
         derived: dict[str, Any] = {
             "cost": lambda rows: work(rows).cycles(prices),
+            "channel_share": lambda rows, channels: work(rows, channels).cycles(prices) / work(rows).cycles(prices),
             "weight_bytes": weight_bytes,
             "code_bytes": sum(map(code_bytes, (function, *function.callees))),
             "scratch_bytes": sizes.get(SCRATCH, 0),

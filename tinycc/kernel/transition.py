@@ -13,12 +13,12 @@ from tinycc.kernel.types import VOID
 from tinycc.kernel.verifier import verify
 
 
-def as_code(function: Function | Code, node: Node) -> Code:
+def as_code(function: Function | Code, node: Node, splits_channels: bool = False) -> Code:
     if isinstance(function, Code):
         return function
     verify(function, BAND_VARIABLES)
     sums = Var("sums", VOID.pointer(writable=True))
-    known = {CHANNEL.name: 0, CHANNELS.name: (1, *node.output.type.shape)[-1]}
+    known = {} if splits_channels else {CHANNEL.name: 0, CHANNELS.name: (1, *node.output.type.shape)[-1]}
     function = simplified(function, {**known, ACCUMULATORS: sums})
     routines: dict[Function | Assembly, Routine] = {}
     writer = CWriter("tinycc", lambda callee: routines[callee].name if callee in routines else "$self")

@@ -1,21 +1,26 @@
 """The facts of a compiled model, as report.json holds them."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sources import Port, Sources
 from tinycc.codegen.schedule.layers import Tensor
 from tinycc.codegen.schedule.program import Program, Stage
+from tinycc.codegen.schedule.timing import Timing, timing
 from tinycc.compiler.operators import Conv, Dense
+from tinycc.targets.chip import Setup
+from tinycc.targets.target import Target
 
 VERSION = 1
 
 
 def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
     program, target = sources.program, sources.target
-    layout = program.layout
-    seconds = program.cost / target.clock_hz if target.clock_hz else None
+    layout, modes = program.layout, target.chip.flash_modes
+    time, setup = _timing(sources, target), target.chip.sdk_default
+    seconds = time.cycles / target.clock_hz if target.clock_hz else None
     return {
         "version": VERSION,
         "name": sources.name,
@@ -27,29 +32,50 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "slow_ram_bytes": layout.slow_bytes,
         "flash_bytes": sources.flash_bytes,
         "weight_bytes": sources.weight_bytes,
-        "flash_reread_bytes": sum(group.reread_bytes for group in program.groups),
+        "flash_reread_bytes": sum(time.reread_by_group),
         "target_ram_bytes": target.ram_bytes,
         "target_flash_bytes": target.flash_bytes,
         "target_slow_ram_bytes": target.slow_ram_bytes,
         "clock_hz": target.clock_hz,
+        "flash_mode": target.flash_mode or next(iter(modes)) if len(modes) > 1 else None,
+        "cores": sources.options.cores,
         "active_milliwatts": target.active_milliwatts,
         "source_macs": source_macs,
         "macs": program.network.graph.macs,
-        "estimated_cost": round(program.cost),
+        "estimated_cost": round(time.cycles if seconds else time.cycles - time.waits),
+        "estimated_memory_cycles": round(time.waits) if seconds else None,
         "cost_unit": target.isa.unit,
         "estimated_milliseconds": seconds and seconds * 1000,
         "estimated_millijoules": seconds * target.active_milliwatts if seconds and target.active_milliwatts else None,
+        "sdk_default": _with_setup(sources, setup) if setup else None,
         "inputs": [_port(port) for port in sources.inputs],
         "outputs": [_port(port) for port in sources.outputs],
         "layers": _layers(program),
         "groups": [
-            {"ram_bytes": group.ram_bytes, "overwrites_input": bool(group.overlap), "reread_bytes": group.reread_bytes}
-            for group in program.groups
+            {"ram_bytes": group.ram_bytes, "overwrites_input": bool(group.overlap), "reread_bytes": reread}
+            for group, reread in zip(program.groups, time.reread_by_group, strict=True)
         ],
         "buffers": [
             {"name": x.name, "kind": x.kind, **x.place._asdict(), "bytes": x.size, "first": x.first, "last": x.last}
             for x in layout.regions
         ],
+    }
+
+
+def _timing(sources: Sources, target: Target) -> Timing:
+    return timing(sources.program, target, sources.module.code_bytes)
+
+
+def _with_setup(sources: Sources, setup: Setup) -> dict[str, Any]:
+    clock_hz = round(setup.clock_mhz * 10**6)
+    time = _timing(sources, replace(sources.target, clock_hz=clock_hz, flash_mode=setup.flash_mode))
+    return {
+        "name": setup.name,
+        "clock_hz": clock_hz,
+        "flash_mode": setup.flash_mode,
+        "estimated_cost": round(time.cycles),
+        "estimated_memory_cycles": round(time.waits),
+        "estimated_milliseconds": 1000 * time.cycles / clock_hz,
     }
 
 
@@ -76,7 +102,7 @@ def _layers(program: Program) -> list[dict[str, Any]]:
 
 
 def _layer(stage: Stage) -> dict[str, Any]:
-    node, body = stage.layer.node, stage.layer.candidates.body
+    node, body = stage.layer.node, stage.body
     inner = _layers(body) if body else []
     dense = f"dense {node.inputs[1].type.dtype}" if isinstance(node.op, Conv | Dense) else None
     return {
@@ -90,6 +116,7 @@ def _layer(stage: Stage) -> dict[str, Any]:
         "weight_format": str(stage.kernel.weight_format) if stage.kernel.weight_format else dense,
         "kernel": stage.kernel.encoding,
         "group": stage.group,
-        "bands": len(stage.bands),
+        "bands": len(stage.heights),
+        "split": stage.split.value,
         "estimated_cost": round(stage.cost),
     }

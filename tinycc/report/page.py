@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from tinycc.report.text import conditions, milliseconds
+
 ROW_HEIGHT = 24
 WIDEST_ARC = 70
 
@@ -20,9 +22,11 @@ def page(facts: Mapping[str, Any]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,.0f}".format
+    environment.filters["milliseconds"] = milliseconds
     layers = facts["layers"]
     return environment.get_template("report.html.jinja").render(
         facts,
+        setups=[(x, conditions(x)) for x in (facts, facts["sdk_default"]) if x and x["estimated_milliseconds"]],
         row_height=ROW_HEIGHT,
         edges=[(source, x["index"], _bulge(x["index"] - source)) for x in layers for source in x["reads"]],
         fused=[members for _, group in groupby(layers, lambda x: x["group"]) if len(members := list(group)) > 1],

@@ -1,9 +1,13 @@
 """A compiled model's facts for a terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 Facts = Mapping[str, Any]
+
+NOTABLE_REREADS = 0.1
+"""As a share of the flash."""
 
 
 def summary(facts: Facts, usage: Sequence[str]) -> str:
@@ -15,10 +19,16 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
         f"  RAM    {ram}; lower bound for this schedule {facts['ram_lower_bound_bytes']:,}",
         f"  flash  {flash}; weights {facts['weight_bytes']:,}, code estimated",
     ]
+    if facts["estimated_milliseconds"] is not None:
+        lines.append(f"  time   about {_time(facts)}{', on two cores' if facts['cores'] > 1 else ''}")
+    if setup := facts["sdk_default"]:
+        lines.append(f"         with {setup['name']}, {_time(setup)}")
     if facts["slow_ram_bytes"]:
         lines.append(f"  slow memory  {facts['slow_ram_bytes']:,} bytes")
-    if facts["flash_reread_bytes"]:
-        lines.append(f"  {facts['flash_reread_bytes']:,} bytes of flash are read again in each run, to save RAM")
+    if facts["estimated_milliseconds"] and facts["flash_reread_bytes"] > NOTABLE_REREADS * facts["flash_bytes"]:
+        lines.append(
+            f"  {facts['flash_reread_bytes']:,} bytes of flash are read again in each run, as they outgrow the cache"
+        )
     if facts["ram_bytes"] > (facts["target_ram_bytes"] or facts["ram_bytes"]):
         lines.append("  That is more RAM than this chip usually has: try --ram SIZE, or --optimize ram.")
     for kind in ("input", "output"):
@@ -48,6 +58,21 @@ def losses(facts: Facts) -> list[str]:
         compiled, original = (format(evaluation[side][key], shape) for side in ("compiled", "original"))
         lines.append(f"{title} {compiled} as built for the {evaluation['run_on']}; the original's is {original}")
     return lines
+
+
+def milliseconds(time: float) -> str:
+    return f"{time:,.0f} ms" if time >= 100 else f"{time:.3g} ms"
+
+
+def conditions(facts: Facts) -> str:
+    """Under which a time holds, and the memory's share of it."""
+    mode = re.sub(r"(\D+)(\d+)", r" and \1 flash at \2 MHz", (facts["flash_mode"] or "").upper())
+    share = facts["estimated_memory_cycles"] / max(facts["estimated_cost"], 1)
+    return f"at {facts['clock_hz'] / 1e6:g} MHz{mode}, {share:.0%} of it waiting for memory"
+
+
+def _time(facts: Facts) -> str:
+    return f"{milliseconds(facts['estimated_milliseconds'])} {conditions(facts)}"
 
 
 def _share(size: int, available: int | None) -> str:

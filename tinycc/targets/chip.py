@@ -22,6 +22,9 @@ class Cache:
     shared: bool = False
     """Whether all the cores use one, or each has its own."""
 
+    evicts_at_random: bool = False
+    """Otherwise a new line replaces the one that was used longest ago."""
+
 
 @dataclass(frozen=True)
 class Memory:

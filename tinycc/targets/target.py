@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.guards import ANY_BUILD, Erratum, Guard
-from tinycc.targets.chip import Chip
+from tinycc.targets.chip import Chip, Memory
 from tinycc.targets.toolchain import Toolchain
 
 
@@ -35,10 +35,7 @@ class InstructionSet:
     """Of moving one byte between word-aligned places."""
 
     flash_cost: float = 1.0
-    """Of fetching one byte that is not in the cache."""
-
     cache_bytes: int = 16 << 10
-    """The weights and code that a fused group can revisit for every band without fetching them again."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,11 @@ class Target:
     """One of the chip's `flash_modes`, if not the first."""
     is_board: bool = False
     """A board's sizes are budgets. A chip's are those of a typical part, shown for comparison."""
+
+    @property
+    def flash(self) -> Memory | None:
+        modes = self.chip.flash_modes
+        return modes[self.flash_mode] if self.flash_mode else next(iter(modes.values()), None)
 
     @classmethod
     def of_chip(cls, chip: Chip, isa: InstructionSet) -> "Target":

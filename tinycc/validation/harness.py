@@ -117,13 +117,13 @@ class Firmware:
 
     def _feed(self, samples: Iterable[Sample], warm_ups: int = 0) -> tuple[int, float]:
         """Write input.bin. Returns the number of samples and the time that they may take."""
-        sources, count = self.sources, 0
+        sources, count, as_pushed = self.sources, 0, self.sources.program.network.as_pushed
         (self._work / "output.bin").unlink(missing_ok=True)
         with (self._work / "input.bin").open("wb") as file:
             if blobs := [data for name, data in sources.files.items() if name.endswith(".bin")]:
                 file.write(blobs[0 if self.toolchain is sources.target.isa.toolchain else -1])
             for sample in samples:
-                arrays = [*sample[1:], sample[0]] if sources.options.stream_input else sample
+                arrays = [*sample[1:], as_pushed(sample[0])] if sources.options.stream_input else sample
                 file.writelines([WARM_UP if count < warm_ups else MEASURE, *(array.tobytes() for array in arrays)])
                 count += 1
             size = file.tell()

@@ -31,9 +31,11 @@ class Arguments:
         self.stage, self.stem, self._offsets = stage, stem, offsets
         varying = stage.varying_fields
         # A layer whose rows nobody asks for is never called.
-        first = stage.bands[0].fields if stage.bands else (0, 1, *[0] * (len(stage.operands) + 1))
+        first = stage.bands[0].fields if stage.bands else (0, 1, 0, 1, *[0] * (len(stage.operands) + 3))
         fields = (f"step[{varying.index(i)}]" if i in varying else str(x) for i, x in enumerate(first))
-        self._row, self._rows, *self._into_operands, self._into_result = fields
+        self._row, self._rows, self._channel, self._channels, into_scratch, into_sums, *into_tensors = fields
+        *self._into_operands, self._into_result = into_tensors
+        self._into_working = {"scratch": into_scratch, "sums": into_sums}
 
     def of_kernel(
         self, used: set[str], constants: Mapping[str, Array], store: Callable[[str, Array], str]
@@ -57,11 +59,14 @@ class Arguments:
                 yield Argument(f"const {c_type(data.dtype)} *", name, store(name, data))
         for name, working in (("scratch", stage.scratch), ("sums", stage.sums)):
             if name in used:
-                yield Argument("void *", name, self._address(name, working) if working else "at")
+                yield Argument(
+                    "void *", name, self._address(name, working, self._into_working[name]) if working else "at"
+                )
         others = [Argument("int ", "row", self._row), Argument("int ", "rows", self._rows)]
+        others += [Argument("int ", "channel", self._channel), Argument("int ", "channels", self._channels)]
         if layer.receives_input:
             others.append(Argument("const void *", "pushed", "pushed"))
-        if layer.candidates.body:
+        if stage.body:
             others.append(Argument("uint8_t *", "arena", "arena"))
         yield from (other for other in others if other.name in used)
 

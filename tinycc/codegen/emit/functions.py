@@ -106,7 +106,7 @@ class Module:
 
     def _layer(self, stage: Stage, prefix: str, offsets: dict[str, int]) -> LayerFunction:
         arguments = Arguments(stage, f"{prefix}_layer{stage.index}", offsets)
-        if body := stage.layer.candidates.body:
+        if body := stage.body:
             self.add_program(body, arguments.stem)
         tuned = stage.kernel is not stage.alternatives[-1]
         sides = (
@@ -119,7 +119,7 @@ class Module:
     def _call(self, kernel: Kernel, build: Build, arguments: Arguments) -> str:
         """Define the kernel's function, and return the layer's call of it."""
         code, layer, stem = (
-            as_code(kernel.generate(), arguments.stage.layer.node),
+            as_code(kernel.generate(), arguments.stage.layer.node, arguments.stage.split == "channels"),
             arguments.stage.layer,
             arguments.stem,
         )
@@ -127,7 +127,7 @@ class Module:
         given = list(arguments.of_kernel(_identifiers(body), code.constants, partial(self._constant, stem, build)))
         signature = ", ".join(x.type + x.name for x in given) or "void"
         source = f"static void $self({signature}) {{\n    TINYCC_WRITES_MEMORY();\n{indent(body.strip(), '    ')}\n}}"
-        if layer.candidates.body:
+        if arguments.stage.body:
             source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
         routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
         self.headers |= dict.fromkeys(code.headers)

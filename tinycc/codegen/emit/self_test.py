@@ -14,6 +14,8 @@ def self_test_files(
     name = sources.name
     if any(port.type.dtype == DType.FLOAT16 for port in sources.outputs):
         raise TinyccError("--self-test cannot compare float16 outputs in C99; give the model float32 outputs")
+    if sources.options.stream_input:
+        inputs = [sources.program.network.as_pushed(inputs[0]), *inputs[1:]]
     context = {
         "count": len(outputs[0]),
         "vectors": list(zip([*sources.inputs, *sources.outputs], [*inputs, *outputs], strict=True)),

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tinycc.codegen.plain import plain_kernels
-from tinycc.codegen.schedule.groups import SLIDE_OPERATIONS
+from tinycc.codegen.schedule.costs import SLIDE_OPERATIONS, footprint
 from tinycc.codegen.schedule.layers import Candidates, Tensor
+from tinycc.codegen.schedule.program import Loop, Program
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
@@ -19,10 +19,7 @@ from tinycc.kernel.contract import Code, Kernel
 from tinycc.targets.c_text import block, lines
 from tinycc.targets.target import InstructionSet
 
-if TYPE_CHECKING:
-    from tinycc.codegen.schedule.program import Program
-
-BodyCompiler = Callable[[Graph, int], "Program"]
+BodyCompiler = Callable[[Graph, int], Program]
 """Of a loop's body, and its number of steps."""
 
 
@@ -105,8 +102,10 @@ def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: BodyCompil
     code = Code(lines("uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], loop, *stores[: op.carried]))
     copied = [*read[op.carried :], *written[op.carried :]]
     cost = op.length * (body.cost + sum(x.nbytes * isa.copy_cost + SLIDE_OPERATIONS * isa.plain_cost for x in copied))
-    kernel = Kernel(f"loop of {op.length} steps", lambda: code, lambda rows: cost, scratch_bytes=body.arena_bytes)
-    return Candidates(Banding(1, (None,) * operands), [kernel], body=body)
+    title, scratch = f"loop of {op.length} steps", body.arena_bytes
+    kernel = Kernel(title, lambda: code, lambda rows: cost, scratch_bytes=scratch, passes=lambda rows: op.length)
+    inner_bytes = sum(footprint((stage.layer, stage.kernel) for stage in body.stages))
+    return Loop(Banding(1, (None,) * operands), [kernel], inner_bytes=inner_bytes, body=body)
 
 
 def result_name(number: int) -> str:

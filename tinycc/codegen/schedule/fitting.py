@@ -19,8 +19,10 @@ BYTE_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 1e6)
 """The cost charged for a byte of flash, rising until the flash budget is met."""
 THRIFTY_PRICES = (0.0, 4.0, 32.0)
 """Those that are worth paying with no budget, to stay under an interpreter's flash."""
-FLASH_WEIGHT = 512
-"""With --optimize flash, the MACs that one percent of the weights' bytes is worth, in percent."""
+SMALL_FLASH_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
+"""Those that --optimize flash tries."""
+GROWTH_WEIGHT = 1 / 3
+"""With --optimize flash, the percent of flash that one percent more time or RAM must save."""
 SPILLS_TRIED = 12
 """Each is a search of its own."""
 
@@ -39,8 +41,8 @@ def fit(
     program_at = cache(lambda price: _fit_ram(search(price * has_loops), target, price))
 
     if options.optimize == Objective.FLASH:
-        weights = sum(value.type.nbytes for node in graph.nodes for value in node.inputs if value.is_constant)
-        first = FLASH_WEIGHT * max(graph.macs / (weights + 1), 2)
+        usual = program_at(0.0)
+        first = min(SMALL_FLASH_PRICES, key=lambda x: flash_bytes(program_at(x)) * _penalty(program_at(x), usual))
     elif options.flash:
         first = 0.0
     else:
@@ -57,15 +59,18 @@ def fit(
     return program_at(prices[bisect_left(prices, True, key=lambda price: flash_bytes(program_at(price)) <= limit)])
 
 
+def _penalty(program: Program, usual: Program) -> float:
+    slower, larger = (program.cost + 1) / (usual.cost + 1), (program.arena_bytes + 1) / (usual.arena_bytes + 1)
+    return math.pow(max(slower, 1) * max(larger, 1), GROWTH_WEIGHT)
+
+
 def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
     options = search.options
     limit = options.ram or (target.ram_bytes if target.is_board else None) or math.inf
-    pricing = Pricing(byte_price, may_outgrow_cache=bool(options.ram) or options.optimize == Objective.RAM)
-    for attempt in dict.fromkeys([pricing, replace(pricing, may_outgrow_cache=True)]):
-        if (program := search.program(attempt, limit)).arena_bytes <= limit:
-            return program
+    if (program := search.program(Pricing(byte_price), limit)).arena_bytes <= limit:
+        return program
     if slow_limit := options.slow_ram or (target.slow_ram_bytes if target.is_board else None):
-        program = _spill(search, replace(attempt, slow_limit=slow_limit), limit)
+        program = _spill(search, Pricing(byte_price, slow_limit=slow_limit), limit)
     if program.arena_bytes > limit:
         streaming = "" if options.stream_input else ", or push the input by rows with --stream-input"
         slow = "" if slow_limit else ", or add a second memory with --slow-ram"

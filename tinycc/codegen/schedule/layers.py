@@ -1,17 +1,17 @@
-"""A graph as the scheduler sees it: runs of bytes, and layers that compute them in bands."""
+"""A graph as the scheduler sees it: tensors that are only bytes, and layers that compute them in bands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from tinycc.codegen.schedule.alternatives import Alternatives, alternatives
+from tinycc.compiler.formats import Format
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Banding, RowWindow
+from tinycc.compiler.operators.base import row_count
+from tinycc.compiler.types import Array
+from tinycc.errors import ModelError
 from tinycc.kernel.contract import Kernel
-
-if TYPE_CHECKING:
-    from tinycc.codegen.schedule.program import Program
 
 WHOLE = RowWindow(rows=1, stride=0)
 
@@ -86,8 +86,8 @@ class Candidates:
     banding: Banding
     plain: Sequence[Kernel]
     tuned: Sequence[Kernel] = ()
-    body: "Program | None" = None
-    """What a loop runs at each step."""
+    inner_bytes: int = 0
+    """The code and weights of a loop's body, which each of its steps reads."""
 
 
 @dataclass(eq=False)
@@ -100,6 +100,8 @@ class Layer:
     def __post_init__(self) -> None:
         self.rows, self.accumulates = self.candidates.banding.rows, self.candidates.banding.accumulates
         self.row_bytes = self.results[0].nbytes // self.rows
+        self.channels = (1, *self.node.output.type.shape)[-1]
+        self.traffic_bytes = sum(x.nbytes for x in (*self.results, *(x.tensor for x in self.operands)) if x)
 
     @property
     def receives_input(self) -> bool:
@@ -107,11 +109,28 @@ class Layer:
         return not self.operands
 
     @cached_property
+    def working_alignment(self) -> int:
+        """Scratch and accumulators hold 64-bit integers only where the layer or its loop's body has some."""
+        nodes = Graph(nodes=[self.node]).all_nodes()
+        itemsizes = (value.type.dtype.itemsize for node in nodes for value in (*node.inputs, *node.outputs))
+        return max(self.results[0].alignment, *itemsizes)
+
+    @cached_property
     def kernels(self) -> list[Alternatives]:
         """Each usable kernel, with those that stand in for it in other builds."""
         plain, tuned = self.candidates.plain, self.candidates.tuned
         with_stand_ins = (alternatives(kernel, tuned, plain, self.rows) for kernel in tuned)
-        return [*((kernel,) for kernel in plain), *filter(None, with_stand_ins)]
+        found = [*((kernel,) for kernel in plain), *filter(None, with_stand_ins)]
+        wanted = next((x.value.type.format for x in self.operands if x.value.type.format), None)
+        if wanted is None:  # The weights' type leaves their format to the search.
+            return found
+        if readers := [ways for ways in found if (ways[0].weight_format or Format()) == wanted]:
+            return readers
+        formats = "; ".join(dict.fromkeys(str(ways[0].weight_format or Format()) for ways in found))
+        raise ModelError(
+            f"layer {self.node.name!r} has its weights as {wanted}, which no kernel for this target reads. "
+            f"Leave out their format, or give one of these: {formats}"
+        )
 
 
 @dataclass
@@ -122,10 +141,18 @@ class Network:
     layers: list[Layer] = field(default_factory=list)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     outputs: list[Tensor] = field(default_factory=list)
+    pushed_channels_last: bool = False
+    """Whether the first input has its channels first, but is pushed with them last."""
 
     @property
     def inputs(self) -> list[Tensor]:
         return [self.tensors[value] for value in self.graph.inputs]
+
+    def as_pushed(self, samples: Array) -> Array:
+        """One or more samples of the first input, with the elements in the order in which the firmware gives them."""
+        type = self.graph.inputs[0].type
+        channels = row_count(type.shape) if self.pushed_channels_last else 1
+        return samples.reshape(-1, channels, type.size // channels).swapaxes(1, 2).reshape(samples.shape)
 
     @cached_property
     def roots(self) -> list[Tensor]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import accumulate
 
 from tinycc.codegen.schedule.layers import WHOLE, Candidates, Layer, Network, Operand, Tensor
+from tinycc.codegen.schedule.streamed_input import stream_first_input
 from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Broadcast, Concat, Operator, Reshape, Slice
 from tinycc.compiler.operators.base import split_at_axis
-from tinycc.errors import TinyccError
 
 
 def lower(
@@ -38,17 +38,18 @@ def lower(
 
     tensors |= {value: Tensor(value, alignment) for value in graph.inputs}
     tensors |= {state.value: Tensor(state.value, alignment, is_state=True) for state in graph.states}
+    nodes = graph.nodes
     if stream_input:
-        if not graph.inputs:
-            raise TinyccError("the model has no input to stream; leave out --stream-input")
-        add_layer(Node(Broadcast(graph.inputs[0].type.shape), (), (graph.inputs[0],)))
+        pushed, nodes = stream_first_input(graph)
+        network.pushed_channels_last = pushed is not graph.inputs[0]
+        tensors[pushed] = tensors[graph.inputs[0]] = Tensor(pushed, alignment)
 
     def off_the_inputs(value: Value) -> Value:
         is_input = value in tensors and any(tensors[x].root is tensors[value].root for x in graph.inputs)
         return copy(Broadcast(value.type.shape), value) if is_input else value
 
     in_place = _updates_in_place(graph)
-    for node in graph.nodes:
+    for node in nodes:
         if faces_firmware and _extends_state(node, tensors):  # An input may not become part of the state.
             node = replace(node, inputs=tuple(map(off_the_inputs, node.inputs)))
         if not _make_view(node, tensors, alignment):

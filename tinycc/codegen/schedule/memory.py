@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tinycc.codegen.schedule.groups import Group, accumulator_bytes, scratch_bytes
-from tinycc.codegen.schedule.layers import Layer, Network, Tensor, round_up
+from tinycc.codegen.schedule.groups import Group
+from tinycc.codegen.schedule.layers import Network, Tensor, round_up
 from tinycc.codegen.schedule.plan_check import check_plan
 from tinycc.codegen.schedule.planner import Buffer, plan
 from tinycc.codegen.schedule.streaming import Stream
@@ -18,6 +18,9 @@ CACHE_LINE_BYTES = 32
 class Place(NamedTuple):
     offset: int
     slow: bool = False
+
+    def plus(self, nbytes: int) -> "Place":
+        return Place(self.offset + nbytes, self.slow)
 
 
 class Region(NamedTuple):
@@ -51,6 +54,24 @@ class _Request(NamedTuple):
     keys: dict[Hashable, int]
 
 
+class States(NamedTuple):
+    places: dict[Tensor, Place]
+    end: int
+    free_from: int
+    """Where the rest of the arena starts."""
+
+
+def place_states(network: Network, control_bytes: int) -> States:
+    places, end = {}, control_bytes
+    for tensor in network.state_roots:
+        places[tensor] = Place(round_up(end, tensor.alignment))
+        end = places[tensor].offset + tensor.footprint
+    if network.faces_firmware and end:
+        # Invalidating a port's cache lines around a DMA transfer must not lose state, wherever the arena starts.
+        return States(places, end, round_up(end, ARENA_ALIGNMENT) + CACHE_LINE_BYTES - ARENA_ALIGNMENT)
+    return States(places, end, round_up(end, ARENA_ALIGNMENT))
+
+
 def lay_out(
     network: Network,
     groups: Sequence[Group],
@@ -59,17 +80,10 @@ def lay_out(
     control_bytes: int,
 ) -> Layout:
     """The arena is `control_bytes`, then the states, then whatever the planner makes of the rest."""
-    places: dict[Hashable, Place] = {}
-    regions, state_bytes = [], control_bytes
-    for tensor in network.state_roots:
-        places[tensor] = Place(round_up(state_bytes, tensor.alignment))
-        regions.append(Region(tensor.value.name, "state", places[tensor], tensor.footprint, -1, len(groups)))
-        state_bytes = places[tensor].offset + tensor.footprint
+    states, state_bytes, start = place_states(network, control_bytes)
+    places = dict[Hashable, Place](states.items())
+    regions = [Region(x.value.name, "state", place, x.footprint, -1, len(groups)) for x, place in states.items()]
     requests = _requests(network, groups, streams, is_slow)
-    start = round_up(state_bytes, max((request.buffer.alignment for request in requests), default=4))
-    if network.faces_firmware and state_bytes:
-        # Invalidating a port's cache lines around a DMA transfer must not lose state, wherever the arena starts.
-        start = round_up(state_bytes, ARENA_ALIGNMENT) + CACHE_LINE_BYTES - ARENA_ALIGNMENT
     plans = {}
     for slow in (False, True):
         buffers = [request.buffer for request in requests if request.slow == slow]
@@ -122,25 +136,10 @@ def _requests(
             requests.append(
                 _Request(tensor.value.name, "line", Buffer(size, time, time, tensor.alignment), False, {tensor: 0})
             )
-        alignment = max(map(_working_alignment, group.layers))
-        needs = {"scratch": max(map(scratch_bytes, group.kernels)), "sums": accumulator_bytes(group.kernels[-1])}
-        for name, size in needs.items():
+        alignment = max(layer.working_alignment for layer in group.layers)
+        for name, size in {"scratch": group.scratch_bytes, "sums": group.accumulator_bytes}.items():
             if size:
                 requests.append(
-                    _Request(
-                        name,
-                        "working",
-                        Buffer(round_up(size, alignment), time, time, alignment),
-                        False,
-                        {(name, time): 0},
-                    )
+                    _Request(name, "working", Buffer(size, time, time, alignment), False, {(name, time): 0})
                 )
     return requests
-
-
-def _working_alignment(layer: Layer) -> int:
-    """Scratch and sums hold 64-bit integers only where the layer or its loop body has some."""
-    body = layer.candidates.body
-    inner = map(_working_alignment, body.network.layers if body else ())
-    itemsizes = (value.type.dtype.itemsize for value in (*layer.node.inputs, *layer.node.outputs))
-    return max(layer.results[0].alignment, *itemsizes, *inner)

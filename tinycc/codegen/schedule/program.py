@@ -6,8 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tinycc.codegen.schedule.alternatives import Alternatives
-from tinycc.codegen.schedule.groups import CALL_OPERATIONS, SLIDE_OPERATIONS, Group
-from tinycc.codegen.schedule.layers import Layer, Network, Tensor
+from tinycc.codegen.schedule.choices import Choice
+from tinycc.codegen.schedule.cores import Part, Split, part_cost, parts
+from tinycc.codegen.schedule.costs import CALL_OPERATIONS, SLIDE_OPERATIONS
+from tinycc.codegen.schedule.groups import Group
+from tinycc.codegen.schedule.layers import Candidates, Layer, Network, Tensor
 from tinycc.codegen.schedule.memory import Layout, Place, lay_out
 from tinycc.codegen.schedule.streaming import Stream
 from tinycc.compiler.graph import Graph
@@ -23,10 +26,15 @@ class Band(NamedTuple):
     row: int
     rows: int
     offsets: tuple[int, ...]
+    channel: int
+    channels: int
+    core: int
+    scratch_offset: int
+    sums_offset: int
 
     @property
     def fields(self) -> tuple[int, ...]:
-        return self.row, self.rows, *self.offsets
+        return self.row, self.rows, self.channel, self.channels, self.scratch_offset, self.sums_offset, *self.offsets
 
 
 class Move(NamedTuple):
@@ -35,6 +43,13 @@ class Move(NamedTuple):
     to: Place
     source: Place
     size: int
+    core: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loop(Candidates):
+    body: "Program"
+    """What runs at each step."""
 
 
 @dataclass(eq=False)
@@ -43,13 +58,30 @@ class Stage:
 
     index: int
     group: int
-    layer: Layer
-    alternatives: Alternatives
+    choice: Choice
     operands: list[Place | None]
     results: list[Place]
     scratch: Place | None
     sums: Place | None
     bands: list[Band] = field(default_factory=list)
+    heights: list[int] = field(default_factory=list)
+    """The rows of each band, before the cores share it."""
+
+    @property
+    def layer(self) -> Layer:
+        return self.choice.layer
+
+    @property
+    def alternatives(self) -> Alternatives:
+        return self.choice.alternatives
+
+    @property
+    def split(self) -> Split:
+        return self.choice.split
+
+    @property
+    def body(self) -> "Program | None":
+        return self.layer.candidates.body if isinstance(self.layer.candidates, Loop) else None
 
     @property
     def kernel(self) -> Kernel:
@@ -64,7 +96,8 @@ class Stage:
 
     @property
     def cost(self) -> float:
-        return sum(self.kernel.cost(band.rows) for band in self.bands)
+        """On all the cores together, with memory that never stalls."""
+        return sum(part_cost(self.layer, self.kernel, Part(x.row, x.rows, x.channel, x.channels)) for x in self.bands)
 
 
 class Program:
@@ -88,21 +121,20 @@ class Program:
 
     @cached_property
     def cost(self) -> float:
-        """Estimated, in the target's unit, with memory that never stalls."""
+        """On all the cores together, with memory that never stalls."""
         moves = [step.size for step in self.steps if isinstance(step, Move)]
         operations = SLIDE_OPERATIONS * len(moves) + CALL_OPERATIONS * (len(self.steps) - len(moves))
         return sum(x.cost for x in self.stages) + sum(moves) * self.isa.copy_cost + operations * self.isa.plain_cost
 
     def place(self, tensor: Tensor) -> Place:
         """Where a tensor is written."""
-        offset, slow = self.layout.places[tensor.root]
-        return Place(offset + tensor.offset_in_root, slow)
+        return self.layout.places[tensor.root].plus(tensor.offset_in_root)
 
     def encoded_graph(self) -> Graph:
         """The graph with each chosen weight format in its tensor's type."""
         encoded = {}
         for stage in self.stages:
-            node, body = stage.layer.node, stage.layer.candidates.body
+            node, body = stage.layer.node, stage.body
             if body and isinstance(node.op, Scan):
                 encoded[node] = replace(node, op=replace(node.op, body=body.encoded_graph()))
             elif format := stage.kernel.weight_format:
@@ -119,11 +151,11 @@ class Program:
             if moved[overlap.tensor] != self.place(overlap.tensor):
                 yield Move(moved[overlap.tensor], self.place(overlap.tensor), overlap.tensor.footprint)
         stages = {}
-        for layer, kernels in zip(group.layers, group.kernels, strict=True):
+        for layer, choice in zip(group.layers, group.choices, strict=True):
             operands = [moved.get(x.tensor, self.place(x.tensor)) if x.tensor else None for x in layer.operands]
             results = [self.place(tensor) for tensor in layer.results]
             working = places.get(("scratch", time)), places.get(("sums", time))
-            stages[layer] = Stage(len(self.stages), time, layer, kernels, operands, results, *working)
+            stages[layer] = Stage(len(self.stages), time, choice, operands, results, *working)
             self.stages.append(stages[layer])
 
         dropped: dict[Tensor | None, int] = {}  # The bytes of each streamed tensor that have left its line buffer.
@@ -136,7 +168,17 @@ class Program:
                     line = stage.results[0]
                     yield Move(line, Place(line.offset + needed_from - dropped.get(result, 0)), start - needed_from)
                 dropped[result] = needed_from
-            spans = [(x.tensor, *x.byte_span(row, rows)) for x in layer.operands]
-            offsets = [begin - dropped.get(tensor, 0) if begin < end else 0 for tensor, begin, end in spans]
-            stage.bands.append(Band(stage, row, rows, (*offsets, start - dropped.get(result, 0))))
-            yield stage.bands[-1]
+            stage.heights.append(rows)
+            for core, part in enumerate(parts(layer, stage.kernel, stage.split, row, rows)):
+                stage.bands.append(_band(stage, group, core, part, dropped))
+                yield stage.bands[-1]
+
+
+def _band(stage: Stage, group: Group, core: int, part: Part, dropped: dict[Tensor | None, int]) -> Band:
+    layer, choice = stage.layer, stage.choice
+    spans = [(x.tensor, *x.byte_span(part.row, part.rows)) for x in layer.operands]
+    offsets = [begin - dropped.get(tensor, 0) if begin < end else 0 for tensor, begin, end in spans]
+    offsets.append((0 if layer.accumulates else part.row * layer.row_bytes) - dropped.get(layer.results[0], 0))
+    scratch_offset = group.scratch_bytes - choice.scratch_bytes if core and choice.scratch_bytes else 0
+    working = scratch_offset, core * choice.accumulator_bytes
+    return Band(stage, part.row, part.rows, tuple(offsets), part.channel, part.channels, core, *working)

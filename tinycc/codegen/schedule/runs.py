@@ -1,10 +1,11 @@
-"""Finds the layers that can fuse with a last one, and plays them at a few heights of band."""
+"""Finds the layers that can be fused with a given last layer, and simulates them at a few heights of band."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from tinycc.codegen.schedule.costs import BandSizes
 from tinycc.codegen.schedule.layers import Layer, Network, round_up
 from tinycc.codegen.schedule.streaming import Stream
 
@@ -16,13 +17,10 @@ SMALLEST_BAND_BYTES = 64
 YIELD_COST = 1_000_000
 """What one step of a yielding model should stay under: a few milliseconds."""
 
-BandSizes = tuple[tuple[int, int], ...]
-"""How many calls a layer gets for each number of rows."""
-
 
 @dataclass(frozen=True)
 class Run:
-    """One play of the layers that can fuse with a last one. Lists run backwards from that layer."""
+    """Those layers, simulated at one height of band. Lists go backwards from the last layer, the *sink*."""
 
     layers: list[Layer]
     bands: list[int]
@@ -30,22 +28,26 @@ class Run:
     stream: Stream
     slides: list[int]
     slid_bytes: list[int]
+    """How often, and with how many bytes in all, the rows in each layer's line buffer move to its start."""
 
 
-def runs_ending_at(network: Network, last: int, yielding: bool) -> Iterator[Run]:
+def runs_ending_at(network: Network, last: int, yielding: bool, cores: int) -> Iterator[Run]:
     """The layer alone, then fused in ever taller bands."""
     layers = _fusable(network.layers, last)
     sink = layers[0]
     tried: list[list[int]] = []
     whole = [_longest_band(sink, yielding)]
-    for members, bands in [([sink], whole), *((layers, _bands(layers, pixels, yielding)) for pixels in BAND_PIXELS)]:
+    heights = [_bands(layers, pixels * cores, yielding, cores) for pixels in BAND_PIXELS]
+    if cores > 1:  # For the least RAM, in bands that are too low to share.
+        heights.insert(0, _bands(layers, 1, yielding, 1))
+    for members, bands in [([sink], whole), *((layers, bands) for bands in heights)]:
         if bands in tried or (tried[1:] and all(new < 2 * old for new, old in zip(bands, tried[-1], strict=True))):
             continue
         tried.append(bands)
-        yield _play(members, bands)
+        yield _simulate(members, bands)
 
 
-def _play(members: list[Layer], bands: list[int]) -> Run:
+def _simulate(members: list[Layer], bands: list[int]) -> Run:
     stream = Stream(members[::-1], bands[::-1])
     sizes: dict[Layer, list[int]] = {layer: [] for layer in members}
     slid: dict[Layer, list[int]] = {layer: [] for layer in members}
@@ -61,7 +63,7 @@ def _fusable(layers: Sequence[Layer], last: int) -> list[Layer]:
     """The layer, then those before it whose results can stream towards it and are needed nowhere later."""
     sink = layers[last]
     read = [operand.tensor.nbytes for operand in sink.operands if operand.tensor]
-    if sink.rows == 1 or sum(read) <= sink.results[0].nbytes:  # The cut before it is no larger.
+    if sink.rows == 1 or sum(read) <= sink.results[0].nbytes:  # Fusing would save no RAM.
         return [sink]
     run, state = [sink], sink.results[0].root if sink.results[0].root.is_state else None
     for index in range(last - 1, max(last - LONGEST_GROUP, -1), -1):
@@ -74,7 +76,7 @@ def _fusable(layers: Sequence[Layer], last: int) -> list[Layer]:
     return run
 
 
-def _bands(layers: Sequence[Layer], pixels: int, yielding: bool) -> list[int]:
+def _bands(layers: Sequence[Layer], pixels: int, yielding: bool, cores: int) -> list[int]:
     bands = []
     for layer in layers:
         value = layer.operands[0].value if layer.accumulates else layer.node.output
@@ -82,7 +84,9 @@ def _bands(layers: Sequence[Layer], pixels: int, yielding: bool) -> list[int]:
         row_pixels = math.prod(value.type.shape[:-1]) / layer.rows
         wanted = max(pixels / row_pixels, layer.rows / MOST_BANDS, SMALLEST_BAND_BYTES / row_bytes)
         band, multiple = math.ceil(wanted), max(kernel.row_multiple for kernel, *_ in layer.kernels)
-        bands.append(min(round_up(band, multiple) if 2 * band >= multiple else band, _longest_band(layer, yielding)))
+        each = math.ceil(band / cores)
+        each = round_up(each, multiple) if 2 * each >= multiple else each
+        bands.append(min(each * cores, _longest_band(layer, yielding)))
     if len(layers) > 1 and layers[0].accumulates:  # It takes what the layer before it makes at a time.
         bands[0] = math.ceil(bands[1] * layers[1].row_bytes / layers[0].operands[0].row_bytes)
     return bands

@@ -14,7 +14,7 @@ BASE_RAM = 4096
 """What any firmware has besides the arena, which makes saving the last kilobyte worth less."""
 
 
-class _Choices(NamedTuple):
+class _Endings(NamedTuple):
     """The groups that end at one layer, less those that another of the same length beats on both RAM and cost."""
 
     first: Array
@@ -24,38 +24,56 @@ class _Choices(NamedTuple):
     """The index of the offers, then the index into their arrays."""
 
 
+class Frontier(NamedTuple):
+    """Rising limits on RAM, with the least cost under each."""
+
+    limits: Array
+    costs: Array
+    picks: list[Array]
+    """For each layer and limit, the best group that ends with that layer."""
+
+    def best(self, ram_weight: float, most_cost: float = math.inf) -> int:
+        """The index of the least `cost * ram ** ram_weight`."""
+        scores = np.log(self.costs + 1) + ram_weight * np.log(self.limits + BASE_RAM)
+        return int(np.where(self.costs <= most_cost, scores, math.inf).argmin())
+
+
 class Scheduler:
     def __init__(self, offers: Sequence[Sequence[Offers]]) -> None:
         self._offers = offers
-        self._choices = [_worthwhile(last, ending_here) for last, ending_here in enumerate(offers)]
+        self._endings = [_worthwhile(last, ending_here) for last, ending_here in enumerate(offers)]
         peaks = np.zeros(len(offers) + 1)
-        for last, choices in enumerate(self._choices):
-            peaks[last + 1] = np.maximum(peaks[choices.first], choices.ram).min(initial=math.inf)
+        for last, endings in enumerate(self._endings):
+            peaks[last + 1] = np.maximum(peaks[endings.first], endings.ram).min(initial=math.inf)
         self.least_ram = int(peaks[-1])
 
-    def schedule(self, ram_limit: float, ram_weight: float) -> list[Group]:
-        """The groups with the least `cost * ram ** ram_weight` within the limit, or else in the least RAM."""
+    def frontier(self, ram_limit: float, fuses_first: bool = True) -> Frontier:
+        """For limits from the least RAM up to that one. Unless it `fuses_first`, the first layer runs alone."""
         least = max(self.least_ram, 1)
-        most = max(least, min(ram_limit, max((choices.ram.max() for choices in self._choices), default=0)))
+        most = max(least, min(ram_limit, max((endings.ram.max() for endings in self._endings), default=0)))
         limits = np.unique(np.geomspace(least, most, RAM_LIMITS).round())
-        totals = np.zeros((len(self._choices) + 1, len(limits)))
+        totals = np.zeros((len(self._endings) + 1, len(limits)))
         picks = []
-        for last, choices in enumerate(self._choices):
-            costs = np.where(choices.ram[:, None] <= limits, totals[choices.first] + choices.cost[:, None], math.inf)
+        for last, endings in enumerate(self._endings):
+            costs = np.where(endings.ram[:, None] <= limits, totals[endings.first] + endings.cost[:, None], math.inf)
+            if last and not fuses_first:
+                costs[endings.first == 0] = math.inf
             picks.append(costs.argmin(axis=0))
             totals[last + 1] = costs.min(axis=0)
-        limit = (np.log(totals[-1] + 1) + ram_weight * np.log(limits + BASE_RAM)).argmin()
+        return Frontier(limits, totals[-1], picks)
+
+    def groups(self, frontier: Frontier, index: int) -> list[Group]:
         groups: list[Group] = []
-        end = len(picks)
+        end = len(frontier.picks)
         while end:
-            choices, pick = self._choices[end - 1], picks[end - 1][limit]
-            which, *index = choices.source[pick].tolist()
-            groups.append(self._offers[end - 1][which].group(*index))
-            end = choices.first[pick]
+            endings, pick = self._endings[end - 1], frontier.picks[end - 1][index]
+            which, *position = endings.source[pick].tolist()
+            groups.append(self._offers[end - 1][which].group(*position))
+            end = endings.first[pick]
         return groups[::-1]
 
 
-def _worthwhile(last: int, offers: Sequence[Offers]) -> _Choices:
+def _worthwhile(last: int, offers: Sequence[Offers]) -> _Endings:
     usable = [np.isfinite(x.cost) for x in offers]
     source = np.concatenate([np.insert(np.argwhere(mask), 0, which, axis=1) for which, mask in enumerate(usable)])
     ram = np.concatenate([x.ram[mask] for x, mask in zip(offers, usable, strict=True)])
@@ -65,4 +83,4 @@ def _worthwhile(last: int, offers: Sequence[Offers]) -> _Choices:
     # Lowering each length below the one before restarts the running minimum at every new length.
     ranks = np.unique(cost, return_inverse=True)[1][order] - back[order] * len(cost)
     kept = order[np.concatenate([[True], ranks[1:] < np.minimum.accumulate(ranks)[:-1]])]
-    return _Choices(last - back[kept], ram[kept], cost[kept], source[kept])
+    return _Endings(last - back[kept], ram[kept], cost[kept], source[kept])

@@ -4,25 +4,33 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from tinycc.codegen.emit.functions import Module
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.schedule.candidates import candidates
-from tinycc.codegen.schedule.groups import GroupFinder, Pricing
+from tinycc.codegen.schedule.costs import Costs, footprint
+from tinycc.codegen.schedule.groups import Group, GroupFinder, Pricing
 from tinycc.codegen.schedule.interpreter_sizes import interpreter_ram
+from tinycc.codegen.schedule.layers import Network
 from tinycc.codegen.schedule.lowering import lower
+from tinycc.codegen.schedule.memory import place_states
 from tinycc.codegen.schedule.program import Program
-from tinycc.codegen.schedule.scheduler import Scheduler
+from tinycc.codegen.schedule.scheduler import Frontier, Scheduler
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
 from tinycc.targets.target import Target
 
-RAM_WEIGHTS = {Objective.SPEED: 0.05, Objective.RAM: 5.0, Objective.FLASH: 0.05}
-"""The percent of cost that one percent of RAM is worth."""
-SPARE_RAM_WEIGHT = 0.002
-"""The same, for RAM that the user has offered with a budget."""
+USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.05, 0.002, 5.0
+"""The percent of time that one percent of RAM is worth: by default, under a --ram budget, and with --optimize ram."""
+SLOWEST_FOR_RAM, SLOWEST_FOR_STREAMING = 1.9, 1.25
+"""How many times the default's time --optimize ram and --stream-input may take."""
+TWO_CORES_RAM = 1.2
+"""Each core has its own scratch, so two may take this much more than an interpreter."""
+EVICTED_BY_FIRMWARE = 0.25
+"""The share of a small model that the rest of the firmware is taken to push out of the cache between runs."""
 
 CONTROL_BYTES = 24
 """Two pointers and the next step, with room for a 64-bit desktop's pointers."""
+PROGRESS_BYTES = 8
+"""After those, a word for each of two cores."""
 STACK_ROOM = 512
 """Left free under a RAM budget, where any schedule can."""
 REPLANS = 8
@@ -30,52 +38,78 @@ REPLANS = 8
 
 class Search:
     def __init__(
-        self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float, is_body: bool = False
+        self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float, loop_steps: int = 0
     ) -> None:
+        """`loop_steps` is for the body of a loop."""
         self.options, self.isa = options, target.isa
 
         def compile_body(body: Graph, steps: int) -> Program:
-            """A body that fits the cache is fetched once for all its steps."""
-            pricing = Pricing(byte_price / steps, may_outgrow_cache=options.optimize == Objective.RAM)
-            for flash_cost in (self.isa.flash_cost / steps, self.isa.flash_cost):
-                inside = replace(target, isa=replace(self.isa, flash_cost=flash_cost))
-                search = Search(body, inside, CodegenOptions(options.optimize), byte_price, is_body=True)
-                program = search.program(pricing, math.inf)
-                module = Module()
-                module.add_program(program)  # which counts once the code and tables that layers share
-                if module.code_bytes + module.weight_bytes <= 2 * self.isa.cache_bytes:
-                    break
-            return program
+            search = Search(body, target, CodegenOptions(options.optimize), byte_price, steps)
+            return search.program(Pricing(byte_price / steps), math.inf)
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
         self.network = lower(
-            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, faces_firmware=not is_body
+            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, faces_firmware=not loop_steps
         )
-        limits.check_limit("the RAM in bytes that it needs", interpreter_ram(self.network), limits.ARENA_BYTES)
-        self.finder = GroupFinder(self.network, target.isa, options.yielding)
+        self._interpreter_ram = interpreter_ram(self.network)
+        limits.check_limit("the RAM in bytes that it needs", self._interpreter_ram, limits.ARENA_BYTES)
+        self._finder = GroupFinder(self.network, _costs(self.network, target, options, loop_steps), options.yielding)
 
     def program(self, pricing: Pricing, ram_limit: float) -> Program:
         """The best program whose arena is within the limit, or else the smallest."""
         options, network = self.options, self.network
         controlled = options.stream_input or options.yielding or options.weights_blob or pricing.slow_from < math.inf
-        control_bytes = CONTROL_BYTES if controlled else 0
-        state_bytes = control_bytes + sum(tensor.footprint for tensor in network.state_roots)
-        scheduler = Scheduler(self.finder.offers(pricing))
-        allowed, weight = ram_limit - state_bytes - STACK_ROOM, RAM_WEIGHTS[options.optimize]
-        if options.ram and options.optimize == Objective.SPEED:
-            weight = SPARE_RAM_WEIGHT
-        else:
-            allowed = min(allowed, interpreter_ram(network))
+        control_bytes = CONTROL_BYTES + PROGRESS_BYTES if options.cores > 1 else CONTROL_BYTES if controlled else 0
+        reserved = place_states(network, control_bytes).free_from
+        scheduler = Scheduler(self._finder.offers(pricing))
+        allowed = ram_limit - reserved - STACK_ROOM
+        if not (options.ram and options.optimize == Objective.SPEED):
+            allowed = min(allowed, self._interpreter_ram * (TWO_CORES_RAM if options.cores > 1 else 1))
+
+        def planned(groups: list[Group]) -> Program:
+            return Program(network, groups, self.isa, pricing.is_slow, control_bytes)
+
         # The planner can miss the bound that the scheduler counts on: ask for less until it fits, and keep the best.
         programs = []
         for _ in range(REPLANS):
-            groups = scheduler.schedule(allowed, weight)
-            programs.append(Program(network, groups, self.isa, pricing.is_slow, control_bytes))
+            groups = self._groups(scheduler, allowed)
+            programs.append(planned(groups))
             peak = max((group.ram_bytes for group in groups), default=0)
-            excess = programs[-1].arena_bytes - state_bytes - allowed
+            excess = programs[-1].arena_bytes - reserved - allowed
             if excess <= 0 or peak <= scheduler.least_ram:
                 break
             allowed = peak - excess
         if min(program.arena_bytes for program in programs) > ram_limit:
-            programs.append(Program(network, scheduler.schedule(0, weight), self.isa, pricing.is_slow, control_bytes))
+            programs.append(planned(self._groups(scheduler, 0)))
         return min(programs, key=lambda program: program.arena_bytes)
+
+    def _groups(self, scheduler: Scheduler, allowed: float) -> list[Group]:
+        options, frontier = self.options, scheduler.frontier(allowed)
+        usual = frontier.best(USUAL_RAM_WEIGHT)
+        if options.optimize == Objective.RAM:
+            chosen = frontier.best(SCARCE_RAM_WEIGHT, most_cost=SLOWEST_FOR_RAM * frontier.costs[usual])
+        elif options.ram and options.optimize == Objective.SPEED:
+            chosen = frontier.best(SPARE_RAM_WEIGHT)
+        elif options.stream_input:
+            chosen = min(usual, self._without_the_input(frontier, scheduler.frontier(allowed, fuses_first=False)))
+        else:
+            chosen = usual
+        return scheduler.groups(frontier, chosen)
+
+    def _without_the_input(self, streamed: Frontier, held: Frontier) -> int:
+        """The limit that saves the input's bytes on a schedule that holds it whole, or as many as the time allows."""
+        usual = held.best(USUAL_RAM_WEIGHT)
+        is_small = streamed.limits <= held.limits[usual] - self.network.inputs[0].nbytes
+        is_slow = streamed.costs > SLOWEST_FOR_STREAMING * held.costs[usual]
+        return int(max(is_small.sum() - 1, is_slow.sum()))
+
+
+def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps: int) -> Costs:
+    costs = replace(Costs.of(target), cores=options.cores)
+    if (setup := target.chip.sdk_default) and options.optimize != Objective.RAM:
+        # Many projects keep their SDK's slow flash mode, in which reading flash again costs several times as much.
+        costs = replace(costs, reread=max(costs.reread, Costs.of(replace(target, flash_mode=setup.flash_mode)).reread))
+    fastest = [
+        (x, min((ways[0] for ways in x.kernels), key=lambda kernel: kernel.cost(x.rows))) for x in network.layers
+    ]
+    return costs.between_runs(*footprint(fastest), least=1 / loop_steps if loop_steps else EVICTED_BY_FIRMWARE)

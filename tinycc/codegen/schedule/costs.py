@@ -1,0 +1,175 @@
+"""The cost model: the cycles that a layer computes for, and those that it waits for memory.
+
+Code and weights come from flash through a cache. What is used again is fetched again if everything that was used in
+between, its *footprint*, outgrows the cache. That can happen at three levels: between a kernel's passes over its
+weights, between the bands of a fused group, and between runs of the model.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinycc.codegen.schedule.cores import Split, part_cost, parts
+from tinycc.codegen.schedule.layers import Layer, Tensor
+from tinycc.kernel.contract import Kernel
+from tinycc.targets.chip import Cache, Memory
+from tinycc.targets.target import InstructionSet, Target
+
+CALL_OPERATIONS, CALL_BYTES = 40, 10
+"""The operations of C that start one band, and its entry in the table of steps."""
+SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
+"""The same for one copy."""
+MEETING_OPERATIONS = 40
+"""Of a core's waiting for the other before a step, and telling it afterwards."""
+CROWDING = 1.1
+"""A footprint is in several pieces, which fill the cache's sets unevenly."""
+
+BandSizes = tuple[tuple[int, int], ...]
+"""How many calls a layer gets for each number of rows."""
+Amount = Any
+"""A number, or an array of them: the search prices many groups at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Costs:
+    """A chip's memories at one clock and flash mode. Prices are cycles for each byte that misses the cache."""
+
+    isa: InstructionSet
+    data_cache: Cache | None
+    code_cache: Cache | None
+    flash: float
+    ram: float
+    slow_ram: float
+
+    reread: float
+    """What is charged for flash that is read again within a run."""
+
+    cores: int = 1
+
+    cold_code: float = 1.0
+    cold_data: float = 1.0
+    """The shares of the code and of the weights that the run before has not left in the cache."""
+
+    @classmethod
+    def of(cls, target: Target) -> "Costs":
+        chip = target.chip
+
+        def price(memory: Memory | None) -> float:
+            return memory.cycles(target.clock_hz or 0) / chip.data_cache.line_bytes if memory and chip.data_cache else 0
+
+        flash = price(target.flash)
+        slow_ram = price(chip.slow_ram) or flash
+        return cls(target.isa, chip.data_cache, chip.code_cache, flash, price(chip.ram), slow_ram, flash)
+
+    def missed(self, code_bytes: Amount, data_bytes: Amount) -> tuple[Amount, Amount]:
+        """The shares of the code and of the data that each pass over such a footprint must fetch again."""
+        if self.data_cache and self.data_cache.holds_code:
+            share = _missed(self.data_cache, code_bytes + data_bytes)
+            return share, share
+        return _missed(self.code_cache, code_bytes), _missed(self.data_cache, data_bytes)
+
+    def between_runs(self, code_bytes: float, data_bytes: float, least: float = 0) -> "Costs":
+        """For a model of that footprint that runs again and again."""
+        code, data = self.missed(code_bytes, data_bytes)
+        return replace(self, cold_code=max(float(code), least), cold_data=max(float(data), least))
+
+    def moving(self, moves: Amount, moved_bytes: Amount) -> Amount:
+        return moves * SLIDE_OPERATIONS * self.isa.plain_cost + moved_bytes * self.isa.copy_cost
+
+    def holding(self, tensor: Tensor, is_slow: bool) -> float:
+        """The wait for a whole tensor, which is written once and read once beside others of about its size."""
+        if is_slow:
+            return 2 * tensor.nbytes * self.slow_ram
+        return float(2 * tensor.nbytes * self.ram * _missed(self.data_cache, 2 * tensor.nbytes)) if self.ram else 0
+
+
+def _missed(cache: Cache | None, footprint: Amount) -> Amount:
+    """Going round too many lines, a set that evicts the oldest misses them all. Evicting at random keeps some."""
+    if not cache:
+        return 0 * footprint
+    steepness = 1.6 if cache.evicts_at_random else cache.ways + 1
+    share = steepness * (1 - cache.bytes / (footprint + 1))
+    return min(max(share, 0), 1) if isinstance(share, float) else np.clip(share, 0, 1)
+
+
+class Usage(NamedTuple):
+    """What a layer asks of the chip over all its bands, if nothing else runs between them."""
+
+    cycles: Amount
+    """Of the busier core, with memory that never stalls."""
+    waits: Amount
+    """The cycles that memory adds."""
+    reread: Amount
+    """The bytes of weights that its passes fetch again."""
+
+    code: Amount
+    weights: Amount
+    buffers: Amount
+    """The footprint of one band in one cache. Buffers count only where the RAM is cached."""
+
+    code_revisits: Amount
+    weight_revisits: Amount
+    buffer_revisits: Amount
+    """The bytes that its later bands use again, and must fetch again if the group outgrows the cache."""
+
+
+def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: Costs) -> Usage:
+    calls = sum(count for _, count in sizes)
+    overhead = (CALL_OPERATIONS + (MEETING_OPERATIONS if split != Split.NONE else 0)) * costs.isa.plain_cost
+    cycles, passes, cores = calls * overhead, 0.0, 1
+    for rows, count in sizes:
+        shares = parts(layer, kernel, split, 0, rows)
+        cycles += count * max(part_cost(layer, kernel, part) for part in shares)
+        passes += count * kernel.passes(shares[0].rows)
+        cores = max(cores, len(shares))
+    if not calls:
+        return Usage(*[0] * len(Usage._fields))
+
+    # Cores with a cache each both fetch the code, and the weights too unless they split the channels.
+    caches = 1 if costs.data_cache and costs.data_cache.shared else cores
+    code, weights = kernel.code_bytes, kernel.weight_bytes + layer.candidates.inner_bytes
+    fetched = weights * (caches if split == Split.ROWS else 1)
+    needed_by_each = weights / (cores if split == Split.CHANNELS else 1)
+    held = fetched / caches
+    band_bytes = layer.traffic_bytes / calls if costs.ram else 0
+    scratch = kernel.scratch_bytes if costs.ram else 0
+
+    repeats = passes - calls
+    if layer.accumulates and calls > 1:  # Each band has weights of its own.
+        held, repeats, revisits = held / calls, 0, 0
+    else:
+        revisits = calls - 1
+    missed = costs.missed(CROWDING * code, CROWDING * (held + scratch + band_bytes * calls / passes))[1]
+    reads = costs.cold_data + repeats * missed
+    price = costs.cold_data * costs.flash + repeats * missed * costs.reread
+    # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
+    computed_meanwhile = cycles * min(reads / (1 + repeats + revisits), 1)
+    waits = max(needed_by_each * price, fetched * price - computed_meanwhile)
+    waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
+    waits += scratch * (1 + repeats) * missed * costs.ram
+    revisited = code * caches * (calls - 1), fetched * revisits, (band_bytes + scratch) * (calls - 1)
+    return Usage(cycles, waits, fetched * repeats * missed, code, held, band_bytes + scratch, *revisited)
+
+
+def fused(usages: Usage, costs: Costs) -> tuple[Amount, Amount]:
+    """The extra waits, and the bytes of flash that are read again, of layers that take turns. `usages` is their sum."""
+    code, data = costs.missed(CROWDING * usages.code, CROWDING * (usages.weights + usages.buffers))
+    reread = code * usages.code_revisits + data * usages.weight_revisits
+    return reread * costs.reread + data * usages.buffer_revisits * costs.ram, reread
+
+
+def footprint(chosen: Iterable[tuple[Layer, Kernel]]) -> tuple[int, int]:
+    """The bytes of code and of weights. Layers of one shape share their code, and those with one constant share it."""
+    code, weights = {}, {}
+    for layer, kernel in chosen:
+        shapes = tuple(value.type.shape for value in (*layer.node.inputs, *layer.node.outputs))
+        constants = tuple(value for value in layer.node.inputs if value.is_constant)
+        code[kernel.encoding, shapes] = kernel.code_bytes
+        weights[constants or layer] = kernel.weight_bytes + layer.candidates.inner_bytes
+    return sum(code.values()), sum(weights.values())
+
+
+def total(usages: Sequence[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*usages, strict=True)))
