@@ -23,6 +23,13 @@ detector (float[batch, samples] input, int64 sr) => (float[batch, 1] speech) {
     speech = ReduceMean <axes = [1]> (scaled)
 }
 """
+MOTION = """
+<ir_version: 8, opset_import: ["" : 17]>
+motion (float[1, 3, 16] x) => (float[1, 2] scores) <float[3, 2] w = {1, -1, 1, -1, 1, -1}> {
+    means = ReduceMean <axes = [2], keepdims = 0> (x)
+    scores = MatMul(means, w)
+}
+"""
 
 
 def write_manual_files(folder):
@@ -32,9 +39,19 @@ def write_manual_files(folder):
     onnx.save(onnx.parser.parse_model(DETECTOR), folder / "vad.onnx")
     (folder / "model.keras").write_bytes(keras_bytes(_classifier()))
     soundfile.write(folder / "clip.wav", np.sin(np.arange(16000) / 5) / 4, 16000)
+    onnx.save(onnx.parser.parse_model(MOTION), folder / "motion.onnx")
+    (folder / "walk.csv").write_text(_sensor_log())
     for seed, name in enumerate(("train.npz", "test.npz")):
         x, y = draw(64, seed)
         np.savez(folder / name, x=x, y=y)
+
+
+def _sensor_log():
+    rows = ["timestamp_ms,ax,ay,az,activity"]
+    for step, noise in enumerate(np.random.default_rng(0).normal(size=(256, 3))):
+        activity, level = ("sit", 1) if step < 128 else ("walk", -1)
+        rows.append(",".join(map(str, [20 * step, *(level + noise), activity])))
+    return "\n".join(rows)
 
 
 def _keyword_spotter():

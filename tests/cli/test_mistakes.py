@@ -120,7 +120,8 @@ def test_a_name_may_hold_a_lone_surrogate(tmp_path):
 
 
 def test_threads_that_share_a_model_get_their_own_results(net):
-    pictures = np.random.default_rng(0).integers(-128, 128, (16, 24, 24), np.int8) >> np.arange(16)[:, None, None] % 8
+    pictures = np.random.default_rng(0).integers(-128, 128, (16, 24, 24)) >> np.arange(16)[:, None, None] % 8
+    pictures = pictures.astype(np.int8)
     with ThreadPoolExecutor(8) as threads:
         results = list(threads.map(net.run, pictures))
     assert np.array_equal(np.concatenate(results), net.run(pictures))
