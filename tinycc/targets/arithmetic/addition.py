@@ -15,7 +15,7 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import Array, DType
-from tinycc.targets.arithmetic.requantize import UNBOUNDED
+from tinycc.targets.arithmetic.requantization.lines import UNBOUNDED
 
 SEARCH_RADIUS = 3
 """How far from the nearest integer a factor is sought."""
