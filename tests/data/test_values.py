@@ -28,6 +28,13 @@ def test_scaled_data_and_a_few_outliers_pass():
     assert read(x, taking(ZERO_TO_ONE), scale=parse_numbers("", "1/255"))[0].max() == pytest.approx(9000 / 255)
 
 
+def test_a_few_unscaled_samples_are_refused_and_one_clipped_channel_is_announced(caplog):
+    with pytest.raises(tinycc.TinyccError, match="would clip it"):
+        read(np.concatenate([PIXELS[:2], PIXELS / 255]), taking(ZERO_TO_ONE))
+    read(PIXELS / 255 + 5 * (np.arange(16) == 0), taking(ZERO_TO_ONE))
+    assert "clips 6% of it" in caplog.text
+
+
 def test_data_that_would_be_rounded_away_is_refused():
     graph = taking("int8[1,16]<1.0, -128>")
     with pytest.raises(tinycc.TinyccError, match="round nearly all"):

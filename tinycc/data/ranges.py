@@ -1,5 +1,7 @@
 """Refuses data that is on another scale than the one a model's inputs were quantized for."""
 
+import logging
+
 import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize
@@ -11,8 +13,9 @@ from tinycc.errors import TinyccError
 from tinycc.passes.matching import CONVERT
 
 MOST_SAMPLES, MOST_VALUES = 256, 1 << 20
-MOST_CLIPPED = 0.02
-"""Of the values that are not zero. A range that was calibrated well still clips a few outliers."""
+MOST_CLIPPED = 0.15
+"""Of the values that are not zero. Accurate keyword models exist that clip the first of their ten coefficients."""
+OUTLIERS = 0.02
 FEWEST_STEPS, CONVINCING_VALUES = 8, 64
 WAY_OUT = "scale it as in training with --data-scale and --data-offset"
 
@@ -30,18 +33,22 @@ def check_ranges(graph: Graph, data: Dataset, margin: float = 0.1) -> None:
     count = min(MOST_SAMPLES, len(data), MOST_VALUES // sum(port.type.size for port in graph.inputs) + 1)
     samples = list(data[np.random.default_rng(0).choice(len(data), count, replace=False)])
     for index, type in types.items():
-        values = np.concatenate([sample[index].ravel() for sample in samples])
+        values = np.stack([sample[index].ravel() for sample in samples])
         least, greatest = real_range(type)
         slack = margin * (greatest - least)
-        clipped = np.count_nonzero((values < least - slack) | (values > greatest + slack))
+        is_clipped = (values < least - slack) | (values > greatest + slack)
+        share = np.count_nonzero(is_clipped) / max(np.count_nonzero(values), 1)
+        is_mostly_clipped = is_clipped.mean(axis=1) > 0.5
         ranges = (
             f"{data.name} holds {values.min():.4g} to {values.max():.4g}, and input {graph.inputs[index].name!r} is "
             f"quantized for the range {least:.4g} to {greatest:.4g}"
         )
-        if clipped > MOST_CLIPPED * np.count_nonzero(values):
+        if share > MOST_CLIPPED or is_mostly_clipped.mean() > OUTLIERS:
             raise TinyccError(f"{ranges}, which would clip it; {WAY_OUT}, or clip it yourself if the device will")
         if _is_rounded_away(values, type):
             raise TinyccError(f"{ranges}, which would round nearly all of it away; {WAY_OUT}")
+        if share > OUTLIERS:
+            logging.getLogger("tinycc").warning(f"Warning: {ranges}, which clips {share:.0%} of it.")
 
 
 def _first_quantized(graph: Graph, value: Value) -> TensorType | None:

@@ -3,6 +3,8 @@
 import csv
 import logging
 import math
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise
@@ -18,10 +20,13 @@ from tinycc.data.windows import Step, Windows
 from tinycc.errors import TinyccError
 
 SEPARATORS = "\t;|,"
+SUMMARIES = ("total", "totals", "sum", "mean", "average")
 FIRST_ROWS = 32
 """These decide the separator, and what each column holds."""
 LONGEST_LINE, LONGEST_NUMBER = 1 << 20, 64
 """In characters. A line may have the first, and the second for each number that the model takes."""
+THOUSANDS = re.compile(r"[-+]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
+"""Such a number is refused by name, and must not pass for a word."""
 
 Samples = Iterator[tuple[Array, Array | None]]
 
@@ -88,6 +93,7 @@ class _Table:
     def __init__(self, path: Path, rows: Iterator[_Row], decimal_commas: bool) -> None:
         self.path, self.decimal_commas = path, decimal_commas
         self.decimal_marks: set[str] = set()
+        self.spellings: dict[str, str] = {}
         top = list(islice(rows, FIRST_ROWS))
         numeric = max(map(self._numeric_columns, reversed(top)), key=len, default=set())
         start = next((index for index, row in enumerate(top) if self._is_data(row, numeric, top[-1])), None)
@@ -108,15 +114,19 @@ class _Table:
             numbers = [self._number(row.cell(index)) for row in self.top]
             if heading or any(row.cell(index) for row in self.top):
                 is_rising = all(earlier < later for earlier, later in pairwise(numbers))
-                columns.append(Column(index, heading, any(map(math.isfinite, numbers)), is_rising))
+                has_thousands = any(THOUSANDS.fullmatch(row.cell(index)) for row in self.top)
+                columns.append(Column(index, heading, has_thousands or any(map(math.isfinite, numbers)), is_rising))
         return columns
 
     def steps(self, roles: Roles) -> Iterator[Step]:
         inputs = [column.index for column in roles.inputs]
         clock = next((column for column in roles.left_out if column.is_time and column.has_numbers), None)
+        starts_with_time_or_index = any(column.index == 0 and not column.is_data for column in roles.left_out)
         for row in chain(self.top, self.rest):
             if len(row.cells) > self.width or (len(row.cells) < self.width and not self.headings):
                 raise self._error(row, f"has {len(row.cells)} cells, not {self.width}; mend or remove it")
+            if starts_with_time_or_index and row.cell(0).lower().rstrip(":") in SUMMARIES:
+                raise self._error(row, f"is a row of {row.cell(0)!r}, not a sample; remove it")
             labels = tuple(self._label(row, column.index) for column in roles.labels)
             yield Step(self._numbers(row, inputs), labels, self._number(row.cell(clock.index)) if clock else math.nan)
 
@@ -135,7 +145,13 @@ class _Table:
     def _label(self, row: _Row, column: int) -> str:
         if not (cell := row.cell(column)):
             raise self._error(row, f"has no label in column {column + 1}; fill it in, or give --data-label none")
-        return repr(self._number(cell)).removesuffix(".0") if self._is_number(cell) else cell
+        if self._is_number(cell):
+            return repr(self._number(cell)).removesuffix(".0")
+        # To merge the two would be a guess: their spelling decides the order of the classes.
+        earlier = self.spellings.setdefault(unicodedata.normalize("NFKC", cell).casefold().rstrip("."), cell)
+        if cell != earlier:
+            raise self._error(row, f"has the label {cell!r}, and an earlier one {earlier!r}; spell them one way")
+        return cell
 
     def _numbers(self, row: _Row, columns: list[int]) -> Array:
         cells = [row.cell(column) for column in columns]
