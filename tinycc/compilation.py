@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tinycc import audio, frontends, passes
 from tinycc.codegen.emit import c_text
-from tinycc.codegen.emit.sources import Sources, generate
+from tinycc.codegen.emit.budgets import generate
+from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text

@@ -64,12 +64,12 @@ class CompiledModel:
 
     @property
     def ram_bytes(self) -> int:
-        """The arena: ports, state and scratch."""
-        return self.sources.program.arena_bytes
+        """The arena, with any audio state, and any weights and code that lie in RAM."""
+        return self.sources.ram_bytes
 
     @property
     def flash_bytes(self) -> int:
-        """The weights exactly, and an estimate of the code."""
+        """The weights exactly, and the most that the code takes."""
         return self.sources.flash_bytes
 
     @property

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from tinycc.audio import FeatureSpec
 from tinycc.errors import TinyccError
+from tinycc.targets.target import Target
 
 
 class Objective(StrEnum):
@@ -45,6 +46,9 @@ class CodegenOptions:
                 raise TinyccError("--weights-blob takes the weights out of the firmware; leave out --weights-section")
             if not re.fullmatch(r"[A-Za-z0-9_.]+", self.weights_section):
                 raise TinyccError(f"{self.weights_section!r} is not a section name; use letters, digits, _ and .")
+
+    def ram_limit(self, target: Target) -> int | None:
+        return self.ram or (target.ram_bytes if target.is_board else None)
 
 
 def parse_size(option: str, size: int | str | None) -> int | None:

@@ -46,6 +46,11 @@ def runtime_headers(function: Function) -> list[str]:
     return list(dict.fromkeys(filter(None, headers)))
 
 
+def renamed(text: str, model: str) -> str:
+    """A name or a file of runtime_c, as it stands in a model's folder."""
+    return text.replace(PREFIX, f"{model}_").replace(PREFIX.upper(), f"{model.upper()}_")
+
+
 @dataclass(frozen=True)
 class CWriter:
     model: str
@@ -53,14 +58,14 @@ class CWriter:
     symbol: Callable[[Function | Assembly], str]
 
     def rename(self, runtime_name: str) -> str:
-        return runtime_name.replace(PREFIX, f"{self.model}_").replace(PREFIX.upper(), f"{self.model.upper()}_")
+        return renamed(runtime_name, self.model)
 
     def prototype(self, routine: Function | Assembly) -> str:
         parameters = ", ".join(self.rename(x.type.declare("")) + x.name for x in routine.parameters)
         return f"void {self.symbol(routine)}({parameters or 'void'})"
 
-    def definition(self, routine: Function | Assembly, linkage: str = "static") -> str:
-        """With its comment. Assembly has a section of its own, so that the linker can drop it."""
+    def definition(self, routine: Function | Assembly, linkage: str = "static", section: str = ".text") -> str:
+        """With its comment. Assembly has its own part of `section`, so that the linker can drop it."""
         wrapped = (line for text in routine.summary.strip().split("\n") for line in textwrap.wrap(text, COMMENT_WIDTH))
         comment = "/* " + "\n * ".join(wrapped) + " */"
         if isinstance(routine, Function):
@@ -69,7 +74,13 @@ class CWriter:
         symbol = self.symbol(routine)
         entry = [".p2align 2", f".global {symbol}", *routine.directives(symbol), f"{symbol}:"]
         code = [line if line.endswith(":") else f"  {line}" for line in routine.lines(symbol)]
-        lines = [f'.pushsection .text.{symbol},\\"ax\\"', *entry, *code, f".size {symbol}, . - {symbol}", ".popsection"]
+        lines = [
+            f'.pushsection {section}.{symbol},\\"ax\\"',
+            *entry,
+            *code,
+            f".size {symbol}, . - {symbol}",
+            ".popsection",
+        ]
         quoted = "\n".join(f'    "{line}\\n"' for line in lines)
         # The label keeps C++ from mangling the name. Without __extension__, -pedantic objects to so long a string.
         return f'{comment}\n{self.prototype(routine)} __asm__("{symbol}");\n__extension__ __asm__(\n{quoted});'

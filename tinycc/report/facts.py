@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tinycc.codegen.emit.functions import describe
+from tinycc.codegen.emit.sizes import flash_of
 from tinycc.codegen.emit.sources import Port, Sources
 from tinycc.codegen.schedule.layers import Tensor
 from tinycc.codegen.schedule.program import Program, Stage
@@ -26,11 +27,13 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "name": sources.name,
         "target": target.name,
         "optimize": sources.options.optimize.value,
-        "ram_bytes": layout.arena_bytes,
+        "ram_bytes": sources.ram_bytes,
+        "arena_bytes": layout.arena_bytes,
         "ram_lower_bound_bytes": layout.lower_bound,
         "state_bytes": layout.state_bytes,
         "slow_ram_bytes": layout.slow_bytes,
         "flash_bytes": sources.flash_bytes,
+        "fallback_flash_bytes": sources.fallback_flash_bytes,
         "weight_bytes": sources.weight_bytes,
         "flash_reread_bytes": sum(time.reread_by_group),
         "target_ram_bytes": target.ram_bytes,
@@ -63,7 +66,7 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
 
 
 def _timing(sources: Sources, target: Target) -> Timing:
-    return timing(sources.program, target, sources.module.code_bytes)
+    return timing(sources.program, target, flash_of(sources.module, sources.module.builds.best).likely_code)
 
 
 def _with_setup(sources: Sources, setup: Setup) -> dict[str, Any]:

@@ -54,6 +54,9 @@ typedef volatile uint16_t tinycc_halfword;
 /* Like memmove. */
 static inline void tinycc_move(void *to, const void *from, size_t bytes) {
     if (((uintptr_t)to | (uintptr_t)from | bytes) & 3) {
+#ifdef __GNUC__ /* If it saw through these, a compiler could use memcpy or its own code, with unaligned accesses. */
+        __asm__("" : "+r"(from), "+r"(bytes));
+#endif
         memmove(to, from, bytes);
         return;
     }

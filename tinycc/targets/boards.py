@@ -27,6 +27,8 @@ class _Keys:
     name: Line | None = None
     description: str | None = None
     weights_section: Line | None = None
+    flash_mode: Line | None = None
+    code_in_ram: bool = False
     slow_ram_kb: Annotated[float, Meta(ge=0, le=1 << 20)] | None = None
     clock_mhz: Annotated[float, Meta(ge=0.1, le=10_000)] | None = None
     active_mw: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
@@ -37,6 +39,8 @@ class Board(Target):
     is_board: bool = True
     weights_section: str | None = None
     """Where constants must be put to stay in flash, if not in the usual place."""
+    code_in_ram: bool = False
+    """Whether start-up copies the code to the memory that holds the arena."""
 
 
 def read_boards(path: Path, chips: Mapping[str, Target]) -> list[Board]:
@@ -54,6 +58,9 @@ def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> 
     keys = as_record(table, _Keys)
     if not (chip := chips.get(keys.chip.strip().lower())):
         raise ValueError(f"there is no chip {keys.chip!r}, only {', '.join(chips)}")
+    if keys.flash_mode and keys.flash_mode not in chip.chip.flash_modes:
+        modes = ", ".join(chip.chip.flash_modes) or "none"
+        raise ValueError(f"{chip.name} has no flash_mode {keys.flash_mode!r}; its modes are: {modes}")
     return Board(
         keys.name or name,
         keys.description or f"a board with {chip.name}",
@@ -64,7 +71,9 @@ def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> 
         clock_hz=_scaled(keys.clock_mhz, 10**6),
         slow_ram_bytes=_scaled(keys.slow_ram_kb, 1024),
         active_milliwatts=keys.active_mw,
+        flash_mode=keys.flash_mode,
         weights_section=keys.weights_section,
+        code_in_ram=keys.code_in_ram,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tinycc.codegen.emit.sources import generate
+from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.options import CodegenOptions
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph

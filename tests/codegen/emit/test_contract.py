@@ -76,7 +76,7 @@ def test_two_models_take_turns_in_one_arena(tmp_path):
     )
     turns = "".join(turn.replace("X_", f"{x}_").replace("Y_I", f"{x.upper()}_I") for x in ("one", "two", "one"))
     main = '#include "one/one.h"\n#include "two/two.h"\nstatic union { one_arena_t a; two_arena_t b; } arena;\n'
-    expected = [net.run(np.full(net.inputs[0].type.shape, 5)) for net in (*nets, nets[0])]
+    expected = [net.run(np.full(net.inputs[0].type.shape, 5, np.int8)) for net in (*nets, nets[0])]
     firsts = [str((x[0] if isinstance(x, list) else x).flat[0]) for x in expected]
     assert run_main(tmp_path, f"{main}int main(void) {{ {turns} return 0; }}") == firsts
 

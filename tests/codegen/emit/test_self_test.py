@@ -70,7 +70,8 @@ def test_it_reads_ccount_on_the_emulated_esp32(tmp_path, kind):
     toolchain = net.target.isa.toolchain
     firmware = toolchain.build(sorted(tmp_path.rglob("*.c")), ["-O2", *WARNINGS, f"-I{tmp_path}"], tmp_path)
     toolchain.run(firmware, tmp_path, 60)
-    assert re.fullmatch(r"(net: sample \d: [1-9]\d* cycles\n){4}net: PASS\n", (tmp_path / "output.bin").read_text())
+    printed = (tmp_path / "output.bin").read_text()
+    assert re.fullmatch(r"net: kernels: tuned\n(net: sample \d: [1-9]\d* cycles\n){4}net: PASS\n", printed)
 
 
 def test_it_adds_no_main_and_nothing_writable_to_the_library(tmp_path):

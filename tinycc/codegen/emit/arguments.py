@@ -1,86 +1,115 @@
-"""What a layer's function passes to its kernel, as C. targets/kernel.py says what each argument means."""
+"""What a layer's function passes to its kernel, as C. kernel/band.py says what each argument means."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
-from tinycc.codegen.schedule.candidates import result_name
+from tinycc.codegen.schedule.candidates import PUSHED
+from tinycc.codegen.schedule.loops import ARENA, BODY, result_name
 from tinycc.codegen.schedule.memory import Place
 from tinycc.codegen.schedule.program import Stage
 from tinycc.compiler.types import Array
-from tinycc.kernel.contract import c_type
+from tinycc.kernel.band import ACCUMULATORS, CHANNEL, CHANNELS, ROW, ROWS, SCRATCH
+from tinycc.kernel.expressions import Buffer, Var
+from tinycc.kernel.types import UINT8, VOID, Type
+
+RESULT_OFFSET = "y_offset"
 
 
 class Argument(NamedTuple):
-    type: str
-    name: str
-    value: str
+    text: str
+    uses: frozenset[str] = frozenset()
+    """The parameters of the layer's function that it names."""
+    type: Type = ARENA.type
+    """If it is a pointer."""
 
-    @property
-    def typed_value(self) -> str:
-        """Only a sum of bytes needs a cast."""
-        return f"({self.type})({self.value})" if " + " in self.value and "void" not in self.type else self.value
+    @classmethod
+    def parameter(cls, name: str) -> "Argument":
+        return cls(name, frozenset([name]))
+
+    def plus(self, offset: "Argument") -> "Argument":
+        """A pointer, moved on by so many bytes."""
+        if offset.text == "0":
+            return self
+        start = self if self.type.pointee == UINT8 else self.cast(UINT8.pointer())
+        return Argument(f"{start.text} + {offset.text}", self.uses | offset.uses, start.type)
+
+    def cast(self, type: Type) -> "Argument":
+        return (
+            self
+            if type.pointee in (VOID, self.type.pointee)
+            else Argument(f"({type.name})({self.text})", self.uses, type)
+        )
+
+
+Store = Callable[[Buffer, Array], Argument]
+"""Puts a constant with the weights, and gives its address."""
 
 
 class Arguments:
-    """What is the same in every band is a number, and the rest comes from the table of steps.
+    """What is the same in every band is a number, and the rest is a parameter of the layer's function.
 
-    The arena offsets that it names, after `stem`, are added to `offsets`.
+    `memory` is the pointer that places count from. Each place that is used gets a name in `offsets`, after `stem`.
     """
 
-    def __init__(self, stage: Stage, stem: str, offsets: dict[str, int]) -> None:
-        self.stage, self.stem, self._offsets = stage, stem, offsets
-        varying = stage.varying_fields
+    def __init__(self, stage: Stage, model: str, stem: str, memory: str) -> None:
+        self.stage, self.stem, self._model, self._memory = stage, stem, model, memory
+        self.offsets: dict[str, int] = {}
+        buffers = SCRATCH, ACCUMULATORS, *(f"x{number}" for number in range(len(stage.operands)))
+        fields = [x.name for x in (ROW, ROWS, CHANNEL, CHANNELS)] + [*(f"{x}_offset" for x in buffers), RESULT_OFFSET]
+        self.varying = [fields[index] for index in stage.varying_fields]
         # A layer whose rows nobody asks for is never called.
-        first = stage.bands[0].fields if stage.bands else (0, 1, 0, 1, *[0] * (len(stage.operands) + 3))
-        fields = (f"step[{varying.index(i)}]" if i in varying else str(x) for i, x in enumerate(first))
-        self._row, self._rows, self._channel, self._channels, into_scratch, into_sums, *into_tensors = fields
-        *self._into_operands, self._into_result = into_tensors
-        self._into_working = {"scratch": into_scratch, "sums": into_sums}
+        first = stage.bands[0].fields if stage.bands else (0, 1, 0, 1, *[0] * (len(buffers) + 1))
+        self.fixed = {name: value for name, value in zip(fields, first, strict=True) if name not in self.varying}
 
-    def of_kernel(
-        self, used: set[str], constants: Mapping[str, Array], store: Callable[[str, Array], str]
-    ) -> Iterator[Argument]:
-        """Those whose names are `used`. `store` puts a named constant in flash, and returns a pointer to it."""
-        stage, layer = self.stage, self.stage.layer
-        for number, (operand, place) in enumerate(zip(layer.operands, stage.operands, strict=True)):
-            if (name := f"x{number}") in used:
-                offset = self._into_operands[number]
-                if place:
-                    pointer = self._address(name, place, offset)
-                else:
-                    pointer = store(name, operand.value.array)
-                    pointer = pointer if offset == "0" else f"(const uint8_t *){pointer} + {offset}"
-                yield Argument(f"const {c_type(operand.value.type.dtype)} *", name, pointer)
-        for number, (value, place) in enumerate(zip(layer.node.outputs, stage.results, strict=True)):
-            if (name := result_name(number)) in used:
-                yield Argument(f"{c_type(value.type.dtype)} *", name, self._address(name, place, self._into_result))
-        for name, data in constants.items():
-            if name in used:
-                yield Argument(f"const {c_type(data.dtype)} *", name, store(name, data))
-        for name, working in (("scratch", stage.scratch), ("sums", stage.sums)):
-            if name in used:
-                yield Argument(
-                    "void *", name, self._address(name, working, self._into_working[name]) if working else "at"
-                )
-        others = [Argument("int ", "row", self._row), Argument("int ", "rows", self._rows)]
-        others += [Argument("int ", "channel", self._channel), Argument("int ", "channels", self._channels)]
-        if layer.receives_input:
-            others.append(Argument("const void *", "pushed", "pushed"))
-        if stage.body:
-            others.append(Argument("uint8_t *", "arena", "arena"))
-        yield from (other for other in others if other.name in used)
+    def value(self, parameter: Var, store: Store) -> Argument:
+        name = parameter.name
+        if name == BODY.name:
+            return Argument(f"{self.stem}_all_steps")
+        if name in (ARENA.name, PUSHED.name):
+            return Argument.parameter(name)
+        if not isinstance(parameter, Buffer):
+            return self._field(name)
+        address = store(parameter, parameter.contents()) if parameter.contents else self._buffer(parameter, store)
+        return address.cast(parameter.type)
 
-    def traces(self) -> Iterator[str]:
+    def traces(self) -> Iterator[Argument]:
         """For each result, the arguments of the hook that is told which of its bytes were just written."""
-        stage, layer, row, rows = self.stage, self.stage.layer, self._row, self._rows
+        stage, layer, row, rows = self.stage, self.stage.layer, self._field(ROW.name), self._field(ROWS.name)
         for number, (tensor, place) in enumerate(zip(layer.results, stage.results, strict=True)):
-            span = f"{row} * {layer.row_bytes}, {rows} * {tensor.nbytes // layer.rows}"
-            if layer.accumulates:
-                span = f"0, {row} + {rows} == {layer.rows} ? {tensor.nbytes} : 0"
-            yield f"{stage.index}, {number}, {self._address(result_name(number), place, self._into_result)}, {span}"
+            if self.fixed.get(ROWS.name) == layer.rows:
+                span = f"0, {tensor.nbytes}"
+            elif layer.accumulates:
+                span = f"0, {row.text} + {rows.text} == {layer.rows} ? {tensor.nbytes} : 0"
+            else:
+                span = f"{row.text} * {layer.row_bytes}, {rows.text} * {tensor.nbytes // layer.rows}"
+            data = self._address(result_name(number), place).plus(self._field(RESULT_OFFSET))
+            yield Argument(f"{stage.index}, {number}, {data.text}, {span}", data.uses | row.uses | rows.uses)
 
-    def _address(self, role: str, place: Place, offset: str = "0") -> str:
+    def _buffer(self, buffer: Buffer, store: Store) -> Argument:
+        stage, name = self.stage, buffer.name
+        name = ACCUMULATORS if name == "sums" else name
+        if name in (SCRATCH, ACCUMULATORS):
+            place = stage.scratch if name == SCRATCH else stage.sums
+            start = self._address(name, place) if place else Argument.parameter(self._memory)
+            return start.plus(self._field(f"{name}_offset"))
+        if name in self._results:
+            return self._address(name, self._results[name]).plus(self._field(RESULT_OFFSET))
+        number = int(name.removeprefix("x"))
+        place = stage.operands[number]
+        start = self._address(name, place) if place else store(buffer, stage.layer.operands[number].value.array)
+        return start.plus(self._field(f"{name}_offset"))
+
+    @cached_property
+    def _results(self) -> Mapping[str, Place]:
+        return {result_name(number): place for number, place in enumerate(self.stage.results)}
+
+    def _field(self, name: str) -> Argument:
+        return Argument(str(self.fixed[name])) if name in self.fixed else Argument.parameter(name)
+
+    def _address(self, role: str, place: Place) -> Argument:
         name = f"{self.stem}_{role}".upper()
-        self._offsets[name] = place.offset
-        start = f"{'tinycc_slow(arena)' if place.slow else 'at'} + {name}"
-        return start if offset == "0" else f"{start} + {offset}"
+        self.offsets[name] = place.offset
+        if place.slow:
+            return Argument(f"{self._model}_slow({ARENA.name}) + {name}", frozenset([ARENA.name]))
+        return Argument.parameter(self._memory).plus(Argument(name))

@@ -18,6 +18,8 @@ CODE_BYTES = 5000
 @dataclass(frozen=True)
 class AudioFrontEnd:
     spec: FeatureSpec
+    feature_bytes: int
+    """Of one element of the model's input."""
 
     DCT_BLOCK = 10
     """The coefficients that are summed at once, each in a register."""
@@ -32,7 +34,7 @@ class AudioFrontEnd:
                 f"the audio features are {list(spec.shape)}, and the model takes {', '.join(map(str, types))}; "
                 "give the --audio settings that it was trained with"
             )
-        return cls(spec)
+        return cls(spec, types[0].dtype.itemsize)
 
     @cached_property
     def weighed(self) -> range:
@@ -73,5 +75,15 @@ class AudioFrontEnd:
         return tables
 
     @property
-    def flash_bytes(self) -> int:
-        return CODE_BYTES + sum(table.nbytes for table in self.tables.values())
+    def state_bytes(self) -> int:
+        """Of NAME_audio_t, field by field as in templates/audio.h.jinja."""
+        spec = self.spec
+        floats = spec.fft + 2 + len(self.bins) + spec.mel_bands
+        if spec.normalize:
+            history = spec.frames * (4 * spec.mel_bands + 2)
+        else:
+            history = spec.frames * spec.width * self.feature_bytes
+        halfwords = spec.fft + 3
+        if spec.factor > 1:
+            halfwords += 2 * spec.low_pass.size + 2
+        return 4 * floats + round_up(history, 4) + round_up(2 * halfwords, 4)

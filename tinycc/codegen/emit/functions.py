@@ -1,57 +1,74 @@
-"""Turns a program's stages into C: shared kernel functions, a named call for each layer, and the table of steps.
+"""Turns a program's stages into C: a function for each layer, which calls its kernel, and the order of the steps."""
 
-All text here still has the `tinycc_` prefix, and none of it comes from the user.
-"""
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import partial
-from textwrap import indent
-
-from tinycc.codegen.emit.arguments import Arguments
-from tinycc.codegen.emit.weights import Build, ConstantPool
-from tinycc.codegen.schedule.program import Band, Move, Program, Stage
+from tinycc.codegen.emit.arguments import Argument, Arguments
+from tinycc.codegen.emit.builds import Build, Builds
+from tinycc.codegen.emit.legacy import function_of
+from tinycc.codegen.emit.library import Definition, Library, fingerprint
+from tinycc.codegen.emit.weights import Constant, ConstantPool
+from tinycc.codegen.schedule.candidates import PUSHED
+from tinycc.codegen.schedule.loops import ARENA, INNER
+from tinycc.codegen.schedule.program import Move, Program, Stage
 from tinycc.compiler.types import Array
-from tinycc.kernel.contract import Kernel, Routine
-from tinycc.kernel.guards import Guard
-from tinycc.kernel.transition import as_code
+from tinycc.kernel.band import BAND_VARIABLES, CHANNEL
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Buffer
+from tinycc.kernel.statements import Function
+from tinycc.kernel.types import Type
 
-LAYER_CODE_BYTES = 72
-"""Estimated, for a layer's call and its case in the switch."""
-
-LONGEST_ARGUMENTS = 72
 ACTION_SPACING = 17
 """Too sparse for a jump table, after which clang for Xtensa misplaces the next function's literals."""
 
 
-@dataclass
-class Definition:
-    source: str
-    build: Build
+@dataclass(frozen=True)
+class KernelCall:
+    kernel: Kernel
+    builds: list[Build]
+    code: list[Definition]
+    """All that it runs, the driver last."""
+    constants: list[Constant]
+    arguments: Mapping[str, Argument]
+    takes_all_channels: bool
+    """Whether the cores share the layer by channels and this kernel cannot, so that the first core does it all."""
+
+    @property
+    def uses(self) -> set[str]:
+        named = {name for argument in self.arguments.values() for name in argument.uses}
+        return named | {CHANNEL.name} if self.takes_all_channels else named
 
 
 @dataclass(frozen=True)
 class LayerFunction:
     name: str
     stage: Stage
-    calls: Mapping[Build, str]
-    words: int
-    """Of the step table, after the action."""
-    traces: list[str]
-    """For each result, the arguments that say which of its bytes were just written."""
+    calls: list[KernelCall]
+    """One for each set of builds, best first."""
+    offsets: Mapping[str, int]
+    fields: list[str]
+    """What differs between its bands, as the table of steps holds it."""
+    traces: list[Argument]
 
-    @property
-    def parameters(self) -> list[tuple[str, str]]:
-        """`at` is the memory that the procedure's offsets count from; `arena` is the model's, with its bindings."""
-        every = [("uint8_t *", "at"), ("uint8_t *", "arena"), ("const $word *", "step"), ("const void *", "pushed")]
-        used = _identifiers(" ".join([*self.calls.values(), *self.traces]))
-        return [(type, name) for type, name in every if name in used]
+    @cached_property
+    def pointers(self) -> dict[str, str]:
+        """The parameters before the fields, with their types."""
+        used = set[str]().union(*(call.uses for call in self.calls), *(trace.uses for trace in self.traces))
+        every = {x.name: x.type.name for x in (INNER, ARENA, PUSHED)}
+        return {name: type for name, type in every.items() if name in used}
 
     @property
     def idle_parameters(self) -> list[str]:
         """Those that some build does not use."""
-        return [name for _, name in self.parameters if any(name not in _identifiers(x) for x in self.calls.values())]
+        return [name for name in [*self.pointers, *self.fields] if any(name not in x.uses for x in self.calls)]
+
+
+class Step(NamedTuple):
+    action: int
+    """A layer's index. Those past the layers are moves: in the arena, and then in the slow memory."""
+    words: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -59,98 +76,89 @@ class Procedure:
     """The model, or the body of one of its loops."""
 
     prefix: str
+    memory: str
     program: Program
-    offsets: dict[str, int]
     layers: list[LayerFunction]
-    steps: list[list[int]]
+    steps: list[Step]
     """The table, or nothing if the steps are written out as calls."""
 
     @property
     def has_moves(self) -> bool:
         return any(isinstance(step, Move) for step in self.program.steps)
 
-    @property
-    def word_type(self) -> str:
-        return "uint16_t" if max((max(step) for step in self.steps), default=0) < 1 << 16 else "uint32_t"
+    @cached_property
+    def word_bytes(self) -> int:
+        largest = max((max((x.action * ACTION_SPACING, *x.words)) for x in self.steps), default=0)
+        return 2 if largest < 1 << 16 else 4
 
     @property
     def table_bytes(self) -> int:
-        return sum(map(len, self.steps)) * (2 if self.word_type == "uint16_t" else 4)
+        return sum(1 + len(step.words) for step in self.steps) * self.word_bytes
 
 
-@dataclass
 class Module:
-    """Everything that a program needs at file scope. Loop bodies come before the procedures that run them."""
+    """Everything that a program needs at file scope. A `resumable` one always has a table of steps."""
 
-    weights_in_blob: bool = False
-    constants: ConstantPool = field(default_factory=ConstantPool)
-    routines: dict[str, Definition] = field(default_factory=dict)
-    headers: dict[str, None] = field(default_factory=lambda: {"tinycc_memory.h": None})
-    guards: dict[Guard, None] = field(default_factory=dict)
-    procedures: list[Procedure] = field(default_factory=list)
-    code_bytes: int = 0
-    """Estimated, on the target."""
+    def __init__(
+        self, program: Program, name: str, alignment: int, weights_in_blob: bool = False, resumable: bool = False
+    ) -> None:
+        self.name, self._weights_in_blob = name, weights_in_blob
+        self.builds, self.library, self.constants = Builds(program), Library(name), ConstantPool(alignment)
+        self._arguments = {x.stage: x for x in _arguments(program, name, name, ARENA.name)}
+        self._fixed = self._fixed_in_every_call()
+        self.procedures: list[Procedure] = []
+        """Loop bodies come before the procedures that run them, so the model is last."""
+        self._add(program, name, ARENA.name, resumable)
 
-    @property
-    def weight_bytes(self) -> int:
-        return self.constants.size(Build.TUNED)
+    def _fixed_in_every_call(self) -> dict[str, dict[str, int]]:
+        """For each kernel's fingerprint, the numbers that all the layers which share it pass."""
+        fixed: dict[str, dict[str, int]] = {}
+        for stage, arguments in self._arguments.items():
+            for kernel, _ in self.builds.choices(stage):
+                function = function_of(kernel, stage.layer.node)
+                taken = BAND_VARIABLES.intersection(x.name for x in function.parameters)
+                own = {name: value for name, value in arguments.fixed.items() if name in taken}
+                key = fingerprint(function)
+                fixed[key] = dict(fixed.get(key, own).items() & own.items())
+        return fixed
 
-    def add_program(self, program: Program, prefix: str = "tinycc", resumable: bool = False) -> None:
-        offsets: dict[str, int] = {}
-        layers = [self._layer(stage, prefix, offsets) for stage in program.stages]
-        tabled = resumable or any(len(stage.bands) != 1 for stage in program.stages)
-        steps = [_record(step, len(layers)) for step in program.steps] if tabled else []
-        procedure = Procedure(prefix, program, offsets, layers, steps)
-        self.procedures.append(procedure)
-        self.code_bytes += procedure.table_bytes + LAYER_CODE_BYTES * len(layers)
+    def _add(self, program: Program, prefix: str, memory: str, resumable: bool = False) -> None:
+        layers = [self._layer(self._arguments[stage]) for stage in program.stages]
+        is_tabled = resumable or any(len(stage.bands) != 1 for stage in program.stages)
+        self.procedures.append(Procedure(prefix, memory, program, layers, list(_steps(program)) if is_tabled else []))
 
-    def _layer(self, stage: Stage, prefix: str, offsets: dict[str, int]) -> LayerFunction:
-        arguments = Arguments(stage, f"{prefix}_layer{stage.index}", offsets)
+    def _layer(self, arguments: Arguments) -> LayerFunction:
+        stage = arguments.stage
         if body := stage.body:
-            self.add_program(body, arguments.stem)
-        tuned = stage.kernel is not stage.alternatives[-1]
-        sides = (
-            {Build.TUNED: stage.kernel, Build.PLAIN: stage.alternatives[-1]} if tuned else {Build.BOTH: stage.kernel}
-        )
-        calls = {build: self._call(kernel, build, arguments) for build, kernel in sides.items()}
+            self._add(body, arguments.stem, INNER.name)
+        choices = self.builds.choices(stage)
+        # These tell apart the names of the kernels' constants.
+        labels = ["", *(f"choice{index + 1}_" for index in range(1, len(choices) - 1)), "plain_"]
+        calls = [self._call(*choice, arguments, label) for choice, label in zip(choices, labels, strict=False)]
+        traces = list(arguments.traces())
         name = f"{arguments.stem}_{describe(stage)}"
-        return LayerFunction(name, stage, calls, len(stage.varying_fields), list(arguments.traces()))
+        return LayerFunction(name, stage, calls, arguments.offsets, arguments.varying, traces)
 
-    def _call(self, kernel: Kernel, build: Build, arguments: Arguments) -> str:
-        """Define the kernel's function, and return the layer's call of it."""
-        code, layer, stem = (
-            as_code(kernel.generate(), arguments.stage.layer.node, arguments.stage.split == "channels"),
-            arguments.stage.layer,
-            arguments.stem,
-        )
-        body = code.body.replace("$body", f"{stem}_all_steps")
-        given = list(arguments.of_kernel(_identifiers(body), code.constants, partial(self._constant, stem, build)))
-        signature = ", ".join(x.type + x.name for x in given) or "void"
-        source = f"static void $self({signature}) {{\n    TINYCC_WRITES_MEMORY();\n{indent(body.strip(), '    ')}\n}}"
-        if arguments.stage.body:
-            source = f"static void {stem}_all_steps(uint8_t *at, uint8_t *arena);\n{source}"
-        routine = Routine.named_by_content(f"{layer.node.op.mnemonic}_kernel", source, code.routines)
-        self.headers |= dict.fromkeys(code.headers)
-        self.guards |= {kernel.guard: None} if kernel.guard else {}
-        self._define(routine, build, kernel.code_bytes)
-        values = [x.typed_value for x in given]
-        separator = ", " if sum(map(len, values)) <= LONGEST_ARGUMENTS else ",\n        "
-        return f"{routine.name}({separator.join(values)});"
+    def _call(self, kernel: Kernel, builds: list[Build], arguments: Arguments, label: str) -> KernelCall:
+        function, constants = function_of(kernel, arguments.stage.layer.node), []
 
-    def _constant(self, stem: str, build: Build, role: str, data: Array) -> str:
-        name = self.constants.add(f"{stem}_{'plain_' * (build == Build.PLAIN)}{role}", data, build).name
-        return f"tinycc_weights(arena) + {name.upper()}_AT" if self.weights_in_blob else name
+        def store(buffer: Buffer, data: Array) -> Argument:
+            constant = self.constants.add(f"{arguments.stem}_{label}{buffer.name}", data, buffer.alignment, builds)
+            constants.append(constant)
+            if self._weights_in_blob:
+                blob = Argument(f"{self.name}_weights({ARENA.name})", frozenset([ARENA.name]))
+                return blob.plus(Argument(f"{constant.name.upper()}_AT"))
+            return Argument(constant.name, type=Type.of(data.dtype).pointer())
 
-    def _define(self, routine: Routine, build: Build, code_bytes: int) -> None:
-        """Add a kernel and what it calls. Its size is charged in proportion to the text that is new."""
-        new = total = 0
-        for part in _callees_first(routine):
-            known = self.routines.setdefault(part.name, Definition(part.source, Build(0)))
-            assert known.source == part.source, f"two routines are named {part.name}"
-            total += len(part.source)
-            new += len(part.source) * (Build.TUNED in build & ~known.build)
-            known.build |= build
-        self.code_bytes += code_bytes * new // total
+        layer = arguments.stem.removeprefix(f"{self.name}_")
+        code = self.library.add(function, self._fixed[fingerprint(function)], builds, layer)
+        driver = code[-1].routine
+        assert isinstance(driver, Function)
+        # A driver may be another layer's, and its buffers would then hold that layer's weights.
+        own = {x.name: x for x in function.parameters}
+        given = {x.name: arguments.value(own[x.name], store) for x in driver.parameters}
+        takes_all_channels = CHANNEL.name in arguments.varying and not kernel.channel_multiple
+        return KernelCall(kernel, builds, code, constants, given, takes_all_channels)
 
 
 def describe(stage: Stage) -> str:
@@ -161,16 +169,17 @@ def describe(stage: Stage) -> str:
     return str(getattr(op, "function", None) or "_".join([*([op.kind] if hasattr(op, "kind") else []), op.mnemonic]))
 
 
-def _callees_first(routine: Routine) -> list[Routine]:
-    return [*(part for callee in routine.calls for part in _callees_first(callee)), routine]
+def _arguments(program: Program, model: str, prefix: str, memory: str) -> Iterator[Arguments]:
+    for stage in program.stages:
+        stem = f"{prefix}_layer{stage.index}"
+        yield Arguments(stage, model, stem, memory)
+        if body := stage.body:
+            yield from _arguments(body, model, stem, INNER.name)
 
 
-def _identifiers(body: str) -> set[str]:
-    return set(re.findall(r"(?<![.\w])(?<!->)[A-Za-z_]\w*", re.sub(r"/\*.*?\*/|//[^\n]*", "", body, flags=re.S)))
-
-
-def _record(step: Band | Move, layers: int) -> list[int]:
-    """An action and its words. Actions past the layers are moves in the arena and in the slow memory."""
-    if isinstance(step, Move):
-        return [(layers + step.to.slow) * ACTION_SPACING, step.to.offset, step.source.offset, step.size]
-    return [step.stage.index * ACTION_SPACING, *(step.fields[index] for index in step.stage.varying_fields)]
+def _steps(program: Program) -> Iterator[Step]:
+    for step in program.steps:
+        if isinstance(step, Move):
+            yield Step(len(program.stages) + step.to.slow, (step.to.offset, step.source.offset, step.size))
+        else:
+            yield Step(step.stage.index, tuple(step.fields[index] for index in step.stage.varying_fields))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tinycc.codegen.emit.sources import Sources, runtime_headers
+from tinycc.codegen.emit.sources import Sources
 from tinycc.compiler.types import Array, DType
 from tinycc.errors import TinyccError
 
@@ -25,5 +25,5 @@ def self_test_files(
     if not sources.options.weights_blob:  # Only the firmware knows where a blob is.
         templates["self_test/main.c"] = "self_test_main.c"
     texts = {file: sources.render(template, **context) for file, template in templates.items()}
-    texts |= {sources.prefixed(file): sources.prefixed(x) for file, x in runtime_headers(["tinycc_cycles.h"]).items()}
+    texts |= sources.runtime_files(["tinycc_cycles.h"])
     return {file: text.encode() for file, text in texts.items()}

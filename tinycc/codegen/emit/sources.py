@@ -1,8 +1,7 @@
 """Renders a program as the files of its output folder."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,23 +11,28 @@ import jinja2
 
 from tinycc.audio import FILTER_BITS
 from tinycc.codegen.emit import c_text
+from tinycc.codegen.emit.audio import CODE_BYTES as AUDIO_CODE_BYTES
 from tinycc.codegen.emit.audio import AudioFrontEnd
+from tinycc.codegen.emit.builds import Build
 from tinycc.codegen.emit.functions import ACTION_SPACING, Module
-from tinycc.codegen.emit.weights import Build
+from tinycc.codegen.emit.library import Definition
+from tinycc.codegen.emit.sizes import Flash, flash_of
+from tinycc.codegen.emit.weights import Blob, Constant
 from tinycc.codegen.options import CodegenOptions
-from tinycc.codegen.schedule.fitting import fit
-from tinycc.codegen.schedule.interpreter_sizes import interpreter_flash
 from tinycc.codegen.schedule.layers import Tensor
 from tinycc.codegen.schedule.memory import Place
 from tinycc.codegen.schedule.program import Program
-from tinycc.compiler.graph import Graph, State, Value
+from tinycc.compiler.graph import State, Value
 from tinycc.compiler.types import TensorType
-from tinycc.kernel.contract import PREFIX, c_type
+from tinycc.kernel.operators import MEMORY_HEADER
+from tinycc.kernel.to_c import PREFIX, renamed
+from tinycc.kernel.types import c_type
+from tinycc.targets.boards import Board
 from tinycc.targets.target import Target
 
 RUNTIME = Path(__file__).parents[2] / "runtime_c"
-DRIVER_CODE_BYTES = 600
-"""Estimated, for the calls of the header and the copy routine."""
+
+Guarded = Constant | Definition | Blob
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,9 @@ class Port:
 class Sources:
     def __init__(self, program: Program, name: str, target: Target, options: CodegenOptions) -> None:
         self.program, self.name, self.target, self.options = program, name, target, options
-        self.module = Module(options.weights_blob)
-        self.module.add_program(program, resumable=options.stream_input or options.yielding)
-        if options.weights_blob:
-            self.module.headers["tinycc_crc32.h"] = None
+        resumable = options.stream_input or options.yielding
+        self.module = Module(program, name, target.chip.alignment, options.weights_blob, resumable)
+        self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
         self.audio = AudioFrontEnd.feeding(graph, options.audio) if options.audio else None
         self.inputs = _ports("input", graph.inputs, network.inputs, program)
@@ -60,15 +63,44 @@ class Sources:
 
     @property
     def weight_bytes(self) -> int:
-        return self.module.constants.size(Build.TUNED)
+        return flash_of(self.module, self.module.builds.best).weights
+
+    def flash(self, build: Build | None = None) -> Flash:
+        """By default, of the build for the target."""
+        weights, exact, estimated = flash_of(self.module, self.module.builds.best if build is None else build)
+        exact += sum(state.initial.nbytes for state in self.program.network.graph.states if _fill_byte(state) is None)
+        if self.audio:
+            exact += sum(table.nbytes for table in self.audio.tables.values())
+            estimated += AUDIO_CODE_BYTES
+        return Flash(0 if self.options.weights_blob else weights, exact, estimated)
 
     @property
     def flash_bytes(self) -> int:
-        """The constants exactly, and an estimate of the code."""
-        states = sum(state.initial.nbytes for state in self.program.network.graph.states if _fill_byte(state) is None)
-        weights = 0 if self.options.weights_blob else self.weight_bytes
-        audio = self.audio.flash_bytes if self.audio else 0
-        return weights + states + audio + self.module.code_bytes + DRIVER_CODE_BYTES
+        """The most that the build for the target takes."""
+        return self.flash().most
+
+    @property
+    def fallback_flash_bytes(self) -> int:
+        """The most that any build takes, which is what a budget must hold."""
+        return max(self.flash(build).most for build in self.module.builds.all)
+
+    @property
+    def code_in_ram_bytes(self) -> int:
+        runs_from_ram = isinstance(self.target, Board) and self.target.code_in_ram
+        return max(self.flash(build).most_code for build in self.module.builds.all) if runs_from_ram else 0
+
+    @property
+    def needed_ram_bytes(self) -> int:
+        return self.program.arena_bytes + (self.audio.state_bytes if self.audio else 0) + self.code_in_ram_bytes
+
+    @property
+    def ram_bytes(self) -> int:
+        """All that it takes of the fast RAM, but for the stack."""
+        return self.needed_ram_bytes
+
+    @cached_property
+    def blobs(self) -> list[Blob]:
+        return self.module.constants.blobs(self.name, self.module.builds.all) if self.options.weights_blob else []
 
     @property
     def usage(self) -> list[str]:
@@ -89,60 +121,52 @@ class Sources:
     @cached_property
     def files(self) -> dict[str, bytes]:
         name, module = self.name, self.module
-        has_tuned = any(definition.build == Build.TUNED for definition in module.routines.values())
-        builds = [Build.TUNED, Build.PLAIN] if has_tuned else [Build.TUNED]
-        blobs = {build: module.constants.blob(build) for build in builds} if self.options.weights_blob else {}
-        blob_files = {Build.TUNED: f"{name}_weights.bin", Build.PLAIN: f"{name}_weights_plain.bin"}
-        runtime = runtime_headers([*module.headers, *(["tinycc_fft.h"] if self.audio else [])])
         states = [
             (state, self.program.place(self.program.network.tensors[state.value]).offset, _fill_byte(state))
             for state in self.program.network.graph.states
         ]
-        context = {"has_tuned": has_tuned, "blobs": blobs, "blob_files": blob_files, "states": states}
-        templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_internal.h": "internal.h"}
-        if not blobs and any(module.constants):
-            templates[f"{name}_weights.c"] = "weights.c"
+        parts, headers = ["config.h", "internal.h"], [MEMORY_HEADER, *module.library.headers]
+        if any(module.library):
+            parts.append("kernels.c")
+        if self.blobs:
+            headers.append("tinycc_crc32.h")
+        elif any(module.constants):
+            parts.append("weights.c")
         if self.audio:
-            templates |= {f"{name}_audio.h": "audio.h", f"{name}_audio.c": "audio.c"}
-        texts = {file: self.render(template, **context) for file, template in templates.items()}
-        texts |= {self.prefixed(file): self.prefixed(text) for file, text in runtime.items()}
-        return {file: text.encode() for file, text in texts.items()} | {blob_files[b]: x.data for b, x in blobs.items()}
+            parts += ["audio.h", "audio.c"]
+            headers.append("tinycc_fft.h")
+        templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", **{f"{name}_{part}": part for part in parts}}
+        texts = {file: self.render(template, states=states) for file, template in templates.items()}
+        texts |= self.runtime_files(headers)
+        return {file: text.encode() for file, text in texts.items()} | {blob.file: blob.data for blob in self.blobs}
 
     def render(self, template: str, **context: Any) -> str:
-        """A file of codegen/templates. In it, `own` gives kernel text the model's prefix."""
+        """A file of templates/."""
         shared = {
             "name": self.name,
             "NAME": self.name.upper(),
-            "own": self.prefixed,
+            "own": lambda runtime_name: renamed(runtime_name, self.name),
             "sources": self,
             "program": self.program,
             "layout": self.program.layout,
             "module": self.module,
+            "blobs": self.blobs,
             "options": self.options,
             "target": self.target,
         }
         return _environment().get_template(f"{template}.jinja").render(shared | context)
 
-    def prefixed(self, text: str) -> str:
-        def replace(match: re.Match[str]) -> str:
-            return f"{self.name if match[0] == PREFIX else self.name.upper()}_"
+    def runtime_files(self, headers: Sequence[str]) -> dict[str, str]:
+        """These files of runtime_c and those that they include, under the model's name."""
+        return {renamed(file, self.name): renamed(text, self.name) for file, text in runtime_headers(headers).items()}
 
-        return re.sub(f"{PREFIX}|{PREFIX.upper()}", replace, text)
-
-
-def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None = None) -> Sources:
-    """`source` is the graph before the passes, whose size is the flash to stay under."""
-    sources = cache(lambda program: Sources(program, name, target, options))
-    usual_flash = math.inf if options.audio else interpreter_flash(source or graph)
-    return sources(
-        fit(
-            graph,
-            target,
-            options,
-            lambda program: sources(program).flash_bytes,
-            lambda program: sources(program).flash_bytes <= usual_flash,
-        )
-    )
+    def by_condition(self, items: Iterable[Guarded]) -> dict[str, list[Guarded]]:
+        """Grouped by the `#if` that they need. What more builds take comes first, so callees stay before callers."""
+        builds = self.module.builds
+        groups: dict[frozenset[Build], list[Guarded]] = {}
+        for item in sorted(items, key=lambda x: (-len(x.builds), builds.best not in x.builds)):
+            groups.setdefault(frozenset(item.builds), []).append(item)
+        return {builds.condition(group[0].builds, self.name.upper()): group for group in groups.values()}
 
 
 def runtime_headers(names: Sequence[str]) -> dict[str, str]:
@@ -185,5 +209,5 @@ def _environment() -> jinja2.Environment:
         "initializer": c_text.initializer,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"Build": Build, "ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS}
+    environment.globals |= {"ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS}
     return environment

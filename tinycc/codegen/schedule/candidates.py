@@ -8,19 +8,24 @@ import numpy as np
 
 from tinycc.codegen.plain import plain_kernels
 from tinycc.codegen.schedule.costs import SLIDE_OPERATIONS, footprint
-from tinycc.codegen.schedule.layers import Candidates, Tensor
+from tinycc.codegen.schedule.layers import Candidates
+from tinycc.codegen.schedule.loops import loop_driver
 from tinycc.codegen.schedule.program import Loop, Program
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
 from tinycc.compiler.operators.base import row_count
 from tinycc.errors import ModelError, TinyccError
-from tinycc.kernel.contract import Code, Kernel
-from tinycc.targets.c_text import block, lines
+from tinycc.kernel.build import function, stage
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Buffer
+from tinycc.kernel.types import UINT8
 from tinycc.targets.target import InstructionSet
 
 BodyCompiler = Callable[[Graph, int], Program]
 """Of a loop's body, and its number of steps."""
+PUSHED = Buffer("pushed", UINT8.pointer(), alignment=1)
+"""The row that the firmware gives."""
 
 
 def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
@@ -29,11 +34,11 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
     if isinstance(node.op, Conv | Dense):
         _refuse_diverged(node)
     if isinstance(node.op, Conv | Pool) and node.output.type.shape[0] > 1:
-        return _loop(_over_batch(node), len(node.inputs), isa, compile_body)
+        return _loop(node, _over_batch(node), isa, compile_body)
     if isinstance(node.op, Reshape):
         return _moved(node.output.type.nbytes, isa)
     if isinstance(node.op, Scan):
-        return _loop(node.op, len(node.inputs), isa, compile_body)
+        return _loop(node, node.op, isa, compile_body)
     plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
     return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
 
@@ -59,13 +64,15 @@ def _pushed_rows(image: Value, isa: InstructionSet) -> Candidates:
     if rows == 1:
         raise TinyccError(f"the input is one row, {image.type}, so it cannot be streamed; leave out --stream-input")
     row_bytes = image.type.nbytes // rows
-    code = Code(f"tinycc_move(y, pushed, {row_bytes});")
+    y = Buffer("y", UINT8.pointer(writable=True))
+    code = function("take_row", "Copies the row that the firmware pushed.", stage(y, PUSHED, row_bytes))
     kernel = Kernel("pushed by the firmware", lambda: code, lambda count: count * row_bytes * isa.copy_cost)
     return Candidates(Banding(rows, ()), [kernel])
 
 
 def _moved(size: int, isa: InstructionSet) -> Candidates:
-    code = Code(f"tinycc_move(y, x0, {size});")
+    x, y = Buffer("x0", UINT8.pointer()), Buffer("y", UINT8.pointer(writable=True))
+    code = function("move", "Moves a tensor to a place that may overlap it.", stage(y, x, size))
     return Candidates(Banding(1, (None,)), [Kernel("moved", lambda: code, lambda rows: size * isa.copy_cost)])
 
 
@@ -77,36 +84,17 @@ def _over_batch(node: Node) -> Scan:
     return Scan(builder.finish(result), length=x.type.shape[0], carried=0, sequences=1)
 
 
-def _loop(op: Scan, operands: int, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
+def _loop(node: Node, op: Scan, isa: InstructionSet, compile_body: BodyCompiler) -> Candidates:
     """The body is a program of its own, whose arena is the loop's scratch and whose states are the carried values."""
     given, made = op.body.inputs, op.body.outputs
     states = [
         State(x, np.zeros(x.type.shape, x.type.dtype.numpy), y) for x, y in zip(given, made[: op.carried], strict=False)
     ]
     body = compile_body(Graph(given[op.carried :], op.body.nodes, made[op.carried :], states), op.length)
-    index = f"({op.length - 1} - step)" if op.reverse else "step"
-
-    def copy(outer: str, tensor: Tensor, sliced: bool, inwards: bool) -> str:
-        ends = [
-            f"{outer} + {index} * {tensor.value.type.size}" if sliced else outer,
-            f"inner + {body.place(tensor).offset}",
-        ]
-        return f"tinycc_move({', '.join(ends[::-1] if inwards else ends)}, {tensor.nbytes});"
-
-    read = [body.network.tensors[value] for value in given]
-    written = [*read[: op.carried], *body.network.outputs]
-    loads = [copy(f"x{number}", x, op.is_sequence(number), inwards=True) for number, x in enumerate(read)]
-    stores = [copy(result_name(number), y, number >= op.carried, inwards=False) for number, y in enumerate(written)]
-    each_step = [*loads[op.carried :], "$body(inner, arena);", *stores[op.carried :]]
-    loop = block(f"for (int step = 0; step < {op.length}; step++)", *each_step)
-    code = Code(lines("uint8_t *inner = (uint8_t *)scratch;", *loads[: op.carried], loop, *stores[: op.carried]))
-    copied = [*read[op.carried :], *written[op.carried :]]
+    copied = [*body.network.inputs, *body.network.outputs]
     cost = op.length * (body.cost + sum(x.nbytes * isa.copy_cost + SLIDE_OPERATIONS * isa.plain_cost for x in copied))
+    driver = cache(lambda: loop_driver(node, op, body))
     title, scratch = f"loop of {op.length} steps", body.arena_bytes
-    kernel = Kernel(title, lambda: code, lambda rows: cost, scratch_bytes=scratch, passes=lambda rows: op.length)
-    inner_bytes = sum(footprint((stage.layer, stage.kernel) for stage in body.stages))
-    return Loop(Banding(1, (None,) * operands), [kernel], inner_bytes=inner_bytes, body=body)
-
-
-def result_name(number: int) -> str:
-    return f"y{number or ''}"
+    kernel = Kernel(title, driver, lambda rows: cost, scratch_bytes=scratch, passes=lambda rows: op.length)
+    inner_bytes = sum(footprint((x.layer, x.kernel) for x in body.stages))
+    return Loop(Banding(1, (None,) * len(node.inputs)), [kernel], inner_bytes=inner_bytes, body=body)

@@ -32,9 +32,10 @@ def fit(
     target: Target,
     options: CodegenOptions,
     flash_bytes: Callable[[Program], int],
-    is_thrifty: Callable[[Program], bool],
+    likely_flash: Callable[[Program], int],
+    usual_flash: float,
 ) -> Program:
-    """`flash_bytes` is the most that any build takes. `is_thrifty` says if it takes less than an interpreter."""
+    """`flash_bytes` is the most that any build takes. `likely_flash` is the best guess for the target's."""
     search = cache(partial(Search, graph, target, options))
     # Only a loop's body is compiled at a given price, so without one a single search serves them all.
     has_loops = any(isinstance(node.op, Scan) for node in graph.nodes)
@@ -42,11 +43,11 @@ def fit(
 
     if options.optimize == Objective.FLASH:
         usual = program_at(0.0)
-        first = min(SMALL_FLASH_PRICES, key=lambda x: flash_bytes(program_at(x)) * _penalty(program_at(x), usual))
+        first = min(SMALL_FLASH_PRICES, key=lambda x: likely_flash(program_at(x)) * _penalty(program_at(x), usual))
     elif options.flash:
         first = 0.0
     else:
-        first = next((price for price in THRIFTY_PRICES if is_thrifty(program_at(price))), 0.0)
+        first = next((price for price in THRIFTY_PRICES if likely_flash(program_at(price)) <= usual_flash), 0.0)
     limit = options.flash or (target.flash_bytes if target.is_board else None)
     if limit is None or flash_bytes(program_at(first)) <= limit:
         return program_at(first)
@@ -66,7 +67,7 @@ def _penalty(program: Program, usual: Program) -> float:
 
 def _fit_ram(search: Search, target: Target, byte_price: float) -> Program:
     options = search.options
-    limit = options.ram or (target.ram_bytes if target.is_board else None) or math.inf
+    limit = options.ram_limit(target) or math.inf
     if (program := search.program(Pricing(byte_price), limit)).arena_bytes <= limit:
         return program
     if slow_limit := options.slow_ram or (target.slow_ram_bytes if target.is_board else None):

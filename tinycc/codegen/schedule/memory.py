@@ -94,7 +94,10 @@ def lay_out(
         places |= {key: Place(offset + inside, slow) for key, inside in keys.items()}
         regions.append(Region(name, kind, Place(offset, slow), buffer.size, buffer.first, buffer.last))
     fast = plans[False]
-    return Layout(places, regions, state_bytes, start + fast.size, plans[True].size, start + fast.lower_bound)
+    # C pads the arena's type to its alignment.
+    multiple = ARENA_ALIGNMENT if network.faces_firmware else 1
+    size, lower_bound = (round_up(start + x, multiple) for x in (fast.size, fast.lower_bound))
+    return Layout(places, regions, state_bytes, size, plans[True].size, lower_bound)
 
 
 def _requests(

@@ -1,0 +1,114 @@
+"""The kernels of a model, each defined once, under a name that says what it is."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from tinycc.codegen.emit.builds import Build
+from tinycc.codegen.emit.legacy import TextFunction, TextRoutine
+from tinycc.kernel.analysis import code_bytes
+from tinycc.kernel.band import BAND_VARIABLES
+from tinycc.kernel.simplify import simplified
+from tinycc.kernel.statements import Assembly, Function
+from tinycc.kernel.to_c import CWriter, runtime_headers
+from tinycc.kernel.verifier import verify
+
+Routine = Function | Assembly
+
+
+@dataclass(eq=False)
+class Definition:
+    symbol: str
+    routine: Routine
+    is_driver: bool
+    """Whether layers call it, and not other kernels."""
+    builds: set[Build] = field(default_factory=set)
+    layers: list[str] = field(default_factory=list)
+    """Those that reach it."""
+    in_ram: bool = False
+
+    @property
+    def is_assembly(self) -> bool:
+        return isinstance(self.routine, Assembly)
+
+    @property
+    def nbytes(self) -> int:
+        return self.routine.nbytes if isinstance(self.routine, TextFunction) else code_bytes(self.routine)
+
+
+class Library:
+    def __init__(self, model: str) -> None:
+        self._writer = CWriter(model, lambda routine: self._by_routine[routine].symbol)
+        self._by_content: dict[Hashable, Definition] = {}
+        self._by_routine: dict[Routine, Definition] = {}
+        self._names: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[Definition]:
+        """Each comes after those that it calls."""
+        return iter(self._by_content.values())
+
+    def add(self, kernel: Function, known: Mapping[str, int], builds: Iterable[Build], layer: str) -> list[Definition]:
+        """What the kernel calls, and then its driver, which has the `known` arguments folded in."""
+        key = (fingerprint(kernel), *sorted(known.items()))
+        driver = self._by_content[key].routine if key in self._by_content else _specialized(kernel, known)
+        assert isinstance(driver, Function)
+        definitions = [self._define(fingerprint(callee), callee, is_driver=False) for callee in driver.callees]
+        definitions.append(self._define(key, driver, is_driver=True))
+        for definition in definitions:
+            definition.builds.update(builds)
+            if layer not in definition.layers:
+                definition.layers.append(layer)
+        return definitions
+
+    @property
+    def headers(self) -> list[str]:
+        """The files of runtime_c that the kernels need."""
+        functions = (x.routine for x in self if isinstance(x.routine, Function))
+        return list(dict.fromkeys(header for function in functions for header in runtime_headers(function)))
+
+    def prototype(self, definition: Definition) -> str:
+        return self._writer.prototype(definition.routine)
+
+    def text(self, definition: Definition, ram_section: str) -> str:
+        if isinstance(definition.routine, TextRoutine):
+            return self._writer.rename(definition.routine.summary)
+        section = ram_section if definition.in_ram else ".text"
+        return self._writer.definition(definition.routine, "" if definition.is_driver else "static", section)
+
+    def _define(self, key: Hashable, routine: Routine, is_driver: bool) -> Definition:
+        if key not in self._by_content:
+            kind = "kernel" if is_driver else "asm" if isinstance(routine, Assembly) else "part"
+            name = f"{self._writer.model}_{routine.name}_{kind}"
+            self._names[name] += 1
+            symbol = name if self._names[name] == 1 else f"{name}{self._names[name]}"
+            self._by_content[key] = Definition(symbol, routine, is_driver)
+        return self._by_routine.setdefault(routine, self._by_content[key])
+
+
+# Fitting a budget emits several programs, which share most of their kernels.
+_fingerprints: WeakKeyDictionary[Routine, str] = WeakKeyDictionary()
+_specializations: WeakKeyDictionary[Function, dict[Hashable, Function]] = WeakKeyDictionary()
+
+
+def fingerprint(routine: Routine) -> str:
+    """It is the same for routines that give the same code, whatever their names and comments."""
+    if routine not in _fingerprints:
+        writer = CWriter("", lambda other: "self" if other is routine else fingerprint(other))
+        if isinstance(routine, Assembly):
+            lines = [*routine.directives("self"), *routine.lines("self")]
+        else:
+            lines = list(writer.body(routine))
+        _fingerprints[routine] = hashlib.sha256("\n".join([writer.prototype(routine), *lines]).encode()).hexdigest()
+    return _fingerprints[routine]
+
+
+def _specialized(kernel: Function, known: Mapping[str, int]) -> Function:
+    if isinstance(kernel, TextFunction):
+        return kernel
+    made, key = _specializations.setdefault(kernel, {}), frozenset(known.items())
+    if key not in made:
+        verify(kernel, BAND_VARIABLES)
+        made[key] = simplified(kernel, known)
+    return made[key]
