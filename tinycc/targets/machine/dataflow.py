@@ -49,7 +49,9 @@ class Dependences:
         for index, form in enumerate(forms):
             for name, early in form.reads:
                 if name in writer:
-                    followers[writer[name]].append((index, delay(forms[writer[name]], form, early)))
+                    source = forms[writer[name]]
+                    wait = 1 + early if name in source.quick_writes else delay(source, form, early)
+                    followers[writer[name]].append((index, wait))
                 else:
                     self.inherited.append((index, name, early))
                 since_written[name].append(index)

@@ -47,6 +47,7 @@ class Form:
         self.reads = tuple((part, spec.early) for part, spec in parts if spec.is_read)
         """Names, real registers, flags and slots, each with the cycles by which it is needed earlier than usual."""
         self.writes = tuple(part for part, spec in parts if spec.is_written)
+        self.quick_writes = frozenset(part for part, spec in parts if spec.is_quick)
         self.real_registers = frozenset(part for part, _ in parts if part in table.real_registers)
 
         self.flags_read = table.flags.intersection(dict(self.reads))

@@ -5,6 +5,7 @@ A row's syntax is literal text with operands in angle brackets, and `(a|b)` for 
     <r>  <=r>  <+r>    a register of class `r` that is read, written, or both
     <=&r>              written before the sources have been read, so it shares a register with none of them
     <r early>          needed a cycle before the other operands; `late` is a cycle after, and either may be repeated
+    <+r quick>         can be read in the next cycle whatever the row's latency, as a load's pointer can
     <i>                any number, or the offset of a stack slot, which is written `@name`
     <0..124/4>         the same within a range, here in steps of 4
     <label>            `.top` or `.end` of the loop around it, which makes the instruction a branch
@@ -80,6 +81,7 @@ class Operand(NamedTuple):
     is_written: bool = False
     is_early_clobber: bool = False
     early: int = 0
+    is_quick: bool = False
     allowed: range | None = None
 
 
@@ -123,4 +125,5 @@ def _operand(text: str) -> Operand:
         is_written=marked[0] in "=+",
         is_early_clobber="&" in marked,
         early=timing.count("early") - timing.count("late"),
+        is_quick="quick" in timing,
     )

@@ -115,7 +115,11 @@ class _ListScheduler:
         """The next block can use the second half of a last cycle."""
         forms, issued_at = self.forms, self.issued_at
         ages = ((name, forms[index], end - issued_at[index]) for name, index in self.flow.last_writer.items())
-        in_flight = tuple((name, source, age) for name, source, age in ages if age < source.latency)
+        in_flight = tuple(
+            (name, source, age)
+            for name, source, age in ages
+            if age < source.latency and name not in source.quick_writes
+        )
         first_reads: dict[str, list[tuple[Form, int, int]]] = {}
         for index, name, early in self.flow.inherited:
             first_reads.setdefault(name, []).append((forms[index], early, issued_at[index]))
