@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from networkx.utils import UnionFind
-
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Pool, Reduce, Resize, Scan, Softmax
 from tinycc.compiler.types import DType
@@ -53,6 +51,8 @@ class Families:
     """Tensors that need one scale form a family. `families[tensor]` is the member that stands for it."""
 
     def __init__(self, graph: Graph, dtype: DType) -> None:
+        from networkx.utils import UnionFind  # It takes 0.1 s to load, which a plain compile should not pay.
+
         self._sets = UnionFind()
         for values in ties(graph):
             self._sets.union(*computed_floats(values))

@@ -37,7 +37,7 @@ def check_ranges(graph: Graph, data: Dataset, margin: float = 0.1) -> None:
         least, greatest = real_range(type)
         slack = margin * (greatest - least)
         is_clipped = (values < least - slack) | (values > greatest + slack)
-        share = np.count_nonzero(is_clipped) / max(np.count_nonzero(values), 1)
+        share = np.count_nonzero(is_clipped) / (np.count_nonzero(values) or 1)
         is_mostly_clipped = is_clipped.mean(axis=1) > 0.5
         ranges = (
             f"{data.name} holds {values.min():.4g} to {values.max():.4g}, and input {graph.inputs[index].name!r} is "

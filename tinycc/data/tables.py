@@ -143,7 +143,7 @@ class _Table:
         return 2 * len(self._numeric_columns(row) & numeric_columns) >= max(len(numeric_columns), 1)
 
     def _label(self, row: _Row, column: int) -> str:
-        if not (cell := row.cell(column)):
+        if not (cell := unicodedata.normalize("NFC", row.cell(column))):
             raise self._error(row, f"has no label in column {column + 1}; fill it in, or give --data-label none")
         if self._is_number(cell):
             return repr(self._number(cell)).removesuffix(".0")

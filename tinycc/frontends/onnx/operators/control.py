@@ -141,12 +141,11 @@ def _constants_handed_on(layer: Layer, body: GraphProto) -> dict[int, Operand]:
 
 def _count_steps(body: Graph, step: Value, condition: Value, carried: dict[Value, Carried], most: int) -> int:
     """Runs the part of the body that decides when to stop."""
-    producers, pending, needed = body.producers(), [condition], set()
-    while pending:
-        if (value := pending.pop()) not in needed:
-            needed.add(value)
-            pending += producers[value].inputs if value in producers else []
-            pending += [carried[value].update] if value in carried else []
+    import networkx as nx
+
+    needs = {value: node.inputs for node in body.nodes for value in node.outputs}
+    needs |= {value: (carry.update,) for value, carry in carried.items()}
+    needed = set(nx.dfs_preorder_nodes(nx.DiGraph({condition: (), **needs}), condition))
     counters = [value for value in body.inputs if value in needed and value is not step]
     require(all(value in carried and carried[value].start.is_constant for value in counters), DATA_DEPENDENT_LOOP)
     nodes = [node for node in body.nodes if not needed.isdisjoint(node.outputs)]
