@@ -8,13 +8,12 @@ from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.verifier import verify
 from tinycc.errors import ModelError
-from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.importing import C_SUFFIXES, ImportOptions
 
 IR_SUFFIX = ".tir"
 FORMATS = {".tflite": "tflite", ".lite": "tflite", ".keras": "keras", ".h5": "keras", ".hdf5": "keras", ".onnx": "onnx"}
 SIGNATURES = {".tflite": (4, b"TFL3"), ".h5": (0, b"\x89HDF"), IR_SUFFIX: (0, b"tinycc-ir")}
 """Where the formats that mark their files do so, and with what."""
-C_SUFFIXES = (".c", ".cc", ".cpp", ".h")
 FOLDER_MODELS = ("saved_model.pb", "saved_model.pbtxt", "config.json")
 
 
@@ -33,9 +32,9 @@ def format_of(path: Path) -> str:
     if suffix in formats:
         return formats[suffix]
     if suffix in C_SUFFIXES:
-        raise ModelError(f"{path} is C source; give the .tflite file that its array was made from")
+        return "tflite"
     raise ModelError(
-        f"{path} is not a kind of model that tinycc reads; give a .tflite, .keras, .h5, .onnx or .tir file"
+        f"{path} is not a kind of model that tinycc reads; give a .tflite, .keras, .h5, .onnx, .tir or C file"
     )
 
 

@@ -14,6 +14,8 @@ from tinycc.compiler.types import DType, Quantization, Shape, TensorType
 from tinycc.errors import ModelError
 
 LAYERS_NAMED = 5
+C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
+"""Of source files, which may hold a TFLite model as an array."""
 
 
 @dataclass(frozen=True)

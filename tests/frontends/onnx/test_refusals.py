@@ -113,3 +113,12 @@ def test_external_data_stays_in_the_models_folder(split_model, way):
     split_model.write_bytes(model.SerializeToString())
     with pytest.raises(ModelError, match="model's folder"):
         frontends.load(split_model)
+
+
+def test_double_input_is_taken_only_if_it_is_cast_at_once():
+    def model(body):
+        return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> g (double[2] x) => (y) {{ {body} }}')
+
+    assert import_model(model("y = Cast<to = 1>(x)")).inputs[0].type.dtype.numpy == np.float32
+    with pytest.raises(ModelError, match="ports of float32"):
+        import_model(model("y = Neg(x)"))

@@ -13,6 +13,7 @@ TESTED_AS_MODELS = {
     *("ASSIGN_VARIABLE", "CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE", "IF", "WHILE", "SHAPE", "DENSIFY"),
     *("LOCAL_RESPONSE_NORMALIZATION", "STABLEHLO_COMPOSITE"),
     *("CUSTOM:Convolution2DTransposeBias", "CUSTOM:TFLite_Detection_PostProcess"),
+    *("CUSTOM:AudioSpectrogram", "CUSTOM:Mfcc", "NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5"),
 }
 
 
@@ -22,7 +23,9 @@ def test_operator_agrees(case, agrees):
 
 
 def test_no_supported_operator_goes_untested():
-    assert {kind for case in CASES for kind in case.model(copies=3).kinds} | TESTED_AS_MODELS == set(SUPPORTED)
+    """Flex operators have tests of their own, on what TensorFlow converts."""
+    tested = {kind for case in CASES for kind in case.model(copies=3).kinds} | TESTED_AS_MODELS
+    assert tested == {kind for kind in SUPPORTED if not kind.startswith("CUSTOM:Flex")}
 
 
 def test_maxima_and_minima_pass_over_nan(agrees):

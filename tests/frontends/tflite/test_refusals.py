@@ -50,7 +50,7 @@ def loop_that_depends_on_data(m):
     ("dtype", "add", "reason"),
     [
         ("int8", lambda m: m.op("CUSTOM:ethos-u", m.x(4), shape=(4,)), "the .tflite file that Vela was given"),
-        ("float32", lambda m: m.op("CUSTOM:FlexErf", m.x(4), shape=(4,)), "TFLITE_BUILTINS"),
+        ("float32", lambda m: m.op("CUSTOM:FlexErf", m.x(4), shape=(4,)), "compute them outside the model"),
         ("float32", lambda m: m.op("RESHAPE", m.x(4), m.input((2,), "int32"), shape=(None, 2)), "--input-value"),
         ("float32", lambda m: m.op("NEG", m.input((4,), "float64"), shape=(4,)), "holds float64"),
         ("float32", lambda m: m.op("NEG", m.tensor((4,)), shape=(4,)), "read before it is computed"),
@@ -61,7 +61,7 @@ def loop_that_depends_on_data(m):
         ("int8", lambda m: m.op("SOFTMAX", m.x(4), shape=(4,), beta=1.0), "its result must have the scale"),
         ("int8", lambda m: m.lstm(m.x(1, 2, 3), 4, peepholes=True), "only a standard LSTM"),
         ("uint8", lambda m: m.op("RESIZE_BILINEAR", m.x(1, 2, 2, 1), [2**31 - 1, 2], shape=(1, 2, 2, 1)), "limit"),
-        ("float32", lambda m: m.op("NEG", spectrum(m), shape=(1, 3)), "holds complex64"),
+        ("float32", lambda m: m.op("SQRT", spectrum(m), shape=(1, 3)), "holds complex64"),
         ("float32", spectrum, "holds complex64"),
         ("float32", endless_loop, "more than 20,000 steps"),
         ("float32", loop_that_depends_on_data, "number of steps is not known"),

@@ -1,6 +1,7 @@
-"""The Fourier transform of real signals."""
+"""Fourier transforms, and the frames that they are taken of."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -39,6 +40,49 @@ def real_transform(builder: Builder, frames: Value) -> Value:
     x = linear.dense(builder, shapes.transpose(builder, x, (0, 2, 1)), matrix)
     x = shapes.transpose(builder, builder.reshape(x, (count, long, 2, kept)), (2, 0, 3, 1))
     return shapes.index_axis(builder, builder.reshape(x, (2, count, kept * long)), 2, slice(length // 2 + 1))
+
+
+def _inverse_real_transform(builder: Builder, real: Value, imaginary: Value, length: int) -> Value:
+    """The parts of [frames, bins] to [frames, length].
+
+    Hartley's transform is the real part of Fourier's less the imaginary one, and is its own inverse but for a factor.
+    """
+
+    def hartley(real: Value, imaginary: Value) -> Value:
+        lower, upper = (builder.elementwise(function, real, imaginary) for function in ("sub", "add"))
+        return shapes.concat(builder, [lower, shapes.index_axis(builder, upper, 1, slice((length - 1) // 2, 0, -1))], 1)
+
+    has_imaginary_part = 2 * np.arange(length // 2 + 1) % length != 0
+    spectrum = hartley(real, builder.elementwise("mul", imaginary, has_imaginary_part))
+    return builder.elementwise(
+        "mul", hartley(*shapes.unstack(builder, real_transform(builder, spectrum), 0)), 1 / length
+    )
+
+
+def transform(builder: Builder, signals: Value, length: int, inverse: bool, one_sided: bool) -> Value:
+    """Of [*batch, samples, parts]. Only the usual kinds, between a real signal and half a spectrum, are fast."""
+    *batch, samples, parts = signals.type.shape
+    require(length > 0 and parts in (1, 2), f"it cannot transform {signals.type} over {length} points")
+    rows = shapes.reshape(builder, signals, (-1, samples * parts))
+    if one_sided and not inverse:
+        require(parts == 1, "a one-sided spectrum needs a real signal")
+        spectra = real_transform(builder, shapes.pad_or_crop(builder, rows, [(0, 0), (0, length - samples)]))
+        return shapes.reshape(builder, shapes.move_axis(builder, spectra, 0, -1), (*batch, -1, 2))
+    if one_sided:
+        half = shapes.reshape(builder, signals, (-1, samples, parts))
+        half = shapes.pad_or_crop(builder, half, [(0, 0), (0, length // 2 + 1 - samples), (0, 2 - parts)])
+        real, imaginary = shapes.unstack(builder, half, 2)
+        return builder.reshape(_inverse_real_transform(builder, real, imaginary, length), (*batch, length, 1))
+    basis = _basis(np.fft.ifft if inverse else np.fft.fft, length, samples, parts)
+    return builder.reshape(linear.dense(builder, rows, basis.reshape(-1, samples * parts)), (*batch, *basis.shape[:2]))
+
+
+def _basis(function: Callable[[Array, int], Array], length: int, samples: int, parts: int) -> Array:
+    """The transform's answer to each impulse, as weights of [results, their parts, samples, their parts]."""
+    verify_type(TensorType((max(length, samples), 2, samples, 2), DType.FLOAT32))
+    impulses = np.eye(samples, dtype=np.float32)
+    answers = np.stack([function(impulses * unit, length).T for unit in (1, 1j)[:parts]], axis=-1)
+    return np.stack([answers.real, answers.imag], axis=1)
 
 
 def framed(builder: Builder, x: Value, length: int, step: int) -> Value:

@@ -4,20 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import GraphProto, ModelProto, ValueInfoProto
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Reshape
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.rewrite import without_dead_nodes
+from tinycc.compiler.types import DType
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx.dimensions import default_shape, named_lengths
 from tinycc.frontends.onnx.functions import inlined
 from tinycc.frontends.onnx.layer import Operand
 from tinycc.frontends.onnx.lowerings import LOWERINGS
-from tinycc.frontends.onnx.nodes import DEFAULT_DOMAINS
+from tinycc.frontends.onnx.nodes import DEFAULT_DOMAINS, all_nodes
 from tinycc.frontends.onnx.reading import PORT_TYPES, element_type
 from tinycc.frontends.onnx.scope import Scope, Shared, Unavailable
 
@@ -27,6 +28,7 @@ WAY_OUT = (
     "Replace them with operators listed in docs/operators.md. "
     "If the model has inputs of no fixed shape or that choose a branch, give --input-shape or --input-value."
 )
+ESTIMATOR_WAY_OUT = "Trees and SVMs are not compiled. Train a linear model or a neural network, such as MLPClassifier."
 
 
 def import_model(model: ModelProto, options: ImportOptions | None = None) -> Graph:
@@ -38,7 +40,8 @@ def import_model(model: ModelProto, options: ImportOptions | None = None) -> Gra
         with np.errstate(all="ignore"):
             results = Scope(shared, builder).run(source, {name: Operand(x) for name, x in inputs.items()})
     except Unavailable:
-        shared.unsupported.raise_if_any(WAY_OUT)
+        is_estimator = any(node.op_type.startswith(("TreeEnsemble", "SVM")) for node in source.node)
+        shared.unsupported.raise_if_any(ESTIMATOR_WAY_OUT if is_estimator else WAY_OUT)
         raise
     for port, result in zip(source.output, results, strict=True):
         builder.graph.outputs.append(_output(builder, port, result))
@@ -63,7 +66,7 @@ def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions)
         name, tensor = str(port.name), port.type.tensor_type
         declared = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
         try:
-            dtype = element_type(tensor.elem_type, PORT_TYPES)
+            dtype = DType.FLOAT32 if _is_narrowed_at_once(port, source) else element_type(tensor.elem_type, PORT_TYPES)
         except ModelError as error:
             raise ModelError(f"input {name!r}: {error}; {PORT_ADVICE}") from None
         if not tensor.HasField("shape"):
@@ -74,6 +77,15 @@ def declare_inputs(builder: Builder, source: GraphProto, options: ImportOptions)
             builder, index, name, declared, dtype, defaults=default_shape(port, lengths)
         )
     return inputs
+
+
+def _is_narrowed_at_once(port: ValueInfoProto, source: GraphProto) -> bool:
+    """A double input that is only cast to float can be a float32 port."""
+    readers = (node for node in all_nodes(source.node) if port.name in node.input)
+    casts = (
+        x.op_type == "Cast" and any(a.name == "to" and a.i == TensorProto.FLOAT for a in x.attribute) for x in readers
+    )
+    return port.type.tensor_type.elem_type == TensorProto.DOUBLE and all(casts)
 
 
 def _output(builder: Builder, port: ValueInfoProto, result: Operand) -> Value:

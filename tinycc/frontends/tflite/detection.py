@@ -1,10 +1,8 @@
-"""The post-processing of SSD and EfficientDet models: it decodes boxes, and keeps the best of those that overlap."""
+"""Non-maximum suppression, which keeps the best of boxes that overlap, and SSD's post-processing around it."""
 
-import struct
 from dataclasses import dataclass
 
 import numpy as np
-from flatbuffers import flexbuffers
 
 from tinycc.compiler import limits
 from tinycc.compiler.builder import Builder
@@ -14,10 +12,11 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType
 from tinycc.errors import ModelError
 from tinycc.frontends.lowering import ordering, reductions, shapes
+from tinycc.frontends.tflite import custom_options
 from tinycc.frontends.tflite.layer import CONVERT, Layer, Lowering
+from tinycc.frontends.tflite.model_file import FileOperator
 
 KIND = "CUSTOM:TFLite_Detection_PostProcess"
-MOST_OPTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -37,14 +36,11 @@ class _Options:
     use_regular_nms: bool = False
 
     @classmethod
-    def parse(cls, content: bytes) -> "_Options":
-        """Names that start with an underscore are the converter's notes to itself."""
+    def parse(cls, operator: FileOperator) -> "_Options":
+        numbers = custom_options.numbers(operator)
         try:
-            entries = flexbuffers.GetRoot(content).AsMap
-            require(len(entries) <= MOST_OPTIONS, "it has too many options")
-            names = [name for key in entries.Keys if not (name := key.AsKey).startswith("_")]
-            return cls(**{name: cls.__annotations__[name](entries[name].AsFloat) for name in names})
-        except (struct.error, LookupError, OverflowError, TypeError, ValueError):
+            return cls(**{name: cls.__annotations__[name](number) for name, number in numbers.items()})
+        except (LookupError, OverflowError, TypeError, ValueError):
             raise ModelError("its options are not those of TensorFlow's detection post-processing") from None
 
 
@@ -75,8 +71,14 @@ def _overlaps(builder: Builder, corners: Value, box: Value) -> Value:
     return emit("div", shared, emit("sub", emit("add", area(box_near, box_far), area(near, far)), shared))
 
 
-def _suppress(builder: Builder, scores: Value, corners: Value, options: _Options) -> tuple[Value, Value]:
-    """The best scores of [groups, boxes] and their flat positions. A box suppresses only those of its own group."""
+def _suppress(
+    builder: Builder, scores: Value, corners: Value, count: int, overlap: float, per_group: int | None = None
+) -> tuple[Value, Value]:
+    """The `count` best scores of [groups, boxes], and their flat positions.
+
+    A box suppresses those of its own group that it overlaps by more than `overlap`.
+    """
+    limits.check_limit("the number of detections", count, limits.OPERATORS)
     (groups, boxes), body = scores.type.shape, ordering.loop_body(builder)
     emit, none_taken = body.elementwise, Value.constant(np.zeros((groups, 1), np.int32))
     left, taken = body.input("scores", scores.type), body.input("taken", none_taken.type)
@@ -85,14 +87,14 @@ def _suppress(builder: Builder, scores: Value, corners: Value, options: _Options
     flat = shapes.reshape(body, left, (-1,))
     best = reductions.arg_reduce(body, flat, "max", 0, keep_axis=True)
     box, in_group = emit("floor_mod", best, boxes), emit("equal", emit("floor_div", best, boxes), np.c_[:groups])
-    too_close = emit("greater", _overlaps(body, all_corners, box), options.nms_iou_threshold)
+    too_close = emit("greater", _overlaps(body, all_corners, box), overlap)
     dropped = emit("logical_and", in_group, emit("logical_or", too_close, emit("equal", box, np.arange(boxes))))
     taken = emit("add", taken, body.apply(CONVERT, in_group, dtype=DType.INT32))
-    if options.use_regular_nms:
-        dropped = emit("logical_or", dropped, emit("greater_equal", taken, min(options.detections_per_class, boxes)))
+    if per_group:
+        dropped = emit("logical_or", dropped, emit("greater_equal", taken, min(per_group, boxes)))
     results = emit("select", dropped, -np.inf, left), taken, body.apply(Gather(0), flat, best), best
 
-    scan = Scan(body.finish(*results), options.max_detections, carried=2, sequences=0)
+    scan = Scan(body.finish(*results), count, carried=2, sequences=0)
     *_, best_scores, positions = builder.apply_all(scan, scores, none_taken, corners)
     return shapes.reshape(builder, best_scores, (1, -1)), shapes.reshape(builder, positions, (1, -1))
 
@@ -112,16 +114,18 @@ def _operands(layer: Layer, options: _Options) -> tuple[Value, Value]:
 
 def _detections(layer: Layer) -> list[Value]:
     """Boxes, classes, scores and their number. The entries past that number are zero."""
-    options, builder = _Options.parse(layer.operator.custom_options.tobytes()), layer.builder
+    options, builder = _Options.parse(layer.operator), layer.builder
     require(options.max_classes_per_detection == 1, "export it with one class per detection")
     require(options.detections_per_class > 0 and 0 < options.nms_iou_threshold <= 1, "its limits are out of range")
-    limits.check_limit("the number of detections", options.max_detections, limits.OPERATORS)
     emit, (by_class, corners) = builder.elementwise, _operands(layer, options)
     count = by_class.type.shape[0]
 
     groups = by_class if options.use_regular_nms else reductions.reduce(builder, by_class, "max", [1], keep_axes=True)
     groups = _as_float(builder, shapes.transpose(builder, groups, (1, 0)))
-    scores, positions = _suppress(builder, groups, corners, options)
+    per_class = options.detections_per_class if options.use_regular_nms else None
+    scores, positions = _suppress(
+        builder, groups, corners, options.max_detections, options.nms_iou_threshold, per_class
+    )
     chosen = emit("floor_mod", positions, count)
     if options.use_regular_nms:
         classes = emit("floor_div", positions, count)
@@ -138,4 +142,39 @@ def _detections(layer: Layer) -> list[Value]:
     ]
 
 
-LOWERINGS: dict[str, Lowering] = {KIND: _detections}
+def _threshold(layer: Layer, index: int) -> np.float32:
+    value = layer.constant(index)
+    require(value.type.size == 1 and value.type.dtype.is_float, f"{value.name!r} must be one float")
+    return np.float32(value.array.item())
+
+
+def _padded_suppression(layer: Layer) -> list[Value]:
+    """The positions of the boxes that are kept, their scores, and their number. The entries past it are zero."""
+    builder, emit, boxes, scores = layer.builder, layer.builder.elementwise, layer.input(0), layer.input(1)
+    fits = scores.type.rank == 1 and boxes.type.shape == (scores.type.size, 4) and scores.type.size
+    require(
+        fits and boxes.type.dtype == scores.type.dtype == DType.FLOAT32,
+        f"it cannot take {boxes.type} and {scores.type}",
+    )
+    require(not layer.has(5) or _threshold(layer, 5) == 0, "export it with a soft_nms_sigma of 0")
+    # A box is any two opposite corners, and an overlap that equals the threshold suppresses too.
+    ends = shapes.split(builder, shapes.transpose(builder, boxes, (1, 0)), 0, 2)
+    corners = shapes.concat(builder, [emit("minimum", *ends), emit("maximum", *ends)], 0)
+    overlap = float(np.nextafter(_threshold(layer, 3), np.float32(-1)))
+    results = _suppress(builder, shapes.expand_dims(builder, scores, 0), corners, layer.scalar(2), overlap)
+    best, positions = (shapes.reshape(builder, x, (-1,)) for x in results)
+    found = emit("greater", best, float(_threshold(layer, 4)))
+    number = reductions.reduce(builder, builder.apply(CONVERT, found, dtype=DType.INT32), "sum", [0])
+    return [emit("select", found, positions, 0), emit("select", found, best, 0.0), number]
+
+
+def _padded_positions(layer: Layer) -> list[Value]:
+    positions, _, number = _padded_suppression(layer)
+    return [positions, number]
+
+
+LOWERINGS: dict[str, Lowering] = {
+    KIND: _detections,
+    "NON_MAX_SUPPRESSION_V4": _padded_positions,
+    "NON_MAX_SUPPRESSION_V5": _padded_suppression,
+}

@@ -62,7 +62,8 @@ def _dequantize(layer: Layer) -> Value:
 
 def _cast(layer: Layer) -> Value:
     """It converts the stored numbers, whatever they stand for."""
-    x = layer.with_quant(layer.stored_input(), None)
+    x = layer.input() if layer.tensor(0).element == "float64" else layer.stored_input()  # Such a port is float32.
+    x = layer.with_quant(x, None)
     return layer.apply(CONVERT, x, like=replace(layer.stored_result, quant=None))
 
 

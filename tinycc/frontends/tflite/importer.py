@@ -1,5 +1,7 @@
 """Turns a TFLite file into a graph, one operator at a time."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +9,16 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.rewrite import without_dead_nodes
+from tinycc.compiler.types import TensorType
 from tinycc.errors import ModelError
 from tinycc.frontends.importing import ImportOptions, UnsupportedLayers, with_batch_of_one
 from tinycc.frontends.tflite import (
+    audio,
     contraction,
     control_flow,
     detection,
     elementwise,
+    flex,
     indexing,
     movement,
     recurrent,
@@ -21,18 +26,21 @@ from tinycc.frontends.tflite import (
     space_to_batch,
     spectrum,
     svdf,
+    tensor_lists,
 )
 from tinycc.frontends.tflite.constants import stored_type
 from tinycc.frontends.tflite.layer import Layer
-from tinycc.frontends.tflite.model_file import FileOperator, ModelFile, Subgraph
+from tinycc.frontends.tflite.model_file import COMPLEX, FileOperator, FileTensor, ModelFile, Subgraph
 from tinycc.frontends.tflite.reader import read
 from tinycc.frontends.tflite.scope import Scope, Session, Variables
 
 _FAMILIES = (
+    audio,
     contraction,
     control_flow,
     detection,
     elementwise,
+    flex,
     indexing,
     movement,
     recurrent,
@@ -40,15 +48,20 @@ _FAMILIES = (
     space_to_batch,
     spectrum,
     svdf,
+    tensor_lists,
 )
 _LOWERINGS = {kind: lowering for family in _FAMILIES for kind, lowering in family.LOWERINGS.items()}
-SUPPORTED = tuple(sorted(_LOWERINGS))
+SUPPORTED = tuple(sorted([*_LOWERINGS, *flex.BUILTINS]))
 
+_PAD_SUPPRESSION = "Suppress boxes with tf.raw_ops.NonMaxSuppressionV4 and pad_to_max_output_size=True."
 _WAYS_OUT = {
+    "CUSTOM:FlexCombinedNonMaxSuppression": _PAD_SUPPRESSION,
+    "CUSTOM:FlexNonMaxSuppression": _PAD_SUPPRESSION,
     "CUSTOM:ethos-u": "The model was compiled by Vela for an Ethos-U; give the .tflite file that Vela was given.",
     "CUSTOM:edgetpu": "The model was compiled for an Edge TPU; give the .tflite file that its compiler was given.",
     "CUSTOM:CIRCULAR_BUFFER": "Export the streaming model with resource variables for its state.",
-    "CUSTOM:Flex": "Convert the model with TFLITE_BUILTINS alone (a fixed batch size helps), or give the Keras file.",
+    "CUSTOM:FlexTensorList": "Give the Keras file, or build its recurrent layers with unroll=True and convert again.",
+    "CUSTOM:Flex": "Write those steps with the operators in docs/operators.md, or compute them outside the model.",
     "CUSTOM:Signal": "Compute the audio features outside the model, and compile the network that reads them.",
     "CUSTOM:TFLM_DECODE": "The model's weights are packed for TFLM; give the original.",
 }
@@ -76,7 +89,7 @@ def declare_inputs(builder: Builder, main: Subgraph, options: ImportOptions) -> 
     options.check_names([tensor.name for tensor in main.inputs])
     ports = []
     for index, tensor in enumerate(main.inputs):
-        type = stored_type(tensor)
+        type = _port_type(tensor, main)
         lengths = [
             stored if stored > 1 else fixed for stored, fixed in zip(tensor.shape, tensor.signature, strict=True)
         ]
@@ -87,20 +100,32 @@ def declare_inputs(builder: Builder, main: Subgraph, options: ImportOptions) -> 
     return ports
 
 
+def _port_type(tensor: FileTensor, main: Subgraph) -> TensorType:
+    """A float64 input that is cast to float32 at once is a float32 port."""
+    readers = (operator for operator in main.operators if tensor in operator.operands)
+    casts = (x.kind == "CAST" and [y.element for y in x.outputs] == ["float32"] for x in readers)
+    return stored_type(replace(tensor, element="float32") if tensor.element == "float64" and all(casts) else tensor)
+
+
 def _lower(scope: Scope, operator: FileOperator) -> None:
-    lowering = _LOWERINGS[operator.kind]
-    if any(tensor in scope.spectra for tensor in operator.operands):
-        lowering = spectrum.OF_SPECTRA.get(operator.kind, lowering)
     try:
-        Layer(scope, operator).lower(lowering)
+        layer = Layer(scope, operator)
+        if operator.kind in flex.BUILTINS:
+            layer = flex.BUILTINS[operator.kind](layer)
+        lowering = _LOWERINGS[layer.operator.kind]
+        if any(tensor.element == COMPLEX for tensor in (*operator.operands, *operator.outputs)):
+            lowering = spectrum.OF_SPECTRA.get(layer.operator.kind, lowering)
+        layer.lower(lowering)
     except ModelError as error:
-        raise ModelError(f"layer {operator.name!r} ({operator.kind}): {error}") from None
+        is_unpadded = operator.kind in ("SLICE", "WHILE") and re.search("non_?max_?suppression", operator.name, re.I)
+        reason = f"its size depends on the data. {_PAD_SUPPRESSION}" if is_unpadded else error
+        raise ModelError(f"layer {operator.name!r} ({operator.kind}): {reason}") from None
 
 
 def _refuse_unsupported(file: ModelFile) -> None:
     unsupported, ways_out = UnsupportedLayers(), []
     for operator in file.operators():
-        if operator.kind not in _LOWERINGS:
+        if operator.kind not in SUPPORTED:
             unsupported.add(operator.kind, operator.name)
             ways_out += [text for start, text in _WAYS_OUT.items() if operator.kind.startswith(start)]
     unsupported.raise_if_any(*ways_out[:1])

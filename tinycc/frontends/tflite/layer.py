@@ -14,7 +14,7 @@ from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import DType, Quantization, Shape, TensorType
 from tinycc.errors import ModelError
 from tinycc.frontends.tflite.constants import signed, stored_type
-from tinycc.frontends.tflite.model_file import FileOperator, FileTensor
+from tinycc.frontends.tflite.model_file import LIST, FileOperator, FileTensor
 from tinycc.frontends.tflite.scope import Scope, Session, Variables, view
 
 CONVERT = Elementwise("convert")
@@ -53,7 +53,7 @@ class Layer:
         tensors = [x for x in self.operator.outputs if x not in self.scope.handles and x not in self.scope.spectra]
         require(len(results) == len(tensors), f"it has {len(results)} results, not {len(tensors)}")
         for tensor, value in zip(tensors, results, strict=True):
-            declared = stored_type(tensor)
+            declared = value.type if tensor.element == LIST else stored_type(tensor)
             declared = declared if declared.dtype == value.type.dtype else signed(declared)
             require(value.type.dtype == declared.dtype, f"its result is {value.type.dtype}, not {declared.dtype}")
             value = view(self.builder, value, declared.with_shape(value.type.shape))

@@ -1,7 +1,8 @@
 """What a WHILE does: its counters, its number of steps, and the sequences that it reads and writes.
 
 The converter spells a recurrent layer as a loop with counters. The body reads step `i` of a sequence with GATHER, and
-writes step `i` of a result by cutting it in two around that place, or with DYNAMIC_UPDATE_SLICE.
+writes step `i` of a result by cutting it in two around that place, or with DYNAMIC_UPDATE_SLICE. With
+SELECT_TF_OPS, it gets and sets the items of lists.
 """
 
 import numpy as np
@@ -11,8 +12,9 @@ from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, DType
+from tinycc.frontends.tflite import tensor_lists
 from tinycc.frontends.tflite.layer import Layer
-from tinycc.frontends.tflite.model_file import FileOperator, FileTensor, Subgraph
+from tinycc.frontends.tflite.model_file import LIST, FileOperator, FileTensor, Subgraph
 from tinycc.frontends.tflite.scope import Scope
 
 AFFINE = {"ADD", "SUB", "CONCATENATION", "EXPAND_DIMS", "PACK", "RESHAPE", "SQUEEZE"}
@@ -36,6 +38,16 @@ class Loop:
         self.counters = {index: step for index in range(len(self.operands)) if (step := self._increment(index))}
         """What each step adds to each."""
         self.length = self._trip_count()
+        self._shape_blank_lists()
+
+    def _shape_blank_lists(self) -> None:
+        """They start as zeros, of the shape that the first step gives them."""
+        lists = [index for index, tensor in enumerate(self.body.inputs) if tensor.element == LIST]
+        if blanks := [index for index in lists if tensor_lists.is_blank(self.operands[index])]:
+            builder = Builder()
+            results = self.layer.scope.nested(builder).call(self.body, self.at_step(builder, 0))
+            for index in blanks:
+                self.operands[index] = tensor_lists.zeros(builder, results[index].type)
 
     def _increment(self, index: int) -> int:
         start, update = self.operands[index], self.producers.get(self.body.outputs[index])
@@ -108,7 +120,7 @@ class Probe:
 
     def read(self, operator: FileOperator) -> tuple[int, int, int] | None:
         """The operand whose first axis the operator walks along, where it starts, and its step."""
-        if operator.kind != "GATHER" or any(operator.options.values()):
+        if operator.kind not in ("GATHER", tensor_lists.GET_ITEM) or any(operator.options.values()):
             return None
         source, position = operator.operands[:2]
         index, line = self.loop.positions.get(source, -1), self.line(position)
@@ -126,6 +138,9 @@ class Probe:
         shape = loop.operands[index].type.shape
         if not writer or shape[:1] != (loop.length,) or len(writer.operands) != 3:
             return None
+        if writer.kind == tensor_lists.SET_ITEM:
+            items, position, item = writer.operands
+            return item if items is target and self.line(position) == [[0], [1]] else None
         first, piece, last = writer.operands
 
         def starts_at(tensor: FileTensor, places: tuple[int, int]) -> bool:

@@ -6,6 +6,9 @@ from typing import Any
 
 from tinycc.compiler.types import Array, Quantization, Shape
 
+LIST, COMPLEX = "variant", "complex64"
+"""The `element` of a list of tensors, and of a complex tensor."""
+
 
 @dataclass(frozen=True)
 class Sparsity:
@@ -65,6 +68,7 @@ class Subgraph:
 class ModelFile:
     """The first subgraph is the model; the others are the bodies of its control flow."""
 
+    content: Array
     subgraphs: list[Subgraph]
     buffers: list[Array]
     has_appended_data: bool

@@ -16,6 +16,8 @@ from tinycc.compiler import limits
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, Quantization
 from tinycc.errors import ModelError
+from tinycc.frontends.importing import C_SUFFIXES
+from tinycc.frontends.tflite.c_array import model_in_source
 from tinycc.frontends.tflite.model_file import FileOperator, FileTensor, ModelFile, Sparsity, Subgraph
 
 SCHEMA_VERSION = 3
@@ -40,7 +42,7 @@ ELEMENT_NAMES = _names(tflite.TensorType)
 
 
 def read(path: Path) -> ModelFile:
-    content = path.read_bytes()
+    content = model_in_source(path) if path.suffix.lower() in C_SUFFIXES else path.read_bytes()
     require(content[4:8] == b"TFL3", f"{path} is not a TFLite model; export it with TensorFlow Lite's converter")
     try:
         return _Reader(content).model()
@@ -68,7 +70,7 @@ class _Reader:
         buffers = [self.data(x, "Data", x.Offset(), x.Size()) for x in self.tables(root, "Buffers")] or [self.bytes[:0]]
         subgraphs = [self.subgraph(subgraph, kinds) for subgraph in self.tables(root, "Subgraphs")]
         _expect(all(tensor.buffer < len(buffers) for subgraph in subgraphs for tensor in subgraph.tensors))
-        return ModelFile(subgraphs, buffers, self.has_appended_data)
+        return ModelFile(self.bytes, subgraphs, buffers, self.has_appended_data)
 
     def tables(self, parent: Any, field: str) -> Iterator[Any]:
         count = getattr(parent, f"{field}Length")()

@@ -115,8 +115,8 @@ class Scope:
     """There are none in a loop's body, or in a branch that depends on the data."""
     depth: int = 0
     handles: dict[FileTensor, Hashable] = field(default_factory=dict)
-    spectra: dict[FileTensor, Value] = field(default_factory=dict)
-    """Complex tensors, as their real and imaginary parts along a new first axis."""
+    spectra: dict[FileTensor, Sequence[Value]] = field(default_factory=dict)
+    """Complex tensors, as their real and imaginary parts."""
     producers: dict[FileTensor, FileOperator] = field(default_factory=dict)
     _values: dict[FileTensor, Value] = field(default_factory=dict)
     _converted: dict[Value, Value] = field(default_factory=dict)

@@ -12,7 +12,7 @@ from tinycc import frontends
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.types import Array
 from tinycc.data.samples import random_samples
-from tinycc.frontends.importing import ImportOptions
+from tinycc.frontends.importing import C_SUFFIXES, ImportOptions
 from tinycc.frontends.onnx.importer import declare_inputs
 from tinycc.frontends.onnx.reading import read_model
 from tinycc.validation.comparison import compare
@@ -34,6 +34,8 @@ def reference_model(source: object, options: ImportOptions) -> Choice:
     if path and format == "onnx":
         return _pinned(read_model(path), options), "the model's own file"
     if format == "ir" or options.input_values or not (find_spec("tensorflow") and find_spec("tf2onnx")):
+        return None, OWN_EXPORT
+    if path and path.suffix.lower() in C_SUFFIXES:
         return None, OWN_EXPORT
     from tinycc.frontends import keras
 

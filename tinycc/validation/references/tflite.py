@@ -73,7 +73,7 @@ def check_tflite(
         elif not find_spec(runtime.module):
             reasons.append(f"{runtime.name} is not installed (pip install {runtime.package})")
         else:
-            expected = _run(runtime, path, file, graph, [_with_pinned(ports, sample) for sample in samples])
+            expected = _run(runtime, file, graph, [_with_pinned(ports, sample) for sample in samples])
             try:
                 return _Comparison(file, graph, runtime).run(title, samples, expected, evaluator)
             except _CannotRunError as error:
@@ -176,7 +176,7 @@ def _has_reference_kernels(file: ModelFile) -> bool:
 
 
 def _run(
-    runtime: Runtime, path: Path, file: ModelFile, graph: Graph, samples: Sequence[Sequence[Array]]
+    runtime: Runtime, file: ModelFile, graph: Graph, samples: Sequence[Sequence[Array]]
 ) -> Iterator[dict[str, Array]]:
     """For each sample, the runtime's contents of the tensors that the graph also has, by name."""
     main, reference_kernels = file.subgraphs[0], _has_reference_kernels(file)
@@ -189,7 +189,6 @@ def _run(
     elements = sum(math.prod(tensor.shape) for subgraph in file.subgraphs for tensor in subgraph.tensors)
     job = {
         "runtime": runtime.name,
-        "model": str(path.resolve()),
         "reference_kernels": reference_kernels,
         "arena_bytes": min(8 * elements + SPARE_ARENA_BYTES, (1 << 31) - 1),
         "ports": len(main.inputs),
@@ -198,7 +197,9 @@ def _run(
     }
     with tempfile.TemporaryDirectory(prefix="tinycc-") as name:
         folder = Path(name)
-        (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        model = folder / "model.tflite"
+        file.content.tofile(model)
+        (folder / "job.json").write_text(json.dumps(job | {"model": str(model)}), encoding="utf-8")
         inputs = {f"{n}_{port}": array for n, sample in enumerate(samples) for port, array in enumerate(sample)}
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
         failure = _run_worker(runtime, folder, SECONDS_PER_SAMPLE * (1 + len(samples)))

@@ -159,6 +159,8 @@ def tflm_fault(file: ModelFile, graph: Graph) -> str:
             return fault
         if operator.kind not in _PER_CHANNEL and _has_scales_per_channel(operator):
             return f"ignores per-channel scales in {operator.kind}"
+        if _has(operator, "float64"):
+            return "does not read float64"
         if any(tensor.sparsity for tensor in operator.operands):
             return "reads sparse weights as dense"
         if _has(operator, "float16") or (_has(operator, "uint8") and operator.kind not in ("QUANTIZE", "DEQUANTIZE")):

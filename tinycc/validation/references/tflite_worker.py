@@ -45,7 +45,7 @@ def run_litert(job: dict[str, Any], samples: Samples) -> Iterator[Reader]:
     interpreter.allocate_tensors()
     for sample in samples:
         for port, array in zip(ports, sample, strict=True):
-            interpreter.set_tensor(port["index"], array)
+            interpreter.set_tensor(port["index"], array.astype(port["dtype"]))
         interpreter.invoke()
         yield interpreter.get_tensor
 
