@@ -86,9 +86,9 @@ def test_a_misnamed_model_is_recognized(tmp_path, name, complaint):
         tinycc.compile(tmp_path / name)
 
 
-def test_a_c_array_is_not_taken_for_a_model(tmp_path):
+def test_a_c_array_that_is_no_model_is_refused(tmp_path):
     (tmp_path / "model.cc").write_text("const unsigned char model[] = {0x1c};")
-    with pytest.raises(tinycc.ModelError, match="that its array was made from"):
+    with pytest.raises(tinycc.ModelError, match="no whole C array of a TFLite model"):
         tinycc.compile(tmp_path / "model.cc")
 
 
