@@ -13,8 +13,11 @@ from tinycc.compiler.verifier import verify
 from tinycc.errors import ModelError
 from tinycc.frontends.onnx import SUPPORTED, import_model
 from tinycc.frontends.onnx.nodes import kind_of
+from tinycc.validation.comparison import peak
 
 FLOAT_NOISE = 1e-6
+ROUNDING = 2.0**-23
+"""Of the largest result. A fast Fourier transform leaves that much where the result is zero."""
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 """It counts what ceil_mode adds as padding, unlike the other cases, onnxruntime and PyTorch."""
 ONLY_REFUSED_FORMS = {"Loop", "ReverseSequence"}
@@ -55,7 +58,9 @@ def results(model, sample):
 def is_expected(case, outputs):
     return all(
         (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        and np.allclose(got, expected, case.rtol, max(case.atol, FLOAT_NOISE), equal_nan=True)
+        and np.allclose(
+            got, expected, case.rtol, max(case.atol, FLOAT_NOISE, ROUNDING * peak(expected)), equal_nan=True
+        )
         for got, expected in zip(outputs, map(as_array, case.data_sets[0][1]), strict=False)
     )
 

@@ -73,9 +73,8 @@ def test_pools_of_volumes(tf, agrees_with_tensorflow):
 
 
 def test_suppression_that_is_not_static_gets_advice_that_works(tf, agrees_with_tensorflow):
-    for suppress in (tf.image.non_max_suppression, tf.image.non_max_suppression_padded):
-        with pytest.raises(ModelError, match="NonMaxSuppressionV4"):
-            agrees_with_tensorflow(lambda x, f=suppress: f(x[:, 4:8], x[:, 0], 5), 30, 8)
+    with pytest.raises(ModelError, match="NonMaxSuppressionV4"):
+        agrees_with_tensorflow(lambda x: tf.image.non_max_suppression_padded(x[:, 4:8], x[:, 0], 5), 30, 8)
 
     def advised(x):
         limits = {"max_output_size": 5, "iou_threshold": 0.3, "score_threshold": 0.0}

@@ -1,6 +1,5 @@
 """Turns a TFLite file into a graph, one operator at a time."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -117,8 +116,8 @@ def _lower(scope: Scope, operator: FileOperator) -> None:
             lowering = spectrum.OF_SPECTRA.get(layer.operator.kind, lowering)
         layer.lower(lowering)
     except ModelError as error:
-        is_unpadded = operator.kind in ("SLICE", "WHILE") and re.search("non_?max_?suppression", operator.name, re.I)
-        reason = f"its size depends on the data. {_PAD_SUPPRESSION}" if is_unpadded else error
+        suppresses = operator.kind == "WHILE" and "non_max_suppression" in operator.name
+        reason = f"its number of steps depends on the data. {_PAD_SUPPRESSION}" if suppresses else error
         raise ModelError(f"layer {operator.name!r} ({operator.kind}): {reason}") from None
 
 
