@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import get_close_matches
 from inspect import signature
-from typing import Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from numpy.typing import ArrayLike
 
@@ -18,11 +18,13 @@ from tinycc.options import Model, Options, PathLike
 from tinycc.targets.registry import all_targets
 from tinycc.targets.target import Target
 from tinycc.validation import golden
-from tinycc.validation.accuracy import Evaluation
 from tinycc.validation.application import Application
 from tinycc.validation.bench import Benchmark
 from tinycc.validation.golden.file import Golden
 from tinycc.validation.verify import Verification
+
+if TYPE_CHECKING:
+    from tinycc.validation.accuracy import Evaluation
 
 GOLDEN_LIMITS = ("tolerance", "max_ram_growth", "max_flash_growth", "max_cycle_growth")
 NOT_KEYWORDS = {
@@ -72,7 +74,7 @@ def verify(model: Model, target: PathLike = "host", *, samples: int = 4, seed: i
     return compile(model, target, **options).verify(samples=samples, seed=seed)
 
 
-def evaluate(model: Model, data: Data, target: PathLike = "host", **options: Any) -> Evaluation:
+def evaluate(model: Model, data: Data, target: PathLike = "host", **options: Any) -> "Evaluation":
     """The generated code against the original model. `compile(..., data=data)` keeps the compiled model too."""
     if not (evaluation := compile(model, target, data=data, **options).evaluation):
         raise TinyccError("evaluate needs samples to measure on: give data")

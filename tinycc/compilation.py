@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tinycc import audio, frontends, passes
 from tinycc.codegen.emit import c_text
@@ -11,8 +12,7 @@ from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
-from tinycc.compression.options import Compression
-from tinycc.compression.search import Compressor, Datasets, parse_percent
+from tinycc.compression.options import Compression, parse_percent
 from tinycc.data.ranges import check_ranges
 from tinycc.data.reader import DataReader, parse_numbers
 from tinycc.data.tables import Layout
@@ -23,8 +23,12 @@ from tinycc.progress import quietly
 from tinycc.targets.boards import Board
 from tinycc.targets.registry import find_target
 from tinycc.targets.target import Target
-from tinycc.validation import accuracy, golden
+from tinycc.validation import golden
 from tinycc.validation.loops import is_quantized
+
+if TYPE_CHECKING:
+    from tinycc.compression.outcome import Compressed
+    from tinycc.validation.accuracy import Evaluation
 
 
 class Compilation:
@@ -42,16 +46,26 @@ class Compilation:
         self.imported = frontends.load(options.model, self.importing)
         layout = Layout(options.data_columns, options.data_label, options.data_hop)
         reader = DataReader(self.imported, scale, offset, codegen.audio, layout)
-        data = options.calibration, options.finetune, options.data
-        datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
-        reader.check_layout_was_used()
         self.real_integers = reader.real_integers
-        self.compressed = Compressor(
-            self.imported, datasets, progress, skipped, lambda *x: accuracy.evaluate(*x).drop
-        ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
-        if self.compressed and datasets.scoring:
+        self.compressed: Compressed | None = None
+        self.evaluation: Evaluation | None = None
+        data, scoring = (options.calibration, options.finetune, options.data), None
+        if compression != Compression() or max_drop is not None or any(source is not None for source in data):
+            # Imported here, so that a plain compile does not wait for them.
+            from tinycc.compression.search import Compressor, Datasets
+            from tinycc.validation.accuracy import evaluate
+
+            datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
+            reader.check_layout_was_used()
+            scoring = datasets.scoring
+            self.compressed = Compressor(
+                self.imported, datasets, progress, skipped, lambda *x: evaluate(*x).worst_loss
+            ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
+        else:
+            reader.check_layout_was_used()
+        if self.compressed and scoring:
             # The calibration may have missed some extremes, and what that costs is for the evaluation to show.
-            check_ranges(self.standard, datasets.scoring, margin=1)
+            check_ranges(self.standard, scoring, margin=1)
 
         self.stages: list[tuple[str, Graph]] = []
         graph = passes.optimize(self.standard, self._keep_stage, skipped)
@@ -59,8 +73,11 @@ class Compilation:
 
         wants_test = options.self_test or options.self_test_from
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
-        scoring = datasets.scoring
-        self.evaluation = accuracy.evaluate(self.imported, graph, scoring, progress) if scoring else None
+        if scoring:
+            self.evaluation = evaluate(self.imported, graph, scoring, progress)
+        if self.compressed:
+            drifts = [measured.drift for measured in (self.evaluation, self.compressed) if measured]
+            self.compressed.warn(drifts if max_drop is None else [])
         if options.dump_ir:
             write_folder(Path(options.dump_ir), self._stage_files())
 

@@ -11,6 +11,8 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Dense, Elementwise, Softmax
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import DType
+from tinycc.compression.activations import in_integers
+from tinycc.compression.calibration import Calibration
 from tinycc.compression.options import Compression
 from tinycc.compression.pipeline import compress
 from tinycc.compression.tracing import predictions
@@ -18,6 +20,7 @@ from tinycc.data.reader import DataReader, random_data
 from tinycc.errors import TinyccError
 from tinycc.frontends.lowering.linear import dense
 from tinycc.passes import optimize
+from tinycc.progress import quietly
 
 MODELS = {"mlp": mlp, "convnet": convnet, "lstm": lambda: rnn("lstm"), "gru": lambda: rnn("gru")}
 
@@ -33,7 +36,7 @@ def test_quantized_models_are_close_and_all_integer(model, quantize, port, error
     before = to_text(graph)
     result = compressed(graph, Compression(quantize), 48)
     assert result.drift.relative_error < error
-    assert DType.FLOAT32 not in dtypes(result.graph)
+    assert DType.FLOAT32 not in dtypes(result.graph) and not result.widened
     ports = [(x.name, x.type.shape, x.type.dtype) for x in (*result.graph.inputs, *result.graph.outputs)]
     assert ports == [(x.name, x.type.shape, port) for x in (*graph.inputs, *graph.outputs)]
     assert to_text(graph) == before
@@ -135,7 +138,8 @@ def test_a_layer_that_calibration_found_silent_still_saturates_rightly():
     constants = Value.constant(np.ones((1, 64), np.float32)), Value.constant(np.float32([-63.9999]))
     graph = builder.finish(builder.apply(Dense((0.0, np.inf)), x, *constants))
     data = DataReader(graph).read(np.ones((4, 64)) * [[1], [-1], [0], [0.5]], "data")
-    quantized = compress(graph, Compression("int8"), data).graph
+    graph = compress(graph, Compression("weights"), stand_in=data).graph
+    quantized = in_integers(Calibration(graph, DType.INT8, list(data), quietly), float_ports=False)
     outputs = [Interpreter(quantized).run([np.full((1, 64), step, np.int8)])[0].item() for step in range(-128, 120)]
     assert set(outputs) == {-128}
 
@@ -214,7 +218,7 @@ def test_numbers_too_large_to_solve_for_are_refused():
 def test_random_networks_compress(options, random):
     graph = network(random, dtype=DType.FLOAT32, shape=(1, 7, 5, 4))
     result = compress(graph, options, random_data(graph, 8))
-    assert DType.FLOAT32 not in dtypes(result.graph)
+    assert result.widened or DType.FLOAT32 not in dtypes(result.graph)
     assert result.drift.relative_error < (0.03 if options.quantize == "int16x8" else 0.5)
 
 

@@ -63,7 +63,7 @@ def test_matrices_times_patches_is_the_layer(random):
     node.op = replace(node.op, clamp=NO_CLAMP)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layers, "WIDEST", 10)
-        view = layers.Layer(node, unit=4)
+        view = layers.WeightedLayer(node, unit=4)
         matrices = view.matrices(view.real_weights)
     np.testing.assert_array_equal(view.unpacked(matrices), view.real_weights)
     sums = (view.patches(sample[0]) @ matrices.mT).transpose(1, 0, 2)

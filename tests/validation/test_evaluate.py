@@ -73,10 +73,18 @@ def test_only_a_streaming_model_remembers_the_sample_before(length, sums):
 def test_evaluate_prints_the_comparison(files):
     model, data = files
     text = command("evaluate", *model, "--data", data, "--quantize", "int8", "--target", "esp32").stdout
+    assert text.index("Accuracy") < text.index("compiled for host") and text.index("precision") < text.index("dense2")
     assert text.index("compiled for host") < text.index("accuracy") < text.index("compiled for esp32")
     assert all(part in text for part in ("precision", "as 0", "dense2", "weight bytes", "the original's is 100.00%"))
+    assert "RMS error" not in command("evaluate", *model, "--data", data).stdout  # No layer has any.
     facts = json.loads(command("evaluate", *model, "--data", data, "--json").stdout)
     assert facts["compiled"]["accuracy"] == 1 and np.trace(facts["confusion"]) == 200
+
+
+def test_the_original_weight_bytes_count_dead_channels_too():
+    graph = mlp((12, 48, 4))
+    graph.nodes[-1].inputs[1].data[:, 8:] = 0
+    assert tinycc.evaluate(graph, inputs_for(graph, 2)).original_weight_bytes == 4 * (13 * 48 + 49 * 4)
 
 
 def test_a_lossy_compile_says_so_and_can_be_saved(files, tmp_path):
@@ -90,7 +98,7 @@ def test_a_lossy_compile_says_so_and_can_be_saved(files, tmp_path):
     assert "PASS" in command("verify", *model, *lossy).stdout
 
 
-@pytest.mark.parametrize(("softmax", "harm"), [(True, "changed the class of"), (False, "moved the outputs by")])
+@pytest.mark.parametrize(("softmax", "harm"), [(True, "of the classes in the output changed"), (False, "moved by")])
 def test_a_ruined_model_comes_with_a_warning(softmax, harm, caplog):
     graph = mlp(softmax=softmax)
     tinycc.compile(graph, quantize="int8", calibration=inputs_for(graph))

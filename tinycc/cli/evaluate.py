@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from tinycc.compiled import CompiledModel
 
 SIZES = ("weight_bytes", "flash_bytes", "ram_bytes", "source_macs", "macs")
+SMALLEST_ERROR = 0.00005
+"""A layer with less would show as 0.00%, and is left out."""
 
 
 @takes_model
@@ -34,11 +36,17 @@ def evaluate_command(
                 facts | sizes | {"target": net.target.name, "compression": net.report.get("compression")}, indent=1
             )
         )
-    print_table(["layer", "RMS error"], ([shortened(x), f"{error:.2%}"] for x, error in facts["layer_errors"].items()))
-    _print_classes(facts)
+    echo("\n".join(losses(net.report)))
     _print_scores(facts)
     _print_sizes(facts["original_weight_bytes"], sizes, net.target.name)
-    return echo("\n".join(["", *losses(net.report)]))
+    _print_classes(facts)
+    return _print_layers(facts["layer_errors"])
+
+
+def _print_layers(errors: dict[str, float]) -> None:
+    if rows := [[shortened(name), f"{error:.2%}"] for name, error in errors.items() if error >= SMALLEST_ERROR]:
+        echo()
+        print_table(["layer", "RMS error"], rows)
 
 
 def _print_scores(facts: dict[str, Any]) -> None:

@@ -14,11 +14,9 @@ from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.compression.calibration import Calibration
 from tinycc.compression.precision import computed_floats, is_float, is_too_coarse
 from tinycc.compression.ranges import Span
-from tinycc.data.dataset import Sample
 from tinycc.passes.canonicalize import compute_before_reshaping, merge_reshapes
 from tinycc.passes.fold_scaling import as_affine, fold_into_layer_before, scale_outputs
 from tinycc.passes.integer_layers import compute_in_integers, convert, on_stored_values, only_selects
-from tinycc.progress import Progress
 
 ROUNDED_CONSTANTS = ("add", "sub", "mul", "prelu", "squared_difference")
 """The functions that have an integer form, and in which rounding a constant does no more than round the result."""
@@ -49,7 +47,7 @@ class ScaleByLayers(RewritePass):
 
 
 class _Rebuilder:
-    """`made` holds the new tensor for each old one."""
+    """Copies a float graph, node by node, into one of integers. `made` holds the new tensor for each old one."""
 
     def __init__(self, calibration: Calibration) -> None:
         self.calibration = calibration
@@ -95,13 +93,20 @@ class _Rebuilder:
         result = self.type_of(node.output)
         if not any(map(is_float, tensors)):
             return self._add(node, op, [self.made.get(x, x) for x in node.inputs], [result])
-        if is_too_coarse(node, result.dtype) or any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
+        if any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
             return (self._in_float(node, result),)
         if only_selects(op) and is_float(node.output):
             operands = [self.as_type(x, result) if is_float(x) else self.made.get(x, x) for x in node.inputs]
             return self._add(node, on_stored_values(op, result), operands, [result])
-        operands = [self._operand(node, x, result.dtype) for x in node.inputs]
-        return (compute_in_integers(self.builder, op, operands, result) or self._in_float(node, result),)
+        computed = result
+        if is_float(node.output) and any(map(self.calibration.widened_dtype, computed_floats(node.inputs))):
+            # An int8 layer would round the operand that was widened, so the result is rounded instead.
+            computed = self.type_of(node.output, DType.INT16)
+        if is_too_coarse(node, computed.dtype):
+            return (self._in_float(node, result),)
+        operands = [self._operand(node, x, computed.dtype) for x in node.inputs]
+        made = compute_in_integers(self.builder, op, operands, computed)
+        return (convert(self.builder, made, result) if made else self._in_float(node, result),)
 
     def _add(
         self, node: Node, op: Operator, operands: Sequence[Value], types: Sequence[TensorType]
@@ -116,7 +121,9 @@ class _Rebuilder:
         return self._add(node, op, operands, op.infer([x.type for x in operands]))
 
     def _operand(self, node: Node, x: Value, result: DType) -> Value:
-        op, dtype = node.op, result if is_float(node.output) else self.calibration.dtype
+        op, dtype = node.op, result
+        if not is_float(node.output):
+            dtype = self.calibration.widened_dtype(x) or self.calibration.dtype
         if x.is_constant:
             rounded = isinstance(op, MatMul) or (isinstance(op, Elementwise) and op.function in ROUNDED_CONSTANTS)
             return _quantized_constant(x, dtype) if rounded and x.type.dtype.is_float else x
@@ -137,14 +144,16 @@ def _quantized_constant(constant: Value, dtype: DType) -> Value:
     return Value.constant(quantize(real, type), constant.name, type.quant)
 
 
-def quantize_activations(
-    graph: Graph, dtype: DType, float_ports: bool, runs: Sequence[Sample], progress: Progress
-) -> Graph:
-    """Float ports become `dtype` unless `float_ports`. An operator with no integer form stays float inside."""
-    graph = ScaleByLayers()(graph)
-    rebuilder = _Rebuilder(Calibration(graph, dtype, runs, progress))
+def in_integers(calibration: Calibration, float_ports: bool) -> Graph:
+    """The calibrated graph, with float ports quantized unless `float_ports`.
+
+    An operator with no integer form stays float inside.
+    """
+    graph, rebuilder = calibration.graph, _Rebuilder(calibration)
 
     def port_type(value: Value) -> TensorType:
-        return value.type if float_ports or value.is_constant else rebuilder.type_of(value, dtype)
+        if float_ports or value.is_constant:
+            return value.type
+        return rebuilder.type_of(value, calibration.widened_dtype(value) or calibration.dtype)
 
     return rebuilder.rebuild(graph, list(map(port_type, graph.inputs)), list(map(port_type, graph.outputs)))

@@ -1,7 +1,8 @@
 """Chooses the scale and the zero point of each float tensor, from what it holds on samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,10 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Pad, Softmax
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
-from tinycc.compression.layers import with_float_weights
+from tinycc.compression.layers import quick_to_run
 from tinycc.compression.precision import Families, computed_floats, is_float, shares_scale, ties
 from tinycc.compression.ranges import Histogram, Span, finite
-from tinycc.compression.tracing import replace_nodes, watch
+from tinycc.compression.tracing import watch
 from tinycc.data.dataset import Sample
 from tinycc.passes.integer_layers import fixed_quantization, only_selects, signed
 from tinycc.passes.matching import CONVERT
@@ -23,11 +24,11 @@ INT16_HEADROOM = 2
 LARGEST_MULTIPLIER = 16
 """Past this, rescaling a layer's sums could overflow."""
 SPARE_STEPS = (-1.5, 1.5)
-"""By which samples may pass the ends of a fixed scale, as a probability of exactly 1 does."""
+"""How many steps a sample may lie outside a fixed range, as a probability of exactly 1 does."""
 
 
 class Calibration:
-    """Its tables are by family."""
+    """The range of each family of tensors (see `Families`), and from that the type of each tensor."""
 
     def __init__(self, graph: Graph, dtype: DType, runs: Sequence[Sample], progress: Progress) -> None:
         self.graph, self.dtype, self.families = graph, dtype, Families(graph, dtype)
@@ -36,18 +37,36 @@ class Calibration:
         self._visit("Finding ranges", self._include)
         for value, constant in _stored_constants(graph):
             self._include(self.families[value], constant)
+        self._whole_spans = dict(self._spans)
         if dtype == DType.INT8:
             self._narrow()
-        self._fixed = self._fixed_quantizations()
-        self._bound_multipliers()
+        self._best_spans = dict(self._spans)
+        self.widened: Mapping[Value, DType] = {}
+        self._settle()
+
+    def with_widened(self, widened: Mapping[Value, DType]) -> "Calibration":
+        """The same, with these families in int16 or float. They are not clipped."""
+        other = copy(self)
+        other.widened = widened
+        other._settle()
+        return other
+
+    def widened_dtype(self, value: Value) -> DType | None:
+        return self.widened.get(self.families[value])
 
     def type_of(self, value: Value, dtype: DType | None = None) -> TensorType:
         """The type that a float tensor should have, or the best one with elements of `dtype`."""
-        family, dtype = self.families[value], dtype or self.families.dtype(value)
+        family, dtype = self.families[value], dtype or self.widened_dtype(value) or self.families.dtype(value)
         if dtype.is_float:
             return value.type
         span = self._spans[family].times(INT16_HEADROOM if dtype == DType.INT16 else 1)
         return TensorType(value.type.shape, dtype, self._fixed.get((family, dtype)) or span.quantization(dtype))
+
+    def _settle(self) -> None:
+        whole = {family: span for family, span in self._whole_spans.items() if family in self.widened}
+        self._spans = defaultdict(Span, self._best_spans | whole)
+        self._fixed = self._fixed_quantizations()
+        self._bound_multipliers()
 
     def _visit(self, step: str, see: Callable[[Value, Array], None]) -> None:
         """Show each family the numbers that enter it."""
@@ -63,8 +82,7 @@ class Calibration:
 
         for run in self._runs:
             show(self.graph.sources, run)
-        graph = replace_nodes(self.graph, {node: with_float_weights(node) for node in self.graph.all_nodes()})
-        watch(graph, tracked(self._runs, step, self._progress), show_results)
+        watch(quick_to_run(self.graph), tracked(self._runs, step, self._progress), show_results)
 
     def _include(self, family: Value, array: Array) -> None:
         self._spans[family] = self._spans[family].including(array)
@@ -117,7 +135,8 @@ class Calibration:
             if not isinstance(node.op, Conv | Dense) or not is_float(node.output):
                 continue
             result, weights = self.type_of(node.output), node.inputs[1].type.quant
-            x = self.type_of(node.inputs[0], DType.INT8 if result.dtype == DType.INT8 else None)
+            is_narrowed = result.dtype == DType.INT8 and not self.widened_dtype(node.inputs[0])
+            x = self.type_of(node.inputs[0], DType.INT8 if is_narrowed else None)
             if weights and x.quant and result.quant:
                 excess = x.scale * max(weights.scales) / result.scale / LARGEST_MULTIPLIER
                 family = self.families[node.output]

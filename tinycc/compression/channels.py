@@ -7,7 +7,7 @@ import numpy as np
 
 from tinycc.compiler.graph import Node
 from tinycc.compiler.types import Array
-from tinycc.compression.layers import Layer
+from tinycc.compression.layers import WeightedLayer
 from tinycc.compression.solver import LeastSquares, Select
 from tinycc.compression.sparsity import Sensitivity
 from tinycc.errors import TinyccError
@@ -20,13 +20,13 @@ class _Removal(NamedTuple):
     channels: int
 
 
-def _channel_of_input(layer: Layer, channels: int) -> Array:
+def _channel_of_input(layer: WeightedLayer, channels: int) -> Array:
     """[problems, 1, inputs]"""
     shape = layer.weights.type.shape
     return layer.matrices(np.broadcast_to(np.arange(shape[-1]) % channels, shape))[:, :1]
 
 
-def _contributions(layer: Layer, problem: LeastSquares, channels: int) -> Array:
+def _contributions(layer: WeightedLayer, problem: LeastSquares, channels: int) -> Array:
     """The variance that each input channel adds to a layer's sums."""
     channel = _channel_of_input(layer, channels)
     by_input = (problem.best @ (problem.hessian * (channel == channel.mT)) * problem.best).sum(axis=1)
@@ -36,7 +36,7 @@ def _contributions(layer: Layer, problem: LeastSquares, channels: int) -> Array:
 class _Sizes:
     """Each layer's number of weights as bundles lose channels."""
 
-    def __init__(self, layers: dict[Node, Layer], bundles: list[Bundle]) -> None:
+    def __init__(self, layers: dict[Node, WeightedLayer], bundles: list[Bundle]) -> None:
         self.weights = {node: float(layer.size) for node, layer in layers.items()}
         self.total = sum(self.weights.values())
         self.channels = {bundle: bundle.channels for bundle in bundles}
@@ -87,6 +87,6 @@ def choose_channels(sensitivity: Sensitivity) -> dict[Node, Select]:
     }
 
 
-def _without(layer: Layer, channels: int, removed: Array) -> Select:
+def _without(layer: WeightedLayer, channels: int, removed: Array) -> Select:
     kept = ~np.isin(_channel_of_input(layer, channels), removed)
     return lambda worth: np.broadcast_to(kept, worth.shape)

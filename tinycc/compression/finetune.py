@@ -14,8 +14,8 @@ from tinycc.compiler.operators import Lookup
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array
 from tinycc.compression.grids import INT8_LEVELS, TOP_LEVEL, levels_in_use
-from tinycc.compression.layers import Layer, layers_of
-from tinycc.compression.objective import Objective
+from tinycc.compression.layers import WeightedLayer, layers_of
+from tinycc.compression.objective import TrainingLoss
 from tinycc.compression.options import Compression
 from tinycc.compression.outcome import Tuning
 from tinycc.compression.simulation import run_batch, straight_through
@@ -42,7 +42,7 @@ Batch = tuple[list[Array], Array]
 class _Parameters:
     """A layer's variables. They are in units of its typical weight, so that one learning rate suits every layer."""
 
-    def __init__(self, layer: Layer, is_pruned: bool) -> None:
+    def __init__(self, layer: WeightedLayer, is_pruned: bool) -> None:
         self.layer, self.levels = layer, levels_in_use(layer)
         weights, bias = layer.real_weights, layer.real_bias
         self.kept = (~(layer.zeros if is_pruned else layer.held_zeros)).astype(np.float32)
@@ -74,7 +74,7 @@ class _Parameters:
 
 
 class _Trainer:
-    def __init__(self, graph: Graph, objective: Objective, compression: Compression, steps: int) -> None:
+    def __init__(self, graph: Graph, objective: TrainingLoss, compression: Compression, steps: int) -> None:
         self._graph, self._objective = graph, objective
         self._layers = {node: _Parameters(layer, compression.share > 0) for node, layer in layers_of(graph).items()}
         self._variables = [variable for layer in self._layers.values() for variable in (layer.weights, layer.bias)]
@@ -111,7 +111,7 @@ def finetune(
     held_out = min(int(len(data) * HELD_OUT_SHARE), MOST_HELD_OUT)
     training, checking = data[held_out:], data[: held_out or None]
     steps = _steps(len(training), compression.epochs)
-    trainer = _Trainer(graph, Objective(original, labels), compression, steps)
+    trainer = _Trainer(graph, TrainingLoss(original, labels), compression, steps)
 
     def held_out_loss() -> float:
         return float(np.mean([trainer.loss(*batch) for batch in _batches(checking, labels)]))

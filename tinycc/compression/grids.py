@@ -7,7 +7,7 @@ import numpy as np
 
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, Quantization
-from tinycc.compression.layers import Layer
+from tinycc.compression.layers import WeightedLayer
 from tinycc.compression.options import LARGEST_CODEBOOK, Compression
 from tinycc.compression.solver import nearest_level
 from tinycc.passes.matching import is_depthwise
@@ -39,7 +39,7 @@ class Grid(NamedTuple):
         return np.where(weights == 0, 0, nearest_level(self.levels, (weights.T / self.scales).T))
 
 
-def choose_grid(layer: Layer, weights: Array, importance: Array, compression: Compression) -> Grid:
+def choose_grid(layer: WeightedLayer, weights: Array, importance: Array, compression: Compression) -> Grid:
     """For `weights`, whose squared errors count by `importance`. Both are shaped like the layer's own."""
     rows, importance = weights.reshape(len(weights), -1), importance.reshape(len(weights), -1)
     reach = abs(rows).max(axis=1)
@@ -57,7 +57,7 @@ def choose_grid(layer: Layer, weights: Array, importance: Array, compression: Co
     return Grid(levels, np.choose(np.argmin(errors, axis=0), trials))
 
 
-def levels_in_use(layer: Layer) -> Array | None:
+def levels_in_use(layer: WeightedLayer) -> Array | None:
     """The few values that a layer's weights were rounded to, if they were, so that a later step can keep to them."""
     quant = layer.weights.type.quant
     if not quant or any(quant.zero_points) or layer.size < SMALL_LAYER:

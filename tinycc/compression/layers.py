@@ -13,7 +13,7 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import Conv, Dense
 from tinycc.compiler.types import Array
 from tinycc.compression.moments import Moments
-from tinycc.compression.tracing import watch
+from tinycc.compression.tracing import replace_nodes, watch
 from tinycc.data.dataset import Sample
 from tinycc.passes.integer_layers import bias_unit, with_integer_bias
 from tinycc.passes.matching import groups
@@ -25,7 +25,7 @@ WIDEST = 1024
 
 
 class _Cut(NamedTuple):
-    """A row of `length` weights, as `parts` of `width`."""
+    """How a filter of `length` weights is cut into `parts` pieces of `width` weights."""
 
     length: int
     parts: int
@@ -33,10 +33,12 @@ class _Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    """Its matrices are [problems, outputs, inputs]: one problem for each part of each group's rows.
+class WeightedLayer:
+    """A convolution or a dense layer, seen as least-squares problems that can be solved apart.
 
-    Parts are equally long, and a multiple of `unit`; zeros fill the last.
+    Each filter is a row of weights. Each group of a grouped convolution is one problem, and rows longer than `WIDEST`
+    are cut into parts that are a problem each. So the weights become an array [problems, filters, inputs]. Parts are
+    equally long and a multiple of `unit`, the run of weights that a pruning pattern looks at; zeros fill the last.
     """
 
     node: Node
@@ -115,20 +117,24 @@ class Layer:
         return rows.reshape(len(rows), -1, parts, width).swapaxes(1, 2).reshape(len(rows) * parts, -1, width)
 
 
-def layers_of(graph: Graph, unit: int = 1) -> dict[Node, Layer]:
-    return {node: Layer(node, unit) for node in graph.all_nodes() if isinstance(node.op, Conv | Dense)}
+def layers_of(graph: Graph, unit: int = 1) -> dict[Node, WeightedLayer]:
+    return {node: WeightedLayer(node, unit) for node in graph.all_nodes() if isinstance(node.op, Conv | Dense)}
 
 
 def with_float_weights(node: Node) -> Node:
-    """The same, but quicker to run on many samples, if it is a float layer that would unpack its weights for each."""
+    """A float layer with its int8 weights dequantized once, not for each sample. Other nodes stay as they are."""
     if not isinstance(node.op, Conv | Dense) or not node.output.type.dtype.is_float:
         return node
     x, _, bias = node.inputs
-    return replace(node, inputs=(x, Value.constant(Layer(node).real_weights), bias))
+    return replace(node, inputs=(x, Value.constant(WeightedLayer(node).real_weights), bias))
 
 
-def measure_inputs(graph: Graph, layers: dict[Node, Layer], runs: Iterable[Sample]) -> dict[Node, Moments]:
-    """The moments of what each of `layers` that is in `graph` reads."""
+def quick_to_run(graph: Graph) -> Graph:
+    return replace_nodes(graph, {node: with_float_weights(node) for node in graph.all_nodes()})
+
+
+def measure_inputs(graph: Graph, layers: dict[Node, WeightedLayer], runs: Iterable[Sample]) -> dict[Node, Moments]:
+    """The mean and covariance of the inputs of each of `layers` that is in `graph`."""
     moments = {node: Moments() for node in graph.all_nodes() if node in layers}
 
     def see(node: Node, operands: Sample, results: Sample) -> None:

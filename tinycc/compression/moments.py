@@ -14,14 +14,14 @@ LARGEST_NUMBER = 1e12
 
 
 class Statistics(NamedTuple):
-    """Of some columns: their mean, and their covariance with the layer's inputs."""
+    """The mean of some columns of numbers, and their covariance with the layer's inputs."""
 
     mean: Array
     covariance: Array
 
 
 class _Sums:
-    """Of rows less an origin: products are taken in float32, in which a large mean would swamp the spread."""
+    """Running sums and products. The first rows' mean is subtracted, since in float32 it would swamp the variance."""
 
     def __init__(self, inputs: Array, rows: Array) -> None:
         self.origin = rows.mean(axis=1, keepdims=True)
@@ -43,7 +43,7 @@ class _Sums:
 
 
 class Moments:
-    """Arrays are [problems, positions, columns].
+    """The mean and covariance of a layer's inputs, given as [problems, positions, inputs] (see `WeightedLayer`).
 
     Given the original `weights`, it also follows how far the layer's sums fall short because its inputs have changed.
     """
@@ -65,7 +65,7 @@ class Moments:
             self._flush()
 
     def finish(self) -> list[Statistics]:
-        """Those of the inputs, and then those of the shortfalls if there are any."""
+        """The statistics of the inputs, then those of the error in the layer's sums if `weights` were given."""
         if self._inputs:
             self._flush()
         sums, self._sums = self._sums, []

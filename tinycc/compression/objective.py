@@ -14,7 +14,7 @@ TEMPERATURE = 3.0
 """Softens the original's probabilities, so that its second and third choices teach too."""
 
 
-class Objective:
+class TrainingLoss:
     """The first output learns the labels, if there are any. All else learns the original model's outputs."""
 
     def __init__(self, original: Graph, labels: Labels | None) -> None:

@@ -1,5 +1,6 @@
 """What the user asks of compression."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -58,7 +59,7 @@ class Compression:
 
     @property
     def share(self) -> float:
-        """Of the weights, how many are to go."""
+        """The share of the weights to remove."""
         return self.largest_share if self.prune is None and self.group else self.prune or 0.0
 
     @property
@@ -86,6 +87,16 @@ class Compression:
             "prune-pattern": self.prune_pattern if self.share and self.prune_pattern != UNSTRUCTURED else None,
         }
         return " ".join(f"--{name} {value}" for name, value in options.items() if value) or "fine-tuning alone"
+
+
+def parse_percent(given: str | float) -> float:
+    try:
+        percent = float(str(given).strip().removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise TinyccError(f"--max-drop takes a percentage such as 1%, not {given!r}")
+    return percent
 
 
 def _require(condition: object, message: str) -> None:

@@ -1,15 +1,18 @@
 """A compressed model, and what its user should know about it."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from tinycc.compiler.graph import Graph
 from tinycc.compression.drift import Drift
 from tinycc.compression.options import Compression
 
-WORRYING_ERROR, WORRYING_CLASS_CHANGES = 0.05, 0.1
 LEAST_GAIN = 0.01
 """The share of its loss that fine-tuning must remove to count as having helped."""
+
+log = logging.getLogger("tinycc")
 
 
 @dataclass(frozen=True)
@@ -27,14 +30,30 @@ class Tuning:
 
 
 @dataclass(frozen=True)
+class Widened:
+    """Something that keeps more bits than were asked for, because the outputs would be harmed otherwise."""
+
+    kind: Literal["input", "output", "tensor", "weights"]
+    name: str
+    dtype: str
+
+
+@dataclass(frozen=True)
 class Compressed:
-    """`zeros` is the share of them among the convolution and dense weights."""
+    """`zeros` is the share of the convolution and dense weights that are 0."""
 
     graph: Graph
     compression: Compression
     drift: Drift
     zeros: float
     tuning: Tuning | None = None
+    widened: tuple[Widened, ...] = ()
+
+    def warn(self, drifts: Iterable[Drift]) -> None:
+        """Log what went wrong, so that every command and API call shows it. One harmful drift is enough to tell."""
+        harm = next(filter(None, map(self._drift_warning, drifts)), None)
+        for warning in filter(None, (self.tuning_warning, harm)):
+            log.warning("Warning: %s.", warning)
 
     @property
     def tuning_warning(self) -> str | None:
@@ -45,25 +64,25 @@ class Compressed:
             outcome = f"it lowered the loss by less than {LEAST_GAIN:.0%}"
         return f"fine-tuning did not help: {outcome}. Give more samples or --epochs, or another --learning-rate"
 
-    @property
-    def drift_warning(self) -> str | None:
-        """A model that learned from labels is meant to move."""
-        drift = self.drift
-        if self.tuning and self.tuning.has_labels and self.tuning.helped:
-            return None
-        if drift.agreement is None:
-            limit, harm = WORRYING_ERROR, f"moved the outputs by {drift.share:.0%} RMS on"
-        else:
-            limit, harm = WORRYING_CLASS_CHANGES, f"changed the class of {drift.share:.0%} of"
-        if drift.share <= limit:
+    def _drift_warning(self, drift: Drift) -> str | None:
+        first, *others = drift.outputs
+        # A model that learned from labels is meant to move, but not to lose a class.
+        has_learned = self.tuning and self.tuning.has_labels and self.tuning.helped
+        harms = [*(first.class_harms if has_learned else first.harms), *(x for other in others for x in other.harms)]
+        if not (severe := [harm.text for harm in harms if not harm.severity <= 1]):
             return None
         return (
-            f"{self.compression} {harm} {drift.samples:,} samples of {drift.source}. "
+            f"with {self.compression}, on {drift.samples:,} samples of {drift.source}, {', and '.join(severe)}. "
             f"See with `tinycc evaluate` whether the model still works; {_gentler(self.compression)} would lose less"
         )
 
     def as_dict(self) -> dict[str, Any]:
-        facts = {"options": str(self.compression), "zeros": self.zeros, "drift": asdict(self.drift)}
+        facts = {
+            "options": str(self.compression),
+            "zeros": self.zeros,
+            "drift": asdict(self.drift),
+            "widened": [asdict(part) for part in self.widened],
+        }
         return facts | ({"tuning": asdict(self.tuning) | {"helped": self.tuning.helped}} if self.tuning else {})
 
 

@@ -7,25 +7,31 @@ from importlib.util import find_spec
 import numpy as np
 
 from tinycc.compiler.graph import Graph
-from tinycc.compiler.types import DType
+from tinycc.compiler.types import Array, DType
 from tinycc.compiler.verifier import verify
-from tinycc.compression.activations import quantize_activations
 from tinycc.compression.drift import Drift, DriftMeter
 from tinycc.compression.layers import layers_of
+from tinycc.compression.mixed_precision import layers_that_need_float, quantize_activations
 from tinycc.compression.options import CHANNELS, Compression
-from tinycc.compression.outcome import Compressed
-from tinycc.compression.tracing import affordable_samples, independent_runs, predictions
-from tinycc.compression.weights import fit_weights, round_weights
-from tinycc.data.dataset import Dataset
+from tinycc.compression.outcome import Compressed, Widened
+from tinycc.compression.sparing import Judge
+from tinycc.compression.tracing import FEWEST_SAMPLES, affordable_samples, independent_runs, predictions, replace_nodes
+from tinycc.compression.weights import fit_weights, rounded_layers
+from tinycc.data.dataset import Dataset, is_streaming
 from tinycc.data.heads import Labels
 from tinycc.errors import TinyccError
 from tinycc.passes import optimize
 from tinycc.passes.dead_channels import RemoveDeadChannels
+from tinycc.passes.fold_scaling import FoldScaling, as_affine
 from tinycc.passes.lookup_tables import BuildLookupTables
 from tinycc.progress import Progress, quietly, tracked
 
 DRIFT_SHARE = 4
 """Drift is measured on one sample for every so many that calibration can afford."""
+MOST_UNEVEN = 8
+"""Channels whose factors differ by more than this cost the smaller weights over 3 of their 8 bits."""
+SAMPLES_PER_CLASS = 16
+"""Drift is also measured on this many of each class, or a rare class could be missed."""
 
 
 def compress(
@@ -47,11 +53,11 @@ def compress(
     original = result = optimize(graph, skip=[*skip, BuildLookupTables.name])
     count = affordable_samples(original)
     _check_weights(original)
-    tuning = None
+    tuning, widened = None, list[Widened]()
     if data and compression.is_lossy:
-        result = _calibrated(original, compression, data.shuffled(original)[:count], progress)
+        result, widened = _calibrated(original, compression, data.shuffled(original)[:count], progress)
     elif compression.is_lossy:
-        result = round_weights(original, compression)
+        result = _rounded_without_data(graph, original, compression, skip)
     if finetune:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         from tinycc.compression import finetune as training  # which imports TensorFlow
@@ -59,7 +65,7 @@ def compress(
         result, tuning = training.finetune(result, original, finetune, compression, progress)
     verify(result)
     drift = _drift(original, result, data or stand_in, count, progress)
-    return Compressed(result, compression, drift, _share_of_zeros(result), tuning)
+    return Compressed(result, compression, drift, _share_of_zeros(result), tuning, tuple(widened))
 
 
 def _check_needs(graph: Graph, compression: Compression, data: Dataset | None, finetune: Dataset | None) -> None:
@@ -84,23 +90,57 @@ def _share_of_zeros(graph: Graph) -> float:
     return sum(int(layer.zeros.sum()) for layer in layers) / max(sum(layer.size for layer in layers), 1)
 
 
-def _calibrated(graph: Graph, compression: Compression, data: Dataset, progress: Progress) -> Graph:
-    runs = independent_runs(graph, data)
-    graph = fit_weights(graph, compression, runs, progress)
+def _calibrated(
+    original: Graph, compression: Compression, data: Dataset, progress: Progress
+) -> tuple[Graph, list[Widened]]:
+    runs, labels = independent_runs(original, data), _fitting_labels(original, data)
+    graph, widened = fit_weights(original, compression, runs, progress), list[Widened]()
+    judge = Judge(original, runs, labels)
+    if compression.rounds_weights and (in_float := layers_that_need_float(judge, graph, progress)):
+        graph = fit_weights(original, compression, runs, progress, in_float)
+        widened = [Widened("weights", node.name, DType.FLOAT32.value) for node in in_float]
     if compression.prune_pattern == CHANNELS:
         graph = RemoveDeadChannels()(graph)
     if not compression.quantizes_activations:
-        return graph
-    dtype = DType.INT16 if compression.quantize == "int16x8" else DType.INT8
-    return quantize_activations(graph, dtype, compression.float_ports, runs, progress)
+        return graph, widened
+    graph, tensors = quantize_activations(graph, compression, runs, labels, progress)
+    return graph, widened + tensors
 
 
-def _drift(original: Graph, result: Graph, samples: Dataset | None, used: int, progress: Progress) -> Drift:
+def _rounded_without_data(imported: Graph, graph: Graph, compression: Compression, skip: Collection[str]) -> Graph:
+    """A scaling that evens out very different channels is not folded into the weights, or the small ones would go."""
+    unfolded = optimize(imported, skip=[*skip, BuildLookupTables.name, FoldScaling.name])
+    layer_outputs = {node.output for node in layers_of(unfolded)}
+    scalings = filter(None, map(as_affine, unfolded.nodes))
+    sizes = [abs(scaling.factor) for scaling in scalings if scaling.x not in layer_outputs]
+    if any(size.max() > MOST_UNEVEN * size.min() for size in sizes):
+        graph = unfolded
+    return replace_nodes(graph, rounded_layers(graph, compression))
+
+
+def _fitting_labels(graph: Graph, data: Dataset) -> Labels | None:
+    """Calibration needs no labels, so those that do not fit the model are no error here."""
+    try:
+        return Labels.of(graph, data)
+    except TinyccError:
+        return None
+
+
+def _drift(original: Graph, result: Graph, data: Dataset | None, used: int, progress: Progress) -> Drift:
     """On samples that calibration, which took the first `used`, did not see, as far as there are any."""
-    meter = DriftMeter(original)
-    assert samples, "there is nothing to measure drift on"
-    samples = samples.shuffled(original)[-(used // DRIFT_SHARE) :]
-    steps = tracked(range(len(samples)), "Comparing outputs", progress)
-    for _, before, after in zip(steps, predictions(original, samples), predictions(result, samples), strict=True):
-        meter.add(before, after)
-    return meter.drift(samples)
+    assert data, "there is nothing to measure drift on"
+    labels, data = _fitting_labels(original, data), data.shuffled(original)
+    chosen = np.arange(len(data)) >= len(data) - max(used // DRIFT_SHARE, FEWEST_SAMPLES)
+    if labels and labels.width and not is_streaming(original):
+        chosen[_last_of_each_class(labels.values[data.rows, 0])[:used]] = True
+    samples, meter = data[np.flatnonzero(chosen)], DriftMeter(original, labels)
+    rows = tracked(samples.rows.tolist(), "Comparing outputs", progress)
+    for row, before, after in zip(rows, predictions(original, samples), predictions(result, samples), strict=True):
+        meter.add(before, after, row)
+    return meter.drift(samples.name)
+
+
+def _last_of_each_class(classes: Array) -> Array:
+    """Places in `classes`, those of the rarest class first."""
+    labels, counts = np.unique(classes, return_counts=True)
+    return np.concatenate([np.flatnonzero(classes == label)[-SAMPLES_PER_CLASS:] for label in labels[counts.argsort()]])

@@ -8,11 +8,11 @@ from tinycc.compiler.types import DType
 from tinycc.passes.integer_layers import only_selects
 
 WIDENING = ("square", "squared_difference", "pow", "exp")
-"""Their results span twice the orders of magnitude that their operands do, or more."""
+"""Functions whose results span twice the orders of magnitude that their operands do, or more."""
 STEEP = ("sqrt", "rsqrt", "log", "div", "div_sqrt")
-"""Near 0, they magnify any error in their last operand."""
+"""Functions that magnify any error in their last operand when it is near 0."""
 LONGEST_INT16_SOFTMAX = 64
-"""It gives every class a step or two, which it takes from the likeliest: more classes would make it worse than int8."""
+"""An int16 softmax gives each class a step or two, taken from the likeliest. With more classes, int8 does better."""
 
 
 def is_float(value: Value) -> bool:
@@ -71,7 +71,7 @@ class Families:
         return DType.INT16 if family in self._wide else self._usual
 
     def _wide_families(self, graph: Graph) -> set[Value]:
-        """Those in loops, where errors would add up from step to step; squares and roots; and the sums of any."""
+        """The families that are int16 by rule: in loops, where errors add up; squares and roots; and their sums."""
         outside_loops, wide = set(graph.nodes), set[Value]()
         for node in graph.all_nodes():
             function = _function(node)
@@ -102,7 +102,7 @@ def _energies(graph: Graph) -> set[Value]:
 
 
 def _magnified_energies(graph: Graph) -> set[Value]:
-    """Those on their way to a steep function. Even 16 bits would round their quiet parts to 0."""
+    """Sums of squares that feed a root, a logarithm or a division. Even 16 bits would round small ones to 0."""
     energies, magnified = _energies(graph), set[Value]()
     for node in reversed(list(graph.all_nodes())):
         if _function(node) in STEEP:

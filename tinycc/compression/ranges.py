@@ -11,13 +11,13 @@ BINS = 2048
 CLIPPING_WEIGHT = 4
 """Large values matter more than their squares say: max pools pick them, and new data brings more of them."""
 TRIAL_SHARES = np.geomspace(1, 1 / 64, 72)
-"""Of each end of the whole range."""
+"""The clipping points to try, as shares of the lowest and of the highest number seen."""
 INT8_STEPS = 255
 NARROWEST = 1e-20
 
 
 class Span(NamedTuple):
-    """It always holds 0, which padding needs."""
+    """A range of real numbers. It always holds 0, which padding needs."""
 
     low: float = 0.0
     high: float = 0.0
@@ -46,7 +46,7 @@ def finite(array: Array) -> Array:
 
 
 class Histogram:
-    """Of the numbers in a span, less the zeros, which any range stores exactly."""
+    """Counts the numbers in a span. Zeros are left out, since any range stores them exactly."""
 
     def __init__(self, span: Span) -> None:
         self._span, self._counts = span, np.zeros(BINS)

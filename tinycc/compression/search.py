@@ -1,6 +1,5 @@
 """Decides how to compress a model and which samples to judge it on; with a limit on the loss, by searching."""
 
-import logging
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tinycc.compiler.graph import Graph
+from tinycc.compression.drift import Loss
 from tinycc.compression.options import BLOCKS, CHANNELS, Compression
 from tinycc.compression.outcome import Compressed
 from tinycc.compression.pipeline import compress
@@ -22,18 +22,6 @@ SHARES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 MOST_SPLIT_OFF = 1024
 RANDOM_SAMPLES = 16
 TUNING_SHARE = 0.75
-
-log = logging.getLogger("tinycc")
-
-
-def parse_percent(given: str | float) -> float:
-    try:
-        percent = float(str(given).strip().removesuffix("%"))
-    except ValueError:
-        percent = math.nan
-    if not 0 <= percent < math.inf:
-        raise TinyccError(f"--max-drop takes a percentage such as 1%, not {given!r}")
-    return percent
 
 
 @dataclass(frozen=True)
@@ -89,24 +77,19 @@ class Compressor:
     data: Datasets
     progress: Progress
     skip: Collection[str]
-    drop: Callable[[Graph, Graph, Dataset, Progress], float]
-    """The percent that an optimized graph loses against the original, measured on generated code."""
+    loss: Callable[[Graph, Graph, Dataset, Progress], Loss]
+    """The most that an optimized graph loses against the original, measured on generated code."""
 
     def run(
         self, compression: Compression, max_drop: float | None, size: Callable[[Graph], float]
     ) -> Compressed | None:
-        """None if nothing lossy was asked for. Warnings are logged, so that every command and API call shows them."""
+        """None if nothing lossy was asked for."""
         if max_drop is not None:
-            result = self.search(compression, max_drop, size)
-            _warn(result.tuning_warning)
-            return result
+            return self.search(compression, max_drop, size)
         if compression.prune is None and compression.prune_pattern in (BLOCKS, CHANNELS):
             raise TinyccError(f"--prune-pattern {compression.prune_pattern} needs a share, such as --prune 0.5")
         if compression.is_lossy or self.data.finetune:
-            result = self.apply(compression)
-            _warn(result.tuning_warning)
-            _warn(result.drift_warning)
-            return result
+            return self.apply(compression)
         if self.data.calibration and compression.prune is None:
             raise TinyccError("--calibration does nothing alone; add --quantize int8, --prune or --max-drop")
         return None
@@ -146,7 +129,7 @@ class _Search:
         self, compressor: Compressor, scoring: Dataset, max_drop: float, size: Callable[[Graph], float]
     ) -> None:
         self._compressor, self._scoring, self._max_drop, self._size = compressor, scoring, max_drop, size
-        self._drops: dict[Compression, float] = {}
+        self._losses: dict[Compression, Loss] = {}
         self._best: Compressed | None = None
         self._best_size = math.inf
 
@@ -162,10 +145,10 @@ class _Search:
 
     def result(self) -> Compressed:
         if not self._best:
-            least = min(self._drops, key=self._drops.__getitem__)
+            least, loss = min(self._losses.items(), key=lambda tried: tried[1].amount)
             raise TinyccError(
-                f"nothing stays within --max-drop {self._max_drop:g}%: the least loss was {self._drops[least]:.2f}%, "
-                f"with {least}; allow more, or give --finetune DATA"
+                f"nothing stays within --max-drop {self._max_drop:g}%: the least loss was {loss.amount:.2%}, "
+                f"with {least}, where {loss.text}; allow more, or give --finetune DATA"
             )
         return self._best
 
@@ -175,8 +158,8 @@ class _Search:
 
         result = replace(self._compressor, progress=progress).apply(compression)
         graph = optimize(result.graph, skip=self._compressor.skip)
-        self._drops[compression] = drop = self._compressor.drop(self._compressor.graph, graph, self._scoring, progress)
-        if not round(drop, 9) <= self._max_drop:
+        self._losses[compression] = loss = self._compressor.loss(self._compressor.graph, graph, self._scoring, progress)
+        if not round(100 * loss.amount, 9) <= self._max_drop:
             return False
         try:
             size = self._size(graph)
@@ -185,8 +168,3 @@ class _Search:
         if not self._best or size < self._best_size:
             self._best, self._best_size = result, size
         return True
-
-
-def _warn(warning: str | None) -> None:
-    if warning:
-        log.warning("Warning: %s.", warning)

@@ -1,4 +1,4 @@
-"""Layer-wise least squares: the weights, under a constraint, whose sums stay closest to the original layer's.
+"""WeightedLayer-wise least squares: the weights, under a constraint, whose sums stay closest to the original layer's.
 
 All arrays have a first axis of independent problems. The error of a change `d` to a row is `d H d'`, where `H` is the
 covariance of the layer's inputs. Means are left out, because the bias makes up for them exactly.
@@ -23,7 +23,7 @@ DAMPING = 0.01
 SCARCITY_DAMPING = 0.2
 """Added in full when there are no more samples than unknowns, to keep the weights from fitting noise."""
 SILENT_SHARE = 1e-6
-"""Of the liveliest problem's variance, what a problem whose inputs never vary is damped by."""
+"""The damping of a problem whose inputs never vary, as a share of the largest variance in the layer."""
 PRUNING_STEPS = 40
 WEAKEST_PULL, STRONGEST_PULL = 0.03, 3
 BLOCK_COLUMNS = 48

@@ -11,7 +11,7 @@ from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import execute
 from tinycc.compiler.types import Array
 from tinycc.compression.grids import choose_grid
-from tinycc.compression.layers import Layer, measure_inputs
+from tinycc.compression.layers import WeightedLayer, measure_inputs
 from tinycc.compression.options import BLOCKS, Compression
 from tinycc.compression.solver import LeastSquares, Select
 from tinycc.compression.tracing import replace_nodes
@@ -25,7 +25,7 @@ TRIAL_SHARES = np.array([0.25, 0.45, 0.6, 0.72, 0.82, 0.9, 0.95, 0.98])
 TRIAL_ROWS = 64
 QUICK_STEPS = 12
 PROBE_SHARE = 0.8
-"""Of the share asked for, how much a probe prunes."""
+"""A probe prunes one layer by this much of the share that was asked for."""
 MOST_PROBES = 24
 PROBE_RUNS = 8
 """A probe runs one sample in this many."""
@@ -38,7 +38,7 @@ def pattern_unit(compression: Compression) -> int:
     return BLOCK if compression.prune_pattern == BLOCKS else 1
 
 
-def selector(layer: Layer, compression: Compression, share: float) -> Select:
+def selector(layer: WeightedLayer, compression: Compression, share: float) -> Select:
     """Removes `share` of a layer's weights, those worth least, as far as the pattern lets it."""
     is_weight = layer.matrices(np.ones(layer.weights.type.shape, bool))[:, :1]  # As against the padding.
 
@@ -63,7 +63,7 @@ class Sensitivity:
     """What it costs the model's outputs when each layer is pruned."""
 
     graph: Graph
-    layers: dict[Node, Layer]
+    layers: dict[Node, WeightedLayer]
     runs: Sequence[Sample]
     compression: Compression
     progress: Progress

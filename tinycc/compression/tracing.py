@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter, effort, execute
+from tinycc.compiler.interpreter import Interpreter, Observer, effort, execute
 from tinycc.compiler.namespace import Namespace, Tensor
 from tinycc.compiler.operators import Operator, Scan, Signature
 from tinycc.compiler.pass_manager import map_bodies
@@ -81,6 +81,16 @@ def independent_runs(graph: Graph, data: Dataset) -> list[Sample]:
         if streams:
             interpreter.run(inputs)
     return runs
+
+
+def outputs_of(graph: Graph, observe: Observer | None = None) -> Callable[[Sample], list[Array]]:
+    """A function from a run, in the types of the graph's sources, to its real outputs."""
+
+    def outputs(run: Sample) -> list[Array]:
+        results = execute(graph, dict(zip(graph.sources, run, strict=True)), observe=observe)
+        return real(results[: len(graph.outputs)], graph.outputs)
+
+    return outputs
 
 
 def predictions(graph: Graph, samples: Iterable[Sample]) -> Iterator[list[Array]]:

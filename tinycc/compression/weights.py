@@ -1,7 +1,7 @@
 """Prunes and rounds the weights, layer after layer, so that each makes up for the errors of those before it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from tinycc.compiler.operators import Scan
 from tinycc.compiler.types import Array
 from tinycc.compression.channels import choose_channels
 from tinycc.compression.grids import choose_grid
-from tinycc.compression.layers import Layer, layers_of, measure_inputs, with_float_weights
+from tinycc.compression.layers import WeightedLayer, layers_of, measure_inputs, with_float_weights
 from tinycc.compression.moments import Moments
 from tinycc.compression.options import CHANNELS, Compression
 from tinycc.compression.solver import LeastSquares, Select
@@ -26,7 +26,7 @@ COARSE_SWEEPS = 2
 
 
 class _Frontier:
-    """The tensors of every run at one point in a graph."""
+    """Walks through a graph node by node, holding for every run the tensors that later nodes still need."""
 
     def __init__(self, graph: Graph, runs: Sequence[Sample]) -> None:
         self._count = len(runs)
@@ -48,9 +48,10 @@ class _Frontier:
 
 @dataclass(frozen=True, eq=False)
 class _Fitter:
-    layers: dict[Node, Layer]
+    layers: dict[Node, WeightedLayer]
     selectors: dict[Node, Select]
     compression: Compression
+    in_float: Collection[Node]
 
     def fit_in_turn(self, graph: Graph, runs: Sequence[Sample], progress: Progress) -> list[Node]:
         original, changed, nodes = _Frontier(graph, runs), _Frontier(graph, runs), []
@@ -76,7 +77,7 @@ class _Fitter:
         layer = self.layers[node]
         problem = LeastSquares.of(layer.matrices(layer.real_weights), moments)
         matrices = self._pruned(layer, problem)
-        if self.compression.rounds_weights or layer.weights.type.quant:
+        if (self.compression.rounds_weights and node not in self.in_float) or layer.weights.type.quant:
             importance = layer.unpacked(np.broadcast_to(problem.variances, matrices.shape))
             grid = choose_grid(layer, layer.unpacked(matrices), importance, self.compression)
             scales, sweeps = layer.by_row(grid.scales), COARSE_SWEEPS if grid.is_coarse else 0
@@ -86,37 +87,39 @@ class _Fitter:
             weights = with_data(layer.weights, layer.unpacked(matrices))
         return layer.rebuilt(weights, layer.real_bias + layer.by_channel(problem.bias_correction(matrices)))
 
-    def _pruned(self, layer: Layer, problem: LeastSquares) -> Array:
+    def _pruned(self, layer: WeightedLayer, problem: LeastSquares) -> Array:
         free = ~layer.matrices(layer.held_zeros)
         if select := self.selectors.get(layer.node):
             return problem.prune(lambda worth: select(worth * free) & free)
         return problem.best if free.all() else problem.prune(lambda worth: free)
 
 
-def _moments(layer: Layer, original: Sequence[Array], changed: Sequence[Array]) -> Moments:
+def _moments(layer: WeightedLayer, original: Sequence[Array], changed: Sequence[Array]) -> Moments:
     moments = Moments(layer.matrices(layer.real_weights))
     for before, after in zip(map(layer.real_input, original), map(layer.real_input, changed), strict=True):
         moments.add(layer.patches(after), layer.patches(before - after))
     return moments
 
 
-def fit_weights(graph: Graph, compression: Compression, runs: Sequence[Sample], progress: Progress) -> Graph:
-    """Zeros that a pruned model came with stay. Activations keep their types."""
+def fit_weights(
+    graph: Graph, compression: Compression, runs: Sequence[Sample], progress: Progress, in_float: Collection[Node] = ()
+) -> Graph:
+    """Zeros that a pruned model came with stay, and activations keep their types. Layers `in_float` are not rounded."""
     layers = layers_of(graph, pattern_unit(compression))
     selectors: dict[Node, Select] = {}
     if compression.share and layers:
         sensitivity = Sensitivity(graph, layers, runs, compression, progress)
         selectors = choose_channels(sensitivity) if compression.prune_pattern == CHANNELS else sensitivity.spread()
-    nodes = _Fitter(layers, selectors, compression).fit_in_turn(graph, runs, progress)
+    nodes = _Fitter(layers, selectors, compression, in_float).fit_in_turn(graph, runs, progress)
     return Graph(graph.inputs, nodes, graph.outputs, graph.states)
 
 
-def round_weights(graph: Graph, compression: Compression) -> Graph:
-    """With no data, each weight goes to the nearest level."""
+def rounded_layers(graph: Graph, compression: Compression) -> dict[Node, Node]:
+    """Each layer with its weights on the nearest level, which needs no data."""
 
-    def rounded(layer: Layer) -> Node:
+    def rounded(layer: WeightedLayer) -> Node:
         weights = layer.real_weights
         grid = choose_grid(layer, weights, np.ones_like(weights), compression)
         return layer.rebuilt(grid.constant(grid.nearest(weights), layer.weights.name), layer.real_bias)
 
-    return replace_nodes(graph, {node: rounded(layer) for node, layer in layers_of(graph).items()})
+    return {node: rounded(layer) for node, layer in layers_of(graph).items()}

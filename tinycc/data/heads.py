@@ -1,11 +1,12 @@
-"""What a model's first output means, and how the user's labels relate to it."""
+"""What a model's outputs mean, and how the user's labels relate to the first."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Elementwise, Reshape, Softmax
+from tinycc.compiler.namespace import NUMPY
+from tinycc.compiler.operators import Concat, Elementwise, Reshape, Slice, Softmax, Transpose
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.compiler.types import Array
 from tinycc.data.dataset import Dataset
@@ -29,9 +30,25 @@ def before_probabilities(graph: Graph) -> Graph:
     return without_dead_nodes(replace(graph, outputs=outputs))
 
 
-def class_axis(graph: Graph) -> int:
-    """The length of the last axis of the first output that is longer than 1."""
-    return next((length for length in reversed(graph.outputs[0].type.shape) if length > 1), 1)
+def probability_mask(graph: Graph, output: Value) -> Array:
+    """Which elements of `output` come from a logistic function or a softmax, or are products of such."""
+    masks: dict[Value, Array] = {}
+    for node in graph.nodes:
+        op, shape = node.op, node.output.type.shape
+        if op == Elementwise("logistic") or (isinstance(op, Softmax) and not op.log):
+            masks[node.output] = np.ones(shape, bool)
+        elif any(x in masks for x in node.inputs):
+            operands = [masks.get(x, np.zeros(x.type.shape, bool)) for x in node.inputs]
+            if op in (CONVERT, Elementwise("mul")):
+                masks[node.output] = np.all(np.broadcast_arrays(*operands), axis=0)
+            elif isinstance(op, Concat | Reshape | Slice | Transpose):
+                masks[node.output] = op.evaluate(NUMPY, operands, node.signature)
+    return np.asarray(masks.get(output, np.zeros(output.type.shape, bool)))
+
+
+def class_axis(graph: Graph, output: int = 0) -> int:
+    """The length of an output's last axis that is longer than 1."""
+    return next((length for length in reversed(graph.outputs[output].type.shape) if length > 1), 1)
 
 
 def predicted_classes(scores: Array, width: int) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Facts = Mapping[str, Any]
+MOST_NAMES = 4
 
 NOTABLE_REREADS = 0.1
 """As a share of the flash."""
@@ -44,6 +45,8 @@ def losses(facts: Facts) -> list[str]:
     compression, evaluation, lines = facts.get("compression"), facts.get("evaluation"), []
     if compression:
         lines.append(f"Compressed with {compression['options']}: {compression['zeros']:.1%} of the weights are zero")
+    if compression and (widened := compression["widened"]):
+        lines += _widened(widened)
     if compression and (tuning := compression.get("tuning")):
         samples = f"{tuning['held_out']:,} held-out samples" if tuning["held_out"] else "its own samples"
         change = f"from {tuning['loss_before']:.4g} to {tuning['loss_after']:.4g}"
@@ -53,6 +56,7 @@ def losses(facts: Facts) -> list[str]:
         classes = "" if drift["agreement"] is None else f"; {drift['agreement']:.1%} keep their class"
         moved = f"{drift['relative_error']:.2%} RMS, at most {drift['largest_error']:.3g}"
         lines.append(f"The outputs moved by {moved}, on {drift['samples']:,} samples of {drift['source']}{classes}")
+        lines += _worst_parts(drift["outputs"])
     if evaluation and evaluation["compiled"]:
         title, key, shape = ("Accuracy", "accuracy", ".2%") if evaluation["classes"] else ("MAE", "mae", ".5g")
         compiled, original = (format(evaluation[side][key], shape) for side in ("compiled", "original"))
@@ -73,6 +77,33 @@ def conditions(facts: Facts) -> str:
 
 def _time(facts: Facts) -> str:
     return f"{milliseconds(facts['estimated_milliseconds'])} {conditions(facts)}"
+
+
+def _widened(parts: Sequence[Facts]) -> list[str]:
+    """Ports are always named, since the application must know their types."""
+    lines = ["Kept in more bits, because the outputs would be harmed otherwise:"]
+    for kind, dtype in dict.fromkeys((part["kind"], part["dtype"]) for part in parts):
+        names = [part["name"] for part in parts if (part["kind"], part["dtype"]) == (kind, dtype)]
+        if kind in ("tensor", "weights") and len(names) > MOST_NAMES:
+            names[MOST_NAMES:] = [f"and {len(names) - MOST_NAMES} more, which report.json lists"]
+        lines.append(f"  {dtype} {kind}: {', '.join(names)}")
+    return lines
+
+
+def _worst_parts(outputs: Sequence[Facts]) -> list[str]:
+    """What one figure for all the outputs would hide."""
+    lines = []
+    for output in outputs:
+        notes = [f"{output['relative_error']:.2%} RMS"] if len(outputs) > 1 else []
+        if (channel := output["worst_channel"]) and channel["error"] > 2 * output["relative_error"] > 0:
+            notes.append(f"channel {channel['index']} (axis {channel['axis']}) moved by {channel['error']:.2%} RMS")
+        if loss := output["worst_class"]:
+            name = "the rarest classes" if loss["label"] is None else f"class {loss['label']}"
+            before, after = (loss[hits] / loss["samples"] for hits in ("hits_before", "hits_after"))
+            notes.append(f"the recall of {name} fell from {before:.1%} to {after:.1%}")
+        if notes:
+            lines.append(f"  {output['name']}: {'; '.join(notes)}")
+    return lines
 
 
 def _share(size: int, available: int | None) -> str:

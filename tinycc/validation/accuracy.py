@@ -1,5 +1,6 @@
 """Measures generated code against the original model, on the user's data."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -13,20 +14,22 @@ from tinycc.compiler.interpreter import Interpreter
 from tinycc.compiler.operators import Reshape
 from tinycc.compiler.rewrite import without_dead_nodes
 from tinycc.compiler.types import Array
-from tinycc.compression.drift import Drift, DriftMeter, ErrorSums
+from tinycc.compression.drift import Drift, DriftMeter, ErrorSums, Loss
 from tinycc.compression.tracing import predictions
 from tinycc.data.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
 from tinycc.data.heads import Labels
 from tinycc.passes import optimize
 from tinycc.progress import Progress, tracked
 from tinycc.targets.registry import find_target
-from tinycc.validation.accuracy_metrics import Classification, Score, Scorer, drop
+from tinycc.validation.accuracy_metrics import Classification, Regression, Score, Scorer, channel_losses, drop
 from tinycc.validation.harness import Firmware
 
 RUN_ON = "host"
 """Emulation would take hours on a data set. `verify` is what checks a chip's own code."""
 CHUNK_BYTES = 16 << 20
 """Of ports, in one run of the firmware."""
+PART_ALLOWANCE = 3
+"""One channel or one class may lose this many times `--max-drop`: it has fewer samples, and moves more by chance."""
 LAYER_SAMPLES = 16
 LARGEST_CONFUSION = 64
 
@@ -44,10 +47,26 @@ class Evaluation:
 
     @property
     def drop(self) -> float:
-        """In percent. With no labels: of the samples whose class changed, or else the outputs' relative error."""
+        """The first output's, in percent. With no labels: of the samples whose class changed, or else its RMS error."""
         if self.original and self.compiled:
             return drop(self.original, self.compiled)
-        return 100 * self.drift.share
+        return 100 * self.drift.outputs[0].overall_harm.amount
+
+    @property
+    def worst_loss(self) -> Loss:
+        """What `--max-drop` limits: the largest loss of any output, channel or class."""
+        outputs = self.drift.outputs
+        unlabelled = outputs[1:] if self.original else outputs
+        wholes: list[Loss] = [output.overall_harm for output in unlabelled]
+        parts: list[Loss] = [harm for output in unlabelled for harm in output.channel_harms]
+        parts += [Loss(x.worst_class.lost_recall, f"in {x.name} {x.worst_class}") for x in outputs if x.worst_class]
+        if isinstance(self.original, Regression) and isinstance(self.compiled, Regression):
+            wholes.append(Loss(self.drop / 100, "the mean absolute error grew"))
+            parts += channel_losses(self.original, self.compiled)
+        elif self.original:
+            wholes.append(Loss(self.drop / 100, "the accuracy fell"))
+        losses = wholes + [Loss(part.amount / PART_ALLOWANCE, part.text) for part in parts]
+        return max(losses, key=lambda loss: math.inf if math.isnan(loss.amount) else loss.amount)
 
     def as_dict(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
@@ -70,19 +89,21 @@ class Evaluation:
 
 def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress) -> Evaluation:
     """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
-    labels, meter = Labels.of(original, data), DriftMeter(original)
+    labels = Labels.of(original, data)
+    meter = DriftMeter(original, labels)
+    # Before the passes, which remove dead channels and fold constants.
+    constants = {x for node in original.all_nodes() for x in node.inputs if x.is_constant}
     original = optimize(original)
     scorers = [Scorer(labels), Scorer(labels)] if labels else []
     rows = tracked(data.rows.tolist(), "Evaluating", progress)
     for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data), strict=True):
-        meter.add(*outputs)
+        meter.add(outputs[0], outputs[1], row)
         for scorer, each in zip(scorers, outputs, strict=False):
             scorer.add(row, each)
     before, after = (scorers[0].score, scorers[1].score) if scorers else (None, None)
     layers = _layer_errors(original, compiled, data.shuffled(original)[:LAYER_SAMPLES])
-    constants = {x for node in original.all_nodes() for x in node.inputs if x.is_constant}
     weight_bytes = sum(x.type.nbytes for x in constants)
-    return Evaluation(meter.drift(data), before, after, data.class_names, layers, weight_bytes)
+    return Evaluation(meter.drift(data.name), before, after, data.class_names, layers, weight_bytes)
 
 
 def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:

@@ -1,13 +1,15 @@
 """Scores a model's first output against labels, one sample at a time."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from tinycc.compiler.types import Array
+from tinycc.compression.channel_errors import by_channel, channel_axes
+from tinycc.compression.drift import Loss
 from tinycc.data.heads import Labels, predicted_classes
 
 
@@ -60,8 +62,11 @@ class Classification:
 
 @dataclass(frozen=True)
 class Regression:
+    """`element_maes` has the mean absolute error of each element, in the output's shape."""
+
     mae: float
     mse: float
+    element_maes: Array = field(compare=False, repr=False)
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -75,7 +80,7 @@ class Scorer:
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
         self._counts: Counter[tuple[int, int]] = Counter()
-        self._samples, self._absolute_errors, self._squared_errors = 0, 0.0, 0.0
+        self._samples, self._absolute_errors, self._squared_errors = 0, np.zeros(()), 0.0
 
     def add(self, row: int, outputs: Sequence[Array]) -> None:
         wanted, width = self.labels.values[row], self.labels.width
@@ -83,7 +88,7 @@ class Scorer:
             self._counts.update(zip(wanted.tolist(), predicted_classes(outputs[0], width).tolist(), strict=True))
         else:
             error = np.subtract(outputs[0].reshape(-1), wanted, dtype=np.float64)
-            self._absolute_errors += float(abs(error).mean())
+            self._absolute_errors = self._absolute_errors + abs(error).reshape(outputs[0].shape)
             self._squared_errors += float((error * error).mean())
         self._samples += 1
 
@@ -91,7 +96,8 @@ class Scorer:
     def score(self) -> Score:
         if self.labels.width:
             return Classification(self._counts)
-        return Regression(self._absolute_errors / self._samples, self._squared_errors / self._samples)
+        maes = self._absolute_errors / self._samples
+        return Regression(float(maes.mean()), self._squared_errors / self._samples, maes)
 
 
 def drop(original: Score, compiled: Score) -> float:
@@ -99,3 +105,12 @@ def drop(original: Score, compiled: Score) -> float:
     if isinstance(original, Classification) and isinstance(compiled, Classification):
         return 100 * (original.accuracy - compiled.accuracy)
     return 100 * (compiled.metrics["mae"] - original.metrics["mae"]) / (original.metrics["mae"] or 1e-30)
+
+
+def channel_losses(original: Regression, compiled: Regression) -> Iterator[Loss]:
+    """How much the mean absolute error of the worst channel grew, along each axis that may hold channels."""
+    for axis in channel_axes(original.element_maes.shape):
+        before, after = (by_channel(score.element_maes, axis) for score in (original, compiled))
+        growth = (after - before) / np.where(before > 0, before, original.mae or 1e-30)
+        worst = growth.argmax()
+        yield Loss(float(growth[worst]), f"the error of channel {worst} (axis {axis}) grew by {growth[worst]:.1%}")
