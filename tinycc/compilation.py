@@ -46,7 +46,6 @@ class Compilation:
         self.imported = frontends.load(options.model, self.importing)
         layout = Layout(options.data_columns, options.data_label, options.data_hop)
         reader = DataReader(self.imported, scale, offset, codegen.audio, layout)
-        self.real_integers = reader.real_integers
         self.compressed: Compressed | None = None
         self.evaluation: Evaluation | None = None
         data, scoring = (options.calibration, options.finetune, options.data), None
@@ -63,6 +62,7 @@ class Compilation:
             ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
         else:
             reader.check_layout_was_used()
+        self.real_integers = reader.real_integers
         if self.compressed and scoring:
             # The calibration may have missed some extremes, and what that costs is for the evaluation to show.
             check_ranges(self.standard, scoring, margin=1)
