@@ -8,7 +8,8 @@ import pytest
 import tinycc
 from tests import strategies
 from tests.support import assert_matches
-from tinycc.compiler.formats import Format, Level
+from tinycc.codegen.plain import plain_kernels
+from tinycc.compiler.formats import Format
 from tinycc.compiler.text import parse, to_text
 
 
@@ -22,10 +23,12 @@ def pruned_layer(format=None):
 
 
 @pytest.mark.parametrize("target", ["host", "esp32"])
-@pytest.mark.parametrize("format", [Format(), Format((Level.DENSE, Level.BITMAP))], ids=str)
-def test_the_kernel_reads_the_format_of_the_type(target, format):
-    (stage,) = assert_matches(pruned_layer(format), target).sources.program.stages
-    assert (stage.kernel.weight_format or Format()) == format
+def test_the_kernel_reads_the_format_of_the_type(target):
+    formats = {kernel.weight_format or Format() for kernel in plain_kernels(pruned_layer().nodes[0])}
+    assert len(formats) > 1
+    for format in formats:
+        (stage,) = assert_matches(pruned_layer(format), target).sources.program.stages
+        assert (stage.kernel.weight_format or Format()) == format
 
 
 def test_a_format_that_was_chosen_is_kept_under_other_options():
@@ -36,5 +39,5 @@ def test_a_format_that_was_chosen_is_kept_under_other_options():
 
 
 def test_a_format_that_no_kernel_reads_is_refused():
-    with pytest.raises(tinycc.ModelError, match=r"3-bit values, which no kernel.*one of these: dense;.*bitmap"):
+    with pytest.raises(tinycc.ModelError, match=r"3-bit values, which no kernel.*one of these: dense; sparse"):
         tinycc.compile(pruned_layer(Format(value_bits=3)))
