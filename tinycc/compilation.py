@@ -10,6 +10,7 @@ from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
+from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compression.options import Compression, parse_percent
@@ -97,8 +98,11 @@ class Compilation:
             self.stages.append((name, graph))
 
     def _stage_files(self) -> Mapping[str, bytes]:
-        stages = [*self.stages, ("encode", self.sources.program.encoded_graph())]
-        return {f"{i:02}-{name}.txt": to_text(graph, weights=False).encode() for i, (name, graph) in enumerate(stages)}
+        program = self.sources.program
+        graphs = [*self.stages, ("encode", program.encoded_graph())]
+        texts = [(name, to_text(graph, weights=False)) for name, graph in graphs]
+        texts += [("schedule", schedule_text(program)), ("memory", memory_text(program))]
+        return {f"{index:02}-{name}.txt": text.encode() for index, (name, text) in enumerate(texts)}
 
 
 def _simulates_integers(graph: Graph) -> bool:
@@ -144,6 +148,7 @@ def _codegen_options(options: Options, target: Target) -> CodegenOptions:
         stream_input=options.stream_input,
         keep_input=options.keep_input,
         yielding=options.yielding,
+        cores=options.cores,
         weights_section=section,
         weights_blob=options.weights_blob,
         audio=None if options.audio is None else audio.spec(options.audio, options.audio_rate),

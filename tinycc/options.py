@@ -72,6 +72,7 @@ class Options:
     stream_input: bool = _flag("Take the input row by row.")
     keep_input: bool = _flag("Leave the inputs untouched.")
     yielding: bool = _flag("Add NAME_step, which runs a little at a time.")
+    cores: int = _option("1|2", "Share each run between two cores.", 1, int, takes=COUNT)
     weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")
     audio: "FeatureSpec | PathLike | None" = _option(

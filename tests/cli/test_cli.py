@@ -35,8 +35,9 @@ def test_compiling_a_tflite_file_loads_no_heavy_library():
 
 def test_dump_ir_shows_each_stage(command, tmp_path):
     command("compile", EXAMPLE, "--dump-ir", "ir")
-    stages = sorted((tmp_path / "ir").glob("*.txt"))
-    assert len(stages) > 5 and all("conv" in stage.read_text() for stage in stages)
+    stages = {path.stem[3:]: path.read_text() for path in (tmp_path / "ir").glob("*.txt")}
+    assert stages.pop("memory").startswith("arena of") and stages["schedule"].startswith("group 0")
+    assert len(stages) > 5 and all("conv" in text for text in stages.values())
 
 
 def test_inspect_and_targets(command):

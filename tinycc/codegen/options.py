@@ -39,6 +39,11 @@ class CodegenOptions:
         if self.stream_input and (self.keep_input or self.yielding):
             other = "--keep-input" if self.keep_input else "--yielding"
             raise TinyccError(f"--stream-input holds no image and returns after each row; leave out {other}")
+        if self.cores > 2:
+            raise TinyccError(f"--cores takes 1 or 2, not {self.cores}")
+        if self.cores > 1 and (self.stream_input or self.yielding):
+            other = "--stream-input" if self.stream_input else "--yielding"
+            raise TinyccError(f"{other} does a little of a run in each call, on one core; leave out it or --cores")
         if self.stream_input and self.audio:
             raise TinyccError("--audio streams samples and writes the whole input; leave out --stream-input")
         if self.weights_section is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from tinycc.codegen.emit.arguments import Argument, Arguments
@@ -13,6 +14,7 @@ from tinycc.codegen.emit.weights import Constant, ConstantPool
 from tinycc.codegen.schedule.candidates import PUSHED
 from tinycc.codegen.schedule.loops import ARENA, INNER
 from tinycc.codegen.schedule.program import Move, Program, Stage
+from tinycc.codegen.schedule.waits import Turn, turns
 from tinycc.compiler.types import Array
 from tinycc.kernel.band import BAND_VARIABLES, CHANNEL
 from tinycc.kernel.contract import Kernel
@@ -89,11 +91,25 @@ class Procedure:
     @cached_property
     def word_bytes(self) -> int:
         largest = max((max((x.action * ACTION_SPACING, *x.words)) for x in self.steps), default=0)
-        return 2 if largest < 1 << 16 else 4
+        return 2 if max(largest, self._starts[-1]) < 1 << 16 else 4
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """The word at which each step starts in the table, and the table's end."""
+        return [0, *accumulate(1 + len(step.words) for step in self.steps)]
+
+    @property
+    def turns(self) -> list[list[Turn]]:
+        """For each of two cores, with each step given by its start."""
+        return [[Turn(self._starts[step], after) for step, after in own] for own in turns(self.program)]
+
+    @property
+    def turn_bytes(self) -> int:
+        return len(self.steps) * len(Turn._fields) * self.word_bytes
 
     @property
     def table_bytes(self) -> int:
-        return sum(1 + len(step.words) for step in self.steps) * self.word_bytes
+        return self._starts[-1] * self.word_bytes
 
 
 class Module:

@@ -32,6 +32,9 @@ from tinycc.targets.target import Target
 
 RUNTIME = Path(__file__).parents[2] / "runtime_c"
 
+TWO_CORES_BYTES = 900
+"""Of the code that takes turns, with its helper task."""
+
 Guarded = Constant | Definition | Blob
 
 
@@ -53,7 +56,7 @@ class Port:
 class Sources:
     def __init__(self, program: Program, name: str, target: Target, options: CodegenOptions) -> None:
         self.program, self.name, self.target, self.options = program, name, target, options
-        resumable = options.stream_input or options.yielding
+        resumable = options.stream_input or options.yielding or options.cores > 1
         self.module = Module(program, name, target.chip.alignment, options.weights_blob, resumable)
         self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
@@ -69,6 +72,9 @@ class Sources:
         """By default, of the build for the target."""
         weights, exact, estimated = flash_of(self.module, self.module.builds.best if build is None else build)
         exact += sum(state.initial.nbytes for state in self.program.network.graph.states if _fill_byte(state) is None)
+        if self.options.cores > 1:
+            exact += self.module.procedures[-1].turn_bytes
+            estimated += TWO_CORES_BYTES
         if self.audio:
             exact += sum(table.nbytes for table in self.audio.tables.values())
             estimated += AUDIO_CODE_BYTES
@@ -132,6 +138,8 @@ class Sources:
             headers.append("tinycc_crc32.h")
         elif any(module.constants):
             parts.append("weights.c")
+        if self.options.cores > 1:
+            headers.append("tinycc_cores.h")
         if self.audio:
             parts += ["audio.h", "audio.c"]
             headers.append("tinycc_fft.h")

@@ -16,6 +16,7 @@ from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.scheduler import Frontier, Scheduler
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
+from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
 USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.05, 0.002, 5.0
@@ -30,7 +31,7 @@ EVICTED_BY_FIRMWARE = 0.25
 CONTROL_BYTES = 24
 """Two pointers and the next step, with room for a 64-bit desktop's pointers."""
 PROGRESS_BYTES = 8
-"""After those, a word for each of two cores."""
+"""What the three words through which two cores meet add to that."""
 STACK_ROOM = 512
 """Left free under a RAM budget, where any schedule can."""
 REPLANS = 8
@@ -42,6 +43,8 @@ class Search:
     ) -> None:
         """`loop_steps` is for the body of a loop."""
         self.options, self.isa = options, target.isa
+        if options.cores > target.chip.cores:
+            raise TinyccError(f"{target.name} has one core to run a model on; leave out --cores")
 
         def compile_body(body: Graph, steps: int) -> Program:
             search = Search(body, target, CodegenOptions(options.optimize), byte_price, steps)

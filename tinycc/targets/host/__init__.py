@@ -10,6 +10,8 @@ from tinycc.errors import ToolError
 from tinycc.targets.target import InstructionSet
 from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
 
+THREADS = ("-pthread", "-DBOARD_HAS_TWO_CORES")
+
 
 class HostToolchain:
     """The compiler that `CC` names, or gcc."""
@@ -30,7 +32,8 @@ class HostToolchain:
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         program, board = work / "firmware.exe", Path(__file__).with_name("board.c")
-        call([*self.compiler, "-std=c99", f"-I{BOARD_HEADERS}", *flags, *sources, board, "-lm", "-o", program], work)
+        flags = ["-std=c99", f"-I{BOARD_HEADERS}", *(THREADS if os.name == "posix" else ()), *flags]
+        call([*self.compiler, *flags, *sources, board, "-lm", "-o", program], work)
         return program
 
     def run(self, firmware: Path, work: Path, seconds: float) -> None:
