@@ -58,6 +58,12 @@ def test_the_usage_example_computes_the_models_outputs(tmp_path, page, name, mai
     assert built(tmp_path, blocks(page, "c")[0] + main, net).run(IMAGE.tobytes()).output == net.run(IMAGE).tobytes()
 
 
+def test_the_two_cores_example_computes_the_models_outputs(tmp_path):
+    net = tinycc.compile(classifier(), name="net", cores=2)
+    application = built(tmp_path, blocks("two-cores.md", "c")[0] + CLASSIFY, net)
+    assert application.run(IMAGE.tobytes() * 3).output == net.run(IMAGE).tobytes() * 3
+
+
 def test_two_models_share_an_arena(tmp_path):
     models = [tinycc.compile(classifier(), name="wake"), tinycc.compile(classifier(DType.FLOAT32), name="command")]
     main = (
