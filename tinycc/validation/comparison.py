@@ -75,6 +75,8 @@ def compare(
     operand_peak: float = 0.0,
 ) -> Mismatch | None:
     """Integers may be `steps` apart. Floats may be off by `tolerance` of their peak, or by their operands' rounding."""
+    if np.array_equal(got.ravel(), expected.ravel()):
+        return None
     allowed = max(tolerance * peak(expected), CANCELLATION * operand_peak) if expected.dtype.kind == "f" else steps
     got, expected = got.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     differs = (got != expected) & ~(np.isnan(got) & np.isnan(expected))

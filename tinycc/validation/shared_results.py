@@ -14,7 +14,7 @@ from tinycc.compiler.types import Array
 
 MOST_BYTES = 1 << 30
 LEAST_EFFORT = 2 * NODE_EFFORT
-"""A smaller layer is computed again sooner than it is looked up."""
+"""A smaller layer that has no weights is computed again sooner than it is looked up."""
 
 
 class SharedResults:
@@ -28,7 +28,7 @@ class SharedResults:
         self._offsets: dict[Hashable, dict[bytes, int]] = {}
 
     def evaluate(self, node: Node, operands: Sequence[Array], xp: Namespace) -> list[Array]:
-        if effort(node) < LEAST_EFFORT:
+        if not node.macs and effort(node) < LEAST_EFFORT:
             return evaluate(node, operands, xp)
         digest = hashlib.sha256()
         for value, operand in zip(node.inputs, operands, strict=True):

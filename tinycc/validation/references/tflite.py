@@ -204,11 +204,12 @@ def _run(
         np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
         failure = _run_worker(runtime, folder, SECONDS_PER_SAMPLE * (1 + len(samples)))
         for number in range(len(samples)):
-            if not (folder / f"{number}.npz").exists():
+            if not (folder / f"{number}.json").exists():
                 raise _CannotRunError(failure)
-            with np.load(folder / f"{number}.npz") as stored:
-                tensors = {name: stored[str(index)] for index, name in wanted.items()}
-            yield tensors
+            sizes = json.loads((folder / f"{number}.json").read_bytes())
+            with (folder / f"{number}.bin").open("rb") as stored:
+                tensors = [np.frombuffer(stored.read(np.dtype(dtype).itemsize * size), dtype) for dtype, size in sizes]
+            yield dict(zip(wanted.values(), tensors, strict=True))
 
 
 def _run_worker(runtime: Runtime, folder: Path, seconds: int) -> str:

@@ -1,7 +1,7 @@
 """Runs a TFLite file in TFLM or LiteRT. It is a process of its own, because both print freely and may abort.
 
 It is started as a script with a folder, and imports nothing of tinycc. The folder holds `job.json` and `inputs.npz`;
-it gains one `SAMPLE.npz` for each sample, with the tensors that the job lists, by their indices.
+for each sample it gains `SAMPLE.bin`, with the tensors that the job lists, and `SAMPLE.json`, with their sizes.
 """
 
 import json
@@ -55,7 +55,9 @@ def main(folder: Path) -> None:
     with np.load(folder / "inputs.npz") as stored:
         samples = [[stored[f"{n}_{port}"] for port in range(job["ports"])] for n in range(job["samples"])]
     for number, read in enumerate((run_tflm if job["runtime"] == "TFLM" else run_litert)(job, samples)):
-        np.savez(folder / f"{number}.npz", **{str(index): read(index) for index in job["tensors"]})
+        tensors = [np.asarray(read(index)) for index in job["tensors"]]
+        (folder / f"{number}.bin").write_bytes(b"".join(x.tobytes() for x in tensors))
+        (folder / f"{number}.json").write_text(json.dumps([(x.dtype.str, x.size) for x in tensors]), encoding="utf-8")
 
 
 if __name__ == "__main__":
