@@ -89,6 +89,9 @@ class Kernel:
     passes: Callable[[int], float] = lambda rows: 1
     """How often a call for that many rows reads its weights, which costs time if they outgrow the cache."""
 
+    prefetches: bool = False
+    """Whether it asks for its weights ahead of their use, so that it waits only if the flash is slower than it."""
+
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
 

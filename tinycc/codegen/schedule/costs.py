@@ -5,6 +5,7 @@ between, its *footprint*, outgrows the cache. That can happen at three levels: b
 weights, between the bands of a fused group, and between runs of the model.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -25,6 +26,9 @@ MEETING_OPERATIONS = 40
 """Of a core's waiting for the other before a step, and telling it afterwards."""
 CROWDING = 1.1
 """A footprint is in several pieces, which fill the cache's sets unevenly."""
+SCRATCH_BYTES_PER_CYCLE = 2
+"""What an inner loop reads of its staged inputs: a word every other cycle."""
+NEWTON_STEPS = 4
 
 BandSizes = tuple[tuple[int, int], ...]
 """How many calls a layer gets for each number of rows."""
@@ -63,12 +67,12 @@ class Costs:
         slow_ram = price(chip.slow_ram) or flash
         return cls(target.isa, chip.data_cache, chip.code_cache, flash, price(chip.ram), slow_ram, flash)
 
-    def missed(self, code_bytes: Amount, data_bytes: Amount) -> tuple[Amount, Amount]:
+    def missed(self, code_bytes: Amount, data_bytes: Amount, streamed: Amount = 0) -> tuple[Amount, Amount]:
         """The shares of the code and of the data that each pass over such a footprint must fetch again."""
         if self.data_cache and self.data_cache.holds_code:
-            share = _missed(self.data_cache, code_bytes + data_bytes)
+            share = _missed(self.data_cache, code_bytes + data_bytes, streamed)
             return share, share
-        return _missed(self.code_cache, code_bytes), _missed(self.data_cache, data_bytes)
+        return _missed(self.code_cache, code_bytes), _missed(self.data_cache, data_bytes, streamed)
 
     def between_runs(self, code_bytes: float, data_bytes: float, least: float = 0) -> "Costs":
         """For a model of that footprint that runs again and again."""
@@ -79,19 +83,24 @@ class Costs:
         return moves * SLIDE_OPERATIONS * self.isa.plain_cost + moved_bytes * self.isa.copy_cost
 
     def holding(self, tensor: Tensor, is_slow: bool) -> float:
-        """The wait for a whole tensor, which is written once and read once beside others of about its size."""
-        if is_slow:
-            return 2 * tensor.nbytes * self.slow_ram
-        return float(2 * tensor.nbytes * self.ram * _missed(self.data_cache, 2 * tensor.nbytes)) if self.ram else 0
+        """The wait for a whole tensor, which is written once and read once."""
+        return 2 * tensor.nbytes * (self.slow_ram if is_slow else self.ram * self.cold_data)
 
 
-def _missed(cache: Cache | None, footprint: Amount) -> Amount:
-    """Going round too many lines, a set that evicts the oldest misses them all. Evicting at random keeps some."""
+def _missed(cache: Cache | None, footprint: Amount, streamed: Amount = 0) -> Amount:
+    """The share of a footprint that each pass misses, if `streamed` other bytes go through the cache meanwhile."""
     if not cache:
         return 0 * footprint
-    steepness = 1.6 if cache.evicts_at_random else cache.ways + 1
-    share = steepness * (1 - cache.bytes / (footprint + 1))
-    return min(max(share, 0), 1) if isinstance(share, float) else np.clip(share, 0, 1)
+    is_array = isinstance(footprint, np.ndarray)
+    if not cache.evicts_at_random:  # A set that is given one line too many misses them all.
+        share = (cache.ways + 1) * (1 - cache.bytes / (footprint + streamed + 1))
+        return np.clip(share, 0, 1) if is_array else min(max(share, 0), 1)
+    # A line survives a pass with the chance exp(-misses / cache), and the misses depend on that chance in turn.
+    share, exp = 1.0, np.exp if is_array else math.exp
+    for _ in range(NEWTON_STEPS):
+        survives = exp(-(streamed + share * footprint) / cache.bytes)
+        share = share - (share - 1 + survives) / (1 - survives * footprint / cache.bytes)
+    return share
 
 
 class Usage(NamedTuple):
@@ -116,41 +125,49 @@ class Usage(NamedTuple):
 
 
 def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: Costs) -> Usage:
-    calls = sum(count for _, count in sizes)
-    overhead = (CALL_OPERATIONS + (MEETING_OPERATIONS if split != Split.NONE else 0)) * costs.isa.plain_cost
-    cycles, passes, cores = calls * overhead, 0.0, 1
-    for rows, count in sizes:
-        shares = parts(layer, kernel, split, 0, rows)
-        cycles += count * max(part_cost(layer, kernel, part) for part in shares)
-        passes += count * kernel.passes(shares[0].rows)
-        cores = max(cores, len(shares))
-    if not calls:
+    if not (calls := sum(count for _, count in sizes)):
         return Usage(*[0] * len(Usage._fields))
+    cycles, passes, cores = _work(layer, kernel, split, sizes, costs)
 
     # Cores with a cache each both fetch the code, and the weights too unless they split the channels.
     caches = 1 if costs.data_cache and costs.data_cache.shared else cores
     code, weights = kernel.code_bytes, kernel.weight_bytes + layer.candidates.inner_bytes
     fetched = weights * (caches if split == Split.ROWS else 1)
-    needed_by_each = weights / (cores if split == Split.CHANNELS else 1)
-    held = fetched / caches
-    band_bytes = layer.traffic_bytes / calls if costs.ram else 0
-    scratch = kernel.scratch_bytes if costs.ram else 0
-
-    repeats = passes - calls
+    held, repeats, revisits = fetched / caches, passes - calls, calls - 1
     if layer.accumulates and calls > 1:  # Each band has weights of its own.
         held, repeats, revisits = held / calls, 0, 0
-    else:
-        revisits = calls - 1
-    missed = costs.missed(CROWDING * code, CROWDING * (held + scratch + band_bytes * calls / passes))[1]
-    reads = costs.cold_data + repeats * missed
-    price = costs.cold_data * costs.flash + repeats * missed * costs.reread
+
+    tensors, scratch = (layer.traffic_bytes, kernel.scratch_bytes) if costs.ram else (0, 0)
+    scratch_misses = 0.0
+    if scratch:
+        sweeps = max(cycles * SCRATCH_BYTES_PER_CYCLE / scratch, 1)
+        passes_missed = costs.cold_data + repeats * _missed(costs.data_cache, held + scratch)
+        streamed = tensors * costs.cold_data + weights * passes_missed
+        scratch_misses = scratch * (costs.cold_data + sweeps * _missed(costs.data_cache, scratch, streamed / sweeps))
+    missed = repeats and costs.missed(code, CROWDING * held, (tensors + scratch_misses) / passes)[1]
+
     # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
-    computed_meanwhile = cycles * min(reads / (1 + repeats + revisits), 1)
-    waits = max(needed_by_each * price, fetched * price - computed_meanwhile)
+    price = costs.cold_data * costs.flash + repeats * missed * costs.reread
+    own = 0 if kernel.prefetches else weights / (cores if split == Split.CHANNELS else 1)
+    computed_meanwhile = cycles * min((costs.cold_data + repeats * missed) / (1 + repeats + revisits), 1)
+    waits = max(own * price, fetched * price - computed_meanwhile) + scratch_misses * costs.ram
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
-    waits += scratch * (1 + repeats) * missed * costs.ram
-    revisited = code * caches * (calls - 1), fetched * revisits, (band_bytes + scratch) * (calls - 1)
-    return Usage(cycles, waits, fetched * repeats * missed, code, held, band_bytes + scratch, *revisited)
+
+    buffers = tensors / 2 / calls + scratch  # A line buffer belongs to both its writer and its reader.
+    revisited = code * caches * (calls - 1), fetched * revisits, buffers * (calls - 1)
+    return Usage(cycles, waits, fetched * repeats * missed, code, held, buffers, *revisited)
+
+
+def _work(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: Costs) -> tuple[float, float, int]:
+    """The cycles and the passes over the weights of the busier core, and the cores that have a share."""
+    overhead = (CALL_OPERATIONS + (MEETING_OPERATIONS if split != Split.NONE else 0)) * costs.isa.plain_cost
+    cycles, passes, cores = 0.0, 0.0, 1
+    for rows, count in sizes:
+        shares = parts(layer, kernel, split, 0, rows)
+        cycles += count * (overhead + max(part_cost(layer, kernel, part) for part in shares))
+        passes += count * kernel.passes(shares[0].rows)
+        cores = max(cores, len(shares))
+    return cycles, passes, cores
 
 
 def fused(usages: Usage, costs: Costs) -> tuple[Amount, Amount]:

@@ -115,4 +115,6 @@ def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps
     fastest = [
         (x, min((ways[0] for ways in x.kernels), key=lambda kernel: kernel.cost(x.rows))) for x in network.layers
     ]
-    return costs.between_runs(*footprint(fastest), least=1 / loop_steps if loop_steps else EVICTED_BY_FIRMWARE)
+    code, weights = footprint(fastest)
+    cached_ram = max((layer.traffic_bytes for layer in network.layers), default=0) if costs.ram else 0
+    return costs.between_runs(code, weights + cached_ram, least=1 / loop_steps if loop_steps else EVICTED_BY_FIRMWARE)

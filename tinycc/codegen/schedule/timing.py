@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from tinycc.codegen.schedule.costs import Costs, Usage, fused, total, usage
+from tinycc.codegen.schedule.cores import Split
+from tinycc.codegen.schedule.costs import Costs, Usage, footprint, fused, total, usage
 from tinycc.codegen.schedule.program import Move, Program, Stage
 from tinycc.targets.target import Target
 
@@ -23,10 +24,12 @@ class Timing:
 def timing(program: Program, target: Target, code_bytes: int) -> Timing:
     """`code_bytes` counts once the code that layers share."""
     costs = Costs.of(target)
-    footprint = total([_usage(stage, costs) for stage in program.stages])
-    cached_ram = program.arena_bytes if costs.ram else 0
-    warm = costs.between_runs(code_bytes, footprint.weights + cached_ram)
-    costs = replace(warm, cold_code=warm.cold_code * min(code_bytes / (footprint.code + 1), 1))
+    _, weights = footprint((stage.layer, stage.kernel) for stage in program.stages)
+    if costs.data_cache and not costs.data_cache.shared:  # Each core's cache holds only its own channels.
+        weights -= sum(stage.kernel.weight_bytes // 2 for stage in program.stages if stage.split == Split.CHANNELS)
+    costs = costs.between_runs(code_bytes, weights + (program.arena_bytes if costs.ram else 0))
+    unshared_code = sum(stage.kernel.code_bytes for stage in program.stages)
+    costs = replace(costs, cold_code=costs.cold_code * min(code_bytes / (unshared_code + 1), 1))
 
     moves = [step.size for step in program.steps if isinstance(step, Move)]
     cycles, waits, rereads = costs.moving(len(moves), sum(moves)), 0.0, []
