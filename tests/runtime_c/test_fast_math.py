@@ -16,7 +16,7 @@ from tinycc.compiler.types import DType, Quantization, TensorType
 FAST = ("-O3", "-ffast-math")
 
 
-@pytest.fixture(params=[("host", "gcc"), ("cortex-m7", "gcc"), ("esp32", "clang-22")], ids=str)
+@pytest.fixture(params=[("host", "gcc"), ("host", "clang-22"), ("cortex-m7", "gcc"), ("esp32", "clang-22")], ids=str)
 def target(request, monkeypatch):
     monkeypatch.setenv("CC", request.param[1])
     return request.param[0]

@@ -24,18 +24,24 @@ static inline uint32_t tinycc_max_bytes(uint32_t a, uint32_t b) {
 #endif
 }
 
-/* Two sums of up to 256 bytes share a word. Each starts from the middle of its half, so neither spills over. */
-#define TINYCC_NO_SUMS 0x80008000u
-
-/* Adds the lowest byte of `word` and the third to the halves of `even`, and the other two to those of `odd`. */
-static inline void tinycc_add_bytes(uint32_t *even, uint32_t *odd, uint32_t word) {
+/* Two sums of up to 256 bytes share a word. Each starts from 0x8000, the middle of its half, so neither spills over.
+   This adds the lowest byte of `word` and the third. */
+static inline uint32_t tinycc_add_even_bytes(uint32_t sums, uint32_t word) {
 #if TINYCC_SIMD32
-    __asm__("sxtab16 %0, %0, %1" : "+r"(*even) : "r"(word));
-    __asm__("sxtab16 %0, %0, %1, ror #8" : "+r"(*odd) : "r"(word));
+    __asm__("sxtab16 %0, %0, %1" : "+r"(sums) : "r"(word));
+    return sums;
 #else
-    word ^= 0x80808080;
-    *even += (word & 0x00ff00ff) - 0x00800080;
-    *odd += (word >> 8 & 0x00ff00ff) - 0x00800080;
+    return sums + ((word ^ 0x80808080) & 0x00ff00ff) - 0x00800080;
+#endif
+}
+
+/* The same for the other two bytes. */
+static inline uint32_t tinycc_add_odd_bytes(uint32_t sums, uint32_t word) {
+#if TINYCC_SIMD32
+    __asm__("sxtab16 %0, %0, %1, ror #8" : "+r"(sums) : "r"(word));
+    return sums;
+#else
+    return sums + ((word ^ 0x80808080) >> 8 & 0x00ff00ff) - 0x00800080;
 #endif
 }
 

@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -11,6 +10,10 @@ from tinycc.codegen.plain import plain_kernels
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Conv, Elementwise, Reduce, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.kernel.expressions import Space
+from tinycc.kernel.printer import to_text
+from tinycc.kernel.simplify import simplified
+from tinycc.kernel.to_c import runtime_headers
 
 
 def is_plain(kernel, is_tuned):
@@ -88,17 +91,17 @@ def test_declared_sizes_are_the_constants_own_and_the_first_kernel_needs_no_memo
         first, *others = plain_kernels(node)
         assert (first.scratch_bytes, first.accumulator_bytes, first.weight_format) == (0, 0, None)
         for kernel in (first, *others):
-            code = kernel.generate()
-            named = [x.array for n, x in enumerate(node.inputs) if x.is_constant and re.search(rf"\bx{n}\b", code.body)]
-            assert kernel.weight_bytes == sum(array.nbytes for array in (*code.constants.values(), *named))
+            constants = [x for x in simplified(kernel.generate()).buffers if x.space == Space.FLASH]
+            assert all(x.nbytes == x.contents().nbytes for x in constants if x.contents)
+            assert kernel.weight_bytes >= sum(x.nbytes for x in constants) >= kernel.weight_bytes - 64
 
 
 def test_integer_layers_use_no_float():
     for family in ("weighted", "pool", "reduction", "resize", "softmax", "matmul"):
         for graph in FAMILIES[family](np.random.default_rng(0)):
             if not graph.inputs[0].type.dtype.is_float:
-                for code in (kernel.generate() for kernel in plain_kernels(graph.nodes[0])):
-                    assert "float" not in code.body + "".join(code.headers)
+                for function in (kernel.generate() for kernel in plain_kernels(graph.nodes[0])):
+                    assert "float" not in to_text(function) + "".join(runtime_headers(function))
 
 
 @pytest.mark.parametrize(

@@ -3,134 +3,90 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from tinycc.codegen.plain.source import (
-    CALL_COST,
-    LOOP_COST,
-    Axis,
-    linear,
-    merged_axes,
-    nest,
-    pointer,
-    position,
-    sweep,
-    swept_positions,
-)
+from tinycc.codegen.plain.kernels import pinned
+from tinycc.codegen.plain.strides import StridedLoop, merged_loops, nest, position, unrolled
 from tinycc.compiler.types import Shape
-from tinycc.targets.c_text import block, lines
+from tinycc.kernel.build import Body, assign, let, stage
+from tinycc.kernel.expressions import Buffer, Expr, Var
+from tinycc.kernel.types import HALFWORD, UINT8, UINT32, WORD
 
-WORD = 4
-UNIT_TYPES = {1: "uint8_t", 2: "tinycc_halfword", WORD: "tinycc_word"}
+UNITS = {unit.itemsize: unit for unit in (UINT8, HALFWORD, WORD)}
 LANES = 4
 LONGEST_UNROLLED = 16
-SHORTEST_MOVE = 128
-"""Fewer words than this are faster in a loop of their own than in `tinycc_move`."""
+SHORTEST_STAGED = 128
+"""Fewer words than this are faster in a loop of their own than in a general copy."""
 
 
 @dataclass(frozen=True)
 class View:
-    """Elements of the tensor at `pointer`, which is a multiple of `alignment` bytes."""
+    """Elements from `offset` behind `pointer`, whose address is a multiple of `alignment` bytes."""
 
-    pointer: str
+    pointer: Expr
+    alignment: int
     strides: Sequence[int]
     offset: int = 0
-    alignment: int = WORD
+
+    @classmethod
+    def of(cls, buffer: Buffer, strides: Sequence[int], offset: int = 0) -> "View":
+        return cls(buffer, buffer.alignment, strides, offset)
 
 
-@dataclass(frozen=True)
-class Copy:
+def copy(shape: Shape, to: View, source: View, banded: int | None = None) -> Body:
     """The elements of `shape` from one view to another. Axis `banded` runs over the band's rows."""
+    if 0 in shape:
+        return None
+    itemsize, views = to.pointer.type.pointee.itemsize, (source, to)
+    *outer, run = _byte_loops(shape, itemsize, views, banded)
+    starts = [n for view in views for n in (view.alignment, view.offset * itemsize)]
+    unit = UNITS[math.gcd(WORD.itemsize, run.count, *starts, *(step for each in outer for step in each.strides))]
+    *outer, inner = _in_units(outer, run, unit.itemsize)
+    first_read, first_written = (
+        view.pointer.viewed_as(unit) + position(outer, tensor) + view.offset * itemsize // unit.itemsize
+        for tensor, view in enumerate(views)
+    )
+    if unit == WORD and inner.strides == (1, 1) and (inner.banded or inner.count >= SHORTEST_STAGED):
+        return nest(outer, stage(first_written, first_read, inner.trips))
+    read, written = Var("from", unit.pointer()), Var("to", unit.pointer(writable=True))
 
-    shape: Shape
-    itemsize: int
-    to: View
-    source: View
-    banded: int | None = None
-
-    @cached_property
-    def _byte_axes(self) -> list[Axis]:
-        """With a stride for the source and one for the destination. The last is a run of bytes."""
-        strides = [[*(step * self.itemsize for step in view.strides), 1] for view in (self.source, self.to)]
-        axes = merged_axes((*self.shape, self.itemsize), strides, self.banded)
-        return axes if axes and axes[-1].strides == (1, 1) else [*axes, Axis(1, (1, 1))]
-
-    @cached_property
-    def _unit(self) -> int:
-        """The bytes that move together: as many as every run's place and length allow."""
-        *outer, run = self._byte_axes
-        starts = [n for view in (self.source, self.to) for n in (view.alignment, view.offset * self.itemsize)]
-        return math.gcd(WORD, run.count, *starts, *(step for axis in outer for step in axis.strides))
-
-    @cached_property
-    def _loops(self) -> tuple[list[Axis], Axis]:
-        """The outer loops and the innermost, in units."""
-        *above, run = self._byte_axes
-        axes = [replace(axis, strides=tuple(step // self._unit for step in axis.strides)) for axis in above]
-        axes.append(replace(run, count=run.count // self._unit))
-        if _can_swap(axes) and axes[-1].count == 1:
-            axes.pop()
-        if _can_swap(axes) and axes[-1].count < LANES and axes[-2].count >= 2 * LANES:
-            axes[-2:] = axes[-1], axes[-2]  # The longer loop goes inside, where it is unrolled.
-        return axes[:-1], axes[-1]
-
-    @property
-    def _calls_move(self) -> bool:
-        _, inner = self._loops
-        return self._unit == WORD and inner.strides == (1, 1) and (inner.banded or inner.count >= SHORTEST_MOVE)
-
-    @property
-    def _lanes(self) -> int:
-        _, inner = self._loops
-        if inner.count <= LONGEST_UNROLLED and not inner.banded:
-            return inner.count
-        return 2 * LANES if inner.strides == (1, 1) else LANES
-
-    def _units(self, count: int) -> Iterator[str]:
+    def move(count: int) -> Iterator[Body]:
         """Words are loaded four at a time, to be stored in pairs. Smaller stores are slow when they meet."""
-        source_step, step = self._loops[1].strides
-        together = LANES if self._unit == WORD else 1
-        for group in (range(count)[start : start + together] for start in range(0, count, together)):
-            if len(group) == 1:
-                yield f"to[{group[0] * step}] = from[{group[0] * source_step}];"
-            else:
-                yield f"const uint32_t {', '.join(f'v{n} = from[{n * source_step}]' for n in group)};"
-                yield " ".join(f"to[{n * step}] = v{n};" for n in group)
+        source_step, step = inner.strides
+        if unit != WORD or count == 1:
+            yield [assign(written[n * step], read[n * source_step]) for n in range(count)]
+            return
+        for first in range(0, count, LANES):
+            words = {n: Var(f"word{n}", UINT32) for n in range(count)[first : first + LANES]}
+            yield [let(word, read[n * source_step]) for n, word in words.items()]
+            yield [assign(written[n * step], word) for n, word in words.items()]
 
-    def text(self) -> str:
-        if 0 in self.shape:
-            return ""
-        (outer, inner), unit = self._loops, UNIT_TYPES[self._unit]
-
-        def start(kind: str, view: View, tensor: int) -> str:
-            return linear(
-                f"({kind} *){view.pointer}", position(outer, tensor), view.offset * self.itemsize // self._unit
-            )
-
-        source, to = start(f"const {unit}", self.source, 0), start(unit, self.to, 1)
-        if self._calls_move:
-            size = replace(inner, count=inner.count * WORD).stop
-            return nest(outer, f"tinycc_move((void *)({to}), (const void *)({source}), {size});")
-        units = sweep(inner, ("from", "to"), unit, self._lanes, self._units)
-        text = lines(pointer(f"const {unit}", "from", source), pointer(unit, "to", to), units)
-        return nest(outer, text) if outer else block("", text)
-
-    def cost(self) -> float:
-        """For one row."""
-        if 0 in self.shape:
-            return 0
-        outer, inner = self._loops
-        if self._calls_move:
-            each = CALL_COST + inner.count * 1.7
-        else:
-            each = LOOP_COST + 2 + inner.count * (1.5 + LOOP_COST / self._lanes * (inner.count > self._lanes))
-        return each * math.prod(axis.count for axis in outer)
-
-    def code_bytes(self) -> int:
-        outer, inner = self._loops
-        return 40 + 16 * len(outer) + (0 if self._calls_move else 8 * swept_positions(inner, self._lanes))
+    moves = unrolled(inner, (read, written), _lanes(inner), move)
+    return nest(outer, pinned(read, first_read), pinned(written, first_written), moves)
 
 
-def _can_swap(axes: Sequence[Axis]) -> bool:
+def _byte_loops(shape: Shape, itemsize: int, views: Sequence[View], banded: int | None) -> list[StridedLoop]:
+    """The last is a run of neighbouring bytes."""
+    strides = [[*(step * itemsize for step in view.strides), 1] for view in views]
+    loops = merged_loops((*shape, itemsize), strides, banded)
+    return loops if loops and loops[-1].strides == (1, 1) else [*loops, StridedLoop(1, (1, 1))]
+
+
+def _in_units(outer: Sequence[StridedLoop], run: StridedLoop, unit: int) -> list[StridedLoop]:
+    loops = [replace(each, strides=tuple(step // unit for step in each.strides)) for each in outer]
+    loops.append(replace(run, count=run.count // unit))
+    if _can_swap(loops) and loops[-1].count == 1:
+        loops.pop()
+    if _can_swap(loops) and loops[-1].count < LANES and loops[-2].count >= 2 * LANES:
+        loops[-2:] = loops[-1], loops[-2]  # The longer loop goes inside, where it is unrolled.
+    return loops
+
+
+def _can_swap(loops: Sequence[StridedLoop]) -> bool:
     """Whether the last two loops may change places. A band's rows are not known, so they stay outside."""
-    return len(axes) > 1 and not (axes[-1].banded or axes[-2].banded)
+    return len(loops) > 1 and not (loops[-1].banded or loops[-2].banded)
+
+
+def _lanes(inner: StridedLoop) -> int:
+    if inner.count <= LONGEST_UNROLLED and not inner.banded:
+        return inner.count
+    return 2 * LANES if inner.strides == (1, 1) else LANES

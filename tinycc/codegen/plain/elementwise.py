@@ -1,59 +1,110 @@
 """Elementwise functions and table lookups."""
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.plain.expressions import Expr, lift
-from tinycc.codegen.plain.rendering import Rendering, render
+from tinycc.codegen.plain.kernels import pinned, plain_kernel
+from tinycc.codegen.plain.scalars import Scalar, element, scalar
 from tinycc.codegen.plain.shortcuts import Formula, segments_shortcut, shortcut
-from tinycc.codegen.plain.source import (
-    CALL_COST,
-    LOOP_COST,
-    Axis,
-    broadcast_strides,
-    code,
-    linear,
-    merged_axes,
-    nest,
-    pointer,
-    position,
-    sweep,
-    swept_positions,
-    total_bytes,
-)
-from tinycc.codegen.plain.tracing import CNamespace, element
+from tinycc.codegen.plain.strides import StridedLoop, broadcast_strides, merged_loops, nest, position, unrolled
+from tinycc.codegen.plain.temporaries import operations
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Lookup
 from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import DType
-from tinycc.kernel.contract import Code, Kernel, c_type
-from tinycc.targets.c_text import lines
+from tinycc.kernel import band
+from tinycc.kernel.build import Body, assign, block, let
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Const, Var
+from tinycc.kernel.statements import free_variables
+from tinycc.kernel.types import UINT8, UINT32, WORD, Type, promoted
 
-UNROLLED_COST = 72
-"""The most operations that the elements of one trip round the loop may add up to."""
-SMALLEST_UNROLLED = 16
+MOST_UNROLLED_OPERATIONS = 72
+"""That the elements of one trip round the loop may add up to."""
+FEWEST_UNROLLED_ELEMENTS = 16
 OPERAND_LETTERS = "abc"
 
 
 def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
-    def traced(xp: CNamespace, operands: Sequence[Expr]) -> Any:
+    def traced(xp: Tracer, operands: Sequence[Scalar]) -> Any:
         return op.evaluate(xp, operands, node.signature)
-
-    def kernel(encoding: str, formula: Formula) -> Kernel:
-        return Map(node, node.inputs, lambda xp, x: xp.stored(formula(xp, x), node.output.type.dtype)).kernel(encoding)
 
     if _flips_signs(node, op):
         return [_sign_flipping_kernel(node)]
-    kernels = [kernel(op.function, shortcut(node, op) or traced)]
+    summary = f"Computes {op.function} of each element"
+    kernels = [_map(node, node.inputs, shortcut(node, op) or traced, op.function, f"{summary}.")]
     if by_segments := segments_shortcut(node, op):
-        kernels.append(kernel(f"{op.function} by straight segments", by_segments))
+        encoding, summary = f"{op.function} by straight segments", f"{summary}, from a table of straight lines."
+        kernels.append(_map(node, node.inputs, by_segments, encoding, summary))
     return kernels
+
+
+def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:
+    def entry(xp: Tracer, operands: Sequence[Scalar]) -> Scalar:
+        return element(node.output.type.dtype, band.operand(node, 1)[operands[0].expr.cast(UINT8)])
+
+    return [_map(node, node.inputs[:1], entry, "table", "Looks up each byte in the table x1.")]
+
+
+def _map(node: Node, operands: Sequence[Value], formula: Formula, encoding: str, summary: str) -> Kernel:
+    """`formula` gives a result from an element of each operand."""
+    output, xp, y = node.output.type, Tracer(), band.result(node)
+    strides = [broadcast_strides(x.type.shape, output.rank) for x in (*operands, node.output)]
+    # The last loop moves by one element, or not at all, in each operand.
+    *outer, inner = merged_loops(output.shape, strides, row_axis(output.shape)) or [StridedLoop(1, (1,) * len(strides))]
+    out = Var("out", y.type)
+
+    def loaded(number: int, lane: int) -> Var:
+        name = OPERAND_LETTERS[number] + (str(lane) if inner.strides[number] else "")
+        return Var(name, promoted(Type.of(operands[number].type.dtype)))
+
+    @cache
+    def result(lane: int) -> Scalar:
+        return scalar(formula(xp, [_operand(value, loaded(n, lane)) for n, value in enumerate(operands)]))
+
+    @cache
+    def store(lane: int) -> Body:
+        return xp.store(out[lane], result(lane), output.dtype, f"t{lane}_")
+
+    named = free_variables(block(store(0)))
+    used = {n: band.operand(node, n) for n in range(len(operands)) if loaded(n, 0).name in named}
+    moving = {n: Var(f"in{n}", x.type) for n, x in used.items() if inner.strides[n]}
+
+    def elements(count: int) -> Iterator[Body]:
+        # All are loaded before any is stored, or the compiler could not overlap their work.
+        yield (let(loaded(n, lane), pointer[lane]) for lane in range(count) for n, pointer in moving.items())
+        yield map(store, range(count))
+
+    pointers, lanes = [*moving.values(), out], _lanes(output.size, operations(result(0).expr))
+    body = nest(
+        outer,
+        (pinned(pointer, used[n] + position(outer, n)) for n, pointer in moving.items()),
+        pinned(out, y + position(outer, -1)),
+        (let(loaded(n, 0), x[position(outer, n)]) for n, x in used.items() if n not in moving),
+        unrolled(replace(inner, strides=(1,) * len(pointers)), pointers, lanes, elements),
+    )
+    in_place = all(x.type.size == output.size for x in operands if x.type.nbytes == output.nbytes)
+    return plain_kernel(node, encoding, encoding.split()[0], summary, body, in_place=in_place)
+
+
+def _operand(value: Value, loaded: Var) -> Scalar:
+    """A single constant is written into the code."""
+    if value.is_constant and value.type.size == 1:
+        return scalar(value.array.reshape(())[()])
+    return element(value.type.dtype, loaded)
+
+
+def _lanes(elements: int, operations_each: float) -> int:
+    """The elements of one trip round the loop."""
+    if elements < FEWEST_UNROLLED_ELEMENTS:
+        return 1
+    return next((lanes for lanes in (4, 2) if lanes * operations_each <= MOST_UNROLLED_OPERATIONS), 1)
 
 
 def _flips_signs(node: Node, op: Elementwise) -> bool:
@@ -68,111 +119,16 @@ def _flips_signs(node: Node, op: Elementwise) -> bool:
 
 def _sign_flipping_kernel(node: Node) -> Kernel:
     output = node.output.type
-    words = Axis(output.size // row_count(output.shape) // 4, (1, 1), banded=True)
-
-    def flips(count: int) -> Iterator[str]:
-        return (f"out[{n}] = in[{n}] ^ 0x80808080u;" for n in range(count))
-
-    text = lines(
-        "const tinycc_word *in = (const tinycc_word *)x0;",
-        "tinycc_word *out = (tinycc_word *)y;",
-        sweep(words, ("in", "out"), "tinycc_word", 4, flips),
-    )
-    return Kernel(
+    words = StridedLoop(output.size // row_count(output.shape) // WORD.itemsize, (1, 1), banded=True)
+    source, out, top_bits = Var("in", WORD.pointer()), Var("out", WORD.pointer(writable=True)), Var("top_bits", UINT32)
+    return plain_kernel(
+        node,
         "convert by words",
-        lambda: code(text),
-        lambda rows: CALL_COST + 3 * rows * words.count,
-        code_bytes=100,
+        "flip_signs",
+        "Converts between int8 and uint8 by flipping each byte's top bit, four bytes at a time.",
+        let(top_bits, Const(0x80808080, UINT32)),
+        let(source, band.operand(node).viewed_as(WORD)),
+        let(out, band.result(node).viewed_as(WORD)),
+        unrolled(words, (source, out), 4, lambda count: (assign(out[n], source[n] ^ top_bits) for n in range(count))),
         in_place=True,
     )
-
-
-def lookup_kernels(node: Node, op: Lookup) -> list[Kernel]:
-    def entry(xp: CNamespace, operands: Sequence[Expr]) -> Expr:
-        return Expr.of(node.output.type.dtype, "x1[(uint8_t){0}]", operands[0])
-
-    return [Map(node, node.inputs[:1], entry).kernel("table")]
-
-
-@dataclass(frozen=True)
-class Map:
-    """`formula` gives the stored result from an element of each operand."""
-
-    node: Node
-    operands: Sequence[Value]
-    formula: Formula
-    xp: CNamespace = field(default_factory=CNamespace)
-
-    @cached_property
-    def _axes(self) -> list[Axis]:
-        """The last moves by one element, or not at all, in each operand."""
-        output = self.node.output.type
-        strides = [broadcast_strides(x.type.shape, output.rank) for x in (*self.operands, self.node.output)]
-        axes = merged_axes(output.shape, strides, row_axis(output.shape))
-        return axes or [Axis(1, (1,) * len(strides))]
-
-    def _name(self, operand: int, lane: int) -> str:
-        """Of the variable that holds an element."""
-        letter = OPERAND_LETTERS[operand]
-        return f"{letter}{lane}" if self._axes[-1].strides[operand] else letter
-
-    def _result(self, lane: int) -> Rendering:
-        elements = [_operand(value, self._name(index, lane)) for index, value in enumerate(self.operands)]
-        return render(self.formula(self.xp, elements), f"t{lane}_")
-
-    @cached_property
-    def _first(self) -> Rendering:
-        return self._result(0)
-
-    @cached_property
-    def _lanes(self) -> int:
-        """The elements of one trip round the loop."""
-        if self.node.output.type.size < SMALLEST_UNROLLED:
-            return 1
-        return next((lanes for lanes in (4, 2) if lanes * self._first.cost <= UNROLLED_COST), 1)
-
-    def _load(self, operand: int, lane: int, stored: str) -> str:
-        dtype = self.operands[operand].type.dtype
-        storage = dtype if dtype == DType.FLOAT16 else element(dtype, "").storage
-        return f"const {c_type(storage)} {self._name(operand, lane)} = {stored};"
-
-    def _generate(self) -> Code:
-        *outer, inner = self._axes
-        used = [n for n in range(len(self.operands)) if self._name(n, 0) in self._first.names]
-        moving = {n: f"in{n}" for n in used if inner.strides[n]}
-
-        def elements(count: int) -> Iterator[str]:
-            # All are loaded before any is stored, or the compiler could not overlap their work.
-            yield from (self._load(n, lane, f"{name}[{lane}]") for lane in range(count) for n, name in moving.items())
-            yield from (self._result(lane).assigned(f"out[{lane}]") for lane in range(count))
-
-        kinds = [c_type(value.type.dtype) for value in (*self.operands, self.node.output)]
-        pointers = [*moving.values(), "out"]
-        text = nest(
-            outer,
-            (pointer(f"const {kinds[n]}", name, linear(f"x{n}", position(outer, n))) for n, name in moving.items()),
-            pointer(kinds[-1], "out", linear("y", position(outer, -1))),
-            (self._load(n, 0, f"x{n}[{position(outer, n)}]") for n in used if n not in moving),
-            sweep(replace(inner, strides=(1,) * len(pointers)), pointers, kinds[-1], self._lanes, elements),
-        )
-        return code(text, constants={name: table for name, table in self.xp.tables.items() if f"{name}[" in text})
-
-    def kernel(self, encoding: str) -> Kernel:
-        output, (*outer, inner) = self.node.output.type, self._axes
-        each = self._first.cost + 1 + (LOOP_COST + sum(inner.strides)) / self._lanes
-        row_cost = math.prod(axis.count for axis in outer) * (inner.count * each + 6 * bool(outer))
-        stored = sum(value.type.nbytes for value in self.node.inputs if value.is_constant and value.type.size > 1)
-        return Kernel(
-            encoding,
-            self._generate,
-            lambda rows: CALL_COST + rows * row_cost,
-            weight_bytes=stored + total_bytes(self.xp.tables),
-            code_bytes=60 + int(4 * swept_positions(inner, self._lanes) * each),
-            in_place=all(x.type.size == output.size for x in self.operands if x.type.nbytes == output.nbytes),
-        )
-
-
-def _operand(value: Value, name: str) -> Expr:
-    if value.is_constant and value.type.size == 1 and np.isfinite(value.array).all():
-        return lift(value.array.reshape(())[()])
-    return element(value.type.dtype, name)

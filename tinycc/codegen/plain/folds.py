@@ -1,20 +1,24 @@
-"""The running values of pools and reductions: `s0`, `s1` and so on, one for each of a few neighbouring results."""
+"""The accumulators of pools and reductions: `acc0`, `acc1` and so on, one for each of a few neighbouring results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import starmap
 from typing import ClassVar
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.rendering import render
-from tinycc.codegen.plain.source import literal
-from tinycc.codegen.plain.tracing import CNamespace, element
+from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain.scalars import Scalar, element, scalar
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.types import DType, TensorType
-from tinycc.kernel.contract import c_type
-from tinycc.targets.c_text import Text, block
+from tinycc.kernel import band
+from tinycc.kernel.band import ROW, ROWS
+from tinycc.kernel.build import Body, add_to, assign, let, scope, when
+from tinycc.kernel.expressions import Const, Expr, Var, explained
+from tinycc.kernel.types import INT64, UINT32, UINT64, WORD
 
-Loops = Callable[[Text], str]
-"""Puts statements inside loops over a result's elements, where `a` points at the first lane's."""
+Visit = Callable[[Callable[[Expr], Body]], Body]
+"""Loops over the elements of a result, and runs a body on the pointer to each."""
+
+LANES = 4
+"""The neighbouring results that share a loop."""
 
 
 @dataclass(frozen=True)
@@ -25,98 +29,81 @@ class Fold:
     input: TensorType
     output: TensorType
     count: int
-    finish: Callable[[CNamespace, Expr], Expr]
-
-    lanes: ClassVar[int] = 4
-    """The neighbouring results that share a loop."""
+    finish: Callable[[Tracer, Scalar], Scalar]
 
     @property
-    def _cannot_overflow(self) -> bool:
-        return (
-            self.kind == "sum"
-            and self.input.dtype.itemsize <= (4 if self.input.quant else 2)
-            and not self.input.dtype.is_float
-        )
+    def _is_exact_sum(self) -> bool:
+        """Whether its accumulator is made wide enough for any sum. Plain int32 and int64 wrap, as in NumPy."""
+        dtype = self.input.dtype
+        return self.kind == "sum" and not dtype.is_float and dtype.itemsize <= (4 if self.input.quant else 2)
 
-    def running(self, name: str) -> Expr:
-        x = element(self.input.dtype, name)
-        if x.dtype.is_float:
-            return Expr.of(DType.FLOAT32, name)
-        if self._cannot_overflow:
-            return Expr(name, (), DType.INT64, x.low * self.count, x.high * self.count)
-        return x if self.kind in ("max", "min") else Expr.of(x.storage, name)
+    def accumulator(self, lane: int) -> tuple[Var, Scalar]:
+        x = element(self.input.dtype, Const(0))
+        if self._is_exact_sum:
+            x = Scalar(x.expr, DType.INT64, x.low * self.count, x.high * self.count)
+        elif self.kind in ("sum", "prod") and not x.dtype.is_float:
+            x = Scalar.of(DType.INT64 if x.storage == INT64 else DType.INT32, x.expr)
+        return x.held_in(f"acc{lane}")
 
-    @property
-    def storage(self) -> DType:
-        return self.running("").storage
+    def declare(self, lanes: int) -> Body:
+        _, x = self.accumulator(0)
+        identity = scalar({"max": x.low, "min": x.high, "sum": 0, "prod": 1}[self.kind])
+        return [let(self.accumulator(lane)[0], identity.expr) for lane in range(lanes)]
 
-    def declare(self, lanes: int) -> str:
-        x = element(self.input.dtype, "")
-        identity = literal({"max": x.low, "min": x.high, "sum": 0, "prod": 1}[self.kind])
-        return f"{c_type(self.storage)} {', '.join(f's{lane} = {identity}' for lane in range(lanes))};"
-
-    def step(self, name: str, stored: str) -> str:
-        xp, total, x = CNamespace(), self.running(name), element(self.input.dtype, stored)
-        if self._cannot_overflow:
-            return f"{name} += {stored};"
+    def step(self, lane: int, stored: Expr) -> Body:
+        (variable, total), x, xp = self.accumulator(lane), element(self.input.dtype, stored), Tracer()
+        if self._is_exact_sum or (self.kind == "sum" and x.dtype.is_float):
+            return add_to(variable, x.expr)
         if self.kind in ("max", "min") and x.dtype.is_float:
-            sign = "-" if self.kind == "min" else ""
-            return f"{name} = {sign}tinycc_larger({sign}{name}, {sign}{render(x, inline=True).text});"
-        combine = {"max": xp.maximum, "min": xp.minimum, "sum": Expr.__add__, "prod": Expr.__mul__}[self.kind]
-        return f"{name} = {render(combine(total, x), inline=True).text};"
+            best = runtime.larger(variable, x.expr) if self.kind == "max" else -runtime.larger(-variable, -x.expr)
+            return assign(variable, best)
+        combine = {"max": xp.maximum, "min": xp.minimum, "sum": Scalar.__add__, "prod": Scalar.__mul__}[self.kind]
+        return assign(variable, combine(total, x).expr)
 
-    def take(self, lanes: int, loops: Loops, stride: int = 1) -> str:
-        """Folds in the elements that `loops` reaches. The lanes' are `stride` apart."""
-        return loops([self.step(f"s{lane}", f"a[{lane * stride}]") for lane in range(lanes)])
+    def take(self, lanes: int, visit: Visit, stride: int = 1) -> Body:
+        """Folds in the elements that `visit` reaches. Those of neighbouring lanes are `stride` apart."""
+        return visit(lambda at: [self.step(lane, at[lane * stride]) for lane in range(lanes)])
 
-    def store(self, name: str, target: str) -> str:
-        xp = CNamespace()
-        return render(xp.stored(self.finish(xp, self.running(name)), self.output.dtype), f"{name}_").assigned(target)
-
-    @property
-    def step_cost(self) -> float:
-        return 2 if self.kind in ("sum", "prod") else 2.5
-
-    @property
-    def store_cost(self) -> float:
-        return 1.5 + render(self.finish(CNamespace(), self.running("s"))).cost
+    def store(self, lane: int, target: Expr) -> Body:
+        xp = Tracer()
+        return xp.store(target, self.finish(xp, self.accumulator(lane)[1]), self.output.dtype, f"t{lane}_")
 
 
 class ByteSums(Fold):
-    """Sums of int8 channels that lie in aligned words."""
+    """Sums of int8 channels that lie in aligned words, two channels to an addition.
 
-    MOST_TERMS = 256
-    """In one `take`."""
+    From the word 0xDDCCBBAA, `even` gains 0x00CC00AA and `odd` gains 0x00DD00BB, each byte with its sign.
+    """
 
-    def take(self, lanes: int, loops: Loops, stride: int = 1) -> str:
-        return block(
-            "",
-            "uint32_t even = TINYCC_NO_SUMS, odd = TINYCC_NO_SUMS;",
-            loops("tinycc_add_bytes(&even, &odd, *(const tinycc_word *)a);"),
-            (f"s{lane} += tinycc_byte_sum(even, odd, {lane});" for lane in range(lanes)),
-        )
+    MOST_TERMS: ClassVar[int] = 256
+    """In one `take`: so many bytes add up within 16 bits."""
 
-    @property
-    def step_cost(self) -> float:
-        return 1
+    def take(self, lanes: int, visit: Visit, stride: int = 1) -> Body:
+        even, odd, word = Var("even", UINT32), Var("odd", UINT32), Var("word", UINT32)
+        zeros = explained(Const(0x80008000, UINT32), "two sums of 0")
 
-    @property
-    def store_cost(self) -> float:
-        return super().store_cost + 2
+        def add(at: Expr) -> Iterator[Body]:
+            yield let(word, at.viewed_as(WORD)[0])
+            yield assign(even, runtime.add_even_bytes(even, word)), assign(odd, runtime.add_odd_bytes(odd, word))
+
+        totals = (add_to(self.accumulator(lane)[0], runtime.byte_sum(even, odd, lane)) for lane in range(lanes))
+        return scope(let(even, zeros), let(odd, zeros), visit(add), totals)
 
 
-def kept_pointer(type: str, itemsize: int) -> str:
-    """Declares `kept`. The accumulators are aligned only to words, so 64-bit sums are kept as pairs of them."""
-    kind = type if itemsize == 4 else "uint32_t"
-    return f"{kind} *kept = ({kind} *)sums;"
+def across_bands(slots: Mapping[Var, Expr], count: int, rows: int, work: Body, finish: Body) -> Body:
+    """`work` adds a band to some accumulators, and `finish` follows the last of all the `rows`.
 
-
-def kept_between_bands(sums: Sequence[tuple[str, str]], itemsize: int, rows: int) -> tuple[str, str]:
-    """For (variable, index) pairs: what resumes them in a later band, and an `if` that keeps them for the next."""
-    resume, keep = "{0} = kept[{1}];", "kept[{1}] = {0};"
-    if itemsize == 8:
-        resume, keep = "tinycc_move(&{0}, kept + 2 * ({1}), 8);", "tinycc_move(kept + 2 * ({1}), &{0}, 8);"
-    return (
-        block("if (row)", starmap(resume.format, sums)),
-        block(f"if (row + rows < {rows})", starmap(keep.format, sums)),
-    )
+    Between bands, each waits in its slot among `count`. Slots are aligned only to words, so 64 bits take two.
+    """
+    type = next(iter(slots)).type
+    kept = band.accumulators(count * type.itemsize).viewed_as(UINT32 if type == INT64 else type)
+    resume, keep = list[Body](), list[Body]()
+    for variable, slot in slots.items():
+        if type == INT64:
+            low, high = kept[slot * 2], kept[slot * 2 + 1]
+            resume.append(assign(variable, (high.cast(UINT64) << 32 | low).cast(INT64)))
+            keep += assign(low, variable.cast(UINT32)), assign(high, (variable >> 32).cast(UINT32))
+        else:
+            resume.append(assign(variable, kept[slot]))
+            keep.append(assign(kept[slot], variable))
+    return when(ROW > 0, resume), work, when(rows > ROW + ROWS, keep, otherwise=finish)

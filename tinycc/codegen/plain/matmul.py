@@ -1,91 +1,90 @@
-"""The product of two computed tensors."""
+"""The product of two computed tensors, in tiles of accumulators that stay in registers."""
 
+from collections.abc import Iterator
 from itertools import product
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.rendering import render
-from tinycc.codegen.plain.source import (
-    CALL_COST,
-    Axis,
-    broadcast_strides,
-    code,
-    linear,
-    loop,
-    merged_axes,
-    nest,
-    pointer,
-    position,
-    tiled,
-)
-from tinycc.codegen.plain.tiles import written_tiles
-from tinycc.codegen.plain.tracing import CNamespace
-from tinycc.compiler.fixed_point import NO_CLAMP, wide_multiplier
+from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain.kernels import pinned, plain_kernel
+from tinycc.codegen.plain.scalars import Scalar
+from tinycc.codegen.plain.strides import broadcast_strides, merged_loops, nest, position
+from tinycc.codegen.plain.tracing import Tracer
+from tinycc.compiler.fixed_point import NO_CLAMP, can_overflow, wide_multiplier
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import MatMul
+from tinycc.compiler.operators import MatMul, Signature
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import DType
-from tinycc.kernel.contract import Code, Kernel, c_type
-from tinycc.targets.c_text import lines
+from tinycc.kernel import band
+from tinycc.kernel.build import Body, add_to, let, loop
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var, explained, minimum
+from tinycc.kernel.types import FLOAT, INT32, INT64, Type, promoted
+from tinycc.targets.drivers.loops import tiled
 
 TILE_ROWS, TILE_COLUMNS = 2, 4
-SUM_TYPES = {DType.FLOAT32: "float", DType.INT8: "uint32_t", DType.INT16: "int64_t"}
-PRODUCT_COSTS = {DType.FLOAT32: 2.7, DType.INT8: 3.6, DType.INT16: 7}
-RESULT_COSTS = {DType.FLOAT32: 4, DType.INT8: 14, DType.INT16: 20}
 
 
 def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
     (a, b), output = node.signature.inputs, node.output.type
-    (height, depth), width, dtype = a.shape[-2:], b.shape[-1], output.dtype
-    rows, kind, sum_type = range(min(height, TILE_ROWS)), c_type(dtype), SUM_TYPES[dtype]
-    sum_type = "int64_t" if dtype == DType.INT8 and depth * 255 * 255 >= 1 << 31 else sum_type
-    factor_type = "float" if dtype.is_float else "int32_t"
+    (height, depth), width = a.shape[-2:], b.shape[-1]
+    x0, x1, y = band.operand(node, 0), band.operand(node, 1), band.result(node)
+    batches = merged_loops(output.shape[:-2], [broadcast_strides(x.shape, output.rank)[:-2] for x in (a, b, output)])
+    rows, m, n, k = range(min(height, TILE_ROWS)), Var("m"), Var("n"), Var("k")
+    sum_type, factor_type = _sum_type(node.signature), promoted(x0.type.pointee)
+    matrix, line = Var("b", x1.type), Var("b_line", x1.type)
+    lefts, outs, starts, values = (
+        [Var(f"{name}{row}", type) for row in rows]
+        for name, type in (("a", x0.type), ("out", y.type), ("start", sum_type), ("value", factor_type))
+    )
 
-    def tile(count: int) -> str:
-        cells = list(product(rows, range(count)))
-        step = [pointer(f"const {kind}", "line", linear("b", ("k", width), "n"))]
-        step += [f"const {factor_type} v{m} = {linear(f'a{m}[k]', -a.zero_point)};" for m in rows]
-        for n in range(count):
-            step.append(f"const {factor_type} w{n} = line[{n}]; " + " ".join(f"s{m}{n} += v{m} * w{n};" for m in rows))
-        return lines(
-            f"{sum_type} {', '.join(f's{m}{n} = start{m}' for m, n in cells)};",
-            loop("k", depth, step),
-            (_store(node, op, f"s{m}{n}", f"y{m}[{linear('n', n)}]") for m, n in cells),
-        )
+    def centred(row: int) -> Expr:
+        return lefts[row][k] - explained(a.zero_point, "zero point") if a.zero_point else lefts[row][k]
 
-    def row(m: int, batches: list[Axis]) -> str:
+    def prepare(row: int) -> Iterator[Body]:
         """Its sums start from what the zero point of `b` adds to each. An odd last row is computed twice."""
-        index = f"tinycc_min(m + {m}, {height - 1})" if m else "m"
-        offset = f"start{m} += ({linear(f'a{m}[k]', -a.zero_point)}) * {-b.zero_point};"
-        return lines(
-            pointer(f"const {kind}", f"a{m}", linear("x0", position(batches, 0), (index, depth))),
-            f"{kind} *y{m} = {linear('y', position(batches, 2), (index, width))};",
-            f"{sum_type} start{m} = 0;",
-            loop("k", depth, offset) if b.zero_point else "",
-        )
+        index = minimum(m + row, height - 1) if row and height % len(rows) else m + row
+        yield pinned(lefts[row], x0 + position(batches, 0) + index * depth)
+        yield let(outs[row], y + position(batches, 2) + index * width), let(starts[row], 0)
+        if b.zero_point:
+            yield loop(k, depth, add_to(starts[row], centred(row) * explained(-b.zero_point, "minus b's zero point")))
 
-    def generate() -> Code:
-        batches = merged_axes(output.shape[:-2], [broadcast_strides(x.shape, output.rank)[:-2] for x in (a, b, output)])
-        tiles = tiled("n", width, TILE_COLUMNS, tile)
-        matrix = loop("m", height, (row(m, batches) for m in rows), tiles, step=len(rows))
-        return code(nest(batches, pointer(f"const {kind}", "b", linear("x1", position(batches, 1))), matrix))
+    def tile(columns: int) -> Iterator[Body]:
+        sums = {cell: Var("acc{}_{}".format(*cell), sum_type) for cell in product(rows, range(columns))}
+        step = [pinned(line, matrix + k * width + n), [let(values[row], centred(row)) for row in rows]]
+        for column in range(columns):
+            right = Var(f"right{column}", factor_type)
+            step += let(right, line[column]), [add_to(sums[row, column], values[row] * right) for row in rows]
+        yield (let(total, starts[row]) for (row, _), total in sums.items())
+        yield loop(k, depth, step)
+        yield (_store(op, node.signature, total, outs[row][n + column]) for (row, column), total in sums.items())
 
-    cost = CALL_COST + node.macs * (PRODUCT_COSTS[dtype] + (height == 1)) + output.size * RESULT_COSTS[dtype]
-    stored = sum(value.type.nbytes for value in node.inputs if value.is_constant)
-    size = 160 + len(rows) * sum(written_tiles(width, TILE_COLUMNS)) * (20 + 3 * RESULT_COSTS[dtype])
-    return [Kernel("tiles", generate, lambda rows: cost, stored, size)]
+    tiles = loop(m, height, map(prepare, rows), tiled(n, width, TILE_COLUMNS, tile), step=len(rows))
+    summary = f"Multiplies {height}x{depth} by {depth}x{width}, in tiles of {len(rows)}x{min(width, TILE_COLUMNS)}."
+    body = nest(batches, pinned(matrix, x1 + position(batches, 1)), tiles)
+    return [plain_kernel(node, "tiles", "matmul", summary, body)]
 
 
-def _store(node: Node, op: MatMul, total: str, target: str) -> str:
-    xp, output = CNamespace(), node.output.type
+def _reach(signature: Signature) -> int:
+    """A bound on an integer sum at any step: an element less its zero point is within its type's width."""
+    low, high = signature.input.dtype.bounds
+    return signature.input.shape[-1] * (high - low) * (high - low + 1)
+
+
+def _sum_type(signature: Signature) -> Type:
+    if signature.output.dtype.is_float:
+        return FLOAT
+    return INT32 if _reach(signature) < 1 << 31 else INT64
+
+
+def _store(op: MatMul, signature: Signature, total: Var, target: Expr) -> Body:
+    xp, output = Tracer(), signature.output
     if output.dtype.is_float:
-        return f"{target} = {total};"
+        return xp.store(target, Scalar(total, output.dtype), output.dtype)
+    reach, multiplier = _reach(signature), op.multiplier(signature)
     if output.dtype == DType.INT16:
-        mantissa, bits = wide_multiplier(op.multiplier(node.signature))
-        steps = xp.widen(Expr.of(DType.INT32, f"tinycc_rescale_wide_saturating({total}, {mantissa}, {bits})"))
+        mantissa, bits = map(int, wide_multiplier(multiplier))
+        rescale = runtime.rescale_wide_saturating if can_overflow(reach, multiplier, True) else runtime.rescale_wide
+        steps = xp.widen(Scalar.of(DType.INT32, rescale(total, explained(mantissa, "multiplier"), bits)))
     else:
-        terms = node.inputs[0].type.shape[-1]
-        reach = terms * 255 * 255
-        total_ = total if reach >= 1 << 31 else f"(int32_t){total}"
-        steps = xp.rescale(Expr(total_, (), DType.INT64, -reach, reach), op.multiplier(node.signature))
-    result = render(xp.stored(apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output), output.dtype), f"{total}_")
-    return result.assigned(target)
+        steps = xp.rescale(Scalar(total, DType.INT64, -reach, reach), multiplier)
+    result = apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output)
+    return xp.store(target, result, output.dtype, f"{total.name}_")

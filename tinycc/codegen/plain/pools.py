@@ -1,99 +1,98 @@
 """The maximum or the average of each window."""
 
 import math
+from collections.abc import Iterator
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.folds import ByteSums, Fold
-from tinycc.codegen.plain.reductions import axis_kernels
-from tinycc.codegen.plain.sliding import Sliding
-from tinycc.codegen.plain.source import CALL_COST, code, linear, tiled
-from tinycc.codegen.plain.tiles import written_tiles
-from tinycc.codegen.plain.tracing import CNamespace
+from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain.folds import LANES, ByteSums, Fold
+from tinycc.codegen.plain.kernels import plain_kernel
+from tinycc.codegen.plain.reductions import AxisReduction
+from tinycc.codegen.plain.scalars import Scalar, scalar
+from tinycc.codegen.plain.tracing import Tracer
+from tinycc.codegen.plain.windows import FIRST_CHANNEL, each_pixel, each_tap, stored_tap_count
 from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import DType
-from tinycc.kernel.contract import Kernel, c_type
-from tinycc.targets.c_text import lines
+from tinycc.kernel import band
+from tinycc.kernel import operators as op
+from tinycc.kernel.build import Body, assign, let
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Const, Expr, Var, apply
+from tinycc.kernel.types import FLOAT, INT32, UINT32, WORD
+from tinycc.targets.drivers.geometry import Image
+from tinycc.targets.drivers.loops import tiled
+
+COUNT, SHARE = Var("count"), Var("share", FLOAT)
+"""Of a window that may reach into the padding: its taps in the image, and the reciprocal of that."""
 
 
-def pool_kernels(node: Node, op: Pool) -> list[Kernel]:
-    x, output, taps = node.inputs[0].type, node.output.type, math.prod(op.window.size)
-    sliding, channels = Sliding(op.window, x.shape[1:], output.shape[1:]), x.shape[3]
-    count = "count" if sliding.is_padded else taps
+def pool_kernels(node: Node, pool: Pool) -> list[Kernel]:
+    x, output, taps = node.inputs[0].type, node.output.type, math.prod(pool.window.size)
+    image, channels = Image.of(pool.window, x.shape[1:], output.shape[1:]), x.shape[3]
 
-    def finish(xp: CNamespace, total: Expr) -> Expr:
-        pooled = _average(xp, total, count, x.dtype) if op.kind == "average" else total
-        result: Expr = apply_clamp(xp, pooled, op.clamp, output)
+    def finish(xp: Tracer, total: Scalar) -> Scalar:
+        pooled = _average(xp, total, None if image.is_padded else taps, x.dtype) if pool.kind == "average" else total
+        result: Scalar = apply_clamp(xp, pooled, pool.clamp, output)
         return result
 
-    fold = Fold("max" if op.kind == "max" else "sum", x, output, taps, finish)
-    if op.is_global(node.signature):
-        return axis_kernels(fold, x.shape[1:], (0, 1), banded=0)
+    fold = Fold("max" if pool.kind == "max" else "sum", x, output, taps, finish)
+    if pool.is_global(node.signature):
+        return AxisReduction(node, f"global {pool.kind}", fold, x.shape[1:], over=(0, 1), banded=0).kernels()
+    size = "x".join(map(str, pool.window.size))
+    name, summary = f"{pool.kind}_pool_{size}", f"Takes the {pool.kind} of each {size} window, without its padding."
+    source, y = band.operand(node), band.result(node)
     if x.dtype == DType.INT8 and channels % 4 == 0:
-        if op.kind == "max":
-            return [_byte_max_pool(sliding, stored_bounds(op.clamp, output))]
-        fold = ByteSums(**vars(fold)) if taps <= ByteSums.MOST_TERMS else fold
+        if pool.kind == "max":
+            maxima = _maxima_by_words(image, source, y, *stored_bounds(pool.clamp, output))
+            return [plain_kernel(node, "max pool by words", name, f"{summary} A word holds four channels.", maxima)]
+        if taps <= ByteSums.MOST_TERMS:
+            fold = ByteSums(**vars(fold))
 
-    def tile(lanes: int) -> str:
-        take = fold.take(lanes, lambda steps: sliding.each_tap(c_type(x.dtype), lambda ky, kx: steps))
-        stores = [fold.store(f"s{lane}", f"y[{linear('c', lane)}]") for lane in range(lanes)]
-        return lines(fold.declare(lanes), take, stores)
+    def tile(lanes: int) -> Body:
+        take = fold.take(lanes, lambda body: each_tap(image, source, lambda at, ky, kx: body(at)))
+        return fold.declare(lanes), take, (fold.store(lane, y[FIRST_CHANNEL + lane]) for lane in range(lanes))
 
-    counting = _count_taps(sliding, x.dtype) if op.kind == "average" and sliding.is_padded else ""
-    step = taps * (fold.step_cost + sliding.tap_cost / fold.lanes) + fold.store_cost
-    written_lanes = sum(written_tiles(channels, fold.lanes))
-    return [
-        Kernel(
-            f"{op.kind} pool",
-            lambda: code(sliding.each_pixel(counting, tiled("c", channels, fold.lanes, tile))),
-            lambda rows: CALL_COST + rows * output.shape[2] * (10 + channels * step),
-            code_bytes=int(120 + 3 * written_lanes * (sliding.written_taps * (fold.step_cost + 1) + fold.store_cost)),
-        )
-    ]
+    counting = []
+    if pool.kind == "average" and image.is_padded:
+        counting.append(let(COUNT, stored_tap_count(image)))
+        if x.dtype.is_float:
+            counting.append(let(SHARE, runtime.ratio(1.0, COUNT.cast(FLOAT))))
+    body = each_pixel(image, y, channels, counting, tiled(FIRST_CHANNEL, channels, LANES, tile))
+    return [plain_kernel(node, f"{pool.kind} pool", name, summary, body)]
 
 
-def _count_taps(sliding: Sliding, dtype: DType) -> str:
-    """Declares the `count` of a window's taps that are in the image, or for floats the `share` of each."""
-    spans = (sliding.span(axis) for axis in (0, 1))
-    count = " * ".join(f"({linear(end, (begin, -1))})" for begin, end in spans)
+def _average(xp: Tracer, total: Scalar, taps: int | None, dtype: DType) -> Scalar:
+    """`taps` is None where it differs between windows. Integer halves round away from zero."""
     if dtype.is_float:
-        return f"const float share = tinycc_ratio(1, (float)({count}));"
-    return f"const int count = {count};"
+        return total * (1 / taps if taps else Scalar(SHARE, DType.FLOAT32))
+    count = scalar(taps) if taps else Scalar.of(DType.INT32, COUNT)
+    if total.storage == INT32:
+        return Scalar(runtime.average(total.expr, count.expr), DType.INT64, *dtype.bounds)
+    raised = total + xp.where(total < 0, -1, 1) * (count >> 1)
+    return Scalar(runtime.quotient64(raised.expr, count.expr).cast(INT32), DType.INT64, *dtype.bounds)
 
 
-def _average(xp: CNamespace, total: Expr, count: int | str, dtype: DType) -> Expr:
-    if dtype.is_float:
-        return total * (1 / count if isinstance(count, int) else Expr.of(DType.FLOAT32, "share", cost=0))
-    if total.storage == DType.INT32:
-        return Expr(f"tinycc_average({{0}}, {count})", (total,), DType.INT64, *dtype.bounds, cost=7)
-    divisor = Expr.of(DType.INT32, str(count))
-    raised = total + xp.where(total < 0, -1, 1) * (divisor >> 1)
-    return Expr("(int32_t)tinycc_quotient64({0}, {1})", (raised, divisor), DType.INT64, *dtype.bounds, cost=800)
+def _maxima_by_words(image: Image, x: Expr, y: Var, low: int, high: int) -> Iterator[Body]:
+    """The lower bound is where a maximum starts. The upper one is a maximum too, of the inverted bytes."""
+    floor, inverted_ceiling = Var("floor_bytes", UINT32), Var("inverted_ceiling_bytes", UINT32)
 
+    def held(best: Var) -> Expr:
+        if high == DType.INT8.bounds[1]:
+            return best
+        return apply(op.INVERT, runtime.max_bytes(apply(op.INVERT, best), inverted_ceiling))
 
-def _byte_max_pool(sliding: Sliding, bounds: tuple[int, int]) -> Kernel:
-    """Four channels in a word. The lower bound is where the maximum starts."""
-    _, width, channels = sliding.output_shape
-    floor, ceiling = (f"0x{(byte & 0xFF) * 0x01010101:08x}u" for byte in (bounds[0], ~bounds[1]))
+    def tile(channels: int) -> Iterator[Body]:
+        maxima = list(enumerate(Var(f"best{word}", UINT32) for word in range(channels // WORD.itemsize)))
 
-    def tap(word: int) -> str:
-        return f"s{word} = tinycc_max_bytes(s{word}, ((const tinycc_word *)a)[{word}]);"
+        def take(at: Expr) -> Body:
+            return [assign(best, runtime.max_bytes(best, at.viewed_as(WORD)[word])) for word, best in maxima]
 
-    def tile(count: int) -> str:
-        words = range(count // 4)
-        held = [f"s{n}" if bounds[1] == 127 else f"~tinycc_max_bytes(~s{n}, {ceiling})" for n in words]
-        return lines(
-            f"uint32_t {', '.join(f's{word} = {floor}' for word in words)};",
-            sliding.each_tap("int8_t", lambda ky, kx: map(tap, words)),
-            (f"((tinycc_word *)(y + c))[{word}] = {held[word]};" for word in words),
-        )
+        yield (let(best, floor) for _, best in maxima)
+        yield each_tap(image, x, lambda at, ky, kx: take(at))
+        yield (assign((y + FIRST_CHANNEL).viewed_as(WORD)[word], held(best)) for word, best in maxima)
 
-    pixel = 12 + channels / 8 * (math.prod(sliding.window.size) * (12 + sliding.tap_cost) + 8)
-    return Kernel(
-        "max pool by words",
-        lambda: code(sliding.each_pixel(tiled("c", channels, math.gcd(channels, 8), tile))),
-        lambda rows: CALL_COST + rows * width * pixel,
-        code_bytes=200 + 80 * sliding.written_taps,
-    )
+    for variable, byte in ((floor, low), (inverted_ceiling, ~high)):
+        yield let(variable, Const((byte & 0xFF) * 0x01010101, UINT32))
+    yield each_pixel(image, y, image.depth, tiled(FIRST_CHANNEL, image.depth, math.gcd(image.depth, 8), tile))

@@ -1,44 +1,46 @@
 """Reductions over whole axes, a few neighbouring results at a time."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.folds import ByteSums, Fold, Loops, kept_between_bands, kept_pointer
-from tinycc.codegen.plain.rendering import render
-from tinycc.codegen.plain.source import (
-    CALL_COST,
-    LOOP_COST,
-    Axis,
+from tinycc.codegen.plain.folds import LANES, ByteSums, Fold, across_bands
+from tinycc.codegen.plain.kernels import pinned, plain_kernel
+from tinycc.codegen.plain.scalars import Scalar, element
+from tinycc.codegen.plain.strides import (
+    StridedLoop,
     broadcast_strides,
-    code,
-    linear,
-    loop,
-    merged_axes,
+    merged_loops,
     nest,
-    pointer,
     position,
     strides_of,
-    sweep,
-    tiled,
+    unrolled,
 )
-from tinycc.codegen.plain.tracing import CNamespace, element
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import ArgReduce, Reduce
 from tinycc.compiler.operators.base import apply_clamp, row_axis, split_at_axis
 from tinycc.compiler.types import DType, Shape
-from tinycc.kernel.contract import Code, Kernel, c_type
-from tinycc.targets.c_text import block, lines
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import Body, assign, let, loop, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var
+from tinycc.kernel.types import Type
+from tinycc.targets.drivers.loops import tiled
+
+INPUT, RESULT = 0, 1
+"""The order of a loop's strides."""
+FIRST_LANE = Var("c")
 
 
 def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
     x, output = node.inputs[0].type, node.output.type
     count = x.size // output.size
 
-    def finish(xp: CNamespace, total: Expr) -> Expr:
+    def finish(xp: Tracer, total: Scalar) -> Scalar:
         if output.quant and op.kind in ("mean", "sum"):
             steps = xp.rescale(xp.widen(total) - count * x.zero_point, op.multiplier(node.signature))
             total = apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output)
@@ -47,130 +49,111 @@ def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
         return total
 
     fold = Fold("sum" if op.kind == "mean" else op.kind, x, output, count, finish)
-    return axis_kernels(fold, x.shape, op.axes, row_axis(x.shape))
-
-
-def axis_kernels(fold: Fold, shape: Shape, over: tuple[int, ...], banded: int | None) -> list[Kernel]:
-    reduction = AxisReduction(fold, shape, over, banded)
-    if reduction.suits_byte_sums:
-        reduction = replace(reduction, fold=ByteSums(**vars(fold)))
-    can_accumulate = banded in over and reduction.rows > 1
-    return [reduction.kernel(accumulates) for accumulates in (False, True)[: 1 + can_accumulate]]
+    return AxisReduction(node, op.kind, fold, x.shape, op.axes, row_axis(x.shape)).kernels()
 
 
 @dataclass(frozen=True)
 class AxisReduction:
-    """Axis `banded` of `shape` runs over the band's rows."""
+    """Folds the axes `over` of an input of `shape`, whose axis `banded` runs over the band's rows."""
 
+    node: Node
+    name: str
     fold: Fold
     shape: Shape
     over: tuple[int, ...]
     banded: int | None
 
+    def kernels(self) -> list[Kernel]:
+        reduction = replace(self, fold=ByteSums(**vars(self.fold))) if self._suits_byte_sums else self
+        kernels = [reduction._kernel(accumulates=False)]
+        if self.banded in self.over and self._rows > 1:
+            kernels.append(reduction._kernel(accumulates=True))
+        return kernels
+
     @property
-    def rows(self) -> int:
+    def _rows(self) -> int:
         return 1 if self.banded is None else self.shape[self.banded]
 
     @property
-    def _results(self) -> Shape:
+    def _result_shape(self) -> Shape:
         return tuple(1 if axis in self.over else length for axis, length in enumerate(self.shape))
 
     @cached_property
-    def _axes(self) -> list[Axis]:
-        strides = strides_of(self.shape), broadcast_strides(self._results, len(self.shape))
-        return merged_axes(self.shape, strides, self.banded)
+    def _loops(self) -> list[StridedLoop]:
+        strides = strides_of(self.shape), broadcast_strides(self._result_shape, len(self.shape))
+        return merged_loops(self.shape, strides, self.banded)
 
     @cached_property
-    def _kept(self) -> tuple[list[Axis], Axis]:
-        """The loops over results, and the last of them, which is cut into lanes."""
-        axes = [axis for axis in self._axes if axis.strides[1]]
-        return (axes[:-1], axes[-1]) if axes and not axes[-1].banded else (axes, Axis(1, (0, 0)))
-
-    @cached_property
-    def _folded(self) -> list[Axis]:
-        return [axis for axis in self._axes if not axis.strides[1]]
+    def _result_loops(self) -> tuple[list[StridedLoop], StridedLoop]:
+        """The outer ones, and the last, which is cut into lanes."""
+        loops = [x for x in self._loops if x.strides[RESULT]]
+        return (loops[:-1], loops[-1]) if loops and not loops[-1].banded else (loops, StridedLoop(1, (0, 0)))
 
     @property
-    def suits_byte_sums(self) -> bool:
-        _, last = self._kept
-        in_words = self.fold.input.dtype == DType.INT8 and last.strides[0] == 1 and last.count % 4 == 0
-        row_terms = self.fold.count // (self.rows if self.banded in self.over else 1)
+    def _suits_byte_sums(self) -> bool:
+        _, last = self._result_loops
+        in_words = self.fold.input.dtype == DType.INT8 and last.strides[INPUT] == 1 and last.count % 4 == 0
+        row_terms = self.fold.count // (self._rows if self.banded in self.over else 1)
         return self.fold.kind == "sum" and in_words and row_terms <= ByteSums.MOST_TERMS
 
-    def _take(self, lanes: int, first: str) -> str:
+    def _take(self, lanes: int, first: Expr) -> Body:
         """Folds in the band's elements of the results whose first element is at `first`."""
-        fold, axes, kind = self.fold, self._folded, c_type(self.fold.input.dtype)
+        fold, (_, last), at = self.fold, self._result_loops, Var("at", first.type)
+        folded = [x for x in self._loops if not x.strides[RESULT]]
 
-        def loops(axes: Sequence[Axis], start: str) -> Loops:
-            address = f"x0 + ({linear(position(axes, 0, 'k'), start)})"
-            return lambda steps: nest(axes, pointer(f"const {kind}", "a", address), steps, letter="k")
+        def visit(loops: Sequence[StridedLoop], start: Expr, body: Callable[[Expr], Body]) -> Body:
+            return nest(loops, pinned(at, start + position(loops, INPUT, "k")), body(at), letter="k")
 
         if isinstance(fold, ByteSums) and fold.count > ByteSums.MOST_TERMS:
-            rows, *others = axes
-            one_row = loops([replace(rows, banded=False), *others], linear(("r", rows.count * rows.strides[0]), first))
-            return loop("r", "rows", fold.take(lanes, one_row))
-        if self._unrolls:
-            *outer, run = axes
+            (rows, *others), r = folded, Var("r")
+            row_start = first + r * (rows.count * rows.strides[INPUT])
+            return loop(r, ROWS, fold.take(lanes, partial(visit, [replace(rows, banded=False), *others], row_start)))
+        if last.count == 1 and folded and folded[-1].strides[INPUT] == 1:
+            # Results come singly, each from neighbouring elements.
+            run = replace(folded[-1], strides=(1,))
+            steps = unrolled(run, [at], LANES, lambda count: (fold.step(0, at[n]) for n in range(count)))
+            return visit(folded[:-1], first, lambda _: steps)
+        return fold.take(lanes, partial(visit, folded, first), last.strides[INPUT])
 
-            def steps(count: int) -> Iterator[str]:
-                return (fold.step("s0", f"a[{index}]") for index in range(count))
+    def _kernel(self, accumulates: bool) -> Kernel:
+        fold, (outer, last) = self.fold, self._result_loops
+        x, y = band.operand(self.node), band.result(self.node)
 
-            return loops(outer, first)(sweep(replace(run, strides=(1,)), ["a"], kind, fold.lanes, steps))
-        return fold.take(lanes, loops(axes, first), self._kept[1].strides[0])
+        def place(lane: int, tensor: int) -> Expr:
+            return position(outer, tensor) + (FIRST_LANE + lane) * last.strides[tensor]
 
-    @property
-    def _unrolls(self) -> bool:
-        """Whether results come singly, each from neighbouring elements."""
-        return self._kept[1].count == 1 and bool(self._folded) and self._folded[-1].strides[0] == 1
+        def tile(lanes: int) -> Body:
+            take = self._take(lanes, x + place(0, INPUT))
+            finish = [fold.store(lane, y[place(lane, RESULT)]) for lane in range(lanes)]
+            if not accumulates:
+                return fold.declare(lanes), take, finish
+            slots = {fold.accumulator(lane)[0]: place(lane, RESULT) for lane in range(lanes)}
+            return fold.declare(lanes), across_bands(slots, math.prod(self._result_shape), self._rows, take, finish)
 
-    def _tile(self, lanes: int, accumulates: bool) -> str:
-        fold, (outer, last) = self.fold, self._kept
-
-        def at(lane: int, tensor: int) -> str:
-            step = last.strides[tensor]
-            return linear(position(outer, tensor), ("c", step), lane * step)
-
-        places = {f"s{lane}": at(lane, 1) for lane in range(lanes)}
-        take = self._take(lanes, at(0, 0))
-        finish = lines(fold.store(name, f"y[{index}]") for name, index in places.items())
-        if not accumulates:
-            return lines(fold.declare(lanes), take, finish)
-        resume, keep = kept_between_bands(list(places.items()), fold.storage.itemsize, self.rows)
-        return lines(fold.declare(lanes), resume, take, block(f"{keep} else", finish))
-
-    def kernel(self, accumulates: bool) -> Kernel:
-        fold, (outer, last) = self.fold, self._kept
-
-        def generate() -> Code:
-            tile = partial(self._tile, accumulates=accumulates)
-            tiles = tiled("c", last.count, fold.lanes, tile) if last.count > 1 else tile(1)
-            return code(kept_pointer(c_type(fold.storage), fold.storage.itemsize) * accumulates, nest(outer, tiles))
-
-        results, lanes = math.prod(self._results), min(last.count, fold.lanes)
-        step_cost = fold.step_cost + LOOP_COST / (fold.lanes if self._unrolls else lanes)
-        whole = math.prod(self.shape) * step_cost + results * fold.store_cost
-        return Kernel(
-            f"{'accumulating ' * accumulates}{fold.kind}",
-            generate,
-            lambda rows: CALL_COST + whole * rows / self.rows + 4 * results * accumulates,
-            code_bytes=int(100 + lanes * (3 * fold.store_cost + 16 + 12 * accumulates)),
-            accumulator_bytes=results * fold.storage.itemsize * accumulates,
+        summary = f"Takes each result's {self.name} over {fold.count} elements"
+        return plain_kernel(
+            self.node,
+            f"accumulating {fold.kind}" if accumulates else fold.kind,
+            self.name.replace(" ", "_"),
+            f"{summary}, a band of the input at a time." if accumulates else f"{summary}.",
+            nest(outer, tiled(FIRST_LANE, last.count, LANES, tile)),
         )
 
 
 def arg_reduce_kernels(node: Node, op: ArgReduce) -> list[Kernel]:
-    x, rows = node.inputs[0].type, op.banding(node.signature).rows
-    (_, length, inner), shape = split_at_axis(x.shape, op.axis), node.output.type.shape
-    axes = merged_axes(shape, (strides_of(x.shape), strides_of(shape)), row_axis(shape) if rows > 1 else None)
-    kind = c_type(element(x.dtype, "").storage)
-
-    def load(index: str) -> str:
-        return render(element(x.dtype, f"x0[{linear(position(axes, 0), (index, inner))}]")).text
-
-    beats = f"value {'>' if op.kind == 'max' else '<'} best"
-    if x.dtype.is_float:
-        order = "greater" if op.kind == "max" else "less"
-        beats = f"tinycc_{order}(value, best)"
-    search = loop("k", length, f"const {kind} value = {load('k')};", f"if ({beats}) best = value, found = k;", start=1)
-    text = nest(axes, f"{kind} best = {load('0')};", "int found = 0;", search, f"y[{position(axes, 1)}] = found;")
-    return [Kernel(f"arg {op.kind}", lambda: code(text), lambda n: CALL_COST + 7 * x.size * n / rows, code_bytes=100)]
+    x, shape = node.inputs[0].type, node.output.type.shape
+    _, length, stride = split_at_axis(x.shape, op.axis)
+    banded = row_axis(shape) if op.banding(node.signature).rows > 1 else None
+    loops, k, found = merged_loops(shape, (strides_of(x.shape), strides_of(shape)), banded), Var("k"), Var("found")
+    first, later = (element(x.dtype, band.operand(node)[position(loops, INPUT) + n * stride]) for n in (0, k))
+    (best, old), (value, new) = first.held_in("best"), later.held_in("value")
+    beats = new > old if op.kind == "max" else new < old
+    body = nest(
+        loops,
+        let(best, first.expr),
+        let(found, 0),
+        loop(k, length, let(value, later.expr), when(beats.expr, assign(best, value), assign(found, k)), start=1),
+        assign(band.result(node)[position(loops, RESULT)], found.cast(Type.of(node.output.type.dtype))),
+    )
+    summary = f"Finds the first position of the {op.kind}imum among {length} elements."
+    return [plain_kernel(node, f"arg {op.kind}", f"arg_{op.kind}", summary, body)]

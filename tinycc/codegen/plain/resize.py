@@ -1,153 +1,103 @@
 """Scaling an image, from tables of where each output row and column samples it."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from tinycc.codegen.plain.copies import WORD, Copy, View
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.rendering import Rendering, render
-from tinycc.codegen.plain.source import CALL_COST, code, linear, loop, narrowest, pointer, tiled, total_bytes
-from tinycc.codegen.plain.tiles import over_tiles, written_tiles
-from tinycc.codegen.plain.tracing import CNamespace, element
+from tinycc.codegen.plain.copies import View, copy
+from tinycc.codegen.plain.kernels import pinned, plain_kernel, table
+from tinycc.codegen.plain.scalars import Scalar, element
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Resize
 from tinycc.compiler.operators.resize import FRACTION_BITS, Samples
 from tinycc.compiler.types import Array, DType, TensorType
-from tinycc.kernel.contract import Kernel, c_type
-from tinycc.targets.c_text import block, lines
+from tinycc.kernel import band
+from tinycc.kernel.band import ROW, ROWS
+from tinycc.kernel.build import Body, add_to, assign, let, loop, scope
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var, maximum
+from tinycc.kernel.types import INDEX, WORD
+from tinycc.targets.drivers.loops import tiled
 
 LANES = 4
-SPAN_COST = 16
-"""Of finding the four pixels that a span of columns lies between."""
-COLUMN_COST = 6
-
-
-@dataclass(frozen=True)
-class Row:
-    """Code that writes row `r` of the result at `y`, from the input rows that its tables `above` and `below` name."""
-
-    text: str
-    tables: dict[str, Array]
-    cost: float
-    code_bytes: float
+LINE, COLUMN = Var("line"), Var("column")
+"""In the result."""
 
 
 def resize_kernels(node: Node, op: Resize) -> list[Kernel]:
-    x, banding = node.inputs[0].type, op.banding(node.signature)
-    batch, height, width, channels = x.shape
-    down, across = op.samples(0, x), op.samples(1, x)
-    each = _nearest(x, down, across) if op.kind == "nearest" else Bilinear(x, down, across).row()
+    type, banding, x, y = node.inputs[0].type, op.banding(node.signature), band.operand(node), band.result(node)
+    batch, height, width, channels = type.shape
+    down, across = op.samples(0, type), op.samples(1, type)
+    first_row, upper, lower = Var("first_row"), Var("upper", x.type), Var("lower", x.type)
+
+    def input_row(pointer: Var, name: str, rows: Array) -> Body:
+        return pinned(pointer, x + (_entry(name, rows, LINE) - first_row) * (width * channels))
+
+    line = [input_row(upper, "above", down.lower)]
+    if op.kind == "nearest":
+        line.append(_nearest(type, across, upper, y))
+    else:
+        line += input_row(lower, "below", down.upper), _bilinear(type, down, across, upper, lower, y)
     window, per_row = banding.windows[0], op.size[0] // banding.rows
-    first = f"tinycc_max({linear('row', -window.pad)}, 0)" if window else "0"
-    sources = [
-        pointer(f"const {c_type(x.dtype)}", name, f"x0 + {linear((f'{table}[r] - first', width * channels))}")
-        for name, table in (("upper", "above"), ("lower", "below"))
-        if table in each.tables
-    ]
-    advance = f"y += {op.size[1] * channels};"
-    image = loop("r", linear(("row + rows", per_row)), sources, each.text, advance, start=linear(("row", per_row)))
-    images = loop("n", batch, image, f"x0 += {height * width * channels};") if batch > 1 else image
-    return [
-        Kernel(
-            op.kind,
-            lambda: code(f"const int first = {first};", images, constants=each.tables),
-            lambda rows: CALL_COST + rows * batch * per_row * each.cost,
-            weight_bytes=total_bytes(each.tables),
-            code_bytes=int(80 + each.code_bytes),
-        )
-    ]
+    image = loop(LINE, (ROW + ROWS) * per_row, line, add_to(y, op.size[1] * channels), start=ROW * per_row)
+    images = loop(Var("image"), batch, image, add_to(x, height * width * channels)) if batch > 1 else image
+    summary = f"Scales {height}x{width} to {op.size[0]}x{op.size[1]}. Tables say where each row and column samples."
+    first = let(first_row, maximum(ROW - window.pad, 0) if window else 0)
+    return [plain_kernel(node, op.kind, f"resize_{op.kind}", summary, first, images)]
 
 
-def _nearest(x: TensorType, down: Samples, across: Samples) -> Row:
-    channels, columns, kind = x.shape[3], len(across.lower), c_type(x.dtype)
-    alignment = math.gcd(channels * x.dtype.itemsize, WORD)
-    copy = Copy((channels,), x.dtype.itemsize, View("out", (1,), 0, alignment), View("in", (1,), 0, alignment))
-    text = loop(
-        "column",
-        columns,
-        f"const {kind} *in = upper + {linear(('before[column]', channels))};",
-        f"{kind} *out = y + {linear(('column', channels))};",
-        copy.text(),
-    )
-    tables = {"above": narrowest(down.lower), "before": narrowest(across.lower)}
-    return Row(text, tables, columns * (copy.cost() + 3), copy.code_bytes())
+def _entry(name: str, positions: Array, index: Expr) -> Expr:
+    return table(name, positions)[index].cast(INDEX)
 
 
-@dataclass(frozen=True)
-class Bilinear:
+def _nearest(type: TensorType, across: Samples, row: Expr, y: Expr) -> Body:
+    channels = type.shape[3]
+    alignment = math.gcd(channels * type.dtype.itemsize, WORD.itemsize)
+    source = View(row + _entry("before", across.lower, COLUMN) * channels, alignment, (1,))
+    return loop(COLUMN, len(across.lower), copy((channels,), View(y + COLUMN * channels, alignment, (1,)), source))
+
+
+def _bilinear(type: TensorType, down: Samples, across: Samples, upper: Var, lower: Var, y: Expr) -> Body:
     """A span of columns lies between the same two input columns, which are blended from top to bottom only once."""
+    dtype, channels, xp = type.dtype, type.shape[3], Tracer()
+    one = 1 if dtype.is_float else 1 << FRACTION_BITS
+    starts = np.flatnonzero(np.diff(across.lower, prepend=-1) | np.diff(across.upper, prepend=-1))
+    span, span_start, first_lane, out = Var("span"), Var("span_start"), Var("c"), Var("out", y.type)
 
-    x: TensorType
-    down: Samples
-    across: Samples
+    def weight(name: str, samples: Samples, index: Var) -> tuple[Body, Scalar]:
+        """One lies outside [0, 1] only at an edge, where the two neighbours are one pixel and any weight will do."""
+        weights = np.clip(samples.weight, 0, one).astype(np.float32 if dtype.is_float else np.int16)
+        entry = band.constant(f"{name}_weights", weights)[index]
+        variable, held = Scalar(entry, DType.FLOAT32 if dtype.is_float else DType.INT64, 0, one).held_in(name)
+        return let(variable, entry), held
 
-    @cached_property
-    def _tables(self) -> dict[str, Array]:
-        before, after, _ = self.across
-        starts = np.flatnonzero(np.diff(before, prepend=-1) | np.diff(after, prepend=-1))
-        indices = {"above": self.down.lower, "below": self.down.upper, "before": before[starts], "after": after[starts]}
-        indices["ends"] = np.append(starts[1:], len(before))
-        weights = {"down": self._weights(self.down), "across": self._weights(self.across)}
-        return {name: narrowest(table) for name, table in indices.items()} | weights
+    (load_dy, dy), (load_dx, dx) = weight("down", down, LINE), weight("across", across, COLUMN)
+    stay_variable, stay = (one - dy).held_in("stay")
 
-    def _weights(self, samples: Samples) -> Array:
-        """They lie outside [0, 1] only at an edge, where the two neighbours are one pixel and any weight will do."""
-        return np.clip(samples.weight, 0, self._one).astype(np.float32 if self.x.dtype.is_float else np.int16)
-
-    @property
-    def _one(self) -> int:
-        return 1 if self.x.dtype.is_float else 1 << FRACTION_BITS
-
-    def _weight(self, name: str) -> Expr:
-        return Expr(name, (), DType.FLOAT32 if self.x.dtype.is_float else DType.INT64, 0, self._one, cost=0)
-
-    def _line(self, lane: int) -> dict[str, Expr]:
-        """Where a channel starts in a span, and how much it rises across it."""
-
-        def blend(side: str) -> Expr:
-            top, bottom = (element(self.x.dtype, f"{row}_{side}[{lane}]") for row in ("upper", "lower"))
-            return top * self._weight("stay") + bottom * self._weight("dy")
-
-        left = blend("left")
-        return {f"start{lane}": left * self._one, f"rise{lane}": blend("right") - left}
-
-    def _result(self, lane: int) -> Rendering:
-        xp, (start, rise) = CNamespace(), (term.named(name) for name, term in self._line(lane).items())
-        total = start + rise * self._weight("dx")
-        rounded = total if self.x.dtype.is_float else xp.rounding_shift(total, 2 * FRACTION_BITS)
-        return render(xp.stored(rounded, self.x.dtype), f"t{lane}_")
-
-    def _tile(self, lanes: int) -> str:
-        kind, channels = c_type(self.x.dtype), self.x.shape[3]
-        corners = [
-            pointer(f"const {kind}", f"{row}_{side}", linear(row, (f"{table}[span]", channels), "c"))
-            for row in ("upper", "lower")
-            for side, table in (("left", "before"), ("right", "after"))
-        ]
-        terms = [
-            f"const {c_type(term.storage)} {name} = {render(term, inline=True).text};"
-            for lane in range(lanes)
-            for name, term in self._line(lane).items()
-        ]
-        column = lines(
-            f"const {c_type(self._weight('dx').storage)} dx = across[column];",
-            pointer(kind, "out", linear("y", ("column", channels), "c")),
-            (self._result(lane).assigned(f"out[{lane}]") for lane in range(lanes)),
+    def tile(lanes: int) -> Body:
+        ends, stores = list[Body](), list[Body]()
+        sides = []
+        for side, name, columns in (("left", "before", across.lower), ("right", "after", across.upper)):
+            offset = _entry(name, columns[starts], span) * channels + first_lane
+            top, bottom = (Var(f"{row.name}_{side}", row.type) for row in (upper, lower))
+            ends += pinned(top, upper + offset), pinned(bottom, lower + offset)
+            sides.append([element(dtype, top[n]) * stay + element(dtype, bottom[n]) * dy for n in range(lanes)])
+        for lane, (left, right) in enumerate(zip(*sides, strict=True)):
+            left_variable, start = left.held_in(f"left{lane}")
+            rise_variable, rise = (right - start).held_in(f"rise{lane}")
+            ends += let(left_variable, left.expr), let(rise_variable, (right - start).expr)
+            total = start * one + rise * dx
+            rounded = total if dtype.is_float else xp.rounding_shift(total, 2 * FRACTION_BITS)
+            stores.append(xp.store(out[lane], rounded, dtype, f"t{lane}_"))
+        span_stop = Var("span_stop")
+        column = load_dx, pinned(out, y + COLUMN * channels + first_lane), stores
+        columns_of_span = loop(
+            COLUMN, span_stop, column, start=span_start, typical_trips=len(across.lower) / len(starts)
         )
-        columns = lines("const int end = ends[span];", f"{block('do', column)} while (++column < end);")
-        return lines("int column = 0;", loop("span", len(self._tables["ends"]), corners, terms, columns))
+        stop = let(span_stop, _entry("span_stops", np.append(starts[1:], len(across.lower)), span))
+        return scope(
+            let(span_start, 0), loop(span, len(starts), ends, stop, columns_of_span, assign(span_start, span_stop))
+        )
 
-    def row(self) -> Row:
-        channels, spans, columns = self.x.shape[3], len(self._tables["ends"]), len(self.across.lower)
-        line_cost, result_cost = render(self._line(0)["rise0"]).cost + 1, self._result(0).cost + 1
-
-        def tile_cost(lanes: int) -> float:
-            return spans * (SPAN_COST + lanes * line_cost) + columns * (COLUMN_COST + lanes * result_cost)
-
-        weights = f"const {c_type(self._weight('dy').storage)} dy = down[r], stay = {self._one} - dy;"
-        size = sum(160 + 4 * lanes * (line_cost + result_cost) for lanes in written_tiles(channels, LANES))
-        text = lines(weights, tiled("c", channels, LANES, self._tile))
-        return Row(text, self._tables, over_tiles(channels, tile_cost, LANES), size)
+    return load_dy, let(stay_variable, (one - dy).expr), tiled(first_lane, channels, LANES, tile)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.source import literal
-from tinycc.codegen.plain.tracing import CNamespace
+from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain.scalars import Scalar
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Signature
@@ -15,7 +15,7 @@ from tinycc.compiler.types import DType, TensorType
 from tinycc.targets.arithmetic import segments
 from tinycc.targets.arithmetic.addition import Affine, Product, affine_form, product_form
 
-Formula = Callable[[CNamespace, Sequence[Expr]], Any]
+Formula = Callable[[Tracer, Sequence[Scalar]], Any]
 
 QUANTIZED_BITS = 21
 """Those that `tinycc_quantize` shares between a result and its binary places."""
@@ -42,7 +42,7 @@ def segments_shortcut(node: Node, op: Elementwise) -> Formula | None:
     return partial(_on_segments, fitted) if fitted else None
 
 
-def _on_segments(fitted: segments.Segments, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+def _on_segments(fitted: segments.Segments, xp: Tracer, operands: Sequence[Scalar]) -> Scalar:
     limit = 1 << fitted.bits + segments.INDEX_BITS - 1
     position = xp.clip(xp.widen(operands[0]) * 3, -limit, limit - 1)
     index = (position >> fitted.bits) - fitted.first
@@ -51,12 +51,12 @@ def _on_segments(fitted: segments.Segments, xp: CNamespace, operands: Sequence[E
     return xp.clip(height >> segments.SHIFT, *DType.INT16.bounds)
 
 
-def _sum(form: Affine, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+def _sum(form: Affine, xp: Tracer, operands: Sequence[Scalar]) -> Scalar:
     a, b = map(xp.widen, operands)
     return xp.clip((a * form.a_factor + (b * form.b_factor + form.offset)) >> form.shift, *form.bounds)
 
 
-def _product(form: Product, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+def _product(form: Product, xp: Tracer, operands: Sequence[Scalar]) -> Scalar:
     """Once the product is raised until the offsets lie wholly in its high word, the low one is not needed."""
     a, b = xp.widen(operands[0]) - form.a_zero, xp.widen(operands[1]) - form.b_zero
     offsets = form.offset | form.negative_offset | 1 << 32
@@ -65,7 +65,7 @@ def _product(form: Product, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
     raised, factor = a * (b << bits - in_factor), form.factor << in_factor
     if raised.fits(DType.INT32):
         low, high = (int(bound) * factor >> 32 for bound in (raised.low, raised.high))
-        scaled, dropped = Expr(f"tinycc_high_word({{0}}, {factor})", (raised,), DType.INT64, low, high), 32 - bits
+        scaled, dropped = Scalar(runtime.high_word(raised.expr, factor), DType.INT64, low, high), 32 - bits
     else:
         raised = a * b
         scaled, dropped = raised * form.factor, 0
@@ -74,14 +74,13 @@ def _product(form: Product, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
     return xp.clip(total >> form.shift - dropped, *form.bounds)
 
 
-def _gate(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Any:
+def _gate(op: Elementwise, output: TensorType, xp: Tracer, operands: Sequence[Scalar]) -> Any:
     (x,) = operands
     return apply_clamp(xp, x * xp.logistic(x) if op.function == "swish" else xp.logistic(x), op.clamp, output)
 
 
-def _quantize(op: Elementwise, output: TensorType, xp: CNamespace, operands: Sequence[Expr]) -> Expr:
+def _quantize(op: Elementwise, output: TensorType, xp: Tracer, operands: Sequence[Scalar]) -> Scalar:
     low, high = stored_bounds(op.clamp, output)
     places = QUANTIZED_BITS - 8 * output.dtype.itemsize
     numbers = output.scale, 2**places / output.scale, places, output.zero_point, low, high
-    call = f"tinycc_quantize({{0}}, {', '.join(map(literal, numbers))})"
-    return Expr(call, (operands[0],), DType.INT64, low, high, cost=16)
+    return Scalar(runtime.quantize(operands[0].expr, *numbers), DType.INT64, low, high)

@@ -1,129 +1,114 @@
 """Softmax along the last axis: a pass for the maximum, one for the sum of powers, and one for the results."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
-from tinycc.codegen.plain.expressions import Expr
-from tinycc.codegen.plain.rendering import render
-from tinycc.codegen.plain.source import CALL_COST, LOOP_COST, code, linear, loop, total_bytes
-from tinycc.codegen.plain.tracing import CNamespace
+from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain.kernels import plain_kernel
+from tinycc.codegen.plain.scalars import Scalar, element
+from tinycc.codegen.plain.temporaries import with_temporaries
+from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Signature, Softmax
+from tinycc.compiler.operators import Softmax
 from tinycc.compiler.operators.softmax import SUM_INTEGER_BITS
-from tinycc.compiler.types import DType, TensorType
-from tinycc.kernel.contract import Kernel, c_type
-from tinycc.targets.c_text import block
+from tinycc.compiler.types import DType
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import Body, add_to, assign, let, loop
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Var, maximum
 
-
-class Assignment(NamedTuple):
-    target: str
-    value: Expr
-    operator: str = "="
-
-
-@dataclass
-class Passes:
-    """The code for one vector, whose maximum is in `top`."""
-
-    op: Softmax
-    input: TensorType
-    output: TensorType
-    xp: CNamespace = field(default_factory=CNamespace)
-    statements: list[str] = field(default_factory=list)
-    cost: float = 0
-    code_bytes: int = 100
-
-    def _assign(self, assignment: Assignment, prefix: str, times: int) -> str:
-        result = render(assignment.value, prefix)
-        self.cost += (result.cost + 1) * times
-        self.code_bytes += int(4 * result.cost)
-        return result.assigned(assignment.target, assignment.operator)
-
-    def each(self, *assignments: Assignment) -> None:
-        """A pass over the vector."""
-        length = self.input.shape[-1]
-        self.cost += length * LOOP_COST
-        body = [self._assign(assignment, f"t{n}_", length) for n, assignment in enumerate(assignments)]
-        self.statements.append(loop("i", length, body))
-
-    def once(self, name: str, value: Expr) -> Expr:
-        assignment = self._assign(Assignment(name, value), "t", times=1)
-        self.statements += [f"{c_type(value.storage)} {name};", block("", assignment)]
-        return value.named(name)
-
-    def total(self, term: Expr, *before: Assignment) -> Expr:
-        """The sum of `term` over the vector."""
-        if term.dtype.is_float:
-            self.statements.append("float total = 0;")
-            self.each(*before, Assignment("total", term, "+="))
-            return Expr.of(DType.FLOAT32, "total")
-        total = Expr("total", (), DType.INT64, 0, term.high * self.input.shape[-1], 0)
-        self.statements.append(f"{c_type(total.storage)} total = 0;")
-        self.each(*before, Assignment("total", term, "+="))
-        return total
-
-    def finish(self, result: Expr) -> None:
-        result = result if result.dtype.is_float else self.xp.clip(result, *self.output.dtype.bounds)
-        self.each(Assignment("y[i]", self.xp.stored(result, self.output.dtype)))
-
-    @property
-    def distance(self) -> Expr:
-        low, high = self.input.dtype.bounds
-        return Expr("top - x0[i]", (), DType.INT64, 0, high - low, 2)
-
-    def of_float(self) -> None:
-        shifted = Expr.of(DType.FLOAT32, "x0[i] - top", cost=2) * self.op.beta
-        kept = Expr.of(DType.FLOAT32, "y[i]")
-        if self.op.log:
-            total = self.total(self.xp.exp(kept), Assignment("y[i]", shifted))
-            self.finish(kept - self.once("offset", self.xp.log(total)))
-        else:
-            total = self.total(kept, Assignment("y[i]", self.xp.exp(shifted)))
-            self.finish(kept * self.once("factor", 1 / total))
-
-    def of_int8(self) -> None:
-        xp, powers = self.xp, self.op.exponentials(self.input)
-        power = xp.take(powers[: np.flatnonzero(powers)[-1] + 2], self.distance)
-        total = self.total(((power >> SUM_INTEGER_BITS - 1) + 1) >> 1)
-        if self.op.log:
-            log_total = self.once("logarithm", xp.cast(self.op.log_total(xp, total, self.input), DType.INT32))
-            self.finish(self.op.log_share(xp, self.distance, xp.widen(log_total), self.input))
-            return
-        mantissa, bits = self.op.int8_divisor(xp, total, Signature((self.input,), (self.output,)))
-        factor = self.once("factor", xp.maximum(xp.cast(mantissa, DType.INT32), 0))
-        # One bit is left for the rounding. Past 31, nothing is left of a share either way.
-        share = xp.high_multiply(factor, power) >> self.once("bits", xp.clip(bits - 1, 1, 31))
-        self.finish(((share + 1) >> 1) + self.output.zero_point)
-
-    def of_int16(self) -> None:
-        power = self.xp.stored(self.op.int16_power(self.xp, self.distance, self.input), DType.INT16)
-        kept = Expr("y[i]", (), DType.INT64, 0, DType.INT16.bounds[1])
-        factor, bits = self.op.int16_divisor(self.xp, self.total(kept, Assignment("y[i]", power)), self.input)
-        self.finish(self.xp.rounding_shift(kept * self.once("factor", factor), self.once("bits", bits)))
+_I = Var("i")
 
 
 def softmax_kernels(node: Node, op: Softmax) -> list[Kernel]:
-    x, output = node.inputs[0].type, node.output.type
-    length, passes = x.shape[-1], Passes(op, x, output)
+    x, output, passes = node.inputs[0].type, node.output.type, SoftmaxPasses(node, op)
     {DType.FLOAT32: passes.of_float, DType.INT8: passes.of_int8, DType.INT16: passes.of_int16}[x.dtype]()
-    vectors = x.size // length // op.banding(node.signature).rows
-    text = loop(
-        "n",
-        linear(("rows", vectors)),
-        f"{'float' if x.dtype.is_float else 'int32_t'} top = x0[0];",
-        loop("i", length, f"top = tinycc_{'larger' if x.dtype.is_float else 'max'}(top, x0[i]);", start=1),
-        passes.statements,
-        f"x0 += {length}, y += {length};",
-    )
-    return [
-        Kernel(
-            "softmax",
-            lambda: code(text, constants=passes.xp.tables),
-            lambda rows: CALL_COST + rows * vectors * (passes.cost + 5 * length),
-            weight_bytes=total_bytes(passes.xp.tables),
-            code_bytes=passes.code_bytes,
-            in_place=x.nbytes == output.nbytes,
-        )
-    ]
+    length, name = x.shape[-1], "log_softmax" if op.log else "softmax"
+    advance = add_to(band.operand(node), length), add_to(band.result(node), length)
+    body = loop(Var("vector"), ROWS * (x.size // length // op.banding(node.signature).rows), passes.body, advance)
+    summary = f"Computes {name} of each {length} elements, from their distances below the greatest."
+    return [plain_kernel(node, "softmax", name, summary, body, in_place=x.nbytes == output.nbytes)]
+
+
+@dataclass
+class SoftmaxPasses:
+    """Collects in `body` the statements for one vector."""
+
+    node: Node
+    op: Softmax
+    xp: Tracer = field(default_factory=Tracer)
+    body: list[Body] = field(default_factory=list)
+
+    def of_float(self) -> None:
+        xp, shifted = self.xp, (self._input - self._maximum()) * self.op.beta
+        kept = Scalar(band.result(self.node)[_I], DType.FLOAT32)
+        if self.op.log:
+            total = self._total(xp.exp(kept), first_storing=shifted)
+            self._finish(kept - self._once("offset", xp.log(total)))
+        else:
+            total = self._total(kept, first_storing=xp.exp(shifted))
+            self._finish(kept * self._once("factor", 1 / total))
+
+    def of_int8(self) -> None:
+        xp, signature, distance = self.xp, self.node.signature, self._distance()
+        powers = self.op.exponentials(signature.input)
+        power = xp.take(powers[: np.flatnonzero(powers)[-1] + 2], distance)
+        total = self._total(((power >> SUM_INTEGER_BITS - 1) + 1) >> 1)
+        if self.op.log:
+            log_total = self._once("logarithm", xp.cast(self.op.log_total(xp, total, signature.input), DType.INT32))
+            self._finish(self.op.log_share(xp, distance, xp.widen(log_total), signature.input))
+            return
+        mantissa, bits = self.op.int8_divisor(xp, total, signature)
+        factor = self._once("factor", xp.maximum(xp.cast(mantissa, DType.INT32), 0))
+        # One bit is left for the rounding. Past 31, nothing is left of a share either way.
+        share = xp.high_multiply(factor, power) >> self._once("bits", xp.clip(bits - 1, 1, 31))
+        self._finish(((share + 1) >> 1) + signature.output.zero_point)
+
+    def of_int16(self) -> None:
+        xp, x = self.xp, self.node.inputs[0].type
+        kept = Scalar(band.result(self.node)[_I], DType.INT64, 0, DType.INT16.bounds[1])
+        total = self._total(kept, first_storing=self.op.int16_power(xp, self._distance(), x))
+        factor, bits = self.op.int16_divisor(xp, total, x)
+        self._finish(xp.rounding_shift(kept * self._once("factor", factor), self._once("bits", bits)))
+
+    @property
+    def _length(self) -> int:
+        return self.node.output.type.shape[-1]
+
+    @property
+    def _input(self) -> Scalar:
+        return element(self.node.inputs[0].type.dtype, band.operand(self.node)[_I])
+
+    def _maximum(self) -> Scalar:
+        x, (variable, top) = band.operand(self.node), self._input.held_in("top")
+        larger = runtime.larger if top.dtype.is_float else maximum
+        self.body += let(variable, x[0]), loop(_I, self._length, assign(variable, larger(variable, x[_I])), start=1)
+        return top
+
+    def _distance(self) -> Scalar:
+        """Of an integer below the maximum."""
+        top = self._maximum()
+        return Scalar(top.expr - self._input.expr, DType.INT64, 0, top.high - top.low)
+
+    def _total(self, term: Scalar, first_storing: Scalar | None = None) -> Scalar:
+        """A pass that adds up `term`, in an accumulator that cannot overflow."""
+        variable, total = Scalar(term.expr, term.dtype, 0, term.high * self._length).held_in("total")
+        lets, added = with_temporaries(term.expr, "term")
+        stores = None if first_storing is None else self._store(first_storing)
+        self.body += let(variable, 0), loop(_I, self._length, stores, lets, add_to(variable, added))
+        return total if total.dtype.is_float else self.xp.widen(total)
+
+    def _once(self, name: str, value: Scalar) -> Scalar:
+        (variable, held), (lets, expr) = value.held_in(name), with_temporaries(value.expr, f"{name}_")
+        self.body += lets, let(variable, expr)
+        return held
+
+    def _store(self, value: Scalar) -> Body:
+        return self.xp.store(band.result(self.node)[_I], value, self.node.output.type.dtype)
+
+    def _finish(self, result: Scalar) -> None:
+        if not result.dtype.is_float:
+            result = self.xp.clip(result, *self.node.output.type.dtype.bounds)
+        self.body.append(loop(_I, self._length, self._store(result)))

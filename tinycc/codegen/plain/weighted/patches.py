@@ -1,0 +1,97 @@
+"""Convolutions and dense layers that first gather a few pixels' inputs side by side, padding included.
+
+A weight then finds all its inputs in one place, whichever tap it belongs to, which is what sparse weights need.
+"""
+
+from collections.abc import Iterator
+
+from tinycc.codegen.plain.weighted.accumulation import Accumulation
+from tinycc.codegen.plain.weighted.drivers import (
+    band_pixels,
+    image_of,
+    pixel_number,
+    pixel_tiles,
+    tiles_in_band,
+    weighted_kernel,
+    whole_tile,
+)
+from tinycc.codegen.plain.weighted.layouts import WeightLayout
+from tinycc.codegen.plain.windows import FIRST_CHANNEL, FIRST_ROW, LEFT, TOP
+from tinycc.kernel import band
+from tinycc.kernel.build import Body, add_to, assign, let, loop, scope, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var, explained, minimum
+from tinycc.kernel.types import Type
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.drivers.loops import tiled
+
+LONGEST_UNROLLED_COPY = 16
+COPY_LANES = 4
+
+
+def patch_kernel(accumulation: Accumulation, layout: WeightLayout, pixels: int) -> Kernel:
+    layer, element = accumulation.layer, Type.of(accumulation.layer.input.dtype)
+    channels, gathers = len(layer.weights), pixels > 1 or not image_of(layer).is_pointwise
+    patch = Var("patch", element.pointer(writable=gathers))
+    scratch_bytes = pixels * layer.reduction * element.itemsize if gathers else 0
+
+    def tile(count: int) -> Body:
+        return whole_tile(accumulation, pixels, count, FIRST_CHANNEL, layout.multiply(patch, pixels, count))
+
+    def body() -> Body:
+        inputs: Body = let(patch, band.operand(layer.node) + pixel_number(0) * layer.reduction)
+        if gathers:
+            inputs = let(patch, band.scratch(scratch_bytes).viewed_as(element)), _gather(layer, patch, pixels)
+        return pixel_tiles(
+            layer, pixels, inputs, layout.rewind(), tiled(FIRST_CHANNEL, channels, layout.channels, tile)
+        )
+
+    gather_cost = 20 + 14 * layer.window.size[0] + 3 * layer.reduction if gathers else 0
+    each = 10 + layout.cost(pixels) + pixels * (gather_cost + channels * accumulation.output_cost)
+    size = f"{pixels}x{min(layout.channels, channels)}"
+    source = "a patch that interleaves the pixels' inputs" if gathers else "the input where it lies"
+    return weighted_kernel(
+        accumulation,
+        f"{size} tiles on patches" if gathers else f"{size} tiles",
+        f"Computes tiles of {size} pixels by channels, from {source}.",
+        body,
+        layout.constants,
+        cost=lambda rows: tiles_in_band(layer, pixels, rows) * each,
+        code_bytes=(500 if gathers else 100) + 20 * pixels + layout.code_bytes(pixels),
+        weight_format=layout.format,
+        scratch_bytes=scratch_bytes,
+    )
+
+
+def _gather(layer: Contraction, patch: Var, pixels: int) -> Body:
+    """Input `k` of the tile's pixel `p` goes to `patch[k * pixels + p]`."""
+    image, x, (height, width, depth) = image_of(layer), band.operand(layer.node), layer.weights.shape[1:]
+    p, pixel, k, ky, kx = map(Var, ("p", "pixel", "k", "ky", "kx"))
+    source, to = Var("from", x.type), Var("to", patch.type)
+
+    def spread(count: int, start: Expr | None) -> Iterator[Body]:
+        """That many inputs from `start`, or else zero points."""
+
+        def some(lanes: int) -> Body:
+            zero = explained(layer.input.zero_point, "zero point")
+            return [assign(to[(k + n) * pixels], zero if start is None else source[k + n]) for n in range(lanes)]
+
+        if start is None and pixels == 1:
+            yield stage(to, layer.input.zero_point, count)
+        else:
+            copies = tiled(k, count, count if count <= LONGEST_UNROLLED_COPY else COPY_LANES, some)
+            yield scope(None if start is None else let(source, start), copies)
+        yield add_to(to, count * pixels)
+
+    if image.is_pointwise:
+        inputs: Body = spread(depth, x + pixel * depth)
+    else:
+        down, across = TOP + ky * image.down.dilation, LEFT + kx * image.across.dilation
+        stored = spread(depth, x + image.offset(down - FIRST_ROW, across))
+        row = loop(kx, width, when(image.holds(down, across), stored, otherwise=spread(depth, None)))
+        if image.across.dilation == 1 and width > 1:
+            joined = spread(width * depth, x + image.offset(down - FIRST_ROW, LEFT))
+            row = when(image.holds(down, LEFT, width), joined, otherwise=row)
+        inputs = map(let, (TOP, LEFT), image.corner(pixel)), loop(ky, height, row)
+    number = minimum(pixel_number(0) + p, band_pixels(layer) - 1) if pixels > 1 else pixel_number(0)
+    return loop(p, pixels, let(pixel, number), let(to, patch + p), inputs)
