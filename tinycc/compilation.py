@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tinycc import audio, frontends, passes
 from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.budgets import generate
+from tinycc.codegen.emit.dump import kernel_ir, machine_code
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions, Objective, parse_size
 from tinycc.codegen.schedule.text import memory_text, schedule_text
@@ -102,6 +103,7 @@ class Compilation:
         graphs = [*self.stages, ("encode", program.encoded_graph())]
         texts = [(name, to_text(graph, weights=False)) for name, graph in graphs]
         texts += [("schedule", schedule_text(program)), ("memory", memory_text(program))]
+        texts += [("kernels", kernel_ir(self.sources.module)), ("machine", machine_code(self.sources.module))]
         return {f"{index:02}-{name}.txt": text.encode() for index, (name, text) in enumerate(texts)}
 
 
@@ -151,5 +153,6 @@ def _codegen_options(options: Options, target: Target) -> CodegenOptions:
         cores=options.cores,
         weights_section=section,
         weights_blob=options.weights_blob,
+        weights_in_ram=parse_size("--weights-in-ram", options.weights_in_ram),
         audio=None if options.audio is None else audio.spec(options.audio, options.audio_rate),
     )

@@ -75,6 +75,7 @@ class Options:
     cores: int = _option("1|2", "Share each run between two cores.", 1, int, takes=COUNT)
     weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")
+    weights_in_ram: Size = _option("SIZE", "Copy so much of the most read weights and code to RAM.")
     audio: "FeatureSpec | PathLike | None" = _option(
         "PRESET|FILE", "Add audio features: mlperf-kws, kws-8khz or a TOML file."
     )

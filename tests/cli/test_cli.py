@@ -37,6 +37,7 @@ def test_dump_ir_shows_each_stage(command, tmp_path):
     command("compile", EXAMPLE, "--dump-ir", "ir")
     stages = {path.stem[3:]: path.read_text() for path in (tmp_path / "ir").glob("*.txt")}
     assert stages.pop("memory").startswith("arena of") and stages["schedule"].startswith("group 0")
+    assert "\nkernel " in stages["kernels"] and stages.pop("machine") == ""  # Plain C has no machine code.
     assert len(stages) > 5 and all("conv" in text for text in stages.values())
 
 

@@ -44,7 +44,7 @@ def test_a_boards_sizes_are_budgets_that_options_override(tmp_path):
 
 def test_teensy_keeps_its_constants_out_of_ram():
     files = tinycc.compile(classifier(), "teensy40", name="net", self_test=True).files
-    assert b'section(".progmem")' in files["net_weights.c"]
+    assert b'SECTION(".progmem")' in files["net_weights.c"]
     assert b'section(".progmem")' in files["net_self_test.c"]
     assert "net_weights.bin" in tinycc.compile(classifier(), "teensy40", name="net", weights_blob=True).files
 

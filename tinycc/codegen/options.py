@@ -33,6 +33,7 @@ class CodegenOptions:
     cores: int = 1
     weights_section: str | None = None
     weights_blob: bool = False
+    weights_in_ram: int | None = None
     audio: FeatureSpec | None = None
 
     def __post_init__(self) -> None:

@@ -35,3 +35,5 @@ class Erratum:
     memory: str
     addresses: range
     guard: Guard
+    trap: str
+    """An instruction that stops the firmware, should a run be about to touch it."""

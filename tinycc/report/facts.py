@@ -29,6 +29,9 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "optimize": sources.options.optimize.value,
         "ram_bytes": sources.ram_bytes,
         "arena_bytes": layout.arena_bytes,
+        "audio_state_bytes": sources.audio_state_bytes,
+        "weights_in_ram_bytes": sources.placement.nbytes,
+        "board_code_in_ram_bytes": sources.code_in_ram_bytes,
         "ram_lower_bound_bytes": layout.lower_bound,
         "state_bytes": layout.state_bytes,
         "slow_ram_bytes": layout.slow_bytes,
@@ -66,7 +69,8 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
 
 
 def _timing(sources: Sources, target: Target) -> Timing:
-    return timing(sources.program, target, flash_of(sources.module, sources.module.builds.best).likely_code)
+    code_bytes = flash_of(sources.module, sources.module.builds.best).likely_code - sources.placement.code_bytes
+    return timing(sources.program, target, code_bytes, sources.placement.by_stage)
 
 
 def _with_setup(sources: Sources, setup: Setup) -> dict[str, Any]:

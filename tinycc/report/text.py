@@ -17,8 +17,8 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
     saved = f" (of {facts['source_macs']:,} in the file)" if facts["macs"] < facts["source_macs"] else ""
     lines = [
         f"{facts['name']} for {facts['target']}: {len(facts['layers'])} layers, {facts['macs']:,} MACs{saved}",
-        f"  RAM    {ram}; lower bound for this schedule {facts['ram_lower_bound_bytes']:,}",
-        f"  flash  {flash}; weights {facts['weight_bytes']:,}, code estimated",
+        f"  RAM    {ram}; {_ram_parts(facts)}",
+        f"  flash  {flash}; weights {facts['weight_bytes']:,}, and the code at its largest",
     ]
     if facts["estimated_milliseconds"] is not None:
         lines.append(f"  time   about {_time(facts)}{', on two cores' if facts['cores'] > 1 else ''}")
@@ -73,6 +73,18 @@ def conditions(facts: Facts) -> str:
     mode = re.sub(r"(\D+)(\d+)", r" and \1 flash at \2 MHz", (facts["flash_mode"] or "").upper())
     share = facts["estimated_memory_cycles"] / max(facts["estimated_cost"], 1)
     return f"at {facts['clock_hz'] / 1e6:g} MHz{mode}, {share:.0%} of it waiting for memory"
+
+
+def _ram_parts(facts: Facts) -> str:
+    others = {"audio state": facts["audio_state_bytes"], "weights and code": facts["weights_in_ram_bytes"]}
+    parts = [f"{name} {size:,}" for name, size in others.items() if size]
+    if parts:
+        text = ", ".join([f"arena {facts['arena_bytes']:,}", *parts])
+    else:
+        text = f"lower bound for this schedule {facts['ram_lower_bound_bytes']:,}"
+    if code_bytes := facts["board_code_in_ram_bytes"]:
+        text += f"; besides, this board copies up to {code_bytes:,} bytes of code there"
+    return text
 
 
 def _time(facts: Facts) -> str:

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.guards import ANY_BUILD, Erratum, Guard
 from tinycc.targets.chip import Chip, Memory
 from tinycc.targets.toolchain import Toolchain
+
+
+class RamSections(NamedTuple):
+    """The linker sections that start-up code copies from flash to RAM."""
+
+    constants: str = ".data"
+    code: str = ""
+    """None is named where code gains nothing from it."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class InstructionSet:
     """What every tuned kernel needs of the build. Plain C takes over elsewhere."""
 
     erratum: Erratum | None = None
+
+    ram_sections: RamSections = RamSections()  # noqa: RUF009
 
     unit: str = "cycles"
 

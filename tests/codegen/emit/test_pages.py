@@ -20,9 +20,9 @@ IMAGE = np.random.default_rng(0).integers(-128, 128, (1, 12, 8, 3), np.int8)
 CLASSIFY = """
 #include "board.h"
 int main(void) {
-    static int8_t features[NET_INPUT0_BYTES];
+    static int8_t features[KWS_INPUT0_BYTES];
     if (setup()) return 1;
-    while (board_read(features, sizeof features)) board_write(classify(features), NET_OUTPUT0_BYTES);
+    while (board_read(features, sizeof features)) board_write(classify(features), KWS_OUTPUT0_BYTES);
     return 0;
 }
 """
@@ -49,17 +49,17 @@ def built(folder, text, *models):
 
 
 @pytest.mark.parametrize(
-    ("page", "name", "main"),
-    [("c-api.md", "net", CLASSIFY), ("moving-from-tflm.md", "net", CLASSIFY), ("applications.md", "kws", "")],
+    ("page", "main"),
+    [("c-api.md", CLASSIFY), ("moving-from-tflm.md", CLASSIFY), ("applications.md", "")],
     ids=["c-api", "moving-from-tflm", "applications"],
 )
-def test_the_usage_example_computes_the_models_outputs(tmp_path, page, name, main):
-    net = tinycc.compile(classifier(), name=name)
+def test_the_usage_example_computes_the_models_outputs(tmp_path, page, main):
+    net = tinycc.compile(classifier(), name="kws")
     assert built(tmp_path, blocks(page, "c")[0] + main, net).run(IMAGE.tobytes()).output == net.run(IMAGE).tobytes()
 
 
 def test_the_two_cores_example_computes_the_models_outputs(tmp_path):
-    net = tinycc.compile(classifier(), name="net", cores=2)
+    net = tinycc.compile(classifier(), name="kws", cores=2)
     application = built(tmp_path, blocks("two-cores.md", "c")[0] + CLASSIFY, net)
     assert application.run(IMAGE.tobytes() * 3).output == net.run(IMAGE).tobytes() * 3
 

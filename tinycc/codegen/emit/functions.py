@@ -118,7 +118,7 @@ class Module:
     def __init__(
         self, program: Program, name: str, alignment: int, weights_in_blob: bool = False, resumable: bool = False
     ) -> None:
-        self.name, self._weights_in_blob = name, weights_in_blob
+        self.name, self.weights_in_blob = name, weights_in_blob
         self.builds, self.library, self.constants = Builds(program), Library(name), ConstantPool(alignment)
         self._arguments = {x.stage: x for x in _arguments(program, name, name, ARENA.name)}
         self._fixed = self._fixed_in_every_call()
@@ -161,7 +161,7 @@ class Module:
         def store(buffer: Buffer, data: Array) -> Argument:
             constant = self.constants.add(f"{arguments.stem}_{label}{buffer.name}", data, buffer.alignment, builds)
             constants.append(constant)
-            if self._weights_in_blob:
+            if self.weights_in_blob:
                 blob = Argument(f"{self.name}_weights({ARENA.name})", frozenset([ARENA.name]))
                 return blob.plus(Argument(f"{constant.name.upper()}_AT"))
             return Argument(constant.name, type=Type.of(data.dtype).pointer())

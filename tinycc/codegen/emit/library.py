@@ -27,7 +27,6 @@ class Definition:
     builds: set[Build] = field(default_factory=set)
     layers: list[str] = field(default_factory=list)
     """Those that reach it."""
-    in_ram: bool = False
 
     @property
     def is_assembly(self) -> bool:
@@ -71,10 +70,9 @@ class Library:
     def prototype(self, definition: Definition) -> str:
         return self._writer.prototype(definition.routine)
 
-    def text(self, definition: Definition, ram_section: str) -> str:
+    def text(self, definition: Definition, section: str) -> str:
         if isinstance(definition.routine, TextRoutine):
             return self._writer.rename(definition.routine.summary)
-        section = ram_section if definition.in_ram else ".text"
         return self._writer.definition(definition.routine, "" if definition.is_driver else "static", section)
 
     def _define(self, key: Hashable, routine: Routine, is_driver: bool) -> Definition:

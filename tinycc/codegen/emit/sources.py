@@ -16,6 +16,7 @@ from tinycc.codegen.emit.audio import AudioFrontEnd
 from tinycc.codegen.emit.builds import Build
 from tinycc.codegen.emit.functions import ACTION_SPACING, Module
 from tinycc.codegen.emit.library import Definition
+from tinycc.codegen.emit.placement import Placement, place_in_ram
 from tinycc.codegen.emit.sizes import Flash, flash_of
 from tinycc.codegen.emit.weights import Blob, Constant
 from tinycc.codegen.options import CodegenOptions
@@ -96,13 +97,25 @@ class Sources:
         return max(self.flash(build).most_code for build in self.module.builds.all) if runs_from_ram else 0
 
     @property
+    def audio_state_bytes(self) -> int:
+        return self.audio.state_bytes if self.audio else 0
+
+    @property
     def needed_ram_bytes(self) -> int:
-        return self.program.arena_bytes + (self.audio.state_bytes if self.audio else 0) + self.code_in_ram_bytes
+        """What a RAM budget must hold. Weights in RAM take only what is left of it."""
+        return self.program.arena_bytes + self.audio_state_bytes + self.code_in_ram_bytes
 
     @property
     def ram_bytes(self) -> int:
-        """All that it takes of the fast RAM, but for the stack."""
-        return self.needed_ram_bytes
+        return self.program.arena_bytes + self.audio_state_bytes + self.placement.nbytes
+
+    @cached_property
+    def placement(self) -> Placement:
+        if not (allowed := self.options.weights_in_ram):
+            return Placement()
+        if limit := self.options.ram_limit(self.target):
+            allowed = min(allowed, limit - self.needed_ram_bytes)
+        return place_in_ram(self.module, self.target, allowed)
 
     @cached_property
     def blobs(self) -> list[Blob]:

@@ -25,7 +25,6 @@ class Constant:
     data: Array
     alignment: int
     builds: set[Build] = field(default_factory=set)
-    in_ram: bool = False
 
     @property
     def c_type(self) -> str:

@@ -189,4 +189,4 @@ def footprint(chosen: Iterable[tuple[Layer, Kernel]]) -> tuple[int, int]:
 
 
 def total(usages: Sequence[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*usages, strict=True)))
+    return Usage(*map(sum, zip([0] * len(Usage._fields), *usages, strict=True)))

@@ -1,12 +1,15 @@
 """The time that a program takes, by the same cost model that chose it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from tinycc.codegen.schedule.cores import Split
 from tinycc.codegen.schedule.costs import Costs, Usage, footprint, fused, total, usage
 from tinycc.codegen.schedule.program import Move, Program, Stage
+from tinycc.kernel.contract import Kernel
 from tinycc.targets.target import Target
 
 
@@ -21,21 +24,29 @@ class Timing:
     """The bytes of flash that each group fetches more than once."""
 
 
-def timing(program: Program, target: Target, code_bytes: int) -> Timing:
-    """`code_bytes` counts once the code that layers share."""
+class InRam(NamedTuple):
+    """The bytes of a layer's code and weights that do not come from flash."""
+
+    code: int
+    weights: int
+
+
+def timing(program: Program, target: Target, code_bytes: int, in_ram: Mapping[Stage, InRam] | None = None) -> Timing:
+    """`code_bytes` is what lies in flash, and counts once the code that layers share."""
     costs = Costs.of(target)
-    _, weights = footprint((stage.layer, stage.kernel) for stage in program.stages)
+    kernels = {stage: _left_in_flash(stage, (in_ram or {}).get(stage)) for stage in program.stages}
+    _, weights = footprint((stage.layer, kernel) for stage, kernel in kernels.items())
     if costs.data_cache and not costs.data_cache.shared:  # Each core's cache holds only its own channels.
-        weights -= sum(stage.kernel.weight_bytes // 2 for stage in program.stages if stage.split == Split.CHANNELS)
+        weights -= sum(kernels[stage].weight_bytes // 2 for stage in program.stages if stage.split == Split.CHANNELS)
     costs = costs.between_runs(code_bytes, weights + (program.arena_bytes if costs.ram else 0))
-    unshared_code = sum(stage.kernel.code_bytes for stage in program.stages)
+    unshared_code = sum(kernel.code_bytes for kernel in kernels.values())
     costs = replace(costs, cold_code=costs.cold_code * min(code_bytes / (unshared_code + 1), 1))
 
     moves = [step.size for step in program.steps if isinstance(step, Move)]
     cycles, waits, rereads = costs.moving(len(moves), sum(moves)), 0.0, []
     for _, members in groupby(program.stages, lambda stage: stage.group):
         stages = list(members)
-        used, sink = total([_usage(stage, costs) for stage in stages]), stages[-1]
+        used, sink = total([_usage(stage, kernels[stage], costs) for stage in stages]), stages[-1]
         thrashing, reread = fused(used, costs)
         cycles += used.cycles
         waits += used.waits + thrashing
@@ -44,6 +55,14 @@ def timing(program: Program, target: Target, code_bytes: int) -> Timing:
     return Timing(cycles + waits, waits, rereads)
 
 
-def _usage(stage: Stage, costs: Costs) -> Usage:
+def _left_in_flash(stage: Stage, in_ram: InRam | None) -> Kernel:
+    if not in_ram:
+        return stage.kernel
+    # A loop's own kernel has no weights, so those of its body come off as a negative count.
+    weights = max(stage.kernel.weight_bytes - in_ram.weights, -stage.layer.candidates.inner_bytes)
+    return replace(stage.kernel, code_bytes=max(stage.kernel.code_bytes - in_ram.code, 0), weight_bytes=weights)
+
+
+def _usage(stage: Stage, kernel: Kernel, costs: Costs) -> Usage:
     sizes = tuple(Counter(stage.heights).items())
-    return usage(stage.layer, stage.kernel, stage.split, sizes, costs)
+    return usage(stage.layer, kernel, stage.split, sizes, costs)

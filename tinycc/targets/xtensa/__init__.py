@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tinycc.targets.chip import Chip
-from tinycc.targets.target import InstructionSet
+from tinycc.targets.target import InstructionSet, RamSections
 from tinycc.targets.xtensa.espressif import installed_toolchain
 from tinycc.targets.xtensa.guards import MAC16_GUARD, PSRAM_ERRATUM
 from tinycc.targets.xtensa.kernels import tuned_kernels
@@ -14,6 +14,7 @@ XTENSA = InstructionSet(
     kernels=tuned_kernels,
     guard=MAC16_GUARD,
     erratum=PSRAM_ERRATUM,
+    ram_sections=RamSections(constants=".dram1", code=".iram1"),
     unit="instructions",
     plain_cost=1.5,
     copy_cost=0.7,

@@ -25,5 +25,5 @@ _PSRAM_IS_SOUND = Condition(
     f"!defined(CONFIG_SPIRAM_CACHE_WORKAROUND) || ({_ARDUINO_WITHOUT_PSRAM})",
     "the PSRAM workaround does not reach assembly; on a chip of revision 3, set CONFIG_ESP32_REV_MIN_3=y",
 )
-PSRAM_ERRATUM = Erratum("PSRAM", range(0x3F800000, 0x3FC00000), Guard("USE_PSRAM", (_PSRAM_IS_SOUND,)))
+PSRAM_ERRATUM = Erratum("PSRAM", range(0x3F800000, 0x3FC00000), Guard("USE_PSRAM", (_PSRAM_IS_SOUND,)), trap="ill")
 """Before revision 3, an ESP32 can lose a store to PSRAM. Espressif's GCC works around that, in C alone."""
