@@ -10,7 +10,7 @@ from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.emit.dump import kernel_ir, machine_code
 from tinycc.codegen.emit.sources import Sources
-from tinycc.codegen.options import CodegenOptions, Objective, parse_size
+from tinycc.codegen.options import CodegenOptions, Hop, Objective, parse_size
 from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
@@ -150,6 +150,7 @@ def _codegen_options(options: Options, target: Target) -> CodegenOptions:
         stream_input=options.stream_input,
         keep_input=options.keep_input,
         yielding=options.yielding,
+        hop=Hop(options.hop, options.time_axis) if options.hop else None,
         cores=options.cores,
         weights_section=section,
         weights_blob=options.weights_blob,

@@ -27,6 +27,7 @@ Size = int | str | None
 
 NEEDS_ONE_OF = {
     "audio_rate": ("audio",),
+    "time_axis": ("hop",),
     "float_ports": ("quantize", "max_drop"),
     "epochs": ("finetune",),
     "learning_rate": ("finetune",),
@@ -72,6 +73,8 @@ class Options:
     stream_input: bool = _flag("Take the input row by row.")
     keep_input: bool = _flag("Leave the inputs untouched.")
     yielding: bool = _flag("Add NAME_step, which runs a little at a time.")
+    hop: int | None = _option("N", "Add NAME_slide, which moves the input on by N time steps.", kind=int, takes=COUNT)
+    time_axis: int | None = _option("AXIS", "The input's axis that --hop moves along.", kind=int, takes=WHOLE_NUMBER)
     cores: int = _option("1|2", "Share each run between two cores.", 1, int, takes=COUNT)
     weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")

@@ -22,6 +22,15 @@ class Objective(StrEnum):
 
 
 @dataclass(frozen=True)
+class Hop:
+    steps: int
+    axis: int | None = None
+    """By default, the first input's first axis that is longer than 1."""
+    keeps_rows: bool = True
+    """False where RAM is too short to keep rows from one hop to the next."""
+
+
+@dataclass(frozen=True)
 class CodegenOptions:
     optimize: Objective = Objective.SPEED
     ram: int | None = None
@@ -30,6 +39,7 @@ class CodegenOptions:
     stream_input: bool = False
     keep_input: bool = False
     yielding: bool = False
+    hop: Hop | None = None
     cores: int = 1
     weights_section: str | None = None
     weights_blob: bool = False
@@ -45,6 +55,8 @@ class CodegenOptions:
         if self.cores > 1 and (self.stream_input or self.yielding):
             other = "--stream-input" if self.stream_input else "--yielding"
             raise TinyccError(f"{other} does a little of a run in each call, on one core; leave out it or --cores")
+        if self.stream_input and self.hop:
+            raise TinyccError("--hop keeps the input's window, so it cannot be streamed too; leave out --stream-input")
         if self.stream_input and self.audio:
             raise TinyccError("--audio streams samples and writes the whole input; leave out --stream-input")
         if self.weights_section is not None:

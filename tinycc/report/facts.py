@@ -8,7 +8,8 @@ from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sizes import flash_of
 from tinycc.codegen.emit.sources import Port, Sources
 from tinycc.codegen.schedule.layers import Tensor
-from tinycc.codegen.schedule.program import Program, Stage
+from tinycc.codegen.schedule.program import Program, Stage, Steps
+from tinycc.codegen.schedule.sliding.slide import Slide
 from tinycc.codegen.schedule.timing import Timing, timing
 from tinycc.compiler.operators import Conv, Dense
 from tinycc.targets.chip import Setup
@@ -54,6 +55,7 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "estimated_milliseconds": seconds and seconds * 1000,
         "estimated_millijoules": seconds * target.active_milliwatts if seconds and target.active_milliwatts else None,
         "sdk_default": _with_setup(sources, setup) if setup else None,
+        "hop": _hop(sources, sources.slide, time) if sources.slide else None,
         "inputs": [_port(port) for port in sources.inputs],
         "outputs": [_port(port) for port in sources.outputs],
         "layers": _layers(program),
@@ -68,9 +70,23 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
     }
 
 
-def _timing(sources: Sources, target: Target) -> Timing:
+def _timing(sources: Sources, target: Target, steps: Steps | None = None) -> Timing:
     code_bytes = flash_of(sources.module, sources.module.builds.best).likely_code - sources.placement.code_bytes
-    return timing(sources.program, target, code_bytes, sources.placement.by_stage)
+    return timing(steps or sources.program, target, code_bytes, sources.placement.by_stage)
+
+
+def _hop(sources: Sources, slide: Slide, run: Timing) -> dict[str, Any]:
+    slider, clock_hz = slide.slider, sources.target.clock_hz
+    time = _timing(sources, sources.target, slide) if slider.keeps_rows else run
+    return {
+        "steps": slider.window.hop,
+        "time_axis": slider.window.axis,
+        "keeps_rows": slider.keeps_rows,
+        "lacks_memory": slider.saves_work and not slider.keeps_rows,
+        "better_steps": slider.better_hop,
+        "estimated_cost": round(time.cycles if clock_hz else time.cycles - time.waits),
+        "estimated_milliseconds": clock_hz and 1000 * time.cycles / clock_hz,
+    }
 
 
 def _with_setup(sources: Sources, setup: Setup) -> dict[str, Any]:

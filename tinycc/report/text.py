@@ -24,6 +24,8 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
         lines.append(f"  time   about {_time(facts)}{', on two cores' if facts['cores'] > 1 else ''}")
     if setup := facts["sdk_default"]:
         lines.append(f"         with {setup['name']}, {_time(setup)}")
+    if facts["hop"]:
+        lines += _hop(facts["hop"], facts["estimated_cost"])
     if facts["slow_ram_bytes"]:
         lines.append(f"  slow memory  {facts['slow_ram_bytes']:,} bytes")
     if facts["estimated_milliseconds"] and facts["flash_reread_bytes"] > NOTABLE_REREADS * facts["flash_bytes"]:
@@ -85,6 +87,20 @@ def _ram_parts(facts: Facts) -> str:
     if code_bytes := facts["board_code_in_ram_bytes"]:
         text += f"; besides, this board copies up to {code_bytes:,} bytes of code there"
     return text
+
+
+def _hop(hop: Facts, run_cost: int) -> list[str]:
+    if hop["keeps_rows"]:
+        time = f"about {milliseconds(hop['estimated_milliseconds'])}, " if hop["estimated_milliseconds"] else ""
+        saving = f"{time}{run_cost / max(hop['estimated_cost'], 1):.1f} times less than a whole run"
+    elif hop["lacks_memory"]:
+        saving = "a whole run, since the rows to keep do not fit the memory budgets"
+    else:
+        saving = "a whole run, since few rows or none can be kept"
+    lines = [f"  hop    {hop['steps']} along axis {hop['time_axis']}: {saving}"]
+    if hop["better_steps"]:
+        lines.append(f"         --hop {hop['better_steps']} is a multiple of more strides, and would save much more")
+    return lines
 
 
 def _time(facts: Facts) -> str:

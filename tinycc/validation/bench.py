@@ -130,9 +130,11 @@ def benchmark(sources: Sources) -> Benchmark:
         sample = [audio.clips(np.random.default_rng(0).uniform(-0.5, 0.5, audio.clip_samples))]
     firmware = Firmware(sources, Mode.PROFILE, from_audio=bool(audio))
     counts, layers = firmware.profile(sample), []
-    for stage in sources.program.stages:
+    measured = sources.slide if sources.slide and sources.slide.stages and not audio else sources.program
+    for stage in measured.stages:
         node, count = stage.layer.node, counts.get(stage.index, Count(0))
-        macs, y = node.macs, node.output.type
+        share = sum(stage.heights) / stage.layer.rows if measured is sources.slide else 1
+        macs, y = round(node.macs * share), node.output.type
         elements = max(value.type.size for value in (*node.inputs, *node.outputs) if not value.is_constant)
         rate = 1 if y.dtype.is_float else sources.target.isa.peak_macs
         identity = stage.index, node.short_name, describe(stage), y.shape, stage.kernel.encoding

@@ -64,6 +64,7 @@ class Firmware:
         from_audio: bool = False,
     ) -> None:
         self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
+        self._from_audio = from_audio
         require_installed(self.toolchain)
         files = {f"model/{name}": data for name, data in sources.files.items()}
         files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
@@ -118,13 +119,17 @@ class Firmware:
     def _feed(self, samples: Iterable[Sample], warm_ups: int = 0) -> tuple[int, float]:
         """Write input.bin. Returns the number of samples and the time that they may take."""
         sources, count, as_pushed = self.sources, 0, self.sources.program.network.as_pushed
+        slide = None if self._from_audio else sources.slide
+        cost = sources.program.cost + (slide.cost * slide.slider.window.hops_to_fill if slide else 0)
         (self._work / "output.bin").unlink(missing_ok=True)
         with (self._work / "input.bin").open("wb") as file:
             if blobs := [data for name, data in sources.files.items() if name.endswith(".bin")]:
                 file.write(blobs[0 if self.toolchain is sources.target.isa.toolchain else -1])
             for sample in samples:
                 arrays = [*sample[1:], as_pushed(sample[0])] if sources.options.stream_input else sample
+                if slide:
+                    arrays = [*sample, slide.slider.window.as_hops(sample[0])]
                 file.writelines([WARM_UP if count < warm_ups else MEASURE, *(array.tobytes() for array in arrays)])
                 count += 1
             size = file.tell()
-        return count, 60 + (count * sources.program.cost + COST_PER_INPUT_BYTE * size) / SLOWEST_EMULATION
+        return count, 60 + (count * cost + COST_PER_INPUT_BYTE * size) / SLOWEST_EMULATION

@@ -1,6 +1,7 @@
 """Generates a model within its budgets, counting what takes RAM beside the arena."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -12,6 +13,7 @@ from tinycc.codegen.schedule.interpreter_sizes import interpreter_flash
 from tinycc.codegen.schedule.layers import round_up
 from tinycc.compiler.graph import Graph
 from tinycc.errors import BudgetError
+from tinycc.passes.time_along_rows import with_windows_turned
 from tinycc.targets.target import Target
 
 CODE_STEP = 4096
@@ -20,6 +22,17 @@ CODE_STEP = 4096
 
 def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None = None) -> Sources:
     """`source` is the graph before the passes, whose size is the flash to stay under."""
+    if not options.hop:
+        return _within_budgets(graph, name, target, options, source)
+    for turned in (False, True):
+        with suppress(BudgetError):
+            sources = _within_budgets(with_windows_turned(graph) if turned else graph, name, target, options, source)
+            if sources.slide and sources.slide.slider.keeps_rows:
+                return sources
+    return _within_budgets(graph, name, target, replace(options, hop=replace(options.hop, keeps_rows=False)), source)
+
+
+def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None) -> Sources:
     sources = cache(lambda program: Sources(program, name, target, options))
     usual_flash = math.inf if options.audio else interpreter_flash(source or graph)
     limit = options.ram_limit(target)

@@ -13,7 +13,7 @@ from tinycc.codegen.emit.library import Definition, Library, fingerprint
 from tinycc.codegen.emit.weights import Constant, ConstantPool
 from tinycc.codegen.schedule.candidates import PUSHED
 from tinycc.codegen.schedule.loops import ARENA, INNER
-from tinycc.codegen.schedule.program import Move, Program, Stage
+from tinycc.codegen.schedule.program import Move, Program, Stage, Steps
 from tinycc.codegen.schedule.waits import Turn, turns
 from tinycc.compiler.types import Array
 from tinycc.kernel.band import BAND_VARIABLES, CHANNEL
@@ -75,11 +75,11 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Procedure:
-    """The model, or the body of one of its loops."""
+    """A whole run, one hop, or the body of a loop."""
 
     prefix: str
     memory: str
-    program: Program
+    program: Steps
     layers: list[LayerFunction]
     steps: list[Step]
     """The table, or nothing if the steps are written out as calls."""
@@ -101,6 +101,7 @@ class Procedure:
     @property
     def turns(self) -> list[list[Turn]]:
         """For each of two cores, with each step given by its start."""
+        assert isinstance(self.program, Program)
         return [[Turn(self._starts[step], after) for step, after in own] for own in turns(self.program)]
 
     @property
@@ -120,16 +121,20 @@ class Module:
     ) -> None:
         self.name, self.weights_in_blob = name, weights_in_blob
         self.builds, self.library, self.constants = Builds(program), Library(name), ConstantPool(alignment)
-        self._arguments = {x.stage: x for x in _arguments(program, name, name, ARENA.name)}
+        entries: dict[str, Steps] = {f"{name}_hop": program.hop} if program.hop and program.hop.stages else {}
+        entries[name] = program
+        self._arguments = {x.stem: x for prefix, y in entries.items() for x in _arguments(y, name, prefix, ARENA.name)}
         self._fixed = self._fixed_in_every_call()
         self.procedures: list[Procedure] = []
         """Loop bodies come before the procedures that run them, so the model is last."""
-        self._add(program, name, ARENA.name, resumable)
+        for prefix, entry in entries.items():
+            self._add(entry, prefix, ARENA.name, resumable and entry is program)
 
     def _fixed_in_every_call(self) -> dict[str, dict[str, int]]:
         """For each kernel's fingerprint, the numbers that all the layers which share it pass."""
         fixed: dict[str, dict[str, int]] = {}
-        for stage, arguments in self._arguments.items():
+        for arguments in self._arguments.values():
+            stage = arguments.stage
             for kernel, _ in self.builds.choices(stage):
                 function = function_of(kernel, stage.layer.node)
                 taken = BAND_VARIABLES.intersection(x.name for x in function.parameters)
@@ -138,12 +143,12 @@ class Module:
                 fixed[key] = dict(fixed.get(key, own).items() & own.items())
         return fixed
 
-    def _add(self, program: Program, prefix: str, memory: str, resumable: bool = False) -> None:
-        layers = [self._layer(self._arguments[stage]) for stage in program.stages]
+    def _add(self, program: Steps, prefix: str, memory: str, resumable: bool = False) -> None:
+        layers = [self._layer(self._arguments[_stem(prefix, stage)], prefix == self.name) for stage in program.stages]
         is_tabled = resumable or any(len(stage.bands) != 1 for stage in program.stages)
         self.procedures.append(Procedure(prefix, memory, program, layers, list(_steps(program)) if is_tabled else []))
 
-    def _layer(self, arguments: Arguments) -> LayerFunction:
+    def _layer(self, arguments: Arguments, is_traced: bool) -> LayerFunction:
         stage = arguments.stage
         if body := stage.body:
             self._add(body, arguments.stem, INNER.name)
@@ -151,7 +156,7 @@ class Module:
         # These tell apart the names of the kernels' constants.
         labels = ["", *(f"choice{index + 1}_" for index in range(1, len(choices) - 1)), "plain_"]
         calls = [self._call(*choice, arguments, label) for choice, label in zip(choices, labels, strict=False)]
-        traces = list(arguments.traces())
+        traces = list(arguments.traces()) if is_traced else []
         name = f"{arguments.stem}_{describe(stage)}"
         return LayerFunction(name, stage, calls, arguments.offsets, arguments.varying, traces)
 
@@ -185,15 +190,19 @@ def describe(stage: Stage) -> str:
     return str(getattr(op, "function", None) or "_".join([*([op.kind] if hasattr(op, "kind") else []), op.mnemonic]))
 
 
-def _arguments(program: Program, model: str, prefix: str, memory: str) -> Iterator[Arguments]:
+def _stem(prefix: str, stage: Stage) -> str:
+    return f"{prefix}_layer{stage.index}"
+
+
+def _arguments(program: Steps, model: str, prefix: str, memory: str) -> Iterator[Arguments]:
     for stage in program.stages:
-        stem = f"{prefix}_layer{stage.index}"
+        stem = _stem(prefix, stage)
         yield Arguments(stage, model, stem, memory)
         if body := stage.body:
             yield from _arguments(body, model, stem, INNER.name)
 
 
-def _steps(program: Program) -> Iterator[Step]:
+def _steps(program: Steps) -> Iterator[Step]:
     for step in program.steps:
         if isinstance(step, Move):
             yield Step(len(program.stages) + step.to.slow, (step.to.offset, step.source.offset, step.size))

@@ -23,6 +23,7 @@ from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.layers import Tensor
 from tinycc.codegen.schedule.memory import Place
 from tinycc.codegen.schedule.program import Program
+from tinycc.codegen.schedule.sliding.slide import Slide
 from tinycc.compiler.graph import State, Value
 from tinycc.compiler.types import TensorType
 from tinycc.kernel.operators import MEMORY_HEADER
@@ -59,6 +60,7 @@ class Sources:
         self.program, self.name, self.target, self.options = program, name, target, options
         resumable = options.stream_input or options.yielding or options.cores > 1
         self.module = Module(program, name, target.chip.alignment, options.weights_blob, resumable)
+        self.slide = program.hop if isinstance(program.hop, Slide) else None
         self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
         self.audio = AudioFrontEnd.feeding(graph, options.audio) if options.audio else None
@@ -130,11 +132,12 @@ class Sources:
             lines.append(f"{name}_bind_weights(&arena, blob, blob_bytes);")
         if self.program.layout.slow_bytes:
             lines.append(f"{name}_bind_slow_memory(&arena, slow_memory);")
-        for port in self.inputs[options.stream_input :]:
+        for port in self.inputs[1 if options.stream_input or options.hop else 0 :]:
             lines.append(f"memcpy({name}_{port.role}(&arena), {port.role}, {upper}_{port.role.upper()}_BYTES);")
-        lines.append(
-            f"while (!{name}_push_row(&arena, next_row())) {{}}" if options.stream_input else f"{name}_run(&arena);"
-        )
+        if options.stream_input:
+            lines.append(f"while (!{name}_push_row(&arena, next_row())) {{}}")
+        else:
+            lines.append(f"while (!{name}_slide(&arena, next_steps())) {{}}" if options.hop else f"{name}_run(&arena);")
         return lines + [f"const {port.c_type} *{port.role} = {name}_{port.role}(&arena);" for port in self.outputs]
 
     @cached_property
@@ -172,6 +175,7 @@ class Sources:
             "layout": self.program.layout,
             "module": self.module,
             "blobs": self.blobs,
+            "slide": self.slide,
             "options": self.options,
             "target": self.target,
         }

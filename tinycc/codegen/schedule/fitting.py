@@ -37,9 +37,9 @@ def fit(
 ) -> Program:
     """`flash_bytes` is the most that any build takes. `likely_flash` is the best guess for the target's."""
     search = cache(partial(Search, graph, target, options))
-    # Only a loop's body is compiled at a given price, so without one a single search serves them all.
-    has_loops = any(isinstance(node.op, Scan) for node in graph.nodes)
-    program_at = cache(lambda price: _fit_ram(search(price * has_loops), target, price))
+    # Only a loop's body and a hop are compiled at a given price, so without them a single search serves all prices.
+    needs_price = bool(options.hop) or any(isinstance(node.op, Scan) for node in graph.nodes)
+    program_at = cache(lambda price: _fit_ram(search(price * needs_price), target, price))
 
     if options.optimize == Objective.FLASH:
         usual = program_at(0.0)

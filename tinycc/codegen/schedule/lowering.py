@@ -19,7 +19,9 @@ def lower(
     stream_input: bool = False,
     keep_input: bool = False,
     faces_firmware: bool = False,
+    views: bool = True,
 ) -> Network:
+    """Without `views`, only a reshape shares its operand's bytes."""
     network = Network(graph, faces_firmware)
     tensors = network.tensors
 
@@ -52,7 +54,7 @@ def lower(
     for node in nodes:
         if faces_firmware and _extends_state(node, tensors):  # An input may not become part of the state.
             node = replace(node, inputs=tuple(map(off_the_inputs, node.inputs)))
-        if not _make_view(node, tensors, alignment):
+        if not ((views or isinstance(node.op, Reshape)) and _make_view(node, tensors, alignment)):
             tensors |= {value: tensors[in_place[value].value] for value in node.outputs if value in in_place}
             add_layer(node)
 

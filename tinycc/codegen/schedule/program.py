@@ -100,7 +100,28 @@ class Stage:
         return sum(part_cost(self.layer, self.kernel, Part(x.row, x.rows, x.channel, x.channels)) for x in self.bands)
 
 
-class Program:
+class Steps:
+    """What one entry point does, in order."""
+
+    isa: InstructionSet
+    stages: list[Stage]
+    steps: list[Band | Move]
+    arena_bytes: int
+
+    @cached_property
+    def cost(self) -> float:
+        """On all the cores together, with memory that never stalls."""
+        moves = [step.size for step in self.steps if isinstance(step, Move)]
+        operations = SLIDE_OPERATIONS * len(moves) + CALL_OPERATIONS * (len(self.steps) - len(moves))
+        return sum(x.cost for x in self.stages) + sum(moves) * self.isa.copy_cost + operations * self.isa.plain_cost
+
+
+class Program(Steps):
+    """A whole run."""
+
+    hop: Steps | None = None
+    """With --hop, what one hop does."""
+
     def __init__(
         self,
         network: Network,
@@ -112,19 +133,13 @@ class Program:
         self.network, self.groups, self.isa = network, groups, isa
         streams = [Stream(group.layers, group.bands) for group in groups]
         self.layout: Layout = lay_out(network, groups, streams, is_slow, control_bytes)
-        self.stages: list[Stage] = []
+        self.arena_bytes, self.stages = self.layout.arena_bytes, []
         self.steps = [step for time, stream in enumerate(streams) for step in self._steps(time, stream)]
 
-    @property
-    def arena_bytes(self) -> int:
-        return self.layout.arena_bytes
-
-    @cached_property
-    def cost(self) -> float:
-        """On all the cores together, with memory that never stalls."""
-        moves = [step.size for step in self.steps if isinstance(step, Move)]
-        operations = SLIDE_OPERATIONS * len(moves) + CALL_OPERATIONS * (len(self.steps) - len(moves))
-        return sum(x.cost for x in self.stages) + sum(moves) * self.isa.copy_cost + operations * self.isa.plain_cost
+    def add_hop(self, hop: Steps) -> None:
+        """It shares the arena."""
+        self.hop, self.arena_bytes = hop, hop.arena_bytes
+        self.layout = replace(self.layout, arena_bytes=hop.arena_bytes)
 
     def place(self, tensor: Tensor) -> Place:
         """Where a tensor is written."""

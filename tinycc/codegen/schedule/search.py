@@ -14,6 +14,7 @@ from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.memory import place_states
 from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.scheduler import Frontier, Scheduler
+from tinycc.codegen.schedule.sliding.slide import Slide, Slider
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
 from tinycc.errors import TinyccError
@@ -51,18 +52,26 @@ class Search:
             return search.program(Pricing(byte_price / steps), math.inf)
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
+        slides = options.hop is not None and options.hop.keeps_rows and not graph.states
         self.network = lower(
-            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, faces_firmware=not loop_steps
+            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, not loop_steps, not slides
         )
         self._interpreter_ram = interpreter_ram(self.network)
         limits.check_limit("the RAM in bytes that it needs", self._interpreter_ram, limits.ARENA_BYTES)
-        self._finder = GroupFinder(self.network, _costs(self.network, target, options, loop_steps), options.yielding)
+        costs = _costs(self.network, target, options, loop_steps)
+        self.slider = None
+        if options.hop:
+            state_from = CONTROL_BYTES + PROGRESS_BYTES
+            self.slider = Slider(self.network, options, replace(costs, cores=1), byte_price, state_from)
+        self._finder = GroupFinder(self.network, costs, options.yielding)
 
     def program(self, pricing: Pricing, ram_limit: float) -> Program:
         """The best program whose arena is within the limit, or else the smallest."""
         options, network = self.options, self.network
         controlled = options.stream_input or options.yielding or options.weights_blob or pricing.slow_from < math.inf
         control_bytes = CONTROL_BYTES + PROGRESS_BYTES if options.cores > 1 else CONTROL_BYTES if controlled else 0
+        if self.slider:
+            control_bytes = self.slider.state_bytes
         reserved = place_states(network, control_bytes).free_from
         scheduler = Scheduler(self._finder.offers(pricing))
         allowed = ram_limit - reserved - STACK_ROOM
@@ -84,7 +93,10 @@ class Search:
             allowed = peak - excess
         if min(program.arena_bytes for program in programs) > ram_limit:
             programs.append(planned(self._groups(scheduler, 0)))
-        return min(programs, key=lambda program: program.arena_bytes)
+        program = min(programs, key=lambda program: program.arena_bytes)
+        if self.slider:
+            program.add_hop(Slide(self.slider, program))
+        return program
 
     def _groups(self, scheduler: Scheduler, allowed: float) -> list[Group]:
         options, frontier = self.options, scheduler.frontier(allowed)

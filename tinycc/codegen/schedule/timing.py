@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tinycc.codegen.schedule.cores import Split
 from tinycc.codegen.schedule.costs import Costs, Usage, footprint, fused, total, usage
-from tinycc.codegen.schedule.program import Move, Program, Stage
+from tinycc.codegen.schedule.program import Move, Stage, Steps
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.target import Target
 
@@ -31,7 +31,7 @@ class InRam(NamedTuple):
     weights: int
 
 
-def timing(program: Program, target: Target, code_bytes: int, in_ram: Mapping[Stage, InRam] | None = None) -> Timing:
+def timing(program: Steps, target: Target, code_bytes: int, in_ram: Mapping[Stage, InRam] | None = None) -> Timing:
     """`code_bytes` is what lies in flash, and counts once the code that layers share."""
     costs = Costs.of(target)
     kernels = {stage: _left_in_flash(stage, (in_ram or {}).get(stage)) for stage in program.stages}
