@@ -4,6 +4,14 @@
 
 #include "tinycc_memory.h"
 
+/* An element of one or two bytes, to be stored by itself. Where a core allows it, compilers join neighbouring stores
+   into one that is unaligned, which faults in SDRAM. */
+#ifdef __ARM_FEATURE_UNALIGNED
+#define TINYCC_ALONE(type, element) (*(volatile type *)&(element))
+#else
+#define TINYCC_ALONE(type, element) (element)
+#endif
+
 static inline int32_t tinycc_opaque(int32_t x) {
     TINYCC_PIN(x);
     return x;

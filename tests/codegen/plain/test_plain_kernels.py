@@ -36,6 +36,15 @@ def test_a_slice_matches_on_the_chips(target, level, seed, step):
     assert assert_kernels_match(some_of_each(seed, step), target, flags=(*WARNINGS, level), keep=is_plain)
 
 
+@pytest.mark.parametrize("family", ["pool", "movement", "plain integer functions", "conversions", "compressible"])
+def test_no_access_is_unaligned(family):
+    """GCC may join neighbouring bytes into one access, which faults in SDRAM."""
+    flags = ("-O2", "-DBOARD_TRAP_UNALIGNED", "-Wl,--defsym=memcpy=memmove,-u,memmove")
+    graphs = FAMILIES[family](np.random.default_rng(4))
+    narrow = [graph for graph in graphs if graph.outputs[0].type.dtype.itemsize < 4]
+    assert assert_kernels_match(narrow, "cortex-m7", samples=1, flags=flags, keep=is_plain)
+
+
 @pytest.mark.parametrize("target", ["cortex-m7", "esp32"])
 def test_every_float_function_builds_and_matches_on_the_chips(target):
     graphs = [*float_choices(), *FAMILIES["float functions"](np.random.default_rng(0))]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tinycc.codegen.plain.kernels import pinned
+from tinycc.codegen.plain.kernels import pinned, store
 from tinycc.codegen.plain.strides import StridedLoop, merged_loops, nest, position, unrolled
 from tinycc.compiler.types import Shape
 from tinycc.kernel.build import Body, assign, let, stage
@@ -53,7 +53,7 @@ def copy(shape: Shape, to: View, source: View, banded: int | None = None) -> Bod
         """Words are loaded four at a time, to be stored in pairs. Smaller stores are slow when they meet."""
         source_step, step = inner.strides
         if unit != WORD or count == 1:
-            yield [assign(written[n * step], read[n * source_step]) for n in range(count)]
+            yield [store(written[n * step], read[n * source_step]) for n in range(count)]
             return
         for first in range(0, count, LANES):
             words = {n: Var(f"word{n}", UINT32) for n in range(count)[first : first + LANES]}

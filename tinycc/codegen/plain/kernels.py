@@ -8,10 +8,14 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.types import Array
 from tinycc.kernel.analysis import Prices
 from tinycc.kernel.band import constant
-from tinycc.kernel.build import Body, block, function, let, pin
+from tinycc.kernel.build import Body, assign, block, function, let, pin
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Buffer, Expr, Space, Var
-from tinycc.kernel.statements import Function, free_variables
+from tinycc.kernel.expressions import Buffer, Expr, Operand, Space, Var, apply, lift
+from tinycc.kernel.operators import FIXED_POINT_HEADER, Operator
+from tinycc.kernel.statements import Function, Statement, free_variables
+from tinycc.kernel.types import WORD
+
+_ALONE = Operator("TINYCC_ALONE({type}, {0})", 0, FIXED_POINT_HEADER)
 
 
 def plain_function(name: str, summary: str, *body: Body) -> Function:
@@ -29,6 +33,12 @@ def plain_kernel(node: Node, encoding: str, name: str, summary: str, *body: Body
 def pinned(pointer: Var, address: Expr) -> Body:
     """Declares a pointer that stays in a register, from which its neighbours are reached."""
     return let(pointer, address), pin(pointer)
+
+
+def store(element: Expr, value: Operand) -> Statement:
+    """Assigns to an element, in a way that no compiler joins with its neighbours into an unaligned store."""
+    target = apply(_ALONE, element, type=element.type) if element.type.itemsize < WORD.itemsize else element
+    return assign(target, lift(value).cast(element.type))
 
 
 def table(name: str, numbers: Array) -> Buffer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinycc.codegen.plain import runtime
-from tinycc.codegen.plain.kernels import table
+from tinycc.codegen.plain.kernels import store, table
 from tinycc.codegen.plain.runtime import RuntimeFunction
 from tinycc.codegen.plain.scalars import Scalar, applied, compare, promote, scalar
 from tinycc.codegen.plain.temporaries import with_temporaries
@@ -15,7 +15,7 @@ from tinycc.compiler import fixed_point
 from tinycc.compiler.fixed_point import Multiplier
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel import operators as op
-from tinycc.kernel.build import Body, assign
+from tinycc.kernel.build import Body
 from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, explained
 from tinycc.kernel.types import FLOAT, INT32, Type
 
@@ -34,16 +34,11 @@ class Tracer:
             raise AttributeError(f"xp.{name} has no form in C")
         return lambda *operands: _float_call(runtime.FLOAT_FUNCTIONS[name], *operands)
 
-    def stored(self, x: Any, dtype: DType) -> Expr:
-        """What to assign to an element of that type."""
-        if dtype == DType.FLOAT16:
-            return runtime.to_half(scalar(x, DType.FLOAT32).expr)
-        return self.cast(x, dtype).expr.cast(Type.of(dtype))
-
     def store(self, target: Expr, x: Any, dtype: DType, prefix: str = "t") -> Body:
         """Assigns it to an element. The names of the variables that it declares start with `prefix`."""
-        lets, value = with_temporaries(self.stored(x, dtype), prefix)
-        return lets, assign(target, value)
+        result = self.cast(x, dtype).expr
+        lets, value = with_temporaries(runtime.to_half(result) if dtype == DType.FLOAT16 else result, prefix)
+        return lets, store(target, value)
 
     def cast(self, value: Any, dtype: DType) -> Scalar:
         x = scalar(value)

@@ -34,6 +34,8 @@ def weighted_kernels(node: Node, op: Weighted) -> list[Kernel]:
         *_sparse_kernels(accumulation),
     ]
     smaller = [kernel for kernel in encoded if kernel.weight_bytes < whole[0].weight_bytes]
+    if wanted := node.inputs[1].type.format:
+        return whole + [kernel for kernel in encoded if kernel.weight_format == wanted]
     return whole + [kernel for kernel in smaller if not any(_beats(other, kernel, layer) for other in smaller)]
 
 

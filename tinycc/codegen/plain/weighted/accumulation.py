@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.codegen.plain import runtime
-from tinycc.codegen.plain.kernels import table
+from tinycc.codegen.plain.kernels import store, table
 from tinycc.codegen.plain.runtime import RuntimeFunction
 from tinycc.codegen.plain.scalars import Scalar, scalar
 from tinycc.codegen.plain.tracing import DOUBLING_LIMIT, Tracer
 from tinycc.compiler.fixed_point import can_overflow, wide_multiplier
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import Array, DType
-from tinycc.kernel.build import Body, assign, let, scope
+from tinycc.kernel.build import Body, let, scope
 from tinycc.kernel.expressions import Buffer, Expr, Operand, Var, clamp
 from tinycc.kernel.types import FLOAT, INT32, INT64, UINT32, Type
 from tinycc.targets.arithmetic.contraction import Contraction
@@ -113,7 +113,7 @@ class Accumulation:
             steps, offset = self._rescale(total, factor, bits), _OUTPUT_ZERO if zero else 0
             # Unless the steps are fewer than the sum, adding the zero point first might overflow.
             held = clamp(steps + offset, low, high) if self._shrinks else clamp(steps, low - zero, high - zero) + offset
-            yield assign(target, held.cast(target.type))
+            yield store(target, held)
 
     @property
     def _has_wide_bias(self) -> bool:

@@ -54,6 +54,7 @@ def depthwise_kernel(layer: Contraction, stream: WeightStream) -> Kernel:
         cost=lambda rows: rows * width * pixel,
         code_bytes=200 + sum(120 + count * channel_bytes for count in written_tiles(channels)),
         weight_format=stream.dense_format,
+        passes=lambda rows: rows * width,
     )
 
 

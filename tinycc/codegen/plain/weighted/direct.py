@@ -82,6 +82,7 @@ def direct_kernel(accumulation: Accumulation, stream: WeightStream) -> Kernel:
         cost=lambda rows: tiles_in_band(layer, pixels, rows) * each,
         code_bytes=120 + sum(60 * pixels + tile(count).code_bytes(run) for count in written_tiles(per_group)),
         weight_format=stream.dense_format,
+        passes=lambda rows: tiles_in_band(layer, pixels, rows),
     )
 
 

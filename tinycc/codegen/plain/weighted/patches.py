@@ -5,6 +5,7 @@ A weight then finds all its inputs in one place, whichever tap it belongs to, wh
 
 from collections.abc import Iterator
 
+from tinycc.codegen.plain.kernels import store
 from tinycc.codegen.plain.weighted.accumulation import Accumulation
 from tinycc.codegen.plain.weighted.drivers import (
     band_pixels,
@@ -18,7 +19,7 @@ from tinycc.codegen.plain.weighted.drivers import (
 from tinycc.codegen.plain.weighted.layouts import WeightLayout
 from tinycc.codegen.plain.windows import FIRST_CHANNEL, FIRST_ROW, LEFT, TOP
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, add_to, assign, let, loop, scope, stage, when
+from tinycc.kernel.build import Body, add_to, let, loop, scope, when
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr, Var, explained, minimum
 from tinycc.kernel.types import Type
@@ -60,6 +61,7 @@ def patch_kernel(accumulation: Accumulation, layout: WeightLayout, pixels: int) 
         code_bytes=(500 if gathers else 100) + 20 * pixels + layout.code_bytes(pixels),
         weight_format=layout.format,
         scratch_bytes=scratch_bytes,
+        passes=lambda rows: tiles_in_band(layer, pixels, rows),
     )
 
 
@@ -74,13 +76,10 @@ def _gather(layer: Contraction, patch: Var, pixels: int) -> Body:
 
         def some(lanes: int) -> Body:
             zero = explained(layer.input.zero_point, "zero point")
-            return [assign(to[(k + n) * pixels], zero if start is None else source[k + n]) for n in range(lanes)]
+            return [store(to[(k + n) * pixels], zero if start is None else source[k + n]) for n in range(lanes)]
 
-        if start is None and pixels == 1:
-            yield stage(to, layer.input.zero_point, count)
-        else:
-            copies = tiled(k, count, count if count <= LONGEST_UNROLLED_COPY else COPY_LANES, some)
-            yield scope(None if start is None else let(source, start), copies)
+        copies = tiled(k, count, count if count <= LONGEST_UNROLLED_COPY else COPY_LANES, some)
+        yield scope(None if start is None else let(source, start), copies)
         yield add_to(to, count * pixels)
 
     if image.is_pointwise:
