@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jinja2
 
-from tinycc.codegen.schedule.groups import accumulator_bytes, scratch_bytes
+from tinycc.codegen.schedule.choices import Choice
 
 FOLDER = Path(__file__).parent
 MOST_SECONDS = 60
@@ -42,10 +42,10 @@ class SharedToolchain:
 
 def _writable(program, stage):
     """The offset and size of a layer's scratch, of its sums, and of its results where no one band covers them."""
-    kernels, (result, *others) = [stage.kernel], stage.layer.results
+    own, (result, *others) = Choice(stage.layer, (stage.kernel,)), stage.layer.results
     whole = result.nbytes if stage.layer.accumulates and not stage.results[0].slow else 0
     return [
-        *(stage.scratch.offset if stage.scratch else 0, scratch_bytes(kernels)),
-        *(stage.sums.offset if stage.sums else 0, accumulator_bytes(kernels)),
+        *(stage.scratch.offset if stage.scratch else 0, own.scratch_bytes),
+        *(stage.sums.offset if stage.sums else 0, own.accumulator_bytes),
         *((0, program.arena_bytes) if others else (stage.results[0].offset, whole)),
     ]

@@ -45,8 +45,6 @@ class InstructionSet:
     copy_cost: float = 0.4
     """Of moving one byte between word-aligned places."""
 
-    flash_cost: float = 1.0
-    cache_bytes: int = 16 << 10
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from tests import strategies
 from tests.strategies import generators
 from tests.support import assert_matches
 from tinycc.codegen.schedule.program import Move
+from tinycc.codegen.schedule.waits import turns
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Concat, Slice
@@ -24,7 +25,19 @@ OPTIONS = [
 ]
 
 
-def replay(net):
+def with_one_core_ahead(program, eager):
+    """The steps in the order that comes of one core's taking each turn as soon as it may."""
+    pending, done = turns(program), [0, 0]
+    for _ in program.steps:
+        is_ready = done[eager] < len(pending[eager]) and pending[eager][done[eager]].after <= done[1 - eager]
+        core = eager if is_ready else 1 - eager
+        step, after = pending[core][done[core]]
+        assert after <= done[1 - core]
+        done[core] += 1
+        yield program.steps[step]
+
+
+def replay(net, steps=None):
     """Follow the steps with each byte holding its own identity, so that any clobbered byte shows."""
     program, bases = net.sources.program, {}
     memory = [np.full(size, -1) for size in (program.arena_bytes, program.layout.slow_bytes)]
@@ -41,16 +54,17 @@ def replay(net):
 
     for tensor in program.network.inputs[net.sources.options.stream_input :]:
         np.copyto(*whole(tensor))
-    for step in program.steps:
+    for step in steps or program.steps:
         if isinstance(step, Move):
             window(step.to, 0, step.size)[:] = window(step.source, 0, step.size).copy()
             continue
         stage, layer = step.stage, step.stage.layer
         places = filter(None, [*stage.operands, *stage.results, stage.scratch, stage.sums])
         assert all(place.offset % net.target.chip.alignment == 0 for place in places)
-        for place, size in ((stage.scratch, stage.kernel.scratch_bytes), (stage.sums, stage.kernel.accumulator_bytes)):
-            if size:
-                window(place, 0, size)[:] = -1
+        if size := stage.kernel.scratch_bytes:
+            window(stage.scratch, step.scratch_offset, size)[:] = -1
+        if size := stage.kernel.accumulator_bytes:
+            window(stage.sums, step.sums_offset, size)[:] = -1
         span = (step.row * layer.row_bytes, (step.row + step.rows) * layer.row_bytes)
         if layer.accumulates:
             span = (0, layer.results[0].nbytes * (step.row + step.rows == layer.rows))
@@ -64,7 +78,9 @@ def replay(net):
                 if np.shares_memory(read, written):
                     assert all(kernel.in_place for kernel in stage.alternatives)
                     assert (read.ctypes.data, read.size) == (written.ctypes.data, written.size)
-        written[:] = identities(layer.results[0], *span)
+        channel = np.arange(*span) // layer.node.output.type.dtype.itemsize % layer.channels
+        is_own = (step.channel <= channel) & (channel < step.channel + step.channels)
+        written[is_own] = identities(layer.results[0], *span)[is_own]
     for tensor in [*program.network.outputs, *(program.network.inputs if net.sources.options.keep_input else [])]:
         assert np.array_equal(*whole(tensor))
 
@@ -83,6 +99,15 @@ def spilling(graph, target):
 def test_no_step_reads_a_byte_that_was_overwritten(random):
     graph, target = strategies.network(random), strategies.pick(random, "host", "cortex-m7", "esp32", "esp32s3")
     replay(tinycc.compile(graph, target, **strategies.pick(random, *OPTIONS, None) or spilling(graph, target) or {}))
+
+
+@settings(max_examples=25)
+@given(generators)
+def test_neither_core_can_overtake_a_step_that_it_depends_on(random):
+    graph, target = strategies.network(random), strategies.pick(random, "host", "esp32", "esp32s3")
+    net = tinycc.compile(graph, target, cores=2, optimize=strategies.pick(random, "speed", "ram"))
+    for eager in (0, 1):
+        replay(net, with_one_core_ahead(net.sources.program, eager))
 
 
 @pytest.mark.parametrize("seed", range(30))

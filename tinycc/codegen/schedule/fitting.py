@@ -10,6 +10,7 @@ from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.schedule.groups import Pricing
 from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.search import Search
+from tinycc.codegen.schedule.timing import timing
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.operators import Scan
 from tinycc.errors import BudgetError
@@ -42,8 +43,8 @@ def fit(
     program_at = cache(lambda price: _fit_ram(search(price * needs_price), target, price))
 
     if options.optimize == Objective.FLASH:
-        usual = program_at(0.0)
-        first = min(SMALL_FLASH_PRICES, key=lambda x: likely_flash(program_at(x)) * _penalty(program_at(x), usual))
+        growth = partial(_growth, usual=program_at(0.0), target=target)
+        first = min(SMALL_FLASH_PRICES, key=lambda price: likely_flash(program_at(price)) * growth(program_at(price)))
     elif options.flash:
         first = 0.0
     else:
@@ -60,8 +61,9 @@ def fit(
     return program_at(prices[bisect_left(prices, True, key=lambda price: flash_bytes(program_at(price)) <= limit)])
 
 
-def _penalty(program: Program, usual: Program) -> float:
-    slower, larger = (program.cost + 1) / (usual.cost + 1), (program.arena_bytes + 1) / (usual.arena_bytes + 1)
+def _growth(program: Program, usual: Program, target: Target) -> float:
+    slower = (timing(program, target).cycles + 1) / (timing(usual, target).cycles + 1)
+    larger = (program.arena_bytes + 1) / (usual.arena_bytes + 1)
     return math.pow(max(slower, 1) * max(larger, 1), GROWTH_WEIGHT)
 
 

@@ -31,11 +31,14 @@ class InRam(NamedTuple):
     weights: int
 
 
-def timing(program: Steps, target: Target, code_bytes: int, in_ram: Mapping[Stage, InRam] | None = None) -> Timing:
-    """`code_bytes` is what lies in flash, and counts once the code that layers share."""
+def timing(
+    program: Steps, target: Target, code_bytes: int | None = None, in_ram: Mapping[Stage, InRam] | None = None
+) -> Timing:
+    """`code_bytes` is what the generated code has in flash, once that is known."""
     costs = Costs.of(target)
     kernels = {stage: _left_in_flash(stage, (in_ram or {}).get(stage)) for stage in program.stages}
-    _, weights = footprint((stage.layer, kernel) for stage, kernel in kernels.items())
+    code, weights = footprint((stage.layer, kernel) for stage, kernel in kernels.items())
+    code_bytes = code if code_bytes is None else code_bytes
     if costs.data_cache and not costs.data_cache.shared:  # Each core's cache holds only its own channels.
         weights -= sum(kernels[stage].weight_bytes // 2 for stage in program.stages if stage.split == Split.CHANNELS)
     costs = costs.between_runs(code_bytes, weights + (program.arena_bytes if costs.ram else 0))

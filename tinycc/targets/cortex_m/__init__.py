@@ -15,7 +15,6 @@ CORTEX_M7 = InstructionSet(
     DSP_GUARD,
     peak_macs=3,
     plain_cost=1.0,
-    flash_cost=0.5,
 )
 CORTEX_M4 = InstructionSet(
     M4.name,
@@ -25,5 +24,4 @@ CORTEX_M4 = InstructionSet(
     peak_macs=3,
     plain_cost=M4.operations(1),
     copy_cost=0.7,
-    flash_cost=0.25,
 )

@@ -18,8 +18,6 @@ XTENSA = InstructionSet(
     unit="instructions",
     plain_cost=1.5,
     copy_cost=0.7,
-    flash_cost=4.0,
-    cache_bytes=32 << 10,
 )
 
 
