@@ -26,10 +26,11 @@ def one_tflite_worker():
         if error := pool.submit(tflite_worker.main, folder).exception(seconds):
             if isinstance(error, BrokenExecutor):
                 pool = _start()
-            raise tflite._CannotRunError(str(error))
+            return str(error)
+        return "it aborted"
 
     try:
-        with patch.object(tflite, "_start_worker", run):
+        with patch.object(tflite, "_run_worker", run):
             yield
     finally:
         pool.shutdown()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from typer import echo
 
 from tinycc.cli.tables import print_table, shortened
+from tinycc.report.text import time_text
 
 if TYPE_CHECKING:
     from tinycc.validation.bench import Benchmark, LayerCost
@@ -29,7 +30,8 @@ EXPLANATIONS = {
 }
 
 
-def print_benchmark(result: "Benchmark") -> None:
+def print_benchmark(result: "Benchmark", modelled_waits: int | None) -> None:
+    """`modelled_waits` is the cost model's figure for the memory, which stands in where the emulator has none."""
     rows = [dict(zip(HEADINGS, _row(layer), strict=True)) for layer in result.layers]
     shown = [heading for heading in HEADINGS if any(row[heading] is not None for row in rows)]
     print_table(shown, ([row[heading] for heading in shown] for row in rows))
@@ -39,9 +41,12 @@ def print_benchmark(result: "Benchmark") -> None:
 
     echo(f"\n{sum(layer.macs for layer in result.layers):,} MACs, {_work(result.instructions, result.cycles)}")
     if clock_hz := result.target.clock_hz:
-        echo(f"An estimated {_time(result.cost, result.memory_cycles, clock_hz, result.flash_mode)}")
+        echo(f"An estimated {time_text(result.cost, result.memory_cycles, clock_hz, result.flash_mode)}")
+        if result.memory_cycles is None and modelled_waits:
+            time = time_text(result.cost + modelled_waits, modelled_waits, clock_hz)
+            echo(f"With the cost model's cache misses added, {time}")
     if default := result.sdk_default:
-        time = _time(default.cycles, default.memory_cycles, default.clock_hz, default.flash_mode)
+        time = time_text(default.cycles, default.memory_cycles, default.clock_hz, default.flash_mode)
         echo(f"With {default.name}, {time}")
     if features := result.features:
         echo(f"The audio features of one clip add {_work(features.instructions, features.cycles)}")
@@ -61,10 +66,3 @@ def _row(layer: "LayerCost") -> list[object]:
 
 def _work(instructions: int, cycles: int | None) -> str:
     return f"{instructions:,} instructions" + (f", {cycles:,} modelled cycles" if cycles else "")
-
-
-def _time(cycles: int, memory_cycles: int | None, clock_hz: int, flash_mode: str | None) -> str:
-    text = f"{1000 * cycles / clock_hz:,.2f} ms at {clock_hz / 1e6:g} MHz"
-    if cycles and memory_cycles is not None:
-        text += f" with {flash_mode} flash, {memory_cycles / cycles:.0%} of it waiting for the flash"
-    return text

@@ -142,7 +142,7 @@ def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     if as_json:
         echo(json.dumps(result.as_dict(), indent=1))
     else:
-        print_benchmark(result)
+        print_benchmark(result, net.report["estimated_memory_cycles"])
 
 
 @app.command("script")

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from tinycc.report.text import conditions, milliseconds
+from tinycc.report.text import estimated_time, milliseconds
 
 ROW_HEIGHT = 24
 WIDEST_ARC = 70
@@ -26,7 +26,8 @@ def page(facts: Mapping[str, Any]) -> str:
     layers = facts["layers"]
     return environment.get_template("report.html.jinja").render(
         facts,
-        setups=[(x, conditions(x)) for x in (facts, facts["sdk_default"]) if x and x["estimated_milliseconds"]],
+        time=facts["clock_hz"] and estimated_time(facts),
+        default_time=facts["sdk_default"] and estimated_time(facts["sdk_default"]),
         row_height=ROW_HEIGHT,
         edges=[(source, x["index"], _bulge(x["index"] - source)) for x in layers for source in x["reads"]],
         fused=[members for _, group in groupby(layers, lambda x: x["group"]) if len(members := list(group)) > 1],

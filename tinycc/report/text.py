@@ -6,9 +6,8 @@ from typing import Any
 
 Facts = Mapping[str, Any]
 MOST_NAMES = 4
-
-NOTABLE_REREADS = 0.1
-"""As a share of the flash."""
+NOTABLE = 0.1
+"""The share of the flash that must be read again, and of the time that memory must take, for a summary to say so."""
 
 
 def summary(facts: Facts, usage: Sequence[str]) -> str:
@@ -21,14 +20,14 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
         f"  flash  {flash}; weights {facts['weight_bytes']:,}, and the code at its largest",
     ]
     if facts["estimated_milliseconds"] is not None:
-        lines.append(f"  time   about {_time(facts)}{', on two cores' if facts['cores'] > 1 else ''}")
+        lines.append(f"  time   about {estimated_time(facts)}{', on two cores' if facts['cores'] > 1 else ''}")
     if setup := facts["sdk_default"]:
-        lines.append(f"         with {setup['name']}, {_time(setup)}")
+        lines.append(f"         with {setup['name']}, {estimated_time(setup)}")
     if facts["hop"]:
         lines += _hop(facts["hop"], facts["estimated_cost"])
     if facts["slow_ram_bytes"]:
         lines.append(f"  slow memory  {facts['slow_ram_bytes']:,} bytes")
-    if facts["estimated_milliseconds"] and facts["flash_reread_bytes"] > NOTABLE_REREADS * facts["flash_bytes"]:
+    if _rereads_matter(facts):
         lines.append(
             f"  {facts['flash_reread_bytes']:,} bytes of flash are read again in each run, as they outgrow the cache"
         )
@@ -66,15 +65,26 @@ def losses(facts: Facts) -> list[str]:
     return lines
 
 
+def time_text(cycles: int, memory_cycles: int | None, clock_hz: int, flash_mode: str | None = None) -> str:
+    """Such as "15.4 ms at 240 MHz and QIO flash at 80 MHz, 3% of it waiting for memory"."""
+    mode = re.sub(r"(\D+)(\d+)", r" and \1 flash at \2 MHz", (flash_mode or "").upper())
+    share = "" if memory_cycles is None else f", {memory_cycles / max(cycles, 1):.0%} of it waiting for memory"
+    return f"{milliseconds(1000 * cycles / clock_hz)} at {clock_hz / 1e6:g} MHz{mode}{share}"
+
+
 def milliseconds(time: float) -> str:
     return f"{time:,.0f} ms" if time >= 100 else f"{time:.3g} ms"
 
 
-def conditions(facts: Facts) -> str:
-    """Under which a time holds, and the memory's share of it."""
-    mode = re.sub(r"(\D+)(\d+)", r" and \1 flash at \2 MHz", (facts["flash_mode"] or "").upper())
-    share = facts["estimated_memory_cycles"] / max(facts["estimated_cost"], 1)
-    return f"at {facts['clock_hz'] / 1e6:g} MHz{mode}, {share:.0%} of it waiting for memory"
+def estimated_time(facts: Facts) -> str:
+    return time_text(facts["estimated_cost"], facts["estimated_memory_cycles"], facts["clock_hz"], facts["flash_mode"])
+
+
+def _rereads_matter(facts: Facts) -> bool:
+    waits = facts["estimated_memory_cycles"] or 0
+    return bool(
+        waits > NOTABLE * facts["estimated_cost"] and facts["flash_reread_bytes"] > NOTABLE * facts["flash_bytes"]
+    )
 
 
 def _ram_parts(facts: Facts) -> str:
@@ -101,10 +111,6 @@ def _hop(hop: Facts, run_cost: int) -> list[str]:
     if hop["better_steps"]:
         lines.append(f"         --hop {hop['better_steps']} is a multiple of more strides, and would save much more")
     return lines
-
-
-def _time(facts: Facts) -> str:
-    return f"{milliseconds(facts['estimated_milliseconds'])} {conditions(facts)}"
 
 
 def _widened(parts: Sequence[Facts]) -> list[str]:
