@@ -46,7 +46,6 @@ class InstructionSet:
     """Of moving one byte between word-aligned places."""
 
 
-
 @dataclass(frozen=True)
 class Target:
     """A chip or a board. Sizes that are not known are `None`."""
