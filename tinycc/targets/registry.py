@@ -8,14 +8,16 @@ from pathlib import Path
 from tinycc.errors import TinyccError
 from tinycc.targets.boards import BUILT_IN, Board, read_boards
 from tinycc.targets.chip import Chip, built_in_chips
-from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7
+from tinycc.targets.cortex_m import cortex_m_for
+from tinycc.targets.helium import helium_for
 from tinycc.targets.host import PLAIN_C
 from tinycc.targets.target import InstructionSet, Target
 from tinycc.targets.xtensa import xtensa_for
 
 INSTRUCTION_SETS: dict[str, Callable[[Chip], InstructionSet]] = {
     "c99": lambda chip: PLAIN_C,
-    "thumb2": lambda chip: CORTEX_M7 if "dual-issue" in chip.features else CORTEX_M4,
+    "thumb2": cortex_m_for,
+    "helium": helium_for,
     "xtensa": xtensa_for,
 }
 """By the name that chips.toml uses: the kernels and the tools for a chip with those features."""

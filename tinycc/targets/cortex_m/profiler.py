@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -28,8 +28,8 @@ REGIONS_PER_RUN = 600
 _ANALYZER_OPTIONS = ("-iterations=1", "-arm-implicit-it=always", "-instruction-info=0", "-resource-pressure=0")
 _EXECUTED = re.compile(rb"^Trace [^/]*/(\w+)/.*\] (board_mark$)?", re.MULTILINE)
 _TRANSLATED = re.compile(rb"^IN:.*\n0x(\w+):((?:.+\n)+)", re.MULTILINE)
-_DISASSEMBLED = re.compile(r"  \w{4}(?: \w{4})?  +(.+)")
-_BRANCH = re.compile(r"(b|bx|blx?)(eq|ne|[chv]s|[cv]c|lo|mi|pl|hi|l[ste]|g[te])?(\.[nw])? |cbn?z|tb[bh]")
+_DISASSEMBLED = re.compile(r"  \w{4}( \w{4})?  +(.+)")
+BRANCH = re.compile(r"(b|bx|blx?)(eq|ne|[chv]s|[cv]c|lo|mi|pl|hi|l[ste]|g[te])?(\.[nw])? |cbn?z|tb[bh]")
 _MULTIPLY = re.compile(r"mul|ml[as]|[su]m[ulm]|umaal")
 _COMPARISON = "vcmp.f32 s0, s1"
 """The only one that LLVM's model knows."""
@@ -42,6 +42,7 @@ class Trace:
     """Each block's instructions, and for the stretch after each mark how often one block followed another."""
 
     blocks: dict[int, list[str]] = field(default_factory=dict)
+    block_bytes: dict[int, int] = field(default_factory=dict)
     stretches: list[Counter[Edge]] = field(default_factory=list)
 
     @classmethod
@@ -49,7 +50,9 @@ class Trace:
         trace, previous, marking, edges = cls(), b"", False, Counter[Edge]()
         for chunk in chunks:
             for address, listing in _TRANSLATED.findall(chunk):
-                trace.blocks[int(address, 16)] = _DISASSEMBLED.findall(listing.decode())
+                lines = _DISASSEMBLED.findall(listing.decode())
+                trace.blocks[int(address, 16)] = [text for _, text in lines]
+                trace.block_bytes[int(address, 16)] = sum(4 if second_half else 2 for second_half, _ in lines)
             for address, in_mark in _EXECUTED.findall(chunk):
                 if not in_mark:
                     edges[previous, address] += 1
@@ -62,13 +65,13 @@ class Trace:
         return self.blocks[int(address, 16)]
 
 
-def profile(emulator: Sequence[str | Path], cpu: str, work: Path, seconds: float) -> Mapping[int, Count]:
-    trace = _record(emulator, work, seconds)
+def counts(trace: Trace, work: Path, model: Callable[[set[Edge]], Mapping[Edge, int]]) -> Mapping[int, Count]:
+    """By mark. `model` gives the cycles of each block after another, and is asked only if the analyzer is installed."""
     totals: defaultdict[int, Counter[Edge]] = defaultdict(Counter)
     for mark, edges in zip(np.fromfile(work / "marks.bin", "<i4").tolist(), trace.stretches, strict=True):
         if mark >= 0:
             totals[mark].update(edges)
-    cycles = _edge_cycles(trace, set().union(*totals.values()), cpu, work) if shutil.which(ANALYZER) else None
+    cycles = model(set().union(*totals.values())) if shutil.which(ANALYZER) else None
     return {
         mark: Count(
             sum(len(trace.block(address)) * times for (_, address), times in edges.items()),
@@ -80,9 +83,12 @@ def profile(emulator: Sequence[str | Path], cpu: str, work: Path, seconds: float
 
 def modelled_cycles(listings: Sequence[Sequence[str]], cpu: str, work: Path) -> list[int]:
     """The cycles of each listing, run straight through."""
-    texts = ["\n".join(_straightened(lines, cpu)) for lines in listings]
+    return analyzed_cycles(["\n".join(_straightened(lines, cpu)) for lines in listings], "thumbv7em", cpu, work)
+
+
+def analyzed_cycles(texts: Sequence[str], architecture: str, cpu: str, work: Path) -> list[int]:
     distinct, cycles = list(dict.fromkeys(texts)), list[int]()
-    command = [ANALYZER, "-mtriple=thumbv7em-none-eabihf", f"-mcpu={cpu}", *_ANALYZER_OPTIONS]
+    command = [ANALYZER, f"-mtriple={architecture}-none-eabihf", f"-mcpu={cpu}", *_ANALYZER_OPTIONS]
     for start in range(0, len(distinct), REGIONS_PER_RUN):
         regions = (f"@ LLVM-MCA-BEGIN\n{text}\n@ LLVM-MCA-END\n" for text in distinct[start:][:REGIONS_PER_RUN])
         cycles += map(int, re.findall(r"Total Cycles: +(\d+)", call(command, work, feed="".join(regions))))
@@ -90,7 +96,7 @@ def modelled_cycles(listings: Sequence[Sequence[str]], cpu: str, work: Path) -> 
     return [found[text] for text in texts]
 
 
-def _record(emulator: Sequence[str | Path], work: Path, seconds: float) -> Trace:
+def record(emulator: Sequence[str | Path], work: Path, seconds: float) -> Trace:
     """The log can run to gigabytes, so it goes through a pipe."""
     if not hasattr(os, "mkfifo"):
         raise ToolError("Cortex-M cycles are counted through a named pipe, which Windows lacks; do this in WSL")
@@ -117,7 +123,7 @@ def _whole_records(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield rest
 
 
-def _edge_cycles(trace: Trace, edges: set[Edge], cpu: str, work: Path) -> dict[Edge, int]:
+def edge_cycles(trace: Trace, edges: set[Edge], cpu: str, work: Path) -> dict[Edge, int]:
     listings = []
     for before, address in edges:
         context = trace.block(before)[-CONTEXT:]
@@ -131,7 +137,7 @@ def _straightened(lines: Sequence[str], cpu: str) -> Iterator[str]:
     for before, line in pairwise(["", *(line for line in lines if not re.match(r"it[te]* ", line))]):
         if cpu == "cortex-m7":
             yield from ["nop"] * _empty_slots(before, line)
-        yield "b ." if _BRANCH.match(line) else _COMPARISON if line.startswith("vcmp") else line
+        yield "b ." if BRANCH.match(line) else _COMPARISON if line.startswith("vcmp") else line
 
 
 def _empty_slots(before: str, line: str) -> int:

@@ -1,10 +1,10 @@
-"""Builds with GCC and runs on QEMU's MPS2 boards."""
+"""Builds with GCC and runs on QEMU's MPS2 and MPS3 boards."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinycc.targets.cortex_m.profiler import profile
+from tinycc.targets.cortex_m.profiler import counts, edge_cycles, record
 from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
 
 BOARD = Path(__file__).with_name("board")
@@ -19,6 +19,9 @@ class ArmToolchain:
     machine: str
     large_memory: int
     """The address of the machine's 16 MB of RAM."""
+    code: int = 0
+    """Where the core finds its vectors at reset."""
+    heap_and_stack: range = range(0x20000000, 0x20400000)
 
     def missing(self) -> list[str]:
         packages = missing_packages({COMPILER: "gcc-arm-none-eabi", EMULATOR: "qemu-system-arm"})
@@ -31,7 +34,9 @@ class ArmToolchain:
         if not any(flag.startswith("-mfloat-abi") for flag in flags):  # Given two, GCC links the wrong libraries.
             core.append("-mfloat-abi=hard")
         sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
-        board = ["-nostartfiles", "--specs=rdimon.specs", f"-Wl,--defsym=large_memory={self.large_memory:#x}"]
+        places = {"code_start": self.code, "large_memory": self.large_memory}
+        places |= {"end": self.heap_and_stack.start, "stack_top": self.heap_and_stack.stop}
+        board = ["-nostartfiles", "--specs=rdimon.specs", *(f"-Wl,--defsym={x}={at:#x}" for x, at in places.items())]
         inputs: list[str | Path] = ["-I", BOARD_HEADERS, "-T", BOARD / "board.ld", BOARD / "board.c", *sources]
         call([COMPILER, *core, *sections, *board, *flags, *inputs, "-lm", "-o", firmware], work)
         return firmware
@@ -40,7 +45,8 @@ class ArmToolchain:
         call(self._emulator(firmware), work, seconds)
 
     def profile(self, firmware: Path, work: Path, seconds: float) -> Mapping[int, Count]:
-        return profile(self._emulator(firmware), self.cpu, work, seconds)
+        trace = record(self._emulator(firmware), work, seconds)
+        return counts(trace, work, lambda edges: edge_cycles(trace, edges, self.cpu, work))
 
     def _emulator(self, firmware: Path) -> list[str | Path]:
         devices = [word for device in ("display", "serial", "monitor", "nic") for word in (f"-{device}", "none")]

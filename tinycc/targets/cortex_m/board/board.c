@@ -1,4 +1,4 @@
-/* Start-up code and board.h for QEMU's MPS2 boards. Files and newlib's standard streams go through semihosting. */
+/* Start-up code and board.h for QEMU's MPS boards. Files and newlib's standard streams go through semihosting. */
 #include "board.h"
 
 #include <stdint.h>
@@ -46,7 +46,7 @@ __attribute__((noinline)) static void start(void) {
 }
 
 void reset(void) {
-    *(volatile uint32_t *)0xE000ED88 = 0xFu << 20; /* CPACR: allow the FPU */
+    *(volatile uint32_t *)0xE000ED88 = 0xFu << 20; /* CPACR: allow the FPU and Helium */
 #ifdef BOARD_TRAP_UNALIGNED
     *(volatile uint32_t *)0xE000ED14 |= 1u << 3; /* CCR.UNALIGN_TRP */
 #endif
