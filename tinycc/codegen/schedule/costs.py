@@ -14,6 +14,7 @@ import numpy as np
 
 from tinycc.codegen.schedule.cores import Split, part_cost, parts
 from tinycc.codegen.schedule.layers import Layer, Tensor
+from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.chip import Cache, Memory
 from tinycc.targets.target import InstructionSet, Target
@@ -170,23 +171,25 @@ def _work(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     return cycles, passes, cores
 
 
-def fused(usages: Usage, costs: Costs) -> tuple[Amount, Amount]:
-    """The extra waits, and the bytes of flash that are read again, of layers that take turns. `usages` is their sum."""
-    code, data = costs.missed(CROWDING * usages.code, CROWDING * (usages.weights + usages.buffers))
-    reread = code * usages.code_revisits + data * usages.weight_revisits
-    return reread * costs.reread + data * usages.buffer_revisits * costs.ram, reread
+def fused(layers: Sequence[Layer], usages: Usage, costs: Costs) -> tuple[Array, Array]:
+    """The extra waits, and the bytes of flash that are read again, of layers that take turns.
+
+    Each field of `usages` has a row for each layer. Row `n` of the results is for the group of the first `n + 1`.
+    """
+    kinds = [layer.kind for layer in layers]
+    has_new_code = np.array([[kind not in kinds[:index]] for index, kind in enumerate(kinds)])
+    usages = usages._replace(code=usages.code * has_new_code, code_revisits=usages.code_revisits * has_new_code)
+    group = Usage(*np.cumsum(usages, axis=1))
+    code, data = costs.missed(CROWDING * group.code, CROWDING * (group.weights + group.buffers))
+    reread = code * group.code_revisits + data * group.weight_revisits
+    return reread * costs.reread + data * group.buffer_revisits * costs.ram, reread
 
 
 def footprint(chosen: Iterable[tuple[Layer, Kernel]]) -> tuple[int, int]:
-    """The bytes of code and of weights. Layers of one shape share their code, and those with one constant share it."""
+    """The bytes of code and of weights. What layers share counts once."""
     code, weights = {}, {}
     for layer, kernel in chosen:
-        shapes = tuple(value.type.shape for value in (*layer.node.inputs, *layer.node.outputs))
         constants = tuple(value for value in layer.node.inputs if value.is_constant)
-        code[kernel.encoding, shapes] = kernel.code_bytes
+        code[kernel.encoding, layer.kind] = kernel.code_bytes
         weights[constants or layer] = kernel.weight_bytes + layer.candidates.inner_bytes
     return sum(code.values()), sum(weights.values())
-
-
-def total(usages: Sequence[Usage]) -> Usage:
-    return Usage(*map(sum, zip([0] * len(Usage._fields), *usages, strict=True)))

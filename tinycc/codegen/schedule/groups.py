@@ -98,13 +98,12 @@ class GroupFinder:
         costs, sink = self.costs, run.layers[0]
         tables = [self._table(*x, costs, pricing.byte_price) for x in zip(run.layers, run.sizes, strict=True)]
         figures = np.stack([table.figures for table in tables], axis=1)
-        scratch, accumulators, works_in_place = figures[:3]
-        cost, *usages = np.cumsum(figures[3:], axis=1)
+        scratch, accumulators, works_in_place, alone, *usages = figures
 
         slides = np.array(run.slides)
         sliding = costs.moving(slides, np.array(run.slid_bytes))
         sliding += slides * SLIDE_BYTES * (costs.flash * costs.cold_data + pricing.byte_price)
-        cost += np.cumsum(sliding)[:, None] + fused(Usage(*usages), costs)[0]
+        cost = np.cumsum(alone + sliding[:, None], axis=0) + fused(run.layers, Usage(*usages), costs)[0]
         cost += sum(costs.holding(tensor, pricing.is_slow(tensor)) for tensor in sink.results)
 
         overlaps = _overlaps(run, last, pricing, bool(works_in_place[0].all()))

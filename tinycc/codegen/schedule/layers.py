@@ -1,6 +1,6 @@
 """A graph as the scheduler sees it: tensors that are only bytes, and layers that compute them in bands."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -107,6 +107,11 @@ class Layer:
     def receives_input(self) -> bool:
         """Whether it stands for the firmware pushing rows."""
         return not self.operands
+
+    @cached_property
+    def kind(self) -> Hashable:
+        """Layers of one kind are taken to share their code."""
+        return type(self.node.op), *(value.type.shape for value in (*self.node.inputs, *self.node.outputs))
 
     @cached_property
     def working_alignment(self) -> int:

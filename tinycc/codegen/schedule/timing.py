@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from tinycc.codegen.schedule.cores import Split
-from tinycc.codegen.schedule.costs import Costs, Usage, footprint, fused, total, usage
+from tinycc.codegen.schedule.costs import Costs, Usage, footprint, fused, usage
 from tinycc.codegen.schedule.program import Move, Stage, Steps
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.target import Target
@@ -49,12 +51,13 @@ def timing(
     cycles, waits, rereads = costs.moving(len(moves), sum(moves)), 0.0, []
     for _, members in groupby(program.stages, lambda stage: stage.group):
         stages = list(members)
-        used, sink = total([_usage(stage, kernels[stage], costs) for stage in stages]), stages[-1]
-        thrashing, reread = fused(used, costs)
-        cycles += used.cycles
-        waits += used.waits + thrashing
+        by_layer, sink = np.array([_usage(stage, kernels[stage], costs) for stage in stages]), stages[-1]
+        used = Usage(*by_layer.T[..., None])
+        thrashing, reread = (x[-1].item() for x in fused([stage.layer for stage in stages], used, costs))
+        cycles += used.cycles.sum().item()
+        waits += used.waits.sum().item() + thrashing
         waits += sum(costs.holding(x, place.slow) for x, place in zip(sink.layer.results, sink.results, strict=True))
-        rereads.append(round(used.reread + reread))
+        rereads.append(round(used.reread.sum().item() + reread))
     return Timing(cycles + waits, waits, rereads)
 
 
