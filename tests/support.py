@@ -22,7 +22,7 @@ from tinycc.validation.verify import check_generated_code, check_passes
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 SANITIZERS = ("-O1", "-pedantic", "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
-ALIGNED_ACCESSES = ("-DBOARD_TRAP_UNALIGNED", "-mno-unaligned-access", "-Wl,--defsym=memcpy=memmove")
+ALIGNED_ACCESSES = ("-DBOARD_TRAP_UNALIGNED",)
 """For Cortex-M: any other access faults."""
 
 

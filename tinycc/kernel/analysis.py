@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, TypeGuard
 from weakref import WeakKeyDictionary
 
 from tinycc.kernel import operators as op
@@ -50,12 +51,27 @@ class Work:
     traffic: Counter[str] = field(default_factory=Counter)
     """The bytes that are read or written in each buffer."""
 
+    def add(self, other: "Work", times: float) -> None:
+        self.operations += times * other.operations
+        self.staged_bytes += times * other.staged_bytes
+        self.assembly_cycles += times * other.assembly_cycles
+        for name, nbytes in other.traffic.items():
+            self.traffic[name] += round(times * nbytes)
+
     def cycles(self, prices: Prices) -> float:
         return self.operations * prices.operation + self.staged_bytes * prices.staged_byte + self.assembly_cycles
 
 
 def work_of(function: Function, arguments: Mapping[str, int]) -> Work:
     """Of one call. A loop whose trips differ is followed on its first, its middle and its last."""
+    work = Work()
+    _Follower(function, work).call(dict(arguments), 1)
+    return work
+
+
+@lru_cache(maxsize=4096)
+def _work_of_part(function: Function, arguments: tuple[tuple[str, Value], ...]) -> Work:
+    """A layer's kernels share parts, and call them with the same arguments again and again."""
     work = Work()
     _Follower(function, work).call(dict(arguments), 1)
     return work
@@ -116,7 +132,9 @@ def _summary(body: Block) -> _Summary:
         match statement:
             case Let(variable, Expr() as value) if variable.name in deciding or variable.type.element:
                 deciders = [] if variable.type.element else [value]
-            case Scope() | Call() | Stage():
+            case Call(callee, arguments):
+                deciders = [_counted(x) for _, x in _deciding_arguments(callee, arguments)]
+            case Scope() | Stage():
                 deciders = [_counted(x) for x in statement.expressions]
             case _:
                 continue
@@ -125,22 +143,39 @@ def _summary(body: Block) -> _Summary:
     return _Summary(operations, accesses, followed[::-1], deciding)
 
 
+def _function_summary(function: Function) -> _Summary:
+    if function not in _summaries:
+        _summaries[function] = _summary(function.body)
+    return _summaries[function]
+
+
+def _deciding_arguments(callee: Function | Assembly, arguments: tuple[Expr, ...]) -> list[tuple[str, Expr]]:
+    """By parameter: the numbers that a call's cost can depend on, and the pointers whose traffic it can add to."""
+    pairs = [(x.name, argument) for x, argument in zip(callee.parameters, arguments, strict=True)]
+    if isinstance(callee, Function):
+        return [(name, x) for name, x in pairs if x.type.element or name in _function_summary(callee).deciding]
+    counts = {name for name, x in pairs if not x.type.element} if callee.counts is None else callee.counts
+    return [(name, x) for name, x in pairs if name in counts or _is_span(x)]
+
+
+def _is_span(expr: Expr) -> TypeGuard[Apply]:
+    return isinstance(expr, Apply) and expr.operator is op.SPAN
+
+
 def _counted(expr: Expr) -> Expr:
     """The number in an argument that a cost can depend on."""
-    if isinstance(expr, Apply) and expr.operator is op.SPAN:
+    if _is_span(expr):
         return expr.operands[1]
     return Const(0) if expr.type.element else expr
 
 
 class _Follower:
     def __init__(self, function: Function, work: Work) -> None:
-        if function not in _summaries:
-            _summaries[function] = _summary(function.body)
         self._function, self._work = function, work
 
     def call(self, values: dict[str, Value], times: float) -> None:
         self._work.operations += times * FUNCTION_OPERATIONS
-        self._block(_summaries[self._function], values, times)
+        self._block(_function_summary(self._function), values, times)
 
     def _block(self, summary: _Summary, values: dict[str, Value], times: float) -> None:
         self._work.operations += times * summary.operations
@@ -193,13 +228,14 @@ class _Follower:
     def _call(
         self, callee: Function | Assembly, arguments: tuple[Expr, ...], values: dict[str, Value], times: float
     ) -> None:
-        given = {x.name: _value(argument, values) for x, argument in zip(callee.parameters, arguments, strict=True)}
+        deciding = _deciding_arguments(callee, arguments)
+        given = {name: _value(argument, values) for name, argument in deciding}
         if isinstance(callee, Function):
-            _Follower(callee, self._work).call(given, times)
+            self._work.add(_work_of_part(callee, tuple(given.items())), times)
             return
         self._work.assembly_cycles += times * callee.cycles({n: x for n, x in given.items() if isinstance(x, int)})
-        for argument in arguments:
-            if argument.type.element and isinstance(size := _value(_counted(argument), values), int) and size:
+        for _, argument in deciding:
+            if _is_span(argument) and isinstance(size := _value(argument.operands[1], values), int):
                 self._touch(argument, values, times * size)
 
     def _touch(self, pointer: Expr, values: Mapping[str, Value], nbytes: float) -> None:
@@ -224,6 +260,6 @@ def _value(expr: Expr, values: Mapping[str, Value]) -> Value:
         pointer = next((x for x in expr.operands if x.type.element), None)
         return None if pointer is None or expr.operator is op.ELEMENT else _value(pointer, values)
     operands = [_value(x, values) for x in expr.operands]
-    if expr.operator.evaluate and all(isinstance(x, int) for x in operands):
+    if expr.operator.evaluate and None not in operands:
         return wrapped(int(expr.operator.evaluate(*operands)), expr.type)
     return None

@@ -139,6 +139,8 @@ class Assembly:
     code_bytes: int
     directives: Callable[[str], Iterable[str]] = lambda symbol: ()
     """What must come before its entry."""
+    counts: frozenset[str] | None = None
+    """The only parameters that `cycles` looks at, if that is known. Costs are then found sooner."""
 
 
 @dataclass(frozen=True, eq=False)

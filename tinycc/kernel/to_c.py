@@ -82,8 +82,9 @@ class CWriter:
             ".popsection",
         ]
         quoted = "\n".join(f'    "{line}\\n"' for line in lines)
-        # The label keeps C++ from mangling the name. Without __extension__, -pedantic objects to so long a string.
-        return f'{comment}\n{self.prototype(routine)} __asm__("{symbol}");\n__extension__ __asm__(\n{quoted});'
+        # The label keeps C++ from mangling the name.
+        declaration = f'{self.prototype(routine)} __asm__("{symbol}");'
+        return f"{comment}\n{declaration}\n{self.rename('TINYCC_ASSEMBLY')}({symbol},\n{quoted})"
 
     def body(self, function: Function) -> Iterator[str]:
         return self._indented(function.body, function.assigned)

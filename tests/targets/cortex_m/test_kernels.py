@@ -25,7 +25,6 @@ from tinycc.targets.registry import find_target
 INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 
-# newlib's memcpy reads unaligned words on purpose; its memmove does not.
 ALIGNED = (*WARNINGS, "-O2", *ALIGNED_ACCESSES)
 
 
@@ -81,6 +80,7 @@ def test_sliding_lanes(random, check):
     """With rows and columns left over from the threes, sums in several segments, and windows that skip."""
     cases = [
         ((1, 7, 8, 3), SAME),
+        ((1, 7, 5, 2), SAME),
         ((1, 5, 11, 4), {"size": (2, 5), "strides": (1, 2), "dilations": (2, 1), "groups": 2}),
         ((1, 13, 2, 21), {"size": (5, 2), "strides": (2, 1), "dilations": (1, 1), "style": "uniform"}),
         ((1, 23, 1, 1), {"size": (7, 1), "strides": (3, 1), "dilations": (1, 1)}),

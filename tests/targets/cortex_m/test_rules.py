@@ -10,6 +10,7 @@ from tests import strategies as make
 from tests.support import WARNINGS, assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.types import DType, TensorType
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.cortex_m import CORTEX_M4, CORTEX_M7
 from tinycc.targets.toolchain import call
 
@@ -34,8 +35,8 @@ def large_layers():
     return [(node, kernel, kernel.generate()) for g in graphs for node in g.nodes for kernel in CORTEX_M7.kernels(node)]
 
 
-def _listings(code):
-    return [re.findall(r'"\s*(.*)\\n"', routine.source) for routine in code.routines if "__asm__" in routine.source]
+def _listings(driver):
+    return [list(routine.lines("f")) for routine in driver.callees if isinstance(routine, Assembly)]
 
 
 def test_hot_loops_stay_under_4_kb(large_layers):
@@ -49,19 +50,17 @@ def test_hot_loops_stay_under_4_kb(large_layers):
 
 def test_weights_are_not_widened_in_flash(large_layers):
     for node, kernel, code in large_layers:
-        assert kernel.weight_bytes == sum(array.nbytes for array in code.constants.values()), kernel.encoding
+        assert kernel.weight_bytes == sum(x.contents().nbytes for x in code.buffers if x.contents), kernel.encoding
         if node.macs:
             weights = node.inputs[1].array
             rounding = weights.nbytes / 3 if weights.shape[-1] == 1 else weights.nbytes / 16
             assert kernel.weight_bytes <= weights.nbytes + rounding + 32 * len(weights), kernel.encoding
 
 
-@pytest.mark.parametrize(("channels", "fewest", "most"), [(60, 4, 4), (400, 1, 1)])
-def test_weights_that_outgrow_the_cache_are_read_seldom(channels, fewest, most):
-    pointwise = SAME | {"size": (1, 1), "pads": ((0, 0), (0, 0)), "channels": channels, "style": "normal"}
-    graph = make.layer(np.random.default_rng(0), make.add_conv, (1, 4, 4, 256), **pointwise)
-    (stage,) = tinycc.compile(graph, "cortex-m7", ram="64K").sources.program.stages
-    assert fewest <= len(stage.bands) * stage.kernel.passes(4 // len(stage.bands)) <= most
+def test_kernels_that_say_so_prefetch_their_weights_on_the_m7_alone(large_layers):
+    for _, kernel, code in large_layers:
+        assert kernel.prefetches == any("pld" in line for lines in _listings(code) for line in lines), kernel.encoding
+    assert not any(kernel.prefetches for kernel in CORTEX_M4.kernels(large_layers[0][0]))
 
 
 def test_routines_take_little_stack(large_layers):
@@ -104,15 +103,22 @@ def test_builds_under_any_flags(dtype, flags):
 
 
 @pytest.mark.parametrize(("cpu", "dtype"), [("cortex-m33", DType.INT8), ("cortex-m7", DType.FLOAT32)])
-def test_clang_assembles_it_with_and_without_lto(tmp_path, cpu, dtype):
-    program = tinycc.compile(_network(dtype), "cortex-m7").sources.program
-    routines = {routine for stage in program.stages for routine in stage.kernel.generate().routines}
-    sources = [routine.source for routine in routines if "__asm__" in routine.source]
-    (tmp_path / "routines.c").write_text("\n".join(["#include <stdint.h>", *sources]))
-    clang = ["clang-22", "--target=arm-none-eabi", f"-mcpu={cpu}", "-mfloat-abi=hard", "-ffreestanding", *WARNINGS]
-    assert sources
-    for lto in ("-fno-lto", "-flto"):
-        call([*clang, lto, "-c", "routines.c"], tmp_path)
+def test_clang_builds_it_for_the_core_that_it_is_given(tmp_path, cpu, dtype):
+    tinycc.compile(_network(dtype), "cortex-m7", name="net").write(tmp_path / "net")
+    headers = re.findall(r"(\S+)/string.h", call(["arm-none-eabi-gcc", "-M", "net/net_kernels.c"], tmp_path))
+    clang = [
+        "clang-22",
+        "--target=arm-none-eabi",
+        f"-mcpu={cpu}",
+        "-mfloat-abi=hard",
+        "-isystem",
+        headers[0],
+        *WARNINGS,
+    ]
+    for flags in (["-flto"], ["-x", "c++"], ["-std=c99", "-pedantic"]):
+        call([*clang, *flags, "-c", "net/net_kernels.c"], tmp_path)
+    assert f'Tag_CPU_name: "{cpu}"' in call(["arm-none-eabi-readelf", "-A", "net_kernels.o"], tmp_path)
+    assert "_asm" in call(["arm-none-eabi-nm", "--defined-only", "--extern-only", "net_kernels.o"], tmp_path)
 
 
 def test_rows_too_long_to_divide_by_are_left_to_other_kernels():
@@ -141,5 +147,5 @@ def test_rows_too_long_to_divide_by_are_left_to_other_kernels():
 )
 def test_assembly_reaches_only_cores_that_can_run_it(tmp_path, flags, dtype, is_tuned):
     tinycc.compile(_network(dtype), "cortex-m7", name="net").write(tmp_path / "net")
-    text = call(["arm-none-eabi-gcc", "-mthumb", *flags.split(), "-E", "net/net.c"], tmp_path)
+    text = call(["arm-none-eabi-gcc", "-mthumb", *flags.split(), "-E", "net/net_kernels.c"], tmp_path)
     assert (".pushsection" in text) == is_tuned

@@ -24,7 +24,7 @@ CORTEX_M4 = InstructionSet(
     partial(tuned_kernels, M4),
     DSP_GUARD,
     peak_macs=3,
-    plain_cost=M4.operations(1),
+    plain_cost=M4.prices.operation,
     copy_cost=0.7,
 )
 CORTEX_M33 = replace(

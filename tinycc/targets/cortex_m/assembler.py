@@ -1,32 +1,32 @@
 """Thumb-2 on the machine IR: its constants, loops and stack frames, and the cores that run it."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from tinycc.kernel.analysis import Prices
 from tinycc.targets.cortex_m.instructions import ARGUMENTS, FLOATS, SAVED, TABLE
 from tinycc.targets.cortex_m.pipelines import M4Pipeline, M7Pipeline
 from tinycc.targets.machine import BodySize, Builder, Frame, LoopForm, Machine, Pipeline, Table
+from tinycc.targets.machine.blocks import Body
 
+CACHE_LINE, PREFETCH_DISTANCE = 32, 96
 _WIDEST_ADDEND = 4095
 """Beyond it, an immediate is eight bits shifted."""
-_CLANG_CPU = (".ifndef .gasversion.", ".cpu cortex-m4", ".endif")
-"""Under -flto, clang reads file-scope assembly without knowing the core. GNU as would keep the change."""
 
 
 @dataclass(eq=False)
 class Core(Machine):
     name: str
     pipeline: Pipeline
-    operation_cycles: float
-    """Of an average instruction of compiled C."""
+    prices: Prices
+    prefetches: bool = False
+    """Whether it has a data cache that PLD can fill."""
     table: Table = TABLE
 
     argument_registers = ARGUMENTS
     frame_code_bytes = 24
     word_load, word_store, stack_pointer = "ldr", "str", "sp"
-
-    def operations(self, count: float) -> float:
-        return count * self.operation_cycles
 
     def address(self, pointer: str, offset: str) -> str:
         return f"[{pointer}, #{offset}]"
@@ -66,11 +66,11 @@ class Core(Machine):
         return Frame(prologue, epilogue[::-1], stack_bytes + 4 * words)
 
     def directives(self, symbol: str) -> Sequence[str]:
-        return (*_CLANG_CPU, ".syntax unified", ".thumb", ".thumb_func", f".type {symbol}, %function")
+        return (".syntax unified", ".thumb", ".thumb_func", f".type {symbol}, %function")
 
 
-M7 = Core("cortex-m7", M7Pipeline(), operation_cycles=0.75)
-M4 = Core("cortex-m4", M4Pipeline(), operation_cycles=1.4)
+M7 = Core("cortex-m7", M7Pipeline(), Prices(operation=0.75, staged_byte=0.45), prefetches=True)
+M4 = Core("cortex-m4", M4Pipeline(), Prices(operation=1.4, staged_byte=0.8))
 
 
 class Assembler(Builder):
@@ -78,6 +78,24 @@ class Assembler(Builder):
 
     def __init__(self, core: Core, parameters: str) -> None:
         super().__init__(core, parameters, may_alias=False)
+        self.core = core
+        self._prefetched: dict[str, int] = {}
+        """For each pointer, how far it can move before it needs another PLD."""
+
+    def stream(self, pointer: str, distance: int) -> None:
+        """`advance`, through memory that is not likely to be in the cache. A PLD never faults, even past a buffer."""
+        prefetched = self._prefetched.get(pointer, 0)
+        for offset in range(prefetched, distance, CACHE_LINE) if self.core.prefetches else ():
+            self.load("pld", "", pointer, PREFETCH_DISTANCE + offset)
+        self._prefetched[pointer] = (prefetched - distance) % CACHE_LINE
+        self.advance(pointer, distance)
+
+    @contextmanager
+    def capture(self) -> Iterator[Body]:
+        """Every trip of a loop must start with a PLD."""
+        self._prefetched = {}
+        with super().capture() as body:
+            yield body
 
     def widen(self, result: str, word: str, odd: int) -> None:
         """A word's even or odd bytes, as signed halfwords."""

@@ -1,74 +1,84 @@
-"""The few lines of C around a kernel's assembly."""
+"""What every Cortex-M driver starts from. A driver is the kernel IR, and so the C, around a kernel's assembly."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tinycc.compiler.types import Array
-from tinycc.kernel.contract import Code, Routine
-from tinycc.kernel.statements import Assembly
-from tinycc.targets.assembly import assembly_routine
-from tinycc.targets.c_text import block, lines
+from tinycc.compiler.operators import Conv
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import Body, function
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Buffer, Expr, Var, lift
+from tinycc.kernel.types import INT8
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.drivers.gathering import Gatherer
+from tinycc.targets.drivers.geometry import Image
+from tinycc.targets.drivers.padded_input import PaddedInput
 
-
-class Function:
-    """An assembly routine as C text."""
-
-    def __init__(self, assembly: Assembly) -> None:
-        self.assembly, self.code_bytes = assembly, assembly.code_bytes
-
-    def cycles(self, **trips: Any) -> float:
-        return self.assembly.cycles(trips)
-
-    @cached_property
-    def routine(self) -> Routine:
-        asm = self.assembly
-        parameters = ", ".join(f"{x.type.name} {x.name}" for x in asm.parameters)
-        return assembly_routine(asm.name, parameters, asm.summary, asm.lines("$self"), [*asm.directives("$self")])
-
-    @property
-    def name(self) -> str:
-        return self.routine.name
-
-
-def statements(*parts: str) -> str:
-    """Without the blank lines that statements which were left out leave."""
-    return lines(line.rstrip() for part in parts for line in part.split("\n"))
-
-
-def code(body: str, callees: Iterable[Function | Routine], **constants: Array) -> Code:
-    routines = tuple(callee.routine if isinstance(callee, Function) else callee for callee in callees)
-    return Code(statements(body), constants, routines, ("tinycc_memory.h",))
+GROUP, LINE, LINES, PIXEL, COUNT = map(Var, ("group", "line", "lines", "pixel", "count"))
+"""Loop variables. A line is an output row, and both lines and pixels count from the band's first."""
 
 
 @dataclass(frozen=True)
-class Loop:
-    """A loop of one trip leaves no trace in the text."""
+class Site:
+    """A convolution or dense layer on one core, with the buffers and the geometry that its drivers share."""
 
-    name: str
-    count: int | str
-    """The trips, or in C what the variable stays below."""
-    start: int = 0
-    step: int = 1
+    layer: Contraction
+    core: Core
 
-    def around(self, *body: str) -> str:
-        if self.count == 1:
-            return lines(*body)
-        stop = self.start + self.count * self.step if isinstance(self.count, int) else self.count
-        advance = f"{self.name}++" if self.step == 1 else f"{self.name} += {self.step}"
-        return block(f"for (int {self.name} = {self.start}; {self.name} < {stop}; {advance})", *body)
+    @cached_property
+    def x(self) -> Buffer:
+        return band.operand(self.layer.node)
 
-    def times(self, factor: int, plus: int = 0) -> str:
-        """What adds `factor` times the loop's variable, and `plus`, to the expression before it."""
-        if self.count == 1:
-            return _added(self.start * factor + plus)
-        variable = self.name if factor == 1 else f"{self.name} * {factor}"
-        return f" + {variable}{_added(plus)}"
+    @cached_property
+    def y(self) -> Buffer:
+        return band.result(self.layer.node)
 
-    def __str__(self) -> str:
-        return str(self.start) if self.count == 1 else self.name
+    @cached_property
+    def image(self) -> Image:
+        return Image.of(self.layer.window, self.layer.input_shape, self.layer.output_shape)
+
+    @property
+    def group_depth(self) -> int:
+        """The input channels that one output reads."""
+        return int(self.layer.weights.shape[3])
+
+    @property
+    def group_channels(self) -> int:
+        return len(self.layer.weights) // self.layer.groups
+
+    @property
+    def lines(self) -> Expr:
+        """The band's output rows. A layer that accumulates has one."""
+        return lift(1) if self.layer.banding.accumulates else ROWS
+
+    @property
+    def pixels(self) -> Expr:
+        return self.lines * self.layer.output_shape[1]
+
+    @cached_property
+    def padded(self) -> PaddedInput:
+        return PaddedInput(self.image, self.x, self.layer.input.zero_point)
+
+    @cached_property
+    def windows(self) -> Gatherer:
+        return Gatherer(self.image, self.x.type.pointee, self.group_depth, self.layer.input.zero_point)
+
+    def kernel(self, method: str, encoding: str, summary: str, *body: Body, **others: Any) -> Kernel:
+        """In the generated C it is named for the layer and the `method`, as `conv_3x3_winograd` is."""
+        driver = function(f"{self._kind}_{method}", summary, body)
+        return Kernel.of(driver, self.layer.node, self.core.prices, encoding, **others)
+
+    @property
+    def _kind(self) -> str:
+        if not isinstance(self.layer.op, Conv):
+            return "dense"
+        height, width = self.layer.window.size
+        return f"{'depthwise' if self.group_depth == 1 < self.layer.groups else 'conv'}_{height}x{width}"
 
 
-def _added(number: int) -> str:
-    return f" {'-' if number < 0 else '+'} {abs(number)}" if number else ""
+def scratch_bytes(nbytes: int) -> Expr:
+    """The scratch, as a pointer to which offsets in bytes can be added."""
+    return band.scratch(nbytes).viewed_as(INT8)

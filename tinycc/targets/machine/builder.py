@@ -183,9 +183,8 @@ class Builder:
         """`name` says what the routine is, and `summary` how it works. Raises `OutOfRegisters`."""
         body = place_constants(self.machine, self._body)
         routine = Routine(self.machine, self._parameters, body, self._may_alias, self._stack_bytes)
-        return Assembly(
-            name, summary, self._parameters, routine.lines, routine.cycles, routine.code_bytes, self.machine.directives
-        )
+        described = routine.lines, routine.cycles, routine.code_bytes, self.machine.directives, routine.cost.counts
+        return Assembly(name, summary, self._parameters, *described)
 
     def __str__(self) -> str:
         return "\n".join(listing(self._body))
@@ -212,6 +211,7 @@ class Builder:
 
 @cache
 def _access(machine: Machine, mnemonic: str, register: str, pointer: str) -> tuple[Form, Sequence[int] | None]:
-    """A load or store, and the offsets that it can hold."""
-    form = machine.table.form(f"{mnemonic} {register}, {machine.address(pointer, NUMBER)}")
+    """A load, a store or, with no register, a prefetch; and the offsets that it can hold."""
+    operands = ", ".join(filter(None, (register, machine.address(pointer, NUMBER))))
+    form = machine.table.form(f"{mnemonic} {operands}")
     return form, next(spec.allowed for text, spec in form.operands if text == NUMBER)

@@ -21,6 +21,16 @@ class Cost:
             total += count * each(arguments)
         return total
 
+    @property
+    def counts(self) -> frozenset[str] | None:
+        """The arguments that it depends on, unless a function hides them."""
+        names = set[str]()
+        for trips, each in self.loops:
+            if callable(trips) or (inner := each.counts) is None:
+                return None
+            names |= inner | ({trips} if isinstance(trips, str) else set())
+        return frozenset(names)
+
 
 class Walker:
     """Goes through the blocks in order, so that each knows which results the one before it left unfinished."""

@@ -27,13 +27,13 @@ class Routine:
         self._lifetimes = lifetimes(body)
         self._choices = Choices(machine.table, (form for block in self._lifetimes for form in block.forms))
         walker = Walker(self._lifetimes, Rules(machine.pipeline, self._choices.pools, may_alias))
-        self._cost, self._schedules = walker.cost(body), walker.schedules
+        self.cost, self._schedules = walker.cost(body), walker.schedules
         self.code_bytes = machine.frame_code_bytes + sum(each.code_bytes for each in self._schedules.values())
         """At most."""
 
     def cycles(self, arguments: Mapping[str, float]) -> float:
         """Of one call, given the arguments that its loops depend on."""
-        return self._machine.pipeline.call_cycles + self._cost(arguments)
+        return self._machine.pipeline.call_cycles + self.cost(arguments)
 
     def lines(self, symbol: str) -> list[str]:
         """Everything behind the routine's label."""

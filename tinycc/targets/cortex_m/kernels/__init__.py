@@ -8,6 +8,7 @@ from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Core
+from tinycc.targets.cortex_m.driver import Site
 from tinycc.targets.cortex_m.kernels.chained import chained_kernels
 from tinycc.targets.cortex_m.kernels.dense import dense_kernels
 from tinycc.targets.cortex_m.kernels.depthwise import depthwise_kernels
@@ -21,7 +22,7 @@ from tinycc.targets.cortex_m.kernels.winograd import winograd_kernels
 
 def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
     if layer := Contraction.of(node):
-        yield from _contraction_kernels(layer, core)
+        yield from _contraction_kernels(Site(layer, core))
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op, core)
     elif isinstance(node.op, Lookup):
@@ -30,21 +31,22 @@ def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
         yield from pool_kernels(node, node.op, core)
 
 
-def _contraction_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+def _contraction_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
     if layer.input.dtype.is_float:
-        yield from float_kernels(layer, core)
+        yield from float_kernels(site)
         return
-    if layer.input.dtype == DType.INT16 and layer.input.zero_point:  # Padding is filled a byte at a time.
+    if layer.input.dtype == DType.INT16 and layer.input.zero_point:  # The proofs of range take it to be 0.
         return
     zero_points = set(layer.weight_zero_points.tolist())
     if len(zero_points) > 1:
         return
     if layer.groups > 1 and layer.weights.shape[3] == 1:
-        yield from depthwise_kernels(layer, core)
+        yield from depthwise_kernels(site)
         return
-    yield from packed_kernels(layer, core)
-    yield from dense_kernels(layer, core)
+    yield from packed_kernels(site)
+    yield from dense_kernels(site)
     if zero_points == {0}:
-        yield from chained_kernels(layer, core)
-        yield from winograd_kernels(layer, core)
-        yield from sparse_kernels(layer, core)
+        yield from chained_kernels(site)
+        yield from winograd_kernels(site)
+        yield from sparse_kernels(site)

@@ -2,163 +2,141 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import dataclass
 
-from tinycc.compiler.types import DType
-from tinycc.kernel.contract import Code, Kernel, Routine
-from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.c_text import lines
-from tinycc.targets.cortex_m.assembler import Core
-from tinycc.targets.cortex_m.driver import Loop, code
+import numpy as np
+
+from tinycc.compiler.types import Array, DType
+from tinycc.kernel import band
+from tinycc.kernel.build import Body, assign, call, let, loop, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var, minimum, select
+from tinycc.kernel.types import INT8
+from tinycc.targets.cortex_m.driver import COUNT, GROUP, PIXEL, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
-from tinycc.targets.cortex_m.gatherer import Gatherer
-from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, LINKS, input_linker
-from tinycc.targets.cortex_m.kernels.dense_tile import MIXTURE_LIMIT, Tiles, dense_function
-from tinycc.targets.cortex_m.kernels.dense_weights import dense_constants
+from tinycc.targets.cortex_m.kernels.chained_tile import LOW_BYTE_OFFSET, PAIR, ChainTile, input_linker, multiplier
+from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, LINKS, MAGNITUDE_LIMIT
 from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
+from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import ceil_divide
 
-UNROLLS = (8, 2)
-"""The shorter loop is for when flash is dear."""
-DRIVER_CODE_BYTES = 200
-CHAIN_OPERATIONS = 50
-"""Of the C around each four pixels."""
+UNROLLS = (16, 4)
+"""In quads of inputs. The shorter loop is for when flash is dear."""
 
 
-def chained_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    fits = 128 * largest_magnitude(layer) + HEAD_STARTS <= 128 * MIXTURE_LIMIT
+def chained_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
+    fits = 128 * largest_magnitude(layer) + HEAD_STARTS <= 128 * MAGNITUDE_LIMIT
     if layer.input.dtype != DType.INT8 or math.prod(layer.output_shape[:2]) < LINKS or not fits:
         return
     line = line_epilogue(layer, FRACTION_BITS)
     if not (epilogue := line or exact_epilogue(layer)):
         return
-    channels, quads = len(layer.weights) // layer.groups, ceil_divide(layer.reduction, 4)
-    links = (_Overlapping if _Overlapping.suits(layer) else _Separate)(layer, core, quads)
-    tiles = Tiles(channels, quads, epilogue.steps, halfwords=True, pixels=CHAIN, chains=True, overlap=links.overlap)
-    for unroll in UNROLLS if quads > 2 * UNROLLS[-1] else UNROLLS[:1]:
-        yield _kernel(links, replace(tiles, fraction_bits=FRACTION_BITS if line else 0, unroll=unroll), epilogue)
+    quads, pixel_bytes = ceil_divide(layer.reduction, 4), len(layer.weights) * layer.output.dtype.itemsize
+    links = _Overlapping(site, quads) if _Overlapping.suits(site) else _Separate(site, quads)
+    for unroll in UNROLLS if quads > UNROLLS[-1] else UNROLLS[:1]:
+        fraction_bits = FRACTION_BITS if line else 0
+        tile = ChainTile(site.group_channels, quads, links.distance, pixel_bytes, epilogue.steps, fraction_bits, unroll)
+        yield _kernel(site, links, tile, epilogue)
 
 
 @dataclass(frozen=True)
 class _Separate:
     """Scratch holds three runs of links. Windows are gathered into their upper halves, and the fourth behind them."""
 
-    layer: Contraction
-    core: Core
+    site: Site
     quads: int
+    encoding = "SMLAD on chains of 4 pixels"
 
     @property
-    def overlap(self) -> int:
-        """The quads that each run has in common with the one before it."""
-        return 0
+    def distance(self) -> int:
+        """The bytes from one run of links to the next."""
+        return 8 * self.quads
 
     @property
-    def copies(self) -> bool:
-        return not Gatherer.of(self.layer).is_needless
+    def nbytes(self) -> int:
+        return LINKS * self.distance + (0 if self.site.windows.is_needless else 4 * self.quads)
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        """How many stretches of inputs are linked, and the quads in each."""
-        return CHAIN, self.quads
-
-    @property
-    def scratch_bytes(self) -> int:
-        return (2 * LINKS + self.copies) * 4 * self.quads
-
-    def finding_cycles(self, pixels: int) -> float:
-        return pixels * Gatherer.of(self.layer).cycles(self.core) * self.copies
-
-    def find(self, group: Loop) -> tuple[str, tuple[Routine, ...]]:
-        """C that points each of `x` at a stretch of inputs, and the routines that it calls."""
-        layer, start = self.layer, f"x0{group.times(self.layer.weights.shape[3])}"
-        window = f"{start} + (pixel + i) * {layer.input_shape[2]}"
-        gather = (Gatherer.of(layer).routine(),) if self.copies else ()
-        for routine in gather:
-            patch = f"(char *)scratch + (2 * i + (i < {LINKS})) * {4 * self.quads}"
-            window = f"{routine.name}({start}, {first_stored_row(layer.window)}, row, pixel + i, {patch})"
-        return f"for (int i = 0; i < {CHAIN}; i++) x[i] = i && i >= count ? x[0] : {window};", gather
+    def link(self, scratch: Expr) -> Iterator[Body]:
+        """A short chain repeats its last pixel."""
+        site, windows = self.site, [Var(f"window{i}", INT8.pointer()) for i in range(CHAIN)]
+        for i, window in enumerate(windows):
+            patch = scratch + i * self.distance + (4 * self.quads if i < LINKS else 0)
+            pixel = PIXEL + minimum(COUNT - 1, i) if i else PIXEL
+            yield site.windows.point(window, site.x + GROUP * site.group_depth, pixel, patch)
+        yield call(input_linker(site.core, CHAIN, self.quads), *windows, scratch)
 
 
-class _Overlapping(_Separate):
+@dataclass(frozen=True)
+class _Overlapping:
     """In one dimension, a single run of links serves as all three. Behind it is room for the rows that it links."""
 
+    site: Site
+    quads: int
+    encoding = "SMLAD on chains of 4 pixels, overlapping"
+
     @staticmethod
-    def suits(layer: Contraction) -> bool:
-        (_, width, depth), window = layer.input_shape, layer.window
-        is_column = width == layer.output_shape[1] == 1 and not any(window.pads[1]) and window.dilations[0] == 1
-        return is_column and window.size[0] > window.strides[0] and layer.groups == 1 and depth % 4 == 0
+    def suits(site: Site) -> bool:
+        down, across = site.image.down, site.image.across
+        is_column = across.length == across.outputs == 1 and not across.overhangs and down.dilation == 1
+        return is_column and down.size > down.stride and site.layer.groups == 1 and site.image.depth % 4 == 0
 
     @property
     def _step(self) -> int:
-        """The quads from one window to the next."""
-        return self.layer.window.strides[0] * self.layer.input_shape[2] // 4
+        """The inputs from one window to the next."""
+        return self.site.image.down.stride * self.site.image.depth
 
     @property
-    def overlap(self) -> int:
-        return self.quads - self._step
+    def _linked(self) -> int:
+        return 4 * self.quads + (LINKS - 1) * self._step
 
     @property
-    def copies(self) -> bool:
-        return self.layer.window.is_padded
+    def distance(self) -> int:
+        return 2 * self._step
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return 2, self.quads + (LINKS - 1) * self._step
+    def nbytes(self) -> int:
+        return 3 * self._linked + self._step
 
-    @property
-    def scratch_bytes(self) -> int:
-        return 8 * self.shape[1] + 4 * (self.quads + LINKS * self._step)
-
-    def finding_cycles(self, pixels: int) -> float:
-        return ceil_divide(pixels, CHAIN) * Image.of(self.layer).padding_cycles(self.core, CHAIN)
-
-    def find(self, group: Loop) -> tuple[str, tuple[Routine, ...]]:
-        room, step = f"(char *)scratch + {8 * self.shape[1]}", 4 * self._step
-        rows, padder = Image.of(self.layer).padded_rows("pixel", f"(count < {CHAIN} ? count : {CHAIN})", room)
-        text = lines(
-            f"x[0] = {rows};",
-            "/* A short chain would read past the band. */",
-            f"if (count < {CHAIN}) x[0] = memmove({room}, x[0], count * {step} + {4 * self.overlap});",
-            f"x[1] = x[0] + {step};",
+    def link(self, scratch: Expr) -> Iterator[Body]:
+        """A short chain is copied, since it would read past the band."""
+        site, window, room = self.site, Var("window", INT8.pointer()), scratch + 2 * self._linked
+        yield site.padded.point(window, PIXEL, COUNT, room)
+        yield when(
+            COUNT < CHAIN, stage(room, window, site.image.down.reach(COUNT) * site.image.depth), assign(window, room)
         )
-        return text, padder
+        yield call(input_linker(site.core, 2, self._linked // 4), window, window + self._step, scratch)
 
 
-def _kernel(links: _Separate, tiles: Tiles, epilogue: Epilogue) -> Kernel:
-    layer, core, (stretches, quads) = links.layer, links.core, links.shape
-    link, multiply = input_linker(core, stretches, quads), dense_function(core, tiles)
-    _, columns, channels = layer.output_shape
+def _kernel(site: Site, links: _Separate | _Overlapping, tile: ChainTile, epilogue: Epilogue) -> Kernel:
+    """A short chain's outputs go to scratch first."""
+    layer, channels = site.layer, len(site.layer.weights)
+    can_be_short = layer.output_shape[1] % CHAIN > 0
+    scratch = scratch_bytes(links.nbytes + (CHAIN * tile.pixel_bytes if can_be_short else 0))
+    weights = band.packed_constant("weights", INT8, layer.groups * tile.weight_bytes, lambda: _weights(site, epilogue))
+    out, y, spare = Var("out", site.y.type), site.y + PIXEL * channels, (scratch + links.nbytes).cast(site.y.type)
+    own_weights = (weights + GROUP * tile.weight_bytes).span(tile.weight_bytes)
+    multiply = call(multiplier(site.core, tile), scratch, own_weights, out + GROUP * tile.channels)
+    is_short = COUNT < CHAIN if can_be_short else 0
+    each_chain = [
+        let(out, select(is_short, spare, y)),
+        loop(GROUP, layer.groups, links.link(scratch), multiply),
+        when(is_short, stage(y, out, COUNT * channels)),
+    ]
+    summary = "Links the inputs of four pixels at a time, and multiplies the links by all the weights."
+    body = chunked(PIXEL, COUNT, site.pixels, CHAIN, each_chain)
+    return site.kernel("chained", links.encoding, summary, body, prefetches=site.core.prefetches)
 
-    def generate() -> Code:
-        pixel, group = Loop("pixel", f"rows * {columns}", step=CHAIN), Loop("group", layer.groups)
-        finding, callees = links.find(group)
-        arguments = [
-            f"weights{group.times(tiles.weight_bytes)}",
-            f"table{group.times(tiles.table_bytes // 4)}",
-            f"y + pixel * {channels}{group.times(tiles.channels)}",
-            *(f"count > {i} ? {i * channels * layer.output.dtype.itemsize} : 0" for i in range(1, CHAIN)),
-        ]
-        body = group.around(
-            f"const int8_t *x[{stretches}];",
-            finding,
-            f"{link.name}({', '.join(f'x[{i}]' for i in range(stretches))}, scratch);",
-            f"{multiply.name}(scratch, {', '.join(arguments)});",
-        )
-        loop = pixel.around(f"const int count = rows * {columns} - pixel;", body)
-        return code(loop, [*callees, link, multiply], **dense_constants(layer, tiles, epilogue))
 
-    def passes(rows: int) -> int:
-        return ceil_divide(rows * columns, CHAIN)
-
-    per_chain = link.cycles() + multiply.cycles() + core.operations(CHAIN_OPERATIONS)
-    return Kernel(
-        "SMLAD on chains of 4 pixels" + ", overlapping" * bool(links.overlap),
-        generate,
-        cache(lambda rows: layer.groups * (passes(rows) * per_chain + links.finding_cycles(rows * columns))),
-        weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
-        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES * links.copies + link.code_bytes + multiply.code_bytes,
-        scratch_bytes=links.scratch_bytes,
-        passes=passes,
-    )
+def _weights(site: Site, epilogue: Epilogue) -> Array:
+    """SXTB16 takes a word's even bytes for one channel and its odd ones for the other, and meets inputs two apart."""
+    layer, each = site.layer, site.group_channels
+    within_group = np.minimum(np.arange(PAIR * ceil_divide(each, PAIR)), each - 1)
+    tiles = (each * np.arange(layer.groups)[:, None] + within_group).reshape(-1, PAIR)
+    head_starts = 0 if epilogue.head_starts is None else epilogue.head_starts
+    # Both sums of a link get their head start, and the inputs' offset is taken away.
+    starts = np.asarray(257 * head_starts - LOW_BYTE_OFFSET * sum(layer.signed_sums), "<i4")
+    weights = np.pad(layer.weights.reshape(len(layer.weights), -1), ((0, 0), (0, -layer.reduction % 4)))
+    weights = weights[tiles].reshape(len(tiles), PAIR, -1, 2, 2).transpose(0, 2, 4, 3, 1).reshape(len(tiles), -1)
+    parts = (starts[tiles], weights, epilogue.table(tiles))
+    return np.hstack([np.ascontiguousarray(part).view(np.int8) for part in parts]).ravel()

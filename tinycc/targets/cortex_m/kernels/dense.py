@@ -1,7 +1,7 @@
 """Layers that go a few pixels at a time: dense ones, int16 ones, and bands too small to be worth packing."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,63 +9,70 @@ from typing import Any
 import numpy as np
 
 from tinycc.compiler.fixed_point import rescale_wide
-from tinycc.compiler.types import Array, DType
-from tinycc.kernel.contract import Code, Kernel
+from tinycc.compiler.types import DType
+from tinycc.kernel import band
+from tinycc.kernel.band import ROW, ROWS
+from tinycc.kernel.build import Body, call, loop, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Buffer, Expr, Var, minimum, select
+from tinycc.kernel.types import INT8, INT32
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.cortex_m.assembler import Core
-from tinycc.targets.cortex_m.driver import Function, Loop, code
+from tinycc.targets.cortex_m.driver import COUNT, GROUP, LINE, PIXEL, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
-from tinycc.targets.cortex_m.gatherer import Gatherer
+from tinycc.targets.cortex_m.kernels.chains import CHAIN, MAGNITUDE_LIMIT
 from tinycc.targets.cortex_m.kernels.dense_tile import (
-    MIXTURE_LIMIT,
     UNROLL,
-    Tiles,
+    DenseTiles,
+    Weights,
     accumulator,
     dense_function,
     finisher,
     widener,
 )
-from tinycc.targets.cortex_m.kernels.dense_weights import dense_constants
+from tinycc.targets.cortex_m.kernels.dense_weights import dense_table, dense_weights
 from tinycc.targets.cortex_m.requantizer import exact_epilogue, largest_magnitude, overflows_32_bits
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, first_stored_row
+from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import ceil_divide
 
 FEWEST_WIDENED_CHANNELS = 12
 INT16_PIXELS = (2, 3)
-DRIVER_CODE_BYTES = 100
 
 
-def dense_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    channels, quads = len(layer.weights) // layer.groups, ceil_divide(layer.reduction, 4)
+def dense_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
     kernels = _int8_kernels if layer.input.dtype == DType.INT8 else _int16_kernels
     if epilogue := exact_epilogue(layer, saturated=overflows_32_bits(layer) and _saturates_beyond_30_bits(layer)):
-        yield from kernels(_Plan(layer, core, Tiles(channels, quads, epilogue.steps, halfwords=True), epilogue))
+        tiles = DenseTiles(site.group_channels, ceil_divide(layer.reduction, 4), epilogue.steps)
+        yield from kernels(_DenseDriver(site, tiles, epilogue))
 
 
-def _int8_kernels(plan: "_Plan") -> Iterator[Kernel]:
-    layer, zero_point = plan.layer, int(plan.layer.weight_zero_points[0])
-    rows, fits = layer.banding.rows, largest_magnitude(layer) < MIXTURE_LIMIT
+def _int8_kernels(driver: "_DenseDriver") -> Iterator[Kernel]:
+    layer, zero_point = driver.site.layer, int(driver.site.layer.weight_zero_points[0])
+    rows, fits = layer.banding.rows, largest_magnitude(layer) < MAGNITUDE_LIMIT
     streams = layer.banding.accumulates and rows > 1 and layer.reduction % (4 * rows) == 0
     can_borrow = bool(layer.weights.min() > -128)  # as `a + 256 * b` needs, where `a` is negative
     if not zero_point:
-        yield plan.using(halfwords=False, mixes=can_borrow and fits).pixel_by_pixel()
+        weights = Weights.RAW if can_borrow else Weights.WIDENED
+        yield driver.using(halfwords=False, weights=weights if fits else Weights.WIDENED).pixel_by_pixel()
         if streams:
-            yield plan.using(halfwords=False, mixes=can_borrow).as_rows_arrive()
-    if zero_point or plan.tiles.channels >= FEWEST_WIDENED_CHANNELS or not can_borrow:
-        chains = can_borrow and not zero_point
-        yield plan.using(weight_zero_point=zero_point, mixes=fits, chains=chains and fits).pixel_by_pixel()
-        if streams and (zero_point or chains or not fits):
-            yield plan.using(weight_zero_point=zero_point, mixes=True, chains=chains).as_rows_arrive()
+            yield from driver.using(halfwords=False, weights=weights).as_rows_arrive()
+    has_few_pixels = math.prod(layer.output_shape[:2]) < 2 * CHAIN  # With more, chains of pixels are faster.
+    if zero_point or not (can_borrow and fits) or (has_few_pixels and driver.tiles.channels >= FEWEST_WIDENED_CHANNELS):
+        weights = Weights.CHAINED if can_borrow and not zero_point else Weights.RAW
+        yield driver.using(weight_zero_point=zero_point, weights=weights if fits else Weights.WIDENED).pixel_by_pixel()
+        if streams:
+            yield from driver.using(weight_zero_point=zero_point, weights=weights).as_rows_arrive()
 
 
-def _int16_kernels(plan: "_Plan") -> Iterator[Kernel]:
-    if plan.layer.weight_zero_points.any():
+def _int16_kernels(driver: "_DenseDriver") -> Iterator[Kernel]:
+    layer = driver.site.layer
+    if layer.weight_zero_points.any():
         return
-    is_long = overflows_32_bits(plan.layer)
-    yield plan.using(is_long=is_long).pixel_by_pixel()
+    is_long = overflows_32_bits(layer)
+    yield driver.using(is_long=is_long).pixel_by_pixel()
     for pixels in INT16_PIXELS:
-        if pixels <= math.prod(plan.layer.output_shape[:2]) and not is_long:
-            yield plan.using(pixels=pixels).pixel_by_pixel()
+        if pixels <= math.prod(layer.output_shape[:2]) and not is_long:
+            yield driver.using(pixels=pixels).pixel_by_pixel()
 
 
 def _saturates_beyond_30_bits(layer: Contraction) -> bool:
@@ -78,136 +85,98 @@ def _saturates_beyond_30_bits(layer: Contraction) -> bool:
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """Scratch holds the gathered windows, and behind them the widened inputs."""
-
-    layer: Contraction
-    core: Core
-    tiles: Tiles
+class _DenseDriver:
+    site: Site
+    tiles: DenseTiles
     epilogue: Epilogue
 
-    def using(self, **choices: Any) -> "_Plan":
+    def using(self, **choices: Any) -> "_DenseDriver":
         return replace(self, tiles=replace(self.tiles, **choices))
+
+    def pixel_by_pixel(self) -> Kernel:
+        """Scratch holds the gathered windows, and behind them the widened inputs."""
+        site, tiles, layer = self.site, self.tiles, self.site.layer
+        is_in_place = site.windows.is_needless and tiles.pixels == 1
+        patch_bytes = 0 if is_in_place else 4 * tiles.quads * layer.input.dtype.itemsize
+        scratch = scratch_bytes(tiles.pixels * patch_bytes + self._widened_bytes(4 * tiles.quads))
+        group_input, lane, channels = site.x + GROUP * site.group_depth, Var("lane"), len(layer.weights)
+        if tiles.pixels > 1:
+            x, count = scratch, minimum(site.pixels - PIXEL, tiles.pixels)
+            gather: Body = loop(lane, count, site.windows.copy(group_input, PIXEL + lane, scratch + lane * patch_bytes))
+        else:
+            x = window = Var("window", site.x.type)
+            gather = site.windows.point(window, group_input, PIXEL, scratch)
+        x, widen = self._widened(x, scratch + patch_bytes, tiles.quads, _even_step(tiles.quads))
+        pixel_bytes = channels * layer.output.dtype.itemsize
+        multiply = call(
+            dense_function(site.core, tiles),
+            x,
+            (self._weights + GROUP * tiles.weight_bytes).span(tiles.weight_bytes),
+            (self._table + GROUP * (tiles.table_bytes // 4)).span(tiles.table_bytes),
+            site.y + PIXEL * channels + GROUP * tiles.channels,
+            *(select(site.pixels > PIXEL + i, i * pixel_bytes, 0) for i in range(1, tiles.pixels)),
+        )
+        body = loop(PIXEL, site.pixels, loop(GROUP, layer.groups, gather, widen, multiply), step=tiles.pixels)
+        return self._kernel("smlad", "", "Multiplies each pixel's inputs, as one run, by all the weights.", body)
+
+    def as_rows_arrive(self) -> Iterator[Kernel]:
+        """Partial sums wait in memory, which also lets a long sum be mixed piece by piece."""
+        site, tiles, layer = self.site, self.tiles, self.site.layer
+        length = layer.reduction // layer.banding.rows
+        largest = max(127, *(abs(int(x) - tiles.weight_zero_point) for x in (layer.weights.min(), layer.weights.max())))
+        step, most = _even_step(length // 4), min((MAGNITUDE_LIMIT - 1) // largest // length, layer.banding.rows)
+        if not most:
+            return
+        totals, scratch = band.accumulators(4 * tiles.channels).viewed_as(INT32), self._widened_bytes(most * length)
+        x, widen = self._widened(site.x + LINE * length, band.scratch(scratch), COUNT * (length // 4), step)
+        trips, skipped = COUNT * (length // 4 // step), (ROW + LINE) * length
+        add = call(accumulator(site.core, tiles, step), x, self._weights, totals, trips, skipped)
+        yield self._kernel(
+            "accumulating",
+            ", accumulating",
+            "Adds each band's products to the totals, and after the last band requantizes those.",
+            when(ROW.equals(0), stage(totals, 0, tiles.channels)),
+            chunked(LINE, COUNT, ROWS, most, widen, add),
+            when(
+                (ROW + ROWS).equals(layer.banding.rows), call(finisher(site.core, tiles), totals, self._table, site.y)
+            ),
+        )
 
     @property
     def _widens(self) -> bool:
-        return self.tiles.halfwords and self.layer.input.dtype == DType.INT8
-
-    @property
-    def _patch_bytes(self) -> int:
-        """Of the copy that makes a pixel's inputs a run of whole words. 0 if they are one already."""
-        return 0 if self._windows.is_needless else 4 * self.tiles.quads * self.layer.input.dtype.itemsize
-
-    @property
-    def _windows(self) -> Gatherer:
-        return Gatherer.of(self.layer, must_copy=self.tiles.pixels > 1)
-
-    @property
-    def _encoding(self) -> str:
-        tiles = self.tiles
-        weights = "chained" if tiles.chains else "raw" if tiles.mixes else "widened"
-        encoding = f"{'SMLALD' if tiles.is_long else 'SMLAD'} on {weights} weights"
-        return encoding + ", input widened" * self._widens + f", {tiles.pixels} pixels a tile" * (tiles.pixels > 1)
-
-    def pixel_by_pixel(self) -> Kernel:
-        layer, tiles, core, step = self.layer, self.tiles, self.core, _even_step(self.tiles.quads)
-        functions = [dense_function(core, tiles), *([widener(core, step, tiles.starts)] if self._widens else [])]
-        per_tile = sum(function.cycles(trips=tiles.quads // step) for function in functions) + core.operations(10)
-        per_pixel = self._windows.cycles(core) if self._patch_bytes else 0
-
-        def pixels(rows: int) -> int:
-            return 1 if layer.banding.accumulates else rows * layer.output_shape[1]
-
-        def passes(rows: int) -> int:
-            return ceil_divide(pixels(rows), tiles.pixels)
-
-        return Kernel(
-            self._encoding,
-            lambda: self._pixel_code(functions, tiles.quads // step),
-            lambda rows: layer.groups * (passes(rows) * per_tile + pixels(rows) * per_pixel),
-            weight_bytes=layer.groups * (tiles.weight_bytes + tiles.table_bytes),
-            code_bytes=_code_bytes(functions) + COPYING_CODE_BYTES * bool(self._patch_bytes),
-            scratch_bytes=tiles.pixels * self._patch_bytes + self._widened_bytes(4 * tiles.quads),
-            passes=passes,
-        )
+        return self.tiles.halfwords and self.site.layer.input.dtype == DType.INT8
 
     def _widened_bytes(self, inputs: int) -> int:
         return 4 * len(self.tiles.starts) + 2 * inputs if self._widens else 0
 
-    def _pixel_code(self, functions: Sequence[Function], trips: int) -> Code:
-        layer, tiles, (dense, *widen) = self.layer, self.tiles, functions
-        (_, columns, channels), depth = layer.output_shape, layer.weights.shape[3]
-        pixels, is_single = f"rows * {columns}", layer.banding.accumulates
-        pixel, group = Loop("pixel", 1 if is_single else pixels, step=tiles.pixels), Loop("group", layer.groups)
-        x, body = f"x0{pixel.times(layer.input_shape[2])}{group.times(depth)}", []
-        gather = [self._windows.routine()] if self._patch_bytes else []
-        for routine in gather:
-            lane = Loop("lane", f"{tiles.pixels} && pixel + lane < {pixels}" if tiles.pixels > 1 else 1)
-            band = "0, 0" if is_single else f"{first_stored_row(layer.window)}, row"
-            patch = f"(char *)scratch{lane.times(self._patch_bytes)}"
-            x = f"{routine.name}(x0{group.times(depth)}, {band}, {pixel}{lane.times(1)}, {patch})"
-            if tiles.pixels > 1:
-                body.append(lane.around(f"{x};"))
-                x = "scratch"
-        for function in widen:
-            body.append(f"{function.name}({x}, (char *)scratch + {self._patch_bytes}, {trips});")
-            x = f"(char *)scratch + {self._patch_bytes}"
-        output_bytes = channels * layer.output.dtype.itemsize
-        arguments = [
-            x,
-            f"weights{group.times(tiles.weight_bytes)}",
-            f"table{group.times(tiles.table_bytes // 4)}",
-            f"y{pixel.times(channels)}{group.times(tiles.channels)}",
-            *(f"pixel + {i} < {pixels} ? {i * output_bytes} : 0" for i in range(1, tiles.pixels)),
-        ]
-        body.append(f"{dense.name}({', '.join(arguments)});")
-        return code(pixel.around(group.around(*body)), [*gather, *functions], **self._constants)
+    def _widened(self, x: Expr, room: Expr, quads: Expr | int, step: int) -> tuple[Expr, Body]:
+        """Where the tiles find these inputs, and what puts them there."""
+        if not self._widens:
+            return x, None
+        return room, call(widener(self.site.core, step, self.tiles.starts), x, room, quads // step)
 
-    def as_rows_arrive(self) -> Kernel:
-        """Partial sums wait in memory, which also lets a long sum use the mixture piece by piece."""
-        layer, tiles, core = self.layer, self.tiles, self.core
-        total, length = layer.banding.rows, layer.reduction // layer.banding.rows
-        largest = max(abs(int(x) - tiles.weight_zero_point) for x in (layer.weights.min(), layer.weights.max()))
-        step, most = _even_step(length // 4), min((MIXTURE_LIMIT - 1) // max(largest, 127) // length, total)
-        add, finish = accumulator(core, tiles, step), finisher(core, tiles)
-        widen = [widener(core, step, tiles.starts)] if self._widens else []
-        trips = f"count * {length // 4 // step}"
+    def _kernel(self, method: str, remark: str, summary: str, *body: Body) -> Kernel:
+        tiles = self.tiles
+        encoding = f"{'SMLALD' if tiles.is_long else 'SMLAD'} on {tiles.weights} weights"
+        if self._widens:
+            encoding += ", input widened"
+        if tiles.pixels > 1:
+            encoding += f", {tiles.pixels} pixels a tile"
+        return self.site.kernel(method, encoding + remark, summary, body, prefetches=self.site.core.prefetches)
 
-        def generate() -> Code:
-            x = f"x0 + done * {length}"
-            body = f"""\
-if (row == 0) memset(sums, 0, {4 * tiles.channels});
-for (int done = 0; done < rows; done += {most}) {{
-    const int count = rows - done < {most} ? rows - done : {most};
-    {"".join(f"{function.name}({x}, scratch, {trips});" for function in widen)}
-    {add.name}({"scratch" if widen else x}, weights, sums, {trips}, (row + done) * {length});
-}}
-if (row + rows == {total}) {finish.name}(sums, table, y);"""
-            return code(body, [*widen, add, finish], **self._constants)
-
-        def cost(rows: int) -> float:
-            calls = ceil_divide(rows, most)
-            each = sum(function.cycles(trips=rows * length / 4 / step / calls) for function in (*widen, add))
-            return calls * (each + core.operations(20)) + (finish.cycles() + tiles.channels) * rows / total
-
-        return Kernel(
-            f"{self._encoding}, accumulating",
-            generate,
-            cost,
-            weight_bytes=tiles.weight_bytes + tiles.table_bytes,
-            code_bytes=_code_bytes([*widen, add, finish]),
-            scratch_bytes=self._widened_bytes(most * length),
-            accumulator_bytes=4 * tiles.channels,
+    @cached_property
+    def _weights(self) -> Buffer:
+        layer, tiles = self.site.layer, self.tiles
+        return band.packed_constant(
+            "weights", INT8, layer.groups * tiles.weight_bytes, lambda: dense_weights(layer, tiles)
         )
 
     @cached_property
-    def _constants(self) -> dict[str, Array]:
-        return dense_constants(self.layer, self.tiles, self.epilogue)
+    def _table(self) -> Buffer:
+        layer, tiles = self.site.layer, self.tiles
+        words = layer.groups * tiles.table_bytes // 4
+        return band.packed_constant("table", INT32, words, lambda: dense_table(layer, tiles, self.epilogue))
 
 
 def _even_step(quads: int) -> int:
     return max(step for step in range(1, UNROLL + 1) if quads % step == 0)
-
-
-def _code_bytes(functions: Sequence[Function]) -> int:
-    return DRIVER_CODE_BYTES + sum(function.code_bytes for function in functions)

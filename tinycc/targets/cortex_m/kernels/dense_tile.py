@@ -1,67 +1,63 @@
 """Sums of a few channels at a time, straight from the weights in flash.
 
-A halfword holds two channels' weights as `a + 256 * b`. SXTB16 yields `a`; the word as it is yields a mixture, from
-which the end of the sum recovers `b`. Where the mixture could overflow, a second SXTB16 yields `b` itself.
+A halfword holds two channels' weights, `a` in its low byte and `b` in its high one. SXTB16 yields `a`, and a second
+SXTB16 would yield `b`. *Raw* weights save the second: the halfword is multiplied as it is. With a = 3, b = 2 and an
+input of 10, the two accumulators get 30 and 515 * 10 = 5150, and the sum for `b` is (5150 - 30) / 256 = 20.
 
 Where the inputs are widened beforehand, `a + 128` is stored and AND yields it, which needs fewer registers to keep the
 multiplier busy. The sums then start from a multiple of the inputs' total, as they do for weights with a zero point.
-
-Four channels, or four pixels, can also share three multiplies: see `chains`.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property, lru_cache
 
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.cortex_m.kernels.chains import CHAIN, unchain
 from tinycc.targets.cortex_m.saturation import Output
 from tinycc.targets.tiling import ceil_divide, cut, even_unroll, even_width
 
-MIXTURE_LIMIT = 1 << 16
-"""What the magnitudes of a channel's weights must add up to less than, for no input to overflow its mixture."""
 UNROLL = 8
 """Quads in a trip."""
 
 
+class Weights(StrEnum):
+    """How they meet the inputs. All but widened ones need sums that fit 24 bits."""
+
+    WIDENED = "widened"
+    RAW = "raw"
+    CHAINED = "chained"
+    """Four channels share three multiplies, and any that are left over are raw."""
+
+
 @dataclass(frozen=True)
-class Tiles:
+class DenseTiles:
     """The weights lie apart from the epilogue's tables, so that the steps of an unrolled recurrence can share them."""
 
     channels: int
     quads: int
     """The inputs, in fours."""
     steps: Steps
-    halfwords: bool
+    halfwords: bool = True
     """Whether the inputs are 16 bits wide."""
-    mixes: bool = False
+    weights: Weights = Weights.WIDENED
     weight_zero_point: int = 0
     pixels: int = 1
     """Their inputs lie one behind another."""
-    overlap: int = 0
-    """The quads that each of those has in common with the one before it."""
     is_long: bool = False
     """Whether the sums take 64 bits."""
-    chains: bool = False
-    """Of the pixels if there are several, and each tile's weights then follow its sums' starts. Else of channels."""
-    fraction_bits: int = 0
-    """How far left the epilogue wants the sums."""
-    unroll: int = UNROLL
-
-    @property
-    def chains_pixels(self) -> bool:
-        return self.chains and self.pixels > 1
-
-    @property
-    def input_runs(self) -> range:
-        """The pixels in whose registers products are summed. The first of a chain has none."""
-        return range(self.chains_pixels, self.pixels)
 
     def chained(self, channels: int) -> int:
         """How many of a tile's channels are in chains."""
-        return channels // CHAIN * CHAIN if self.chains and self.pixels == 1 else 0
+        return channels // CHAIN * CHAIN if self.weights == Weights.CHAINED else 0
+
+    @property
+    def mixes(self) -> bool:
+        """Whether an accumulator holds a mixture of two channels' sums."""
+        return self.weights != Weights.WIDENED
 
     @property
     def masks(self) -> bool:
@@ -93,7 +89,7 @@ class Tiles:
 
     @property
     def weight_bytes(self) -> int:
-        return 4 * (self.quads + self.chains_pixels) * self.channels
+        return 4 * self.quads * self.channels
 
     @property
     def table_bytes(self) -> int:
@@ -104,11 +100,11 @@ class Tiles:
 
 
 @lru_cache
-def dense_function(core: Core, tiles: Tiles) -> Function:
+def dense_function(core: Core, tiles: DenseTiles) -> Assembly:
     """`to_pixel1`... are the bytes from `y` to the other pixels' outputs. With 0, a pixel's are lost."""
     others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
     asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y" + others)
-    unroll = even_unroll(tiles.quads, tiles.unroll * min(tiles.pixels, 2))
+    unroll = even_unroll(tiles.quads, UNROLL * min(tiles.pixels, 2))
     asm.save_all("x", "table", "y")
     for channels in tiles.each(asm):
         _start(asm, tiles, channels)
@@ -117,11 +113,11 @@ def dense_function(core: Core, tiles: Tiles) -> Function:
         _settle(asm, tiles, channels)
         _store_outputs(asm, tiles, channels)
     summary = f"{tiles.pixels} x {4 * tiles.quads} inputs: a register for each of a tile's sums."
-    return Function(asm.finish("dense", summary))
+    return asm.finish("multiply_dense", summary)
 
 
 @lru_cache
-def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
+def accumulator(core: Core, tiles: DenseTiles, step: int) -> Assembly:
     asm = Assembler(core, "const void *x, const int8_t *tile, int32_t *totals, int count, int skipped")
     asm.save_all("x", "tile", "totals", "count")
     for channels in tiles.each(asm):
@@ -133,7 +129,7 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
         asm.save("tile")
         _start(asm, tiles, channels)
         asm.restore("trips", "count")
-        for _ in asm.count_down("trips", spill=True):
+        for _ in asm.count_down("trips", "count", spill=True):
             for _ in range(step):
                 _multiply_quad(asm, tiles, channels)
         _settle(asm, tiles, channels)
@@ -141,24 +137,22 @@ def accumulator(core: Core, tiles: Tiles, step: int) -> Function:
             asm.load("ldr", "total", "totals")
             asm(f"add total, total, {name}")
             asm.store("str", "total", "totals")
-    return Function(
-        asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
-    )
+    return asm.finish("accumulate", f"Adds to the totals `count` x {4 * step} inputs, which follow `skipped` others.")
 
 
 @lru_cache
-def finisher(core: Core, tiles: Tiles) -> Function:
+def finisher(core: Core, tiles: DenseTiles) -> Assembly:
     asm = Assembler(core, "const int32_t *totals, const int32_t *table, void *y")
     asm.save_all("totals", "table", "y")
     for channels in tiles.each(asm):
         for name in _each_total(asm, channels):
             asm.load("ldr", name, "totals")
         _store_outputs(asm, tiles, channels)
-    return Function(asm.finish("finish", "Totals to outputs, a tile at a time."))
+    return asm.finish("requantize_totals", "Totals to outputs, a tile at a time.")
 
 
 @lru_cache
-def widener(core: Core, step: int, starts: tuple[int, ...]) -> Function:
+def widener(core: Core, step: int, starts: tuple[int, ...]) -> Assembly:
     asm = Assembler(core, "const void *x, void *out, int trips")
     asm("mov head, out")
     asm("mov total, #0")
@@ -177,9 +171,7 @@ def widener(core: Core, step: int, starts: tuple[int, ...]) -> Function:
         asm.constant("factor", factor)
         asm("mul start, total, factor")
         asm.store("str", "start", "head", 4 * index)
-    return Function(
-        asm.finish("widen", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
-    )
+    return asm.finish("widen_inputs", f"Widens {4 * step} bytes a trip: of every four, the even ones and then the odd.")
 
 
 def _sum(channel: int, pixel: int = 0) -> str:
@@ -194,25 +186,22 @@ def _each_total(asm: Assembler, channels: int) -> Iterator[str]:
     asm.save("totals")
 
 
-def _start(asm: Assembler, tiles: Tiles, channels: int) -> None:
+def _start(asm: Assembler, tiles: DenseTiles, channels: int) -> None:
     asm.restore("x")
     for channel in range(channels):
-        for pixel in tiles.input_runs:
-            if tiles.chains_pixels:
-                asm.load("ldr", _sum(channel, pixel), "w", 4 * channel)
-            elif factor := tiles.start(channel, channels):
+        for pixel in range(tiles.pixels):
+            if factor := tiles.start(channel, channels):
                 asm.load("ldr", _sum(channel, pixel), "x", 4 * tiles.starts.index(factor))
             else:
                 asm(f"mov {_sum(channel, pixel)}, #0")
         if tiles.is_long:
             asm(f"mov upper{channel}, #0")
     asm.advance("x", 4 * len(tiles.starts))
-    asm.advance("w", 4 * channels * tiles.chains_pixels)
     if tiles.chained(channels):
         asm("mov high_bytes, #0xFF00FF00")
 
 
-def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: bool = False) -> None:
+def _multiply_quad(asm: Assembler, tiles: DenseTiles, channels: int, *, is_first: bool = False) -> None:
     """Four inputs, two at a time. The first, outside any loop, spares the sums their start where that is 0."""
     if not tiles.halfwords:
         asm.load("ldr", "bytes", "x")
@@ -222,22 +211,22 @@ def _multiply_quad(asm: Assembler, tiles: Tiles, channels: int, *, is_first: boo
         elif tiles.pixels == 1:
             asm.load("ldr", "inputs", "x", 4 * half)
         for group in _weights(asm, tiles, channels, half):
-            for run, pixel in enumerate(tiles.input_runs):
+            for pixel in range(tiles.pixels):
                 if tiles.pixels > 1:  # whose tiles have one group
-                    asm.load("ldr", "inputs", "x", 8 * (tiles.quads - tiles.overlap) * run + 4 * half)
+                    asm.load("ldr", "inputs", "x", 8 * tiles.quads * pixel + 4 * half)
                 for channel, weights in group.items():
                     total = _sum(channel, pixel)
                     if tiles.is_long:
                         asm(f"smlald {total}, upper{channel}, {weights}, inputs")
-                    elif is_first and not (half or tiles.starts or tiles.chains):
+                    elif is_first and not (half or tiles.starts):
                         asm(f"smuad {total}, {weights}, inputs")
                     else:
                         asm(f"smlad {total}, {weights}, inputs, {total}")
     asm.advance("x", 8 if tiles.halfwords else 4)
-    asm.advance("w", 4 * channels)
+    asm.stream("w", 4 * channels)
 
 
-def _weights(asm: Assembler, tiles: Tiles, channels: int, half: int) -> Iterator[dict[int, str]]:
+def _weights(asm: Assembler, tiles: DenseTiles, channels: int, half: int) -> Iterator[dict[int, str]]:
     """The registers that meet two inputs, by channel. An odd channel has one word for all four, behind the others."""
     pairs, chained = channels // 2, tiles.chained(channels)
     for first in range(0, chained, CHAIN):
@@ -263,12 +252,10 @@ def _weights(asm: Assembler, tiles: Tiles, channels: int, half: int) -> Iterator
         yield {channels - 1: "even"}
 
 
-def _settle(asm: Assembler, tiles: Tiles, channels: int) -> None:
+def _settle(asm: Assembler, tiles: DenseTiles, channels: int) -> None:
     """Leaves each sum in one register of its own."""
-    for channel in range(channels) if tiles.chains_pixels else ():
-        unchain(asm, [_sum(channel, pixel) for pixel in range(CHAIN)], tiles.fraction_bits)
     for first in range(0, tiles.chained(channels), CHAIN):
-        unchain(asm, [_sum(first + channel) for channel in range(CHAIN)], tiles.fraction_bits)
+        unchain(asm, [_sum(first + channel) for channel in range(CHAIN)])
     for odd in range(tiles.chained(channels) + 1, channels, 2) if tiles.mixes else ():
         asm(f"sub {_sum(odd)}, {_sum(odd)}, {_sum(odd - 1)}")
         asm(f"asr {_sum(odd)}, {_sum(odd)}, #8")
@@ -281,7 +268,7 @@ def _settle(asm: Assembler, tiles: Tiles, channels: int) -> None:
         asm(f"orr {_sum(channel)}, {_sum(channel)}, top, lsl #30")
 
 
-def _store_outputs(asm: Assembler, tiles: Tiles, channels: int) -> None:
+def _store_outputs(asm: Assembler, tiles: DenseTiles, channels: int) -> None:
     steps, size = tiles.steps, tiles.steps.saturation.dtype.itemsize
 
     def outputs() -> Iterator[Output]:
@@ -294,7 +281,7 @@ def _store_outputs(asm: Assembler, tiles: Tiles, channels: int) -> None:
 
     asm.restore("table")
     steps.emit(asm, {i: [_sum(i, pixel) for pixel in range(tiles.pixels)] for i in range(channels)}, "table")
-    asm.advance("table", steps.table_bytes(channels))
+    asm.stream("table", steps.table_bytes(channels))
     asm.save("table")
     asm.restore("y")
     steps.store(asm, outputs())

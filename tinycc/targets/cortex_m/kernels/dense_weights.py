@@ -7,31 +7,25 @@ import numpy as np
 from tinycc.compiler.types import Array, DType
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.epilogue import Epilogue
-from tinycc.targets.cortex_m.kernels.chains import LOW_BYTE_OFFSET
-from tinycc.targets.cortex_m.kernels.dense_tile import Tiles
+from tinycc.targets.cortex_m.kernels.dense_tile import DenseTiles
 
 
-def dense_constants(layer: Contraction, tiles: Tiles, epilogue: Epilogue) -> dict[str, Array]:
+def dense_weights(layer: Contraction, tiles: DenseTiles) -> Array:
+    return np.concatenate([_tile_weights(layer, tiles, indices) for indices in _channels(layer, tiles)], axis=None)
+
+
+def dense_table(layer: Contraction, tiles: DenseTiles, epilogue: Epilogue) -> Array:
+    return np.concatenate([epilogue.table(indices) for indices in _channels(layer, tiles)], axis=None)
+
+
+def _channels(layer: Contraction, tiles: DenseTiles) -> list[Array]:
+    """For each run of equally wide tiles, a row of channel indices for each tile."""
     runs = tiles.runs * layer.groups
     ends = np.cumsum([math.prod(run) for run in runs])
-    channels = [np.arange(end - math.prod(run), end).reshape(run) for end, run in zip(ends, runs, strict=True)]
-    weights = [_tile_weights(layer, tiles, indices) for indices in channels]
-    if tiles.chains_pixels:
-        starts = _link_starts(layer, epilogue)
-        weights = [np.hstack([starts[i].view(np.int8), each]) for i, each in zip(channels, weights, strict=True)]
-    return {
-        "weights": np.concatenate(weights, axis=None),
-        "table": np.concatenate([epilogue.table(indices) for indices in channels], axis=None),
-    }
+    return [np.arange(end - math.prod(run), end).reshape(run) for end, run in zip(ends, runs, strict=True)]
 
 
-def _link_starts(layer: Contraction, epilogue: Epilogue) -> Array:
-    """They give both sums of a link their head start, and take the inputs' offset away."""
-    head_starts = 0 if epilogue.head_starts is None else epilogue.head_starts
-    return np.asarray(257 * head_starts - LOW_BYTE_OFFSET * sum(layer.signed_sums), "<i4")
-
-
-def _tile_weights(layer: Contraction, tiles: Tiles, indices: Array) -> Array:
+def _tile_weights(layer: Contraction, tiles: DenseTiles, indices: Array) -> Array:
     """A row for each tile. By quad: each half's words for the pairs of channels, and then the word of an odd one."""
     count, channels = indices.shape
     weights = layer.weights.reshape(len(layer.weights), -1)[indices]

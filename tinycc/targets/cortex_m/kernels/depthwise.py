@@ -4,7 +4,7 @@ Tiles run along the rows of an image, and along time in a 1-D layer. Padding at 
 that touch it; a padded row is a line of zero points in scratch.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -12,25 +12,27 @@ from itertools import groupby
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.kernel.contract import Code, Kernel, c_type
-from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.c_text import block
-from tinycc.targets.cortex_m.assembler import Core
-from tinycc.targets.cortex_m.driver import Function, Loop, code, statements
+from tinycc.kernel import band
+from tinycc.kernel.band import ROW, ROWS
+from tinycc.kernel.build import Body, call, let, loop, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Buffer, Expr, Var, any_of, select
+from tinycc.kernel.types import INT32
+from tinycc.targets.cortex_m.driver import LINE, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
-from tinycc.targets.cortex_m.kernels.depthwise_tile import FRACTION_BITS, Tile, tile_function
+from tinycc.targets.cortex_m.kernels.depthwise_tile import FRACTION_BITS, DepthwiseTile, tile_function
 from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, line_epilogue
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, first_stored_row
+from tinycc.targets.drivers.loops import overlapping
 from tinycc.targets.machine import OutOfRegisters
-from tinycc.targets.tiling import ceil_divide, even_width, tile_starts
+from tinycc.targets.tiling import even_width, tile_starts
 
 MOST_PRODUCTS = 480
 """In one tile, which keeps its loop under 4 KB."""
 MOST_ROWS = 16
-DRIVER_CODE_BYTES, CALL_CODE_BYTES = 180, 70
 
 
-def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+def depthwise_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
     line, zero_point = None, int(layer.weight_zero_points[0])
     if not zero_point and (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
         line = line_epilogue(layer, FRACTION_BITS)
@@ -42,7 +44,7 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if layer.reduction // taps > MOST_ROWS:
         return
     for most in range(min(_widest_tile(taps, outputs), MOST_PRODUCTS // layer.reduction), 0, -1):
-        tile = Tile(
+        tile = DepthwiseTile(
             outputs=even_width(outputs, most),
             rows=layer.reduction // taps,
             taps=taps,
@@ -56,8 +58,8 @@ def depthwise_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
             is_line=line is not None,
         )
         try:
-            plan = _Plan(layer, core, tile, epilogue)
-            yield plan.along_rows() if axis else plan.along_time()
+            driver = _DepthwiseDriver(site, tile, epilogue)
+            yield driver.along_rows() if axis else driver.along_time()
             return
         except OutOfRegisters:
             continue
@@ -71,120 +73,72 @@ def _widest_tile(taps: int, outputs: int) -> int:
 
 
 @dataclass(frozen=True)
-class _Plan:
-    layer: Contraction
-    core: Core
-    tile: Tile
+class _DepthwiseDriver:
+    site: Site
+    tile: DepthwiseTile
     epilogue: Epilogue
 
     def along_rows(self) -> Kernel:
-        layer, tile, runs = self.layer, self.tile, list(self._runs())
-        blank_columns = min(tile.span, layer.input_shape[1]) if any(layer.window.pads[0]) else 0
-        blank_bytes = blank_columns * tile.depth * tile.dtype.itemsize
-        per_row = sum(len(starts) * self._call_cycles(function) for function, starts in runs)
-        per_row += self.core.operations(10 + 12 * tile.rows)
-        return Kernel(
-            self._encoding,
-            lambda: code(self._row_loop(runs, blank_bytes), dict(runs), weights=self._weights),
-            lambda rows: rows * per_row + blank_bytes / 3 * min(2 * rows / layer.output_shape[0], 1),
-            self._weight_bytes,
-            DRIVER_CODE_BYTES + CALL_CODE_BYTES * len(runs) + sum(function.code_bytes for function in dict(runs)),
-            blank_bytes,
-        )
-
-    def _row_loop(self, runs: Sequence[tuple[Function, list[int]]], blank_bytes: int) -> str:
-        layer, tile, window = self.layer, self.tile, self.layer.window
-        (_, width, depth), (_, columns, channels) = layer.input_shape, layer.output_shape
-        body = self._lines(has_blank=bool(blank_bytes))
-        for function, starts in runs:
-            column, lines = (
-                Loop("column", len(starts), starts[0], tile.outputs),
-                [f"lines[{i}]" for i in range(tile.rows)],
-            )
-            at = column.times(tile.stride * depth, -window.pads[1][0] * depth)
-            if at and 0 <= starts[0] * tile.stride - window.pads[1][0] < width:
-                distance = at.removeprefix(" + ")
-                lines = [f"{x} + (({distance}) & moves[{i}])" if blank_bytes else x + at for i, x in enumerate(lines)]
-            y = f"y + line * {columns * channels}{column.times(channels)}"
-            body.append(column.around(self._call(function, y, lines)))
-        return statements(self._blanking(blank_bytes) if blank_bytes else "", Loop("line", "rows").around(*body))
-
-    def _lines(self, has_blank: bool) -> list[str]:
-        """A window's rows. `moves` is all ones for a stored one: the blank one serves every tile from its start."""
-        (height, width, depth), window, rows = self.layer.input_shape, self.layer.window, self.tile.rows
-        down = f"const int down = (row + line) * {window.strides[0]} - {window.pads[0][0]} + i * {window.dilations[0]};"
-        stored = f"x0 + (down - {first_stored_row(window)}) * {width * depth}"
-        declared, choice = [f"const {c_type(self.tile.dtype)} *lines[{rows}];"], [f"lines[i] = {stored};"]
-        if has_blank:
-            declared.append(f"int moves[{rows}];")
-            choice = [f"moves[i] = -(down >= 0 && down < {height});", f"lines[i] = moves[i] ? {stored} : scratch;"]
-        return [*declared, block(f"for (int i = 0; i < {rows}; i++)", down, choice)]
-
-    def _blanking(self, blank_bytes: int) -> str:
-        """Fills the blank line, if the band reaches the padding."""
-        layer, window = self.layer, self.layer.window
-        end = f"(row + rows - 1) * {window.strides[0]} + {window.extent(0) - window.pads[0][0]}"
-        reaches = f"row * {window.strides[0]} < {window.pads[0][0]} || {end} > {layer.input_shape[0]}"
-        return block(f"if ({reaches})", f"memset(scratch, {layer.input.zero_point}, {blank_bytes});")
+        """The blank line serves every tile from its start."""
+        site, tile, image = self.site, self.tile, self.site.image
+        down, across, channels = image.down, image.across, len(site.layer.weights)
+        blank_length = min(tile.span, across.length) * tile.depth if down.overhangs else 0
+        blank = band.scratch(blank_length * tile.dtype.itemsize).viewed_as(site.x.type.pointee)
+        top, column, start = Var("top"), Var("column"), down.start(ROW)
+        rows = [top + i * down.dilation for i in range(tile.rows)]
+        each_row = [let(top, down.start(ROW + LINE))]
+        for padded_tile, starts in self._runs():
+            is_stored = 0 <= starts[0] * tile.stride - across.pad < across.length
+            left = across.start(column) if is_stored else 0
+            lines = [select(down.holds(row), site.x + image.offset(row - image.first_row, left), blank) for row in rows]
+            compute = self._call(padded_tile, site.y + (LINE * across.outputs + column) * channels, lines)
+            each_row.append(loop(column, starts[-1] + 1, compute, start=starts[0], step=tile.outputs))
+        meets_padding = any_of(start < 0, start + down.reach(ROWS) > down.length)
+        blanking = when(meets_padding, stage(blank, site.layer.input.zero_point, blank_length))
+        return self._kernel("Goes along each row a tile at a time.", blanking, loop(LINE, ROWS, each_row))
 
     def along_time(self) -> Kernel:
-        """A band that is shorter than a tile goes row by row."""
-        tile, image, channels = self.tile, Image.of(self.layer), self.layer.output_shape[2]
-        whole, single = (tile_function(self.core, replace(tile, outputs=count)) for count in (tile.outputs, 1))
-        source, padder = image.padded_rows("line", "count", "scratch")
+        site, tile = self.site, self.tile
+        x, scratch = Var("x", site.x.type), scratch_bytes(site.padded.room_bytes(tile.outputs))
 
-        def generate() -> Code:
-            short, long = (self._call(function, f"y + line * {channels}", ["x"]) for function in (single, whole))
-            each = block(
-                "for (int done = 0; done < rows; done += count)",
-                "const int line = done + count > rows ? rows - count : done;",
-                f"const {c_type(tile.dtype)} *x = {source};",
-                block(block("if (count == 1)", short) + " else", long),
-            )
-            body = statements(f"const int count = rows < {tile.outputs} ? 1 : {tile.outputs};", each)
-            return code(body, [*padder, whole, single], weights=self._weights)
+        def tiles(outputs: int) -> Body:
+            compute = self._call(replace(tile, outputs=outputs), site.y + LINE * len(site.layer.weights), [x])
+            return overlapping(LINE, ROWS, outputs, site.padded.point(x, LINE, outputs, scratch), compute)
 
-        def cost(rows: int) -> float:
-            count, function = (1, single) if rows < tile.outputs else (tile.outputs, whole)
-            return ceil_divide(rows, count) * (self._call_cycles(function) + image.padding_cycles(self.core, count))
+        body = when(tile.outputs <= ROWS, tiles(tile.outputs), otherwise=tiles(1)) if tile.outputs > 1 else tiles(1)
+        return self._kernel("Goes down a tile at a time, or row by row in a band that is shorter than a tile.", body)
 
-        code_bytes = DRIVER_CODE_BYTES + COPYING_CODE_BYTES * len(padder) + sum(f.code_bytes for f in {whole, single})
-        return Kernel(self._encoding, generate, cost, self._weight_bytes, code_bytes, image.padded_bytes(tile.outputs))
+    def _kernel(self, summary: str, *body: Body) -> Kernel:
+        return self.site.kernel("smlad", f"SMLAD depthwise, {self.tile.outputs} outputs a tile", summary, body)
 
-    def _runs(self) -> Iterator[tuple[Function, list[int]]]:
+    def _runs(self) -> Iterator[tuple[DepthwiseTile, list[int]]]:
         """The first columns of evenly spaced tiles that meet the same padding."""
-        tile, width, pad = self.tile, self.layer.input_shape[1], self.layer.window.pads[1][0]
+        tile, across = self.tile, self.site.image.across
 
         def kind(start: int) -> tuple[int, int, int]:
-            left = start * tile.stride - pad
-            return max(-left, 0), max(left + tile.span - width, 0), start % tile.outputs
+            left = start * tile.stride - across.pad
+            return max(-left, 0), max(left + tile.span - across.length, 0), start % tile.outputs
 
-        for (before, after, _), starts in groupby(tile_starts(self.layer.output_shape[1], tile.outputs).tolist(), kind):
-            padding = (before, after, self.layer.input.zero_point if before or after else 0)
-            yield tile_function(self.core, replace(tile, padding=padding)), list(starts)
+        for (before, after, _), starts in groupby(tile_starts(across.outputs, tile.outputs).tolist(), kind):
+            padding = (before, after, self.site.layer.input.zero_point if before or after else 0)
+            yield replace(tile, padding=padding), list(starts)
 
-    def _call(self, function: Function, y: str, lines: list[str]) -> str:
-        """Each of a channel's outputs is a pass of its own."""
-        each = Loop("pass", self.tile.multiplier)
-        weights = f"weights{each.times(self.tile.depth * self.tile.channel_words)}"
-        return each.around(f"{function.name}({weights}, {y}{each.times(1)}, {', '.join(lines)});")
-
-    def _call_cycles(self, function: Function) -> float:
-        return self.tile.multiplier * (function.cycles() + self.core.operations(6 + 4 * self.tile.rows))
-
-    @property
-    def _encoding(self) -> str:
-        return f"SMLAD depthwise, {self.tile.outputs} outputs a tile"
-
-    @property
-    def _weight_bytes(self) -> int:
-        return 4 * self.tile.channel_words * len(self.layer.weights)
+    def _call(self, tile: DepthwiseTile, y: Expr, lines: list[Expr]) -> Body:
+        """Each of an input channel's outputs is a pass of its own."""
+        each, words = Var("pass"), tile.depth * tile.channel_words
+        weights = (self._weights + each * words).span(4 * words)
+        return loop(each, tile.multiplier, call(tile_function(self.site.core, tile), weights, y + each, *lines))
 
     @cached_property
-    def _weights(self) -> Array:
-        tile, count = self.tile, len(self.layer.weights)
+    def _weights(self) -> Buffer:
+        return band.packed_constant(
+            "weights", INT32, self.tile.channel_words * len(self.site.layer.weights), self._pack
+        )
+
+    def _pack(self) -> Array:
+        tile, count = self.tile, len(self.site.layer.weights)
         order = np.arange(count).reshape(tile.depth, -1).T.reshape(-1, 1)
-        pairs = self.layer.weights.reshape(count, -1)[order[:, 0]][:, np.array(tile.stored_pairs)]
+        pairs = self.site.layer.weights.reshape(count, -1)[order[:, 0]][:, np.array(tile.stored_pairs)]
         pairs = np.pad(pairs, ((0, 0), (0, pairs.shape[1] % 2), (0, 0))).reshape(count, -1, 2, 2)
         words = np.ascontiguousarray(pairs.transpose(0, 1, 3, 2)).reshape(count, -1).view("<i4")
         starts = self.epilogue.head_starts

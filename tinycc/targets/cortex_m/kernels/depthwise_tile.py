@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from tinycc.compiler.types import DType
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 
 FRACTION_BITS = 8
@@ -15,7 +15,7 @@ FRACTION_BITS = 8
 
 
 @dataclass(frozen=True)
-class Tile:
+class DepthwiseTile:
     """In flash each channel has its head start, its weights and its epilogue's table."""
 
     outputs: int
@@ -78,7 +78,7 @@ class Tile:
 class _Weights:
     """Brings each pair of weights into a register when it is first asked for."""
 
-    def __init__(self, asm: Assembler, tile: Tile) -> None:
+    def __init__(self, asm: Assembler, tile: DepthwiseTile) -> None:
         self.asm, self.tile = asm, tile
         self.held: set[str] = set()
 
@@ -119,7 +119,7 @@ class _Weights:
 
 
 @lru_cache
-def tile_function(core: Core, tile: Tile) -> Function:
+def tile_function(core: Core, tile: DepthwiseTile) -> Assembly:
     lines = [f"line{row}" for row in range(tile.rows)]
     asm = Assembler(core, ", ".join(["const int32_t *w, void *y", *(f"const void *{line}" for line in lines)]))
     asm.save("y")
@@ -151,7 +151,7 @@ def tile_function(core: Core, tile: Tile) -> Function:
         f"{tile.outputs} outputs of a {tile.rows}x{tile.taps} window for each of {tile.depth} channels, a register\n"
         "each. Bytes from neighbouring columns are paired to meet pairs of weights."
     )
-    return Function(asm.finish("depthwise", summary))
+    return asm.finish("depthwise", summary)
 
 
 def _save_gaps(asm: Assembler, lines: list[str], size: int) -> None:
@@ -164,7 +164,7 @@ def _save_gaps(asm: Assembler, lines: list[str], size: int) -> None:
         asm.save(f"after_{line}")
 
 
-def _load_columns(asm: Assembler, tile: Tile, columns: tuple[int, ...]) -> None:
+def _load_columns(asm: Assembler, tile: DepthwiseTile, columns: tuple[int, ...]) -> None:
     (before, after, fill), size = tile.padding, tile.dtype.itemsize
     for name, column in zip(("inputs", "other"), columns, strict=False):
         if before <= column < tile.span - after:
@@ -176,7 +176,7 @@ def _load_columns(asm: Assembler, tile: Tile, columns: tuple[int, ...]) -> None:
 
 
 def _multiply(
-    asm: Assembler, tile: Tile, weights: _Weights, row: int, columns: tuple[int, ...], started: set[int]
+    asm: Assembler, tile: DepthwiseTile, weights: _Weights, row: int, columns: tuple[int, ...], started: set[int]
 ) -> None:
     for output in sorted({output for column in columns for output in tile.uses[column]}):
         taps = {half: tile.uses[x][output] for half, x in zip("bt", columns, strict=False) if output in tile.uses[x]}

@@ -8,16 +8,17 @@ from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import DType
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import call, function
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import Function, code
 from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.kernels import float_gates, recipes
 from tinycc.targets.cortex_m.saturation import Saturation
 
 SHORTEST_RUN = 4
-DRIVER_CODE_BYTES = 32
 
 
 def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
@@ -82,14 +83,9 @@ def _kernel(node: Node, asm: Assembler, recipe: recipes.Recipe, runs: Runs) -> K
                     asm.advance(pointer, count * size)
         for pointer in compress("ab", runs.repeats):
             asm.advance(pointer, -period * sizes[pointer])
-    function = Function(asm.finish(recipe.name.replace(" ", "_"), f"Runs of {period} elements."))
-    constants = [value.array for value in node.inputs if value.is_constant]
-    call = f"(x0, {next(iter(recipe.tables), 'x1')}, y, rows * {runs.per_row});"
-    return Kernel(
-        recipe.name,
-        lambda: code(function.name + call, [function], **recipe.tables),
-        lambda rows: function.cycles(runs=rows * runs.per_row),
-        weight_bytes=sum(array.nbytes for array in (*constants, *recipe.tables.values())),
-        code_bytes=DRIVER_CODE_BYTES + function.code_bytes,
-        in_place=len(set(sizes.values())) == 1,
-    )
+    name = recipe.name.replace(" ", "_")
+    routine = asm.finish(name, f"Runs of {period} elements.")
+    second = band.operand(node, 1) if recipe.table is None else band.constant("table", recipe.table)
+    body = call(routine, band.operand(node), second, band.result(node), ROWS * runs.per_row)
+    driver = function(name, "Goes through the band's elements in order.", body)
+    return Kernel.of(driver, node, asm.core.prices, recipe.name, in_place=len(set(sizes.values())) == 1)

@@ -9,22 +9,27 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import NO_CLAMP, Clamp
 from tinycc.compiler.types import Array, DType
-from tinycc.kernel.contract import Code, Kernel
+from tinycc.kernel import band
+from tinycc.kernel.build import call, let
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Var, minimum
+from tinycc.kernel.statements import Assembly
+from tinycc.kernel.types import UINT32
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import Function, code
+from tinycc.targets.cortex_m.driver import LINE, LINES, Site, scratch_bytes
 from tinycc.targets.cortex_m.guards import FPU_GUARD
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image, Lanes
+from tinycc.targets.cortex_m.lanes import Lanes
+from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
 PADDED_ROWS = (1, 2, 4, 8)
-DRIVER_CODE_BYTES = 160
 _OFFSET_BYTES = 8
 _WIDENINGS = {DType.INT8: ("ldrsb", "vcvt.f32.s32"), DType.FLOAT16: ("ldrh", "vcvtb.f32.f16")}
 
 
 @dataclass(frozen=True)
-class _Tile:
+class _FloatTile:
     """In flash each has its output and input offsets, its sums' starts, any scales and biases, and its weights."""
 
     lanes: Lanes
@@ -59,8 +64,9 @@ class _Tile:
         return np.arange(self.lanes.count * self.width).reshape(-1, self.width)
 
 
-def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
-    (height, width, channels), image, (low, high) = layer.output_shape, Image.of(layer), layer.op.clamp
+def float_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
+    (height, width, channels), image, (low, high) = layer.output_shape, site.image, layer.op.clamp
     weight_type, is_depthwise = layer.node.inputs[1].type.dtype, 1 < layer.groups == channels == image.depth
     if weight_type not in (DType.FLOAT32, *_WIDENINGS) or layer.weight_zero_points.any():
         return
@@ -68,10 +74,10 @@ def float_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
         return
     groups = 1 if is_depthwise else layer.groups
     for pixels, most in _tile_sizes(height * width, is_depthwise, weight_type):
-        lanes, across = Lanes.of(image, pixels, layer.weights.shape[3]), even_width(channels // groups, most)
-        tile = _Tile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
-        for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if layer.window.is_padded else [height]:
-            yield _kernel(layer, core, tile, rows)
+        lanes, across = Lanes.of(site.padded, pixels, site.group_depth), even_width(channels // groups, most)
+        tile = _FloatTile(lanes, across, channels, groups, layer.op.clamp, weight_type, is_depthwise)
+        for rows in sorted({min(rows, height) for rows in PADDED_ROWS}) if image.is_padded else [height]:
+            yield _kernel(site, tile, rows)
 
 
 def _tile_sizes(pixels: int, is_depthwise: bool, weight_type: DType) -> list[tuple[int, int]]:
@@ -83,41 +89,27 @@ def _tile_sizes(pixels: int, is_depthwise: bool, weight_type: DType) -> list[tup
     return [(1, 8), (4, 4)] if weight_type in _WIDENINGS else [(1, 8), (4, 4), (5, 4)]
 
 
-def _kernel(layer: Contraction, core: Core, tile: _Tile, block: int) -> Kernel:
-    (_, width, channels), image = layer.output_shape, Image.of(layer)
-    function, pixels = _function(core, tile), tile.lanes.count
-
-    def generate() -> Code:
-        source, padder = image.padded_rows("line", "count", "scratch")
-        starts = "".join(f", {lane} * each < last ? {lane} * each : last" for lane in range(1, pixels))
-        rows = "1" if layer.banding.accumulates else "rows"
-        last = f", last = count * {width} - each" if pixels > 1 else ""
-        body = f"""\
-for (int line = 0; line < {rows}; line += {block}) {{
-    const int count = {rows} - line < {block} ? {rows} - line : {block};
-    const int each = (count * {width} + {pixels - 1}) / {pixels}{last};
-    {function.name}({source}, weights, y + line * {width * channels}, each, 0{starts});
-}}"""
-        return code(body, [*padder, function], weights=_weights(layer, tile))
-
-    def cost(rows: int) -> float:
-        rows = 1 if layer.banding.accumulates else rows
-        blocks = ceil_divide(rows, block)
-        each = function.cycles(trips=ceil_divide(ceil_divide(rows, blocks) * width, pixels))
-        return blocks * (each + core.operations(25) + image.padding_cycles(core, min(rows, block)))
-
-    return Kernel(
-        f"VFMA, {pixels} pixels by {tile.width} channels",
-        generate,
-        cost,
-        weight_bytes=tile.count * tile.stride,
-        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES * layer.window.is_padded + function.code_bytes,
-        scratch_bytes=image.padded_bytes(block),
+def _kernel(site: Site, tile: _FloatTile, block: int) -> Kernel:
+    """Lanes overlap where a block's pixels do not divide evenly."""
+    (_, width, channels), lanes, weight_bytes = site.layer.output_shape, tile.lanes.count, tile.count * tile.stride
+    weights = band.packed_constant("weights", UINT32, weight_bytes // 4, lambda: _weights(site.layer, tile))
+    x, each, y = Var("x", site.x.type), Var("lane_length"), site.y + LINE * (width * channels)
+    starts = (minimum(lane * each, LINES * width - each) for lane in range(1, lanes))
+    each_block = [
+        site.padded.point(x, LINE, LINES, scratch_bytes(site.padded.room_bytes(block))),
+        let(each, (LINES * width + (lanes - 1)) // lanes),
+        call(_multiplier(site.core, tile), x, weights.span(weight_bytes), y, each, 0, *starts),
+    ]
+    return site.kernel(
+        "float",
+        f"VFMA, {lanes} pixels by {tile.width} channels",
+        "Shares the pixels of a few rows among a tile's lanes, and multiplies them by all the weights.",
+        chunked(LINE, LINES, site.lines, block, each_block),
         guard=FPU_GUARD,
     )
 
 
-def _weights(layer: Contraction, tile: _Tile) -> Array:
+def _weights(layer: Contraction, tile: _FloatTile) -> Array:
     tiles, numbers = channel_tiles(tile.channels, tile.width, tile.groups), [layer.bias]
     if quant := layer.node.inputs[1].type.quant:
         numbers = [np.zeros(tile.channels), np.broadcast_to(quant.scales, tile.channels), layer.bias]
@@ -133,7 +125,7 @@ def _weights(layer: Contraction, tile: _Tile) -> Array:
 
 
 @lru_cache
-def _function(core: Core, tile: _Tile) -> Function:
+def _multiplier(core: Core, tile: _FloatTile) -> Assembly:
     pixels = [f"pixel{lane}" for lane in range(tile.lanes.count)]
     starts = ", ".join(f"int first_{pixel}" for pixel in pixels)
     asm = Assembler(core, f"const float *x, const uint32_t *table, float *out, int count, {starts}")
@@ -142,7 +134,7 @@ def _function(core: Core, tile: _Tile) -> Function:
         for pixel in pixels:
             asm.restore(pixel, f"first_{pixel}")
         asm.restore("trips", "count")
-        for _ in asm.count_down("trips", spill=True):
+        for _ in asm.count_down("trips", "count", spill=True):
             _start(asm, tile)
             for _ in tile.lanes.each_tap(asm, unroll=9 if tile.is_depthwise else 8):
                 _multiply(asm, tile)
@@ -152,10 +144,10 @@ def _function(core: Core, tile: _Tile) -> Function:
             _store(asm, tile.sums, tile.channels, tile.clamp)
         asm.advance_saved("table", tile.stride)
     summary = f"{len(pixels)} pixels by {tile.width} channels from s0, then a register for each weight and each input."
-    return Function(asm.finish("float_tile", summary))
+    return asm.finish("multiply_floats", summary)
 
 
-def _start(asm: Assembler, tile: _Tile) -> None:
+def _start(asm: Assembler, tile: _FloatTile) -> None:
     asm.restore("x")
     asm.restore("w", "table")
     if tile.is_depthwise or tile.groups > 1:
@@ -167,7 +159,7 @@ def _start(asm: Assembler, tile: _Tile) -> None:
     asm.advance("w", tile.weights_at)
 
 
-def _multiply(asm: Assembler, tile: _Tile) -> None:
+def _multiply(asm: Assembler, tile: _FloatTile) -> None:
     """One tap. The inputs load while narrow weights are on their way through the FPU."""
     sums, size = tile.sums, tile.weight_type.itemsize
     weights = [f"s{sums.size + channel}" for channel in range(tile.width)]
@@ -187,7 +179,7 @@ def _multiply(asm: Assembler, tile: _Tile) -> None:
         asm(f"vfma.f32 s{total}, s{register}, {weight}")
 
 
-def _scale(asm: Assembler, tile: _Tile) -> None:
+def _scale(asm: Assembler, tile: _FloatTile) -> None:
     asm.restore("table")
     for row, mnemonic in enumerate(("vmul", "vadd"), 1):
         for channel in range(tile.width):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tinycc.compiler.types import Array
 from tinycc.targets.cortex_m.assembler import Assembler
-from tinycc.targets.cortex_m.blocks import LANES
+from tinycc.targets.cortex_m.kernels.packed_blocks import LANES
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.blocks import LANES
-from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
+from tinycc.targets.cortex_m.kernels.packed_blocks import LANES
 from tinycc.targets.cortex_m.kernels.packed_fields import SUMS, WIDE, WORDS, Fields, separate
 from tinycc.targets.cortex_m.saturation import Output
 from tinycc.targets.tiling import ceil_divide, even_unroll
@@ -19,12 +19,16 @@ _OUTPUTS = ("y", "second", "third")
 
 
 @dataclass(frozen=True)
-class Tile:
-    """In flash each tile has its accumulators' starts, its row of the epilogue's `output_table` and its weights."""
+class PackedTile:
+    """In flash each tile has its accumulators' starts, its row of the epilogue's `output_table` and its weights.
+
+    In scratch, a tile's packed weights are its *panel*.
+    """
 
     fields: Fields
     segments: int
     length: int
+    """The taps in a segment."""
     channels: int
     onwards: int
     """The taps from one window to the next among the packed pixels."""
@@ -79,7 +83,7 @@ class Tile:
 
 
 @lru_cache
-def multiplier(core: Core, tile: Tile) -> Function:
+def multiplier(core: Core, tile: PackedTile) -> Assembly:
     parameters = "const int8_t *table, void *panel, const void *pixels, void *out, int count, int second, int third"
     asm = Assembler(core, parameters)
     asm.save_all("table", "panel", "pixels", "out")
@@ -95,7 +99,7 @@ def multiplier(core: Core, tile: Tile) -> Function:
         if tile.fields is WIDE:
             asm.save("x")
         asm.restore("triples", "count")
-        for _ in asm.count_down("triples", spill=True):
+        for _ in asm.count_down("triples", "count", spill=True):
             _multiply(asm, tile)
             asm.advance("x", TAP_BYTES * (tile.onwards - tile.depth))
             _finish(asm, tile)
@@ -104,29 +108,29 @@ def multiplier(core: Core, tile: Tile) -> Function:
         f"{tile.width} channels by 3 pixels over {tile.segments} x {tile.length} taps. Each step loads two words of\n"
         "pixels and a word for each pair of weights; every other register is half of a 64-bit accumulator."
     )
-    return Function(asm.finish("packed", summary))
+    return asm.finish("multiply_packed", summary)
 
 
 @lru_cache
-def weight_packer(core: Core, tile: Tile) -> Function:
+def weight_packer(core: Core, tile: PackedTile) -> Assembly:
     asm = Assembler(core, "const int8_t *table, void *panel")
     asm.save_all("table", "panel")
     for _ in asm.repeat(tile.count):
         _pack_weights(asm, tile)
         _next_tile(asm, tile)
-    return Function(asm.finish("pack_weights", f"Every pair of weights as a + (b << {tile.fields.spacing})."))
+    return asm.finish("pack_weights", f"Every pair of weights as a + (b << {tile.fields.spacing}).")
 
 
-def _next_tile(asm: Assembler, tile: Tile) -> None:
+def _next_tile(asm: Assembler, tile: PackedTile) -> None:
     asm.advance_saved("table", tile.weight_bytes // tile.count)
     if tile.resident:
         asm.advance_saved("panel", tile.panel_bytes)
 
 
-def _pack_weights(asm: Assembler, tile: Tile) -> None:
+def _pack_weights(asm: Assembler, tile: PackedTile) -> None:
     asm.restore("table")
     asm.restore("w", "panel")
-    asm.advance("table", tile.weights_at)
+    asm.stream("table", tile.weights_at)
     asm.constant("zeros", tile.weight_zero_point * (1 + (1 << tile.fields.spacing)))
     for _ in asm.repeat(tile.depth, even_unroll(tile.depth, 8)):
         for _ in tile.pairs:
@@ -136,11 +140,11 @@ def _pack_weights(asm: Assembler, tile: Tile) -> None:
             if tile.weight_zero_point:
                 asm("sub a, a, zeros")
             asm.store("str", "a", "w")
-            asm.advance("table", 2)
+            asm.stream("table", 2)
             asm.advance("w", 4)
 
 
-def _multiply(asm: Assembler, tile: Tile) -> None:
+def _multiply(asm: Assembler, tile: PackedTile) -> None:
     asm.restore("w", "panel")
     if tile.fields is WIDE:  # whose epilogue needs the register
         asm.restore("x")
@@ -163,7 +167,7 @@ def _multiply(asm: Assembler, tile: Tile) -> None:
             asm.save("stash")
 
 
-def _step(asm: Assembler, tile: Tile) -> None:
+def _step(asm: Assembler, tile: PackedTile) -> None:
     """Each product needs only one new operand, and the M7 loads that beside the product before it."""
     products = [(0, 0), (1, 0), (1, 1), (0, 1)][: tile.width]
     loads = [("x0", "x", 0), ("w0", "w", 0), ("x1", "x", 4), ("w1", "w", 4)][: 2 + len(tile.pairs)]
@@ -175,7 +179,7 @@ def _step(asm: Assembler, tile: Tile) -> None:
     asm.advance("w", 2 * tile.width)
 
 
-def _finish(asm: Assembler, tile: Tile) -> None:
+def _finish(asm: Assembler, tile: PackedTile) -> None:
     """Wide fields leave no registers to spare, so pointers are fetched again for the second pair of channels."""
     size, is_crowded = tile.steps.saturation.dtype.itemsize, tile.fields is WIDE
     if is_crowded:
@@ -204,7 +208,7 @@ def _outputs(asm: Assembler, channels: dict[int, list[str]], size: int, fetch: b
         yield from ((sums[lane], pointer, channel * size) for channel, sums in channels.items())
 
 
-def _add_segments(asm: Assembler, tile: Tile, pair: int) -> None:
+def _add_segments(asm: Assembler, tile: PackedTile, pair: int) -> None:
     def take(into: str) -> None:
         for index, word in enumerate(WORDS):
             asm.load("ldr", f"{word}_{pair}", "stash", 16 * pair + 4 * index)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Recipe:
     name: str
     batch: Callable[[int], None]
     """Writes the code for that many elements of `a`, `b` and `y`, leaving the pointers where they are."""
-    tables: dict[str, Array] = field(default_factory=dict)
+    table: Array | None = None
     """A function of one operand finds its table at `b`."""
     longest: int = 16
     """The elements in one trip of its loop."""
@@ -155,7 +155,7 @@ def gate_recipe(asm: Assembler, op: Elementwise, signature: Signature, saturatio
             yield f"v{index}", "y", 2 * index
 
     table = np.concatenate([segments.bases, segments.slopes])
-    return Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), {"table": table})
+    return Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), table)
 
 
 def float_gate_recipe(asm: Assembler, function: str) -> Recipe:
@@ -164,7 +164,7 @@ def float_gate_recipe(asm: Assembler, function: str) -> Recipe:
             float_gates.compute(asm, function, range(count)[first : first + float_gates.LANES])
 
     table = float_gates.prepare(asm, function)
-    return Recipe("interleaved series", batch, {"table": table}, longest=float_gates.LANES)
+    return Recipe("interleaved series", batch, table, longest=float_gates.LANES)
 
 
 def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation) -> Recipe | None:
@@ -195,7 +195,7 @@ def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation
             asm(f"mla v{index}, steps, sign, zero")
             yield f"v{index}", "y", index
 
-    table = {"edges": _rounding_edges(signature.output.scale)}
+    table = _rounding_edges(signature.output.scale)
     return Recipe("quantize by edges", lambda count: saturation.store(asm, outputs(count), 0), table, longest=8)
 
 

@@ -2,7 +2,11 @@
 
 Along one axis, inputs d0..d3 become (d0 - d2, d1 + d2, d2 - d1, d3 - d1) and weights g0..g2 become
 (g0, g0 + g1 + g2, g0 - g1 + g2, g2). From their products m0..m3, with the whole number h = (m1 + m2) / 2, the two
-outputs are h + m0 and m1 - h + m3. Flash keeps the 8-bit weights, which are transformed as they are needed.
+outputs are h + m0 and m1 - h + m3. With d = (1, 2, 3, 4) and g = (1, 2, 3):
+
+    (-2, 5, 1, 2) * (1, 6, 2, 3) = (-2, 30, 2, 6),  so h = 16, and the outputs are 14 and 20.
+
+Flash keeps the 8-bit weights, which are transformed as they are needed.
 """
 
 from collections.abc import Iterator
@@ -12,20 +16,25 @@ import numpy as np
 
 from tinycc.compiler.operators import Window
 from tinycc.compiler.types import Array, DType
-from tinycc.kernel.contract import Code, Kernel
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import assign, call, let, loop, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Var, maximum, minimum
+from tinycc.kernel.statements import Comment
+from tinycc.kernel.types import INT8, WORD
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.cortex_m.assembler import Core
-from tinycc.targets.cortex_m.driver import code
+from tinycc.targets.cortex_m.driver import COUNT, LINE, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.winograd_tile import (
-    POINTERS_BYTES,
+    OFFSETS_BYTES,
     flash_stride,
     input_transform,
     multiplier,
     panel_row_bytes,
 )
 from tinycc.targets.cortex_m.requantizer import exact_epilogue
-from tinycc.targets.cortex_m.windows import COPYING_CODE_BYTES, Image
+from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import ceil_divide, channel_tiles
 
 BLOCK_PAIRS = (2, 3, 4, 6, 8, 12, 16)
@@ -34,10 +43,10 @@ DEEPEST = 1024
 """More input channels could overflow 32 bits."""
 FEWEST_CHANNELS = 8
 """Fewer do not repay the inputs' transform."""
-DRIVER_CODE_BYTES = 320
 
 
-def winograd_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
+def winograd_kernels(site: Site) -> Iterator[Kernel]:
+    layer = site.layer
     (height, width, channels), depth = layer.output_shape, layer.input_shape[2]
     suits = layer.window == Window((3, 3), pads=layer.window.pads) and layer.groups == 1 and min(height, width) > 1
     if not suits or layer.input.dtype != DType.INT8 or depth % 4 or depth > DEEPEST or channels < FEWEST_CHANNELS:
@@ -45,59 +54,51 @@ def winograd_kernels(layer: Contraction, core: Core) -> Iterator[Kernel]:
     if epilogue := exact_epilogue(layer):
         most = min(ceil_divide(ceil_divide(height, 2) * ceil_divide(width, 2), 2), LARGEST_BLOCK_BYTES // (64 * depth))
         for pairs in sorted({max(min(pairs, most), 1) for pairs in BLOCK_PAIRS}):
-            yield _kernel(layer, core, epilogue, pairs)
+            yield _kernel(site, epilogue, pairs)
 
 
-def _kernel(layer: Contraction, core: Core, epilogue: Epilogue, pairs: int) -> Kernel:
-    (_, width, channels), image = layer.output_shape, replace(Image.of(layer), always_copies=True)
-    depth, across, type = image.depth, ceil_divide(width, 2), f"{layer.output.dtype}_t"
-    transform, multiply = input_transform(core, depth, image.pitch), multiplier(core, depth, channels, epilogue.steps)
-    pair_bytes, tiles_at = POINTERS_BYTES + 64 * depth, max(4 * panel_row_bytes(depth), image.padded_bytes(2))
-
-    def generate() -> Code:
-        source, padder = image.padded_rows("line", "1 + tall", "scratch")
-        body = f"""\
-/* Tiles at the far edges step back. In a band of one row, a tile's top row overwrites its bottom one. */
-const int tall = rows > 1, tiles = (rows + 1) / 2 * {across};
-char *const block = (char *)scratch + {tiles_at};
-for (int done = 0; done < tiles; done += {2 * pairs}) {{
-    const int pairs = tiles - done < {2 * pairs} ? (tiles - done + 1) / 2 : {pairs};
-    const int8_t *x = x0;
-    for (int i = 0, padded = -1; i < 2 * pairs; i++) {{
-        const int tile = done + i < tiles ? done + i : tiles - 1;
-        const int down = tile / {across} * 2, right = tile % {across} * 2;
-        const int line = down + tall < rows ? down : down - 1, column = right + 1 < {width} ? right : right - 1;
-        char *const pair = block + i / 2 * {pair_bytes};
-        {type} *const top = y + (line * {width} + column) * {channels};
-        {type} *const outputs[2] = {{top, top + tall * {width * channels}}};
-        if (line != padded) x = {source}, padded = line;
-        memcpy(pair + i % 2 * sizeof outputs, outputs, sizeof outputs);
-        {transform.name}(x + column * {depth}, pair + {POINTERS_BYTES} + i % 2 * 4);
-    }}
-    {multiply.name}(weights, scratch, block, pairs);
-}}"""
-        return code(body, [*padder, transform, multiply], weights=_weights(layer, epilogue))
-
-    per_block, padding = multiply.cycles(pairs=0), image.padding_cycles(core, 2)
-    per_pair = multiply.cycles(pairs=1) - per_block + 2 * (transform.cycles() + core.operations(45))
-
-    def all_pairs(rows: int) -> int:
-        return ceil_divide(ceil_divide(rows, 2) * across, 2)
-
-    def blocks(rows: int) -> int:
-        return ceil_divide(all_pairs(rows), pairs)
-
-    def cost(rows: int) -> float:
-        return blocks(rows) * (per_block + padding) + all_pairs(rows) * per_pair + (rows - 1) // 2 * padding
-
-    return Kernel(
-        f"Winograd F(2x2, 3x3), {2 * pairs} tiles a block",
-        generate,
-        cost,
-        weight_bytes=ceil_divide(channels, 2) * flash_stride(depth, epilogue.steps),
-        code_bytes=DRIVER_CODE_BYTES + COPYING_CODE_BYTES + transform.code_bytes + multiply.code_bytes,
-        scratch_bytes=tiles_at + pairs * pair_bytes,
-        passes=blocks,
+def _kernel(site: Site, epilogue: Epilogue, most_pairs: int) -> Kernel:
+    """A tile is 2x2 outputs. Scratch holds padded rows, then a panel of weights over them, and a block of tiles."""
+    layer, padded, depth = site.layer, replace(site.padded, always_copies=True), site.image.depth
+    (_, width, channels), pair_bytes = layer.output_shape, OFFSETS_BYTES + 64 * depth
+    across, pixel_bytes = ceil_divide(width, 2), channels * layer.output.dtype.itemsize
+    block_at = max(4 * panel_row_bytes(depth), padded.room_bytes(2))
+    scratch = scratch_bytes(block_at + most_pairs * pair_bytes)
+    weight_bytes = ceil_divide(channels, 2) * flash_stride(depth, epilogue.steps)
+    weights = band.packed_constant("weights", INT8, weight_bytes, lambda: _weights(layer, epilogue))
+    tall, done, pairs, i, tile, column, held = map(Var, ("tall", "done", "pairs", "i", "tile", "column", "held_line"))
+    pair, top = Var("pair", scratch.type), (LINE * width + column) * pixel_bytes
+    transform = input_transform(site.core, depth, padded.pitch)
+    each_tile = [
+        let(tile, done + minimum(i, COUNT - 1)),
+        let(LINE, maximum(minimum(tile // across * 2, ROWS - 2), 0)),
+        let(column, minimum(tile % across * 2, width - 2)),
+        let(pair, scratch + block_at + (i >> 1) * pair_bytes),
+        when(
+            LINE.differs(held),
+            padded.copy(LINE, tall + 1, scratch),
+            assign(held, LINE),
+            likelihood=min(1 / across + 1 / (2 * most_pairs), 1),
+        ),
+        assign(pair.viewed_as(WORD)[(i & 1) * 2], top),
+        assign(pair.viewed_as(WORD)[(i & 1) * 2 + 1], top + tall * (width * pixel_bytes)),
+        call(transform, padded.start(scratch) + column * depth, pair + OFFSETS_BYTES + (i & 1) * 4),
+    ]
+    multiply = multiplier(site.core, depth, channels, epilogue.steps)
+    each_block = [
+        let(pairs, (COUNT + 1) >> 1),
+        let(held, -1),
+        loop(i, 2 * pairs, each_tile),
+        call(multiply, weights.span(weight_bytes), scratch, scratch + block_at, pairs, site.y),
+    ]
+    return site.kernel(
+        "winograd",
+        f"Winograd F(2x2, 3x3), {2 * most_pairs} tiles a block",
+        "Transforms a block of 4x4 input tiles into scratch, and multiplies it by all the weights.",
+        Comment("Tiles at the far edges step back. In a band of one row, a tile's top row overwrites its bottom one."),
+        let(tall, ROWS > 1),
+        chunked(done, COUNT, ((ROWS + 1) >> 1) * across, 2 * most_pairs, each_block),
+        prefetches=site.core.prefetches,
     )
 
 

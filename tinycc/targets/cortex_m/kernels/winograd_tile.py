@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.driver import Function
 from tinycc.targets.cortex_m.epilogue import Steps
 from tinycc.targets.tiling import ceil_divide, even_unroll
 
@@ -12,8 +12,8 @@ _INPUT_RULES = (("ssub16", 0, 2), ("sadd16", 1, 2), ("ssub16", 2, 1), ("ssub16",
 """How each of four transformed inputs comes from two others."""
 _ORDER = (1, 2, 0, 3)
 """In which a row's four sums are taken, and so stored."""
-POINTERS_BYTES = 16
-"""A pair of tiles starts with the addresses of their four output rows."""
+OFFSETS_BYTES = 16
+"""A pair of tiles starts with the offsets in the result of their four output rows."""
 _STASH_BYTES = 32
 """Each row of a panel ends with its eight sums."""
 _TILE = [(tile, channel) for tile in (0, 1) for channel in (0, 1)]
@@ -28,7 +28,7 @@ def flash_stride(depth: int, steps: Steps) -> int:
 
 
 @lru_cache
-def input_transform(core: Core, depth: int, pitch: int) -> Function:
+def input_transform(core: Core, depth: int, pitch: int) -> Assembly:
     asm = Assembler(core, "const int8_t *x, void *out")
 
     def widen(name: str, row: int, column: int, odd: int) -> str:
@@ -54,31 +54,34 @@ def input_transform(core: Core, depth: int, pitch: int) -> Function:
                 finish_row(row, *_INPUT_RULES[row], odd)
         asm.advance("x", 4)
         asm.advance("out", 16)
-    return Function(
-        asm.finish("winograd_input", "A 4x4 tile, two channels a register. The middle rows stay in eight of them.")
-    )
+    return asm.finish("winograd_input", "A 4x4 tile, two channels a register. The middle rows stay in eight of them.")
 
 
 @lru_cache
-def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Function:
-    asm = Assembler(core, "const int8_t *table, void *panel, const void *block, int count")
+def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Assembly:
+    asm = Assembler(core, "const int8_t *table, void *panel, const void *block, int count, void *y")
     asm.save_all("table", "panel", "block", "count")
     for _ in asm.repeat(ceil_divide(channels, 2), spill=True):
+        asm.restore("table")
+        asm.restore("y")
+        asm.load("ldr", "place", "table")
+        asm("add place, place, y")
+        asm.save("place")
         _transform_weights(asm, depth, 4 + steps.table_bytes(2))
         asm.restore("x", "block")
         asm.restore("pairs", "count")
-        for _ in asm.count_down("pairs", spill=True):
+        for _ in asm.count_down("pairs", "count", spill=True):
             asm.save("x", "pair")
-            asm.advance("x", POINTERS_BYTES)
+            asm.advance("x", OFFSETS_BYTES)
             asm.restore("w", "panel")
             for _ in asm.repeat(4, spill=True):
                 _multiply_row(asm, depth)
             _finish(asm, depth, channels, steps)
             asm.restore("x", "pair")
-            asm.advance("x", POINTERS_BYTES + 64 * depth)
+            asm.advance("x", OFFSETS_BYTES + 64 * depth)
         asm.advance_saved("table", flash_stride(depth, steps))
     summary = "2 tiles by 2 channels: four registers for each column of outputs, and four for operands."
-    return Function(asm.finish("winograd", summary))
+    return asm.finish("multiply_winograd", summary)
 
 
 def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
@@ -97,7 +100,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
 
     asm.restore("table")
     asm.restore("w", "panel")
-    asm.advance("table", weights_at)
+    asm.stream("table", weights_at)
     for _ in asm.repeat(depth // 2):
         for channel in (0, 1):
             spread(0, top := widen(0, channel), channel)
@@ -109,7 +112,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
                 for result, a, b in zip(bottom, top, middle, strict=True):
                     asm(f"{mnemonic} {result}, {a}, {b}")
                 spread(row, bottom, channel)
-        asm.advance("table", 36)
+        asm.stream("table", 36)
         asm.advance("w", 8)
 
 
@@ -158,7 +161,7 @@ def _finish(asm: Assembler, depth: int, channels: int, steps: Steps) -> None:
         asm.restore("table")
         sums = {i: [f"{row}{i}{column}" for row in ("bottom", "top") for column in (0, 1)] for i in (0, 1)}
         steps.emit(asm, sums, "table", 4)
-        asm.load("ldr", "place", "table")
+        asm.restore("place")
         asm.restore("pair")
         for index, pointer in enumerate(("top", "bottom")):
             asm.load("ldr", pointer, "pair", 8 * tile + 4 * index)
