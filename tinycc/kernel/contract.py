@@ -92,6 +92,9 @@ class Kernel:
     prefetches: bool = False
     """Whether it asks for its weights ahead of their use, so that it waits only if the flash is slower than it."""
 
+    prefetches_scratch: bool = False
+    """The same for a scratch that outgrows the data cache."""
+
     in_place: bool = False
     """Whether `y` may be the very bytes of any operand that is as large as the result."""
 

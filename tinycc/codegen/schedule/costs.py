@@ -29,6 +29,8 @@ CROWDING = 1.1
 """A footprint is in several pieces, which fill the cache's sets unevenly."""
 SCRATCH_BYTES_PER_CYCLE = 2
 """What an inner loop reads of its staged inputs: a word every other cycle."""
+PREFETCH_OVERLAP, PREFETCHED_SCRATCH_WAIT = 0.75, 1 / 3
+"""The share of the computing that prefetched weights arrive during, and the share of a scratch miss that remains."""
 NEWTON_STEPS = 4
 
 BandSizes = tuple[tuple[int, int], ...]
@@ -149,9 +151,12 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
 
     # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
     price = costs.cold_data * costs.flash + repeats * missed * costs.reread
-    own = 0 if kernel.prefetches else weights / (cores if split == Split.CHANNELS else 1)
+    own = weights / (cores if split == Split.CHANNELS else 1)
     computed_meanwhile = cycles * min((costs.cold_data + repeats * missed) / (1 + repeats + revisits), 1)
-    waits = max(own * price, fetched * price - computed_meanwhile) + scratch_misses * costs.ram
+    if kernel.prefetches:
+        own, computed_meanwhile = 0, PREFETCH_OVERLAP * computed_meanwhile
+    waits = max(own * price, fetched * price - computed_meanwhile)
+    waits += scratch_misses * costs.ram * (PREFETCHED_SCRATCH_WAIT if kernel.prefetches_scratch else 1)
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
 
     buffers = tensors / 2 / calls + scratch  # A line buffer belongs to both its writer and its reader.
