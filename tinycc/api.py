@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec
 
 from numpy.typing import ArrayLike
 
+from tinycc import exploration
 from tinycc.arguments import TEXTS, as_path
 from tinycc.compilation import Compilation
 from tinycc.compiled import CompiledModel
@@ -83,6 +84,12 @@ def evaluate(model: Model, data: Data, target: PathLike = "host", **options: Any
 
 def bench(model: Model, target: PathLike, **options: Any) -> Benchmark:
     return compile(model, target, **options).bench()
+
+
+def explore(model: Model, target: PathLike = "host", **options: Any) -> exploration.Front:
+    """The builds that no other beats on RAM, flash and time at once, and with `data` on accuracy too."""
+    _check_keywords(options, signature(Options).parameters)
+    return exploration.explore(Options(model, target, **options))
 
 
 def golden_record(

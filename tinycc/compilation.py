@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tinycc import audio, frontends, passes
 from tinycc.codegen.emit import c_text
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 class Compilation:
     """What each stage made of the model. All options are checked before the model is read."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, warns: bool = True) -> None:
         self.options, self.importing = options, _import_options(options)
         name, target = _c_name(options), find_target(options.target)
         codegen, compression = _codegen_options(options, target), _compression(options)
@@ -70,18 +71,24 @@ class Compilation:
             check_ranges(self.standard, scoring, margin=1)
 
         self.stages: list[tuple[str, Graph]] = []
-        graph = passes.optimize(self.standard, self._keep_stage, skipped)
+        graph = self._optimized = passes.optimize(self.standard, self._keep_stage, skipped)
         self.sources: Sources = generate(graph, name, target, codegen, self.standard)
 
         wants_test = options.self_test or options.self_test_from
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
         if scoring:
             self.evaluation = evaluate(self.imported, graph, scoring, progress)
-        if self.compressed:
+        if self.compressed and warns:
             drifts = [measured.drift for measured in (self.evaluation, self.compressed) if measured]
             self.compressed.warn(drifts if max_drop is None else [])
         if options.dump_ir:
             write_folder(Path(options.dump_ir), self._stage_files())
+
+    def rebuilt(self, **changes: Any) -> Sources:
+        """The same graph, under other options for code generation."""
+        name, target = self.sources.name, self.sources.target
+        codegen = _codegen_options(replace(self.options, **changes), target)
+        return generate(self._optimized, name, target, codegen, self.standard)
 
     @property
     def standard(self) -> Graph:

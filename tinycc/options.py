@@ -130,9 +130,9 @@ class Options:
                     given.add(option.name)
         for name, needed in NEEDS_ONE_OF.items():
             if name in given and given.isdisjoint(needed):
-                others = " or ".join(map(_as_typed, needed))
-                raise TinyccError(f"{_as_typed(name)} does nothing without {others}; add that, or leave it out")
+                others = " or ".join(map(as_typed, needed))
+                raise TinyccError(f"{as_typed(name)} does nothing without {others}; add that, or leave it out")
 
 
-def _as_typed(name: str) -> str:
+def as_typed(name: str) -> str:
     return "--" + name.replace("_", "-")

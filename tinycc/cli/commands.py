@@ -12,7 +12,8 @@ from tinycc.arguments import output_file
 from tinycc.cli import golden
 from tinycc.cli.bench import print_benchmark
 from tinycc.cli.evaluate import evaluate_command
-from tinycc.cli.model_options import InputFiles, Seed, takes_model
+from tinycc.cli.explore import explore_command
+from tinycc.cli.model_options import AsJson, InputFiles, Seed, takes_model
 from tinycc.cli.tables import print_table, shortened
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 app.add_typer(golden.app, name="golden")
 
 
@@ -132,6 +132,7 @@ def verify_command(
 
 
 app.command("evaluate")(evaluate_command)
+app.command("explore")(explore_command)
 
 
 @app.command("bench")

@@ -1,11 +1,11 @@
 """`tinycc evaluate`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Option, echo
+from typer import echo
 
-from tinycc.cli.model_options import takes_model
+from tinycc.cli.model_options import AsJson, takes_model
 from tinycc.cli.tables import print_table, shortened
 from tinycc.errors import TinyccError
 
@@ -18,9 +18,7 @@ SMALLEST_ERROR = 0.00005
 
 
 @takes_model
-def evaluate_command(
-    net: "CompiledModel", as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-) -> None:
+def evaluate_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     """Measure the accuracy on --data.
 
     It compares the generated code with the original model, layer by layer, and gives the sizes of both.

@@ -5,43 +5,65 @@ from dataclasses import Field, fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from tinycc.cli.progress import ProgressDisplay
 from tinycc.errors import TinyccError
 from tinycc.options import Options, Usage
-
-if TYPE_CHECKING:
-    from tinycc.compiled import CompiledModel
+from tinycc.progress import Progress
 
 InputFiles = Annotated[
     list[Path] | None,
     Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
 ]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, help="The seed of the random inputs.")]
 ModelFile = Annotated[Path, Argument(help="A .tflite, .keras, .h5, .onnx or .tir file.", readable=False)]
 SavedIr = Annotated[Path | None, Option(metavar="FILE.tir", help="Save the model as compressed.")]
 SHORT_NAMES = {"target": ["-t"]}
 
 
+def takes_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's first parameter, the `Options`, by the argument and options that make them."""
+    return _with_model_parameters(command, lambda own, **given: command(_options(given), **own))
+
+
 def takes_model(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's first parameter, the compiled model, by the argument and options that make one."""
-    model = Parameter("model", Parameter.KEYWORD_ONLY, annotation=ModelFile)
+    """The same for a command whose first parameter is the compiled model."""
+
+    def run(own: dict[str, Any], save_ir: Path | None, **given: Any) -> None:
+        from tinycc.compilation import Compilation
+        from tinycc.compiled import CompiledModel
+
+        with ProgressDisplay() as progress:
+            net = CompiledModel(Compilation(_options(given, progress)))
+        if save_ir:
+            net.save_ir(save_ir)
+        command(net, **own)
+
     save_ir = Parameter("save_ir", Parameter.KEYWORD_ONLY, annotation=SavedIr, default=None)
+    return _with_model_parameters(command, run, save_ir)
+
+
+def _with_model_parameters(
+    command: Callable[..., None], run: Callable[..., None], *more: Parameter
+) -> Callable[..., None]:
+    """`run` gets the command's own arguments as a dictionary, and then the others."""
+    model = Parameter("model", Parameter.KEYWORD_ONLY, annotation=ModelFile)
     target, *shared = [_parameter(field) for field in fields(Options) if Usage in field.metadata]
     _, *own = (x.replace(kind=x.KEYWORD_ONLY) for x in signature(command).parameters.values())
 
     @wraps(command)
-    def compile_first(**arguments: Any) -> None:
+    def parsed(**arguments: Any) -> None:
         for_command = {x.name: arguments.pop(x.name) for x in own}
-        command(_compile(**arguments), **for_command)
+        run(for_command, **arguments)
 
-    parameters = [model, target, *own, *shared, save_ir]
-    compile_first.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    compile_first.__annotations__ = {x.name: x.annotation for x in parameters}
-    return compile_first
+    parameters = [model, target, *own, *shared, *more]
+    parsed.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    parsed.__annotations__ = {x.name: x.annotation for x in parameters}
+    return parsed
 
 
 def _parameter(field: Field[Any]) -> Parameter:
@@ -51,16 +73,10 @@ def _parameter(field: Field[Any]) -> Parameter:
     return Parameter(field.name, Parameter.KEYWORD_ONLY, default=option, annotation=usage.kind | None)
 
 
-def _compile(save_ir: Path | None, **options: Any) -> "CompiledModel":
-    from tinycc import api
-
-    options["input_shape"] = _by_input("--input-shape", options["input_shape"], int)
-    options["input_value"] = _by_input("--input-value", options["input_value"], float)
-    with ProgressDisplay() as progress:
-        net = api.compile(**options, progress=progress)
-    if save_ir:
-        net.save_ir(save_ir)
-    return net
+def _options(given: dict[str, Any], progress: Progress | None = None) -> Options:
+    given["input_shape"] = _by_input("--input-shape", given["input_shape"], int)
+    given["input_value"] = _by_input("--input-value", given["input_value"], float)
+    return Options(**given, progress=progress)
 
 
 def _by_input(option: str, entries: list[str] | None, number: Callable[[str], float]) -> dict[str, list[float]]:

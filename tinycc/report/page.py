@@ -13,7 +13,8 @@ ROW_HEIGHT = 24
 WIDEST_ARC = 70
 
 
-def page(facts: Mapping[str, Any]) -> str:
+def render(template: str, **context: Any) -> str:
+    """A file of templates/, with all text escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tinycc.report"),
         autoescape=True,
@@ -23,16 +24,20 @@ def page(facts: Mapping[str, Any]) -> str:
     )
     environment.filters["thousands"] = "{:,.0f}".format
     environment.filters["milliseconds"] = milliseconds
+    return environment.get_template(f"{template}.jinja").render(context)
+
+
+def page(facts: Mapping[str, Any]) -> str:
     layers = facts["layers"]
-    return environment.get_template("report.html.jinja").render(
-        facts,
+    return render(
+        "report.html",
+        **{"evaluation": None, **facts},
         time=facts["clock_hz"] and estimated_time(facts),
         default_time=facts["sdk_default"] and estimated_time(facts["sdk_default"]),
         row_height=ROW_HEIGHT,
         edges=[(source, x["index"], _bulge(x["index"] - source)) for x in layers for source in x["reads"]],
         fused=[members for _, group in groupby(layers, lambda x: x["group"]) if len(members := list(group)) > 1],
         encodings=_encodings(layers),
-        evaluation=facts.get("evaluation"),
     )
 
 
