@@ -1,7 +1,6 @@
 """The facts of a compiled model, as report.json holds them."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 from tinycc.codegen.emit.functions import describe
@@ -20,7 +19,7 @@ VERSION = 1
 
 def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
     program, target = sources.program, sources.target
-    layout, modes = program.layout, target.chip.flash_modes
+    layout = program.layout
     time, setup = _timing(sources, target), target.chip.sdk_default
     seconds = time.cycles / target.clock_hz if target.clock_hz else None
     return {
@@ -44,7 +43,7 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "target_flash_bytes": target.flash_bytes,
         "target_slow_ram_bytes": target.slow_ram_bytes,
         "clock_hz": target.clock_hz,
-        "flash_mode": target.flash_mode or next(iter(modes)) if len(modes) > 1 else None,
+        "flash_mode": target.assumed_flash_mode if len(target.chip.flash_modes) > 1 else None,
         "cores": sources.options.cores,
         "active_milliwatts": target.active_milliwatts,
         "source_macs": source_macs,
@@ -90,15 +89,14 @@ def _hop(sources: Sources, slide: Slide, run: Timing) -> dict[str, Any]:
 
 
 def _with_setup(sources: Sources, setup: Setup) -> dict[str, Any]:
-    clock_hz = round(setup.clock_mhz * 10**6)
-    time = _timing(sources, replace(sources.target, clock_hz=clock_hz, flash_mode=setup.flash_mode))
+    time = _timing(sources, sources.target.set_up(setup))
     return {
         "name": setup.name,
-        "clock_hz": clock_hz,
+        "clock_hz": setup.clock_hz,
         "flash_mode": setup.flash_mode,
         "estimated_cost": round(time.cycles),
         "estimated_memory_cycles": round(time.waits),
-        "estimated_milliseconds": 1000 * time.cycles / clock_hz,
+        "estimated_milliseconds": 1000 * time.cycles / setup.clock_hz,
     }
 
 

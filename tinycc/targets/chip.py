@@ -44,6 +44,12 @@ class Setup:
     name: str
     clock_mhz: float
     flash_mode: str
+    data_cache_bytes: int | None = None
+    """Where that is a setting too."""
+
+    @property
+    def clock_hz(self) -> int:
+        return round(self.clock_mhz * 10**6)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What the rest of tinycc knows about an instruction set and about a chip."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.guards import ANY_BUILD, Erratum, Guard
-from tinycc.targets.chip import Chip, Memory
+from tinycc.targets.chip import Chip, Memory, Setup
 from tinycc.targets.toolchain import Toolchain
 
 
@@ -65,9 +65,23 @@ class Target:
     """A board's sizes are budgets. A chip's are those of a typical part, shown for comparison."""
 
     @property
-    def flash(self) -> Memory | None:
-        modes = self.chip.flash_modes
-        return modes[self.flash_mode] if self.flash_mode else next(iter(modes.values()), None)
+    def assumed_flash_mode(self) -> str | None:
+        return self.flash_mode or next(iter(self.chip.flash_modes), None)
+
+    def miss_cycles(self, memory: Memory | None) -> float:
+        """The wait for one cache line, at the chip's usual clock if the board gives none."""
+        return memory.cycles(self.clock_hz or round((self.chip.clock_mhz or 0) * 10**6)) if memory else 0
+
+    @property
+    def flash_miss_cycles(self) -> float:
+        return self.miss_cycles(self.chip.flash_modes.get(self.assumed_flash_mode or ""))
+
+    def set_up(self, setup: Setup) -> Self:
+        """The same board, as firmware with those settings runs it."""
+        chip = self.chip
+        if chip.data_cache and setup.data_cache_bytes:
+            chip = replace(chip, data_cache=replace(chip.data_cache, bytes=setup.data_cache_bytes))
+        return replace(self, chip=chip, clock_hz=setup.clock_hz, flash_mode=setup.flash_mode)
 
     @classmethod
     def of_chip(cls, chip: Chip, isa: InstructionSet) -> "Target":

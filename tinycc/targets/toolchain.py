@@ -50,8 +50,8 @@ class Toolchain(Protocol):
 class ModelsFlash(Protocol):
     """A toolchain whose profiles include the flash and its cache."""
 
-    def with_flash_wait(self, miss_cycles: int) -> Toolchain:
-        """The same, with each miss of the cache taking that long."""
+    def with_flash(self, miss_cycles: int, cache_bytes: int) -> Toolchain:
+        """The same, with a data cache of that size, each miss of which takes that long."""
 
 
 def missing_packages(programs: Mapping[str, str]) -> list[str]:

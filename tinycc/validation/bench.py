@@ -1,7 +1,7 @@
 """What each layer costs on an emulated chip."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -88,9 +88,7 @@ class Benchmark:
 
     @property
     def flash_mode(self) -> str | None:
-        if self.memory_cycles is None:
-            return None
-        return self.target.flash_mode or next(iter(self.target.chip.flash_modes))
+        return None if self.memory_cycles is None else self.target.assumed_flash_mode
 
     @property
     def method(self) -> str:
@@ -148,8 +146,7 @@ def _with_sdk_default(firmware: Firmware, sample: Sample) -> DefaultSetup | None
     target = firmware.sources.target
     if not (setup := target.chip.sdk_default) or not isinstance(firmware.toolchain, ModelsFlash):
         return None
-    clock_hz = round(setup.clock_mhz * 10**6)
-    counts = firmware.profile(sample, replace(target, clock_hz=clock_hz, flash_mode=setup.flash_mode))
+    counts = firmware.profile(sample, target.set_up(setup))
     layers = [count for index, count in counts.items() if index < len(firmware.sources.program.stages)]
     cycles, waits = sum(x.cycles or 0 for x in layers), sum(x.memory_cycles or 0 for x in layers)
-    return DefaultSetup(setup.name, clock_hz, setup.flash_mode, cycles, waits)
+    return DefaultSetup(setup.name, setup.clock_hz, setup.flash_mode, cycles, waits)

@@ -42,11 +42,10 @@ class Trace(NamedTuple):
 
 def timed_toolchain(target: Target) -> Toolchain:
     """The target's toolchain, with the wait for flash that its clock and flash mode give."""
-    toolchain, modes = target.isa.toolchain, target.chip.flash_modes
-    if not isinstance(toolchain, ModelsFlash) or not target.clock_hz:
+    toolchain, cache = target.isa.toolchain, target.chip.data_cache
+    if not (isinstance(toolchain, ModelsFlash) and cache):
         return toolchain
-    flash = modes[target.flash_mode or next(iter(modes))]
-    return toolchain.with_flash_wait(round(flash.cycles(target.clock_hz)))
+    return toolchain.with_flash(round(target.flash_miss_cycles), cache.bytes)
 
 
 class Firmware:

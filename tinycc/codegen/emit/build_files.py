@@ -35,7 +35,7 @@ def with_build_files(sources: Sources, files: Mapping[str, bytes]) -> dict[str, 
     target = sources.target
     if target.chip.sdk_default:
         templates["sdkconfig.defaults"] = "sdkconfig.defaults"
-        context["flash_mode"] = target.flash_mode or next(iter(target.chip.flash_modes))
+        context["flash_mode"] = target.assumed_flash_mode
     texts = {file: sources.render(f"manifests/{template}", **context) for file, template in templates.items()}
     # Mbed CLI 1 builds every source in every subfolder.
     if programs := [file for file in files if file.endswith(".c") and file not in top]:

@@ -16,7 +16,7 @@ from tinycc.codegen.schedule.cores import Split, part_cost, parts
 from tinycc.codegen.schedule.layers import Layer, Tensor
 from tinycc.compiler.types import Array
 from tinycc.kernel.contract import Kernel
-from tinycc.targets.chip import Cache, Memory
+from tinycc.targets.chip import Cache
 from tinycc.targets.target import InstructionSet, Target
 
 CALL_OPERATIONS, CALL_BYTES = 40, 10
@@ -61,14 +61,10 @@ class Costs:
 
     @classmethod
     def of(cls, target: Target) -> "Costs":
-        chip = target.chip
-
-        def price(memory: Memory | None) -> float:
-            return memory.cycles(target.clock_hz or 0) / chip.data_cache.line_bytes if memory and chip.data_cache else 0
-
-        flash = price(target.flash)
-        slow_ram = price(chip.slow_ram) or flash
-        return cls(target.isa, chip.data_cache, chip.code_cache, flash, price(chip.ram), slow_ram, flash)
+        chip, flash = target.chip, target.flash_miss_cycles
+        misses = flash, target.miss_cycles(chip.ram), target.miss_cycles(chip.slow_ram) or flash
+        flash, ram, slow_ram = (cycles / chip.data_cache.line_bytes if chip.data_cache else 0 for cycles in misses)
+        return cls(target.isa, chip.data_cache, chip.code_cache, flash, ram, slow_ram, reread=flash)
 
     def missed(self, code_bytes: Amount, data_bytes: Amount, streamed: Amount = 0) -> tuple[Amount, Amount]:
         """The shares of the code and of the data that each pass over such a footprint must fetch again."""

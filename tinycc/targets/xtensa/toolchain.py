@@ -34,6 +34,7 @@ COMPILE = [
 class XtensaToolchain:
     chip: str = "esp32"
     miss_cycles: int = 0
+    cache_bytes: int = 32 << 10
 
     def missing(self) -> list[str]:
         return missing_packages(PACKAGES) + HostToolchain().missing()
@@ -43,14 +44,14 @@ class XtensaToolchain:
         return link([start_up(BOARD), *map(board_assembly, sorted(BOARD.glob("*.c"))), *texts], work)
 
     def run(self, firmware: Path, work: Path, seconds: float) -> None:
-        simulate(self.chip, firmware, work, seconds, self.miss_cycles, "run")
+        simulate(self.chip, firmware, work, seconds, self.miss_cycles, self.cache_bytes, "run")
 
     def profile(self, firmware: Path, work: Path, seconds: float) -> Mapping[int, Count]:
-        simulate(self.chip, firmware, work, seconds, self.miss_cycles, "profile")
+        simulate(self.chip, firmware, work, seconds, self.miss_cycles, self.cache_bytes, "profile")
         return read_counts(work)
 
-    def with_flash_wait(self, miss_cycles: int) -> Self:
-        return replace(self, miss_cycles=miss_cycles)
+    def with_flash(self, miss_cycles: int, cache_bytes: int) -> Self:
+        return replace(self, miss_cycles=miss_cycles, cache_bytes=cache_bytes)
 
     @property
     def defines(self) -> list[str]:

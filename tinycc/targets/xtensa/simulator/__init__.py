@@ -32,7 +32,9 @@ SPAN = np.dtype(
 """This and the header are laid out in main.c."""
 
 
-def simulate(chip: str, firmware: Path, work: Path, seconds: float, miss_cycles: int, mode: str) -> None:
+def simulate(
+    chip: str, firmware: Path, work: Path, seconds: float, miss_cycles: int, cache_bytes: int, mode: str
+) -> None:
     """Run in `work`, where the board's files are. A fault names the function that it was in."""
     from elftools.elf.elffile import ELFFile
 
@@ -40,7 +42,7 @@ def simulate(chip: str, firmware: Path, work: Path, seconds: float, miss_cycles:
         elf = ELFFile(file)
         (work / "firmware.bin").write_bytes(_image(elf))
         try:
-            call([program(), chip, "firmware.bin", PIE_TABLE, str(miss_cycles), mode], work, seconds)
+            call([program(), chip, "firmware.bin", PIE_TABLE, str(miss_cycles), str(cache_bytes), mode], work, seconds)
         except ToolError as error:
             message = re.sub(r"pc (0x\w+)", lambda pc: f"{pc[0]} in {_function_at(elf, int(pc[1], 16))}", str(error))
             raise ToolError(message) from None

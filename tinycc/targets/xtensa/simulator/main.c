@@ -1,6 +1,6 @@
 /* Runs one firmware, whose board reads input.bin and writes output.bin in the current folder.
  *
- *   simulator CHIP IMAGE PIE_TABLE MISS_CYCLES run|profile
+ *   simulator CHIP IMAGE PIE_TABLE MISS_CYCLES DATA_CACHE_BYTES run|profile
  *
  * IMAGE is an ImageHeader and then the memory's bytes from `code_start`. The exit status is the firmware's, or FAULT.
  * `profile` writes marks.bin, a Span for each board_mark. `run` makes the cores uneven instead, to show up races.
@@ -171,14 +171,15 @@ static _Noreturn void run(void) {
 }
 
 int main(int count, char **arguments) {
-    if (count != 6) give_up("usage: simulator", "CHIP IMAGE PIE_TABLE MISS_CYCLES run|profile");
+    if (count != 7) give_up("usage: simulator", "CHIP IMAGE PIE_TABLE MISS_CYCLES DATA_CACHE_BYTES run|profile");
     const Chip *chip = find_chip(arguments[1]);
     if (!chip) give_up("there is no chip", arguments[1]);
     machine.chip = *chip;
     load_firmware(arguments[2]);
     if (!read_pie_table(arguments[3])) give_up("cannot read", arguments[3]);
     machine.miss_cycles = atoi(arguments[4]);
-    if (!strcmp(arguments[5], "profile")) write_file(&marks, "marks.bin", "", 0);
+    if (chip->data_cache_bytes) machine.chip.data_cache_bytes = atoi(arguments[5]); /* The S3 lets firmware choose. */
+    if (!strcmp(arguments[6], "profile")) write_file(&marks, "marks.bin", "", 0);
     input = fopen("input.bin", "rb");
     make_caches();
     run();
