@@ -7,6 +7,7 @@ from tinycc.targets.target import InstructionSet, RamSections
 from tinycc.targets.xtensa.espressif import installed_toolchain
 from tinycc.targets.xtensa.guards import MAC16_GUARD, PSRAM_ERRATUM
 from tinycc.targets.xtensa.kernels import tuned_kernels
+from tinycc.targets.xtensa.routines import PRICES
 
 XTENSA = InstructionSet(
     name="xtensa",
@@ -15,9 +16,8 @@ XTENSA = InstructionSet(
     guard=MAC16_GUARD,
     erratum=PSRAM_ERRATUM,
     ram_sections=RamSections(constants=".dram1", code=".iram1"),
-    unit="instructions",
-    plain_cost=1.5,
-    copy_cost=0.7,
+    plain_cost=PRICES.operation,
+    copy_cost=PRICES.staged_byte,
 )
 
 

@@ -9,10 +9,11 @@ from tinycc.compiler.fixed_point import Multiplier
 from tinycc.compiler.types import Array, DType, TensorType
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import FixedScale, Line, OneRounding, Requantization, Sums
-from tinycc.targets.arithmetic.requantization.lines import VALUE_LIMIT as VALUE_LIMIT
+from tinycc.targets.arithmetic.requantization.lines import VALUE_LIMIT
 from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.arithmetic.requantization.roundings import settled
 from tinycc.targets.xtensa.epilogue import SATURATED, WEIGHT_BITS, Epilogue
+from tinycc.targets.xtensa.machine import ESP32
 
 LONGEST_SIGN_STEP = 128
 """That ADDI can subtract."""
@@ -30,7 +31,7 @@ class Requantizer:
 
     @classmethod
     def narrow(cls, layer: Contraction, scale: int = 0) -> "Requantizer | None":
-        """If the sums fit the accumulator's low word. Unless it is affine, the kernel must undo any odd factor."""
+        """If the sums fit the accumulator's low word. Unless the bias rounds, kernels undo any odd factor."""
         layer, scale = settled(layer), scale or 1 << _weight_bits(layer)
         if not _fits(sums := Sums.of(layer), scale):
             return None
@@ -65,8 +66,11 @@ class Requantizer:
 
     def sharing(self) -> "Requantizer":
         """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
-        alike = tuple(name for name in self.epilogue.fields[1:] if shared(self.constants[name]) is not None)
-        return replace(self, epilogue=replace(self.epilogue, shared=alike))
+        return self.with_apart(*(x for x in self.epilogue.constants[1:] if shared(self.constants[x]) is not None))
+
+    def with_apart(self, *names: str) -> "Requantizer":
+        """With all the other constants in each channel's record."""
+        return replace(self, epilogue=replace(self.epilogue, apart=names))
 
     @cached_property
     def weights(self) -> Array:
@@ -105,7 +109,7 @@ def rescaling(multiplier: Multiplier, output: TensorType, bounds: tuple[int, int
 
 
 def _weight_bits(layer: Contraction) -> int:
-    return WEIGHT_BITS - bool(layer.weight_zero_points.any())
+    return WEIGHT_BITS - 1 if layer.weight_zero_points.any() else WEIGHT_BITS
 
 
 def _fits(sums: Sums, scale: int) -> bool:
@@ -124,8 +128,7 @@ def _epilogue(found: Requantization, output: TensorType, bounds: tuple[int, int]
     return Epilogue(
         output.dtype,
         bounds,
-        affine=isinstance(found.form, Line),
-        shift=shared(found.shift),
+        rounds_in_bias=isinstance(found.form, Line),
         sign_step=shared(steps) if steps.max(initial=0) <= LONGEST_SIGN_STEP else None,
         zero_point=found.late_offset,
     )

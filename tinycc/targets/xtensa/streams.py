@@ -1,11 +1,22 @@
-"""Loads that ride on multiplies: words stream from memory through two m-registers, each loaded as it falls free."""
+"""Loads that ride on multiplies: words stream from memory through two m-registers, each loaded as it falls free.
+
+mula.da.ll        m0, w0           the low half of the first word
+mula.da.hh.ldinc  m0, x, m0, w0    its high half, while the third word comes into m0
+mula.da.ll        m1, w1           the second word hides that load's latency
+mula.da.hh.ldinc  m1, x, m1, w1
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from tinycc.targets.xtensa.instructions import WORD, advance, offset
+from tinycc.targets.xtensa.machine import ESP32
+from tinycc.targets.xtensa.table import WORD
+
+
+def _moved(pointer: str, words: int) -> Sequence[str]:
+    return ESP32.add(pointer, pointer, WORD * words)
 
 
 class Visit(NamedTuple):
@@ -31,7 +42,7 @@ class Load(NamedTuple):
 
     @property
     def alone(self) -> list[str]:
-        return [*advance(self.pointer, WORD * self.jump), f"{self.direction} {self.register}, {self.pointer}"]
+        return [*_moved(self.pointer, self.jump), f"{self.direction} {self.register}, {self.pointer}"]
 
 
 @dataclass(frozen=True)
@@ -64,10 +75,10 @@ class Stream:
             at[visit.pointer] = visit.word
         return loads
 
-    @property
-    def reach(self) -> int:
-        """The words from the base that one trip reads, with what it fetches for the next."""
-        return 1 + max(visit.word for visit in (*self.visits, *self._fetched))
+    def reach(self, extra_loads: int = 0) -> int:
+        """The words from the base that one trip reads, with what it fetches for the next and that one's first loads."""
+        words = [visit.word for visit in (*self.visits, *self._fetched)]
+        return 1 + max(words + [visit.word + self.stride for visit in self._fetched[:extra_loads]])
 
     def prime(self, base: str, base_offset: int = 0) -> list[str]:
         """Set the pointers and load the registers as a trip before the first would have left them."""
@@ -75,11 +86,11 @@ class Stream:
         early = [self._fetched[index] for index in sorted(final.values())]
         early = [visit._replace(word=visit.word - self.stride) for visit in early]
         at = self._start | {visit.pointer: visit.word - 1 for visit in reversed(early)}
-        lines = [line for pointer, word in at.items() for line in offset(pointer, base, base_offset + WORD * word)]
+        lines = [line for pointer, word in at.items() for line in ESP32.add(pointer, base, base_offset + WORD * word)]
         for visit in early:
             lines += Load.of(visit, at[visit.pointer]).alone
             at[visit.pointer] = visit.word
-        return lines + [line for name, word in self._start.items() for line in advance(name, WORD * (word - at[name]))]
+        return lines + [line for name, word in self._start.items() for line in _moved(name, word - at[name])]
 
 
 class Half(NamedTuple):
@@ -101,7 +112,7 @@ def multiply(x: Half, weight: Half) -> Sequence[str]:
         return [f"{mnemonic} {factors}"]
     (register, pointer, jump, direction), *others = loads
     riding = f"{mnemonic}.{direction} {register}, {pointer}, {factors}"
-    return [*advance(pointer, WORD * jump), riding, *(line for load in others for line in load.alone)]
+    return [*_moved(pointer, jump), riding, *(line for load in others for line in load.alone)]
 
 
 def streamed(pointer: str, registers: Sequence[str], halves: Sequence[int], stride: int) -> tuple[Stream, list[Half]]:

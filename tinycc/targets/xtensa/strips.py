@@ -1,10 +1,12 @@
-"""Cuts a convolution's band into chunks, and stages each so that every window is a few contiguous runs.
+"""Cuts a convolution's band into *chunks* of output pixels, and stages each so that its windows are easy to stream.
 
-A strip serves one line of outputs. For each input column it holds the rows under the window, one after another.
+A chunk has one *strip* for each of its rows of output. For each input column, a strip holds the pixels under the
+window, top to bottom. So for a 3x3 window on the rows a, b and c, a strip is `a0 b0 c0 a1 b1 c1 a2 b2 c2 a3 ...`: the
+first window is its first nine pixels, and the next starts three on.
+
 A layer that is pointwise, or one pixel wide, has a single strip that runs along its band.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,24 +15,31 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tinycc.compiler.types import Array, DType
-from tinycc.kernel.contract import c_type
+from tinycc.kernel.band import ROW, ROWS, operand
+from tinycc.kernel.build import Body, let, loop, when
+from tinycc.kernel.expressions import Expr, Operand, Var, all_of, lift
+from tinycc.kernel.types import INT16
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.c_text import block, lines
-from tinycc.targets.clang_faults import LONGEST_TABLED_AXIS
-from tinycc.targets.tiling import ceil_divide, cut, even_width
-from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.geometry import Axis
-from tinycc.targets.xtensa.staging import FILL, UNSIGNED, Staging, widener
+from tinycc.targets.drivers.geometry import Axis, Image
+from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.tiling import ceil_divide, even_width
+from tinycc.targets.xtensa.staging import UNSIGNED, Staging, fill
 
 CHUNK_PIXELS = (2, 4, 8, 12, 18, 26, 36, 48, 64, 96, 144, 256, 512)
 LARGEST_STAGING_BYTES = 32 << 10
 
-# Instructions of the C around the assembly.
-CHUNK_COST, STRIP_COST, ROW_COST = 25, 15, 8
+STAGED, STRIP = (Var(name, INT16.pointer(writable=True)) for name in ("staged", "strip"))
+FIRST_ROW, HEIGHT, FIRST_COLUMN, COLUMNS = map(Var, ("first_row", "height", "first_column", "columns"))
+"""A chunk's outputs, counted from the band's first."""
+GROUP = Var("group")
+LEFT, SPAN, BEFORE, INSIDE, AFTER = map(Var, ("left", "span", "before", "inside", "after"))
+"""The input columns that a chunk reads, and how many of them lie before the image, inside it and after it."""
+ORIGIN, LINE, TOP = map(Var, ("origin", "line", "top"))
+"""Where the band's input starts; a strip's first row of output; and the input row that its windows start at."""
 
 
 class Chunk(NamedTuple):
-    """Several strips are staged together only if each is a whole line."""
+    """Several strips are staged together only if each is a whole row."""
 
     strips: int
     columns: int
@@ -45,35 +54,40 @@ class Strips:
     down: Axis
     across: Axis
     source_step: int
-    """The elements from one staged column to the next."""
-    width: int
-    """The outputs in one row of a band."""
+    """The input's elements from one staged column to the next."""
     along_band: bool = False
     even: bool = False
-    """Whether a column is rounded up to whole words."""
+    """Whether a staged column is rounded up to whole words."""
 
     @classmethod
     def of(cls, layer: Contraction) -> "Strips":
-        (height, width, depth), columns = layer.input_shape, layer.output_shape[1]
-        down, across = Axis.both(layer)
-        if across == Axis(width) and down == Axis(height):
-            return cls(layer, Axis(), Axis(height * width), depth, columns, along_band=True)
-        along_band = across.span(columns) == width == 1 and not across.overhangs
-        down, across = (Axis(), down) if along_band else (down, across)
-        if across.size == 1 and not across.overhangs:
-            return cls(
-                layer, down, Axis(ceil_divide(across.length, across.stride)), across.stride * depth, columns, along_band
-            )
-        return cls(layer, down, across, depth, columns, along_band)
+        image = Image.of(layer.window, layer.input_shape, layer.output_shape)
+        down, across, depth = image.down, image.across, image.depth
+        if image.is_pointwise:
+            pixels = down.length * across.length
+            return cls(layer, Axis(), Axis(pixels, outputs=pixels), depth, along_band=True)
+        along_band = across.span(across.outputs) == across.length == 1 and not across.overhangs
+        if along_band:
+            down, across = Axis(), down
+        if across.size == 1 and not across.overhangs:  # The columns that the stride skips need no staging.
+            return cls(layer, down, Axis(across.outputs, outputs=across.outputs), across.stride * depth, along_band)
+        return cls(layer, down, across, depth, along_band)
+
+    @property
+    def width(self) -> int:
+        """The outputs in one row of a band."""
+        return self.layer.output_shape[1]
 
     @property
     def run(self) -> int:
+        """The inputs of one pixel that one output reads."""
         return int(self.layer.weights.shape[3])
 
-    @property
+    @cached_property
     def column(self) -> int:
         """In halfwords."""
-        return self.down.size * self.run + self.even * (self.down.size * self.run % 2)
+        filled = self.down.size * self.run
+        return filled + filled % 2 if self.even else filled
 
     @property
     def pitch(self) -> int:
@@ -81,7 +95,7 @@ class Strips:
         return self._halfwords(self.width)
 
     def _halfwords(self, outputs: int) -> int:
-        return (self.across.span(outputs) * self.column + 1) // 2 * 2
+        return 2 * ceil_divide(self.across.span(outputs) * self.column, 2)
 
     @cached_property
     def staging(self) -> Staging:
@@ -123,106 +137,64 @@ class Strips:
                 found.add(chunk)
                 yield chunk
 
-    def pieces(self, chunk: Chunk, rows: int) -> Iterator[tuple[int, Chunk]]:
-        """The sizes of chunk that a band is cut into, each with how many there are."""
-        rows = 1 if self.layer.banding.accumulates else rows
-        strips, columns = (1, rows * self.width) if self.along_band else (ceil_divide(rows, self.tile), self.width)
-        for down, height in cut(strips, chunk.strips):
-            for across, width in cut(columns, chunk.columns):
-                yield down * across * self.layer.groups, Chunk(height, width)
-
-    @property
-    def _overhangs(self) -> bool:
-        return self.down.overhangs or self.across.overhangs
-
-    @property
-    def functions(self) -> list[Function]:
-        return [widener(self.staging), *[FILL] * self._overhangs]
-
-    def _padding_columns(self, chunk: Chunk) -> float:
-        """On average."""
-        whole = self.across.span(self.layer.output_shape[0] if self.along_band else self.width)
-        return self.across.span(chunk.columns) * max(1 - self.across.length / whole, 0) * self.across.overhangs
-
-    def cost(self, chunk: Chunk) -> float:
-        """Of staging it."""
-        span, padding = self.across.span(chunk.columns), self._padding_columns(chunk)
-        fills = self._overhangs * (2 * FILL.cost(count=0) + padding * self.column * 1.2)
-        rows = self.down.size * (ROW_COST + self.staging.cost(round(span - padding)))
-        return CHUNK_COST + chunk.strips * (STRIP_COST + fills + rows)
-
-    def by_group(self, size: int) -> str:
-        """In C, what adds that much for each group of channels before the one at hand."""
-        return f" + group * {size}" * (self.layer.groups > 1)
-
-    def code(self, chunk: Chunk, work: str) -> str:
-        """C that stages each chunk of the band at `staged`, and then does `work`.
-
-        That sees its `count` columns, its `height` in rows, and `out`, where its first result goes.
-        """
-        layer, channels = self.layer, self.layer.output_shape[2]
-        columns, first = (f"rows * {self.width}", f"row * {self.width} + c") if self.along_band else (self.width, "c")
-        columns = 1 if layer.banding.accumulates else columns
-        pixel = "c" if self.along_band else f"(r * {self.width} + c)"
-        out = f"{c_type(layer.output.dtype)} *out = y + {pixel} * {channels}{self.by_group(channels // layer.groups)};"
-        work = lines(self._staging_code(), out, work)
-        text = block(
-            f"for (int c = 0; c < {columns}; c += {chunk.columns})",
-            f"const int count = tinycc_min({columns} - c, {chunk.columns});",
-            self.across.split(first, "count"),
-            block(f"for (int group = 0; group < {layer.groups}; group++)", work) if layer.groups > 1 else work,
-        )
+    def each_chunk(self, chunk: Chunk, body: Body) -> Body:
+        """Loops over the band. In `body` a chunk starts at `first_pixel`, and has `HEIGHT` rows of `COLUMNS`."""
         if self.along_band:
-            return lines(f"const int origin = tinycc_max({self.across.start(f'row * {self.width}')}, 0);", text)
-        down, rows = self.down, chunk.strips * self.tile
-        height = f"tinycc_opaque({down.length})" if down.length <= LONGEST_TABLED_AXIS else down.length
-        return lines(
-            f"const int origin = tinycc_max({down.start('row')}, 0);",
-            f"const int bottom = tinycc_min({down.start('row + rows - 1')} + {down.span(1)}, {height});",
-            block(
-                f"for (int r = 0; r < rows; r += {rows})",
-                f"const int height = tinycc_min(rows - r, {rows}), first = {down.start('row + r')};",
-                text,
-            ),
-        )
+            pixels = lift(1) if self.layer.banding.accumulates else ROWS * self.width
+            origin = let(ORIGIN, self.across.first_stored(ROW * self.width))
+            return [origin, chunked(FIRST_COLUMN, COLUMNS, pixels, chunk.columns, self._columns_read, body)]
+        columns = chunked(FIRST_COLUMN, COLUMNS, self.width, chunk.columns, self._columns_read, body)
+        return [self._rows_read, chunked(FIRST_ROW, HEIGHT, ROWS, chunk.strips * self.tile, columns)]
 
-    def _fill(self, start: str, columns: str) -> str:
-        return f"{FILL.name}({start}, {self.padding}, {columns} * {self.column});"
+    @property
+    def first_pixel(self) -> Expr:
+        return FIRST_COLUMN if self.along_band else FIRST_ROW * self.width + FIRST_COLUMN
 
-    def _sides(self, start: str) -> str:
+    @cached_property
+    def _rows_read(self) -> Body:
+        return let(ORIGIN, self.down.first_stored(ROW))
+
+    @cached_property
+    def _columns_read(self) -> Body:
+        before, _, after = self.across.split(LEFT, SPAN)
+        first = ROW * self.width + FIRST_COLUMN if self.along_band else FIRST_COLUMN
+        extent = [let(LEFT, self.across.start(first)), let(SPAN, self.across.reach(COLUMNS))]
+        return [extent, let(BEFORE, before), let(AFTER, after), let(INSIDE, SPAN - BEFORE - AFTER)]
+
+    def stage_chunk(self) -> Body:
+        """At `STAGED`, for the channels of one `GROUP`."""
+        if self.along_band:
+            return [self._pad_sides(STAGED), self._stage_row(STAGED, (LEFT + BEFORE - ORIGIN) * self.source_step)]
+        strip = let(STRIP, STAGED + LINE // self.tile * self.pitch)
+        top = let(TOP, self.down.start(ROW + FIRST_ROW + LINE))
+        return loop(LINE, HEIGHT, strip, top, self._stage_strip(), step=self.tile)
+
+    def _stage_strip(self) -> Body:
+        down, tap = self.down, Var("tap")
+        is_inside = all_of(self._holds(TOP), self._holds(TOP + down.span(1) - 1))
+        return [
+            when(is_inside, self._pad_sides(STRIP), otherwise=fill(STRIP, self.padding, SPAN * self.column)),
+            loop(tap, down.size, self._stage_input_row(STRIP + tap * self.run, TOP + tap * down.dilation)),
+        ]
+
+    def _holds(self, row: Expr) -> Expr:
+        """The condition that the band's input has that row."""
+        return self.down.holds(row)
+
+    def _stage_input_row(self, strip: Expr, row: Expr) -> Body:
+        _, length, depth = self.layer.input_shape
+        start = (row - ORIGIN) * (length * depth) + (LEFT + BEFORE) * self.source_step
+        return when(self._holds(row), self._stage_row(strip, start))
+
+    def _stage_row(self, strip: Expr, start: Operand) -> Body:
+        x = operand(self.layer.node) + start + GROUP * self.run
+        return self.staging.call(strip + BEFORE * self.column, x=x, pixels=INSIDE)
+
+    def _pad_sides(self, strip: Expr) -> Body:
         if not self.across.overhangs:
-            return ""
-        return lines(
-            f"if (before) {self._fill(start, 'before')}",
-            f"if (after) {self._fill(f'{start} + (before + inside) * {self.column}', 'after')}",
-        )
-
-    def _staging_code(self) -> str:
-        if self.along_band:
-            source = f"x0 + (start + before - origin) * {self.source_step}{self.by_group(self.run)}"
-            return lines(self._sides("staged"), self.staging.call(f"staged + before * {self.column}", source, "inside"))
-        return block(
-            f"for (int line = 0; line * {self.tile} < height; line++)",
-            f"const int top = first + line * {self.tile * self.down.stride};",
-            f"int16_t *strip = staged + line * {self.pitch};",
-            self._strip_code(),
-        )
-
-    @property
-    def _source(self) -> str:
-        """In C, where the input row `at` enters the chunk."""
-        row = math.prod(self.layer.input_shape[1:])
-        return f"x0 + (at - origin) * {row} + (start + before) * {self.source_step}{self.by_group(self.run)}"
-
-    def _strip_code(self) -> str:
-        """C that stages the `strip` whose windows start at the row `top`."""
-        sides = self._sides("strip")
-        edge = f"if (top < 0 || top + {self.down.span(1)} > bottom) {self._fill('strip', 'span')}"
-        return lines(
-            lines(edge, block("else", sides) if sides else "") if self.down.overhangs else sides,
-            block(
-                f"for (int tap = 0, at = top; tap < {self.down.size}; tap++, at += {self.down.dilation})",
-                "if (at < 0 || at >= bottom) continue;",
-                self.staging.call(f"strip + before * {self.column} + tap * {self.run}", self._source, "inside"),
-            ),
-        )
+            return None
+        right = strip + (BEFORE + INSIDE) * self.column
+        return [
+            when(BEFORE, fill(strip, self.padding, BEFORE * self.column)),
+            when(AFTER, fill(right, self.padding, AFTER * self.column)),
+        ]

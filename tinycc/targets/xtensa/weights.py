@@ -1,27 +1,33 @@
-"""Weights are bytes in flash. Masks widen them, two at a time, into the halfwords that MAC16 multiplies."""
+"""Weights stay bytes in flash, in one *record* for each output channel: its weights, then its epilogue's constants.
 
-from collections.abc import Callable
+MAC16 multiplies halfwords, so weights are widened two at a time, by a mask. From its top byte down, the word that holds
+w0 to w3 is `w1 w3 w0 w2`. Masking it with 0xff00ff00 gives the halfwords 256*w1 and 256*w0. Shifting it up by a byte
+first gives 256*w3 and 256*w2.
+
+Weights with a zero point z need nine bits, so they are widened to 128*(w - z). They are stored unsigned, and the record
+starts with a word `lift` that subtracts z from both halves of a pair.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tinycc.compiler.types import Array
+from tinycc.kernel.band import CHANNEL, CHANNELS, packed_constant
+from tinycc.kernel.build import Body, call, let, walk
+from tinycc.kernel.expressions import Buffer, Expr, Operand, Var, lift
+from tinycc.kernel.statements import Assembly
+from tinycc.kernel.types import UINT8, UINT32
+from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
-from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.loops import Lines, repeated
 from tinycc.targets.xtensa.requantizer import Requantizer
+from tinycc.targets.xtensa.routines import HALFWORD_SIGNS, HIGH_BYTES
+from tinycc.targets.xtensa.table import WORD
 
-HIGH_BYTES, LOW_BYTES = f"#{0xFF00FF00}", f"#{0x00FF00FF}"
-TOP_BITS = 0x80008000
-
-PAIRS_PER_TRIP = 16
-
-Keep = Callable[[int, str], list[str]]
-"""The code that puts a pair of weights, now in a register, where it will stay."""
-
-
-def words_for(count: int, per_word: int = 4) -> int:
-    return ceil_divide(count, per_word)
+RECORD, SHIFT = Var("record", UINT32.pointer()), Var("shift", UINT8.pointer())
 
 
 def padded(rows: Array, multiple: int) -> Array:
@@ -30,67 +36,95 @@ def padded(rows: Array, multiple: int) -> Array:
 
 
 def packed(rows: Array) -> Array:
-    """[channels, weights] as words: of every four, the first two are in the high bytes of halfwords."""
-    fours = padded(rows, 4).astype(np.uint8).reshape(len(rows), words_for(rows.shape[1]), 4)
+    """[channels, weights] as words."""
+    fours = padded(rows, 4).astype(np.uint8).reshape(len(rows), ceil_divide(rows.shape[1], 4), 4)
     return np.ascontiguousarray(fours[:, :, [2, 0, 3, 1]]).view("<u4")[:, :, 0]
 
 
-def _have_zero_points(epilogue: Epilogue) -> bool:
+def have_zero_points(epilogue: Epilogue) -> bool:
     return epilogue.weight_bits != WEIGHT_BITS
 
 
-def record_words(epilogue: Epilogue, weights: int) -> int:
-    return len(epilogue.fields) + _have_zero_points(epilogue) + words_for(weights)
+@dataclass(frozen=True)
+class Records:
+    """A layer's records, for a kernel that multiplies each input less its zero point, plus `added`.
 
-
-def records(requantizer: Requantizer, added: int, rows: Array) -> Array:
-    """For each channel the epilogue's constants, and then its `rows` of weights as `widened` reads them.
-
-    Weights with a zero point are unsigned, and follow a word that takes the zero point from a pair of them.
+    `rows` gives each channel's `count` weights in the order of their use. Shifts take a byte each, in their own array.
     """
-    parts = [packed(rows)]
-    if _have_zero_points(requantizer.epilogue):
-        zero = requantizer.layer.weight_zero_points[:, None] + 128
-        lift = (0x8000 - (zero << requantizer.epilogue.weight_bits)) * 0x10001
-        parts = [lift.astype(np.uint32), packed(padded(rows, 4) + zero)]
-    return np.concatenate([requantizer.table(added), *parts], axis=1).ravel()
+
+    requantizer: Requantizer
+    added: int
+    count: int
+    rows: Callable[[], Array]
+
+    @cached_property
+    def words(self) -> int:
+        epilogue = self.requantizer.epilogue
+        return (1 if have_zero_points(epilogue) else 0) + ceil_divide(self.count, 4) + len(epilogue.fields)
+
+    @cached_property
+    def buffer(self) -> Buffer:
+        return packed_constant("records", UINT32, self.words * len(self.requantizer.layer.weights), self._pack)
+
+    @cached_property
+    def shifts(self) -> Buffer:
+        shifts = self.requantizer.constants["shift"]
+        return packed_constant("shifts", UINT8, len(shifts), lambda: shifts.astype(np.uint8))
+
+    @property
+    def of_band(self) -> Expr:
+        return (self.buffer + CHANNEL * self.words).span(CHANNELS * (WORD * self.words))
+
+    def each(self, first: Operand, count: Operand, *body: Body, moving: Mapping[Var, int], step: int = 1) -> Body:
+        """A loop over `count` channels, `step` at a time, in which other pointers are `moving` too."""
+        steps = {RECORD: step * self.words, SHIFT: step, **moving}
+        start = let(RECORD, self.buffer + first * self.words), let(SHIFT, self.shifts + first)
+        return [start, walk(lift(count) // step, steps, body)]
+
+    def call(self, routine: Assembly, channel: int = 0, **arguments: Expr) -> Body:
+        """Inside `each`, for one of the channels of a step."""
+        record = (RECORD + channel * self.words).span(WORD * self.words)
+        return call(routine, record=record, shift=SHIFT[channel], **arguments)
+
+    def _pack(self) -> Array:
+        requantizer, rows = self.requantizer, self.rows()
+        parts = [packed(rows)]
+        if have_zero_points(requantizer.epilogue):
+            zero = requantizer.layer.weight_zero_points[:, None] + 128
+            word = (0x8000 - (zero << requantizer.epilogue.weight_bits)) * 0x10001
+            parts = [word.astype(np.uint32), packed(padded(rows, 4) + zero)]
+        return np.concatenate([*parts, requantizer.table(self.added)], axis=1).ravel()
 
 
-def _pair(epilogue: Epilogue, name: str, raw: str, second: bool) -> list[str]:
-    if not _have_zero_points(epilogue):
-        return [*[f"slli {raw}, {raw}, 8"] * second, f"and {name}, {raw}, {HIGH_BYTES}"]
-    shift = f"slli {name}, {raw}, 7" if second else f"srli {name}, {raw}, 1"
-    centre = [f"add {name}, {name}, lift", f"xor {name}, {name}, ={TOP_BITS}"]
-    return [shift, f"and {name}, {name}, ={0x7F807F80}", *centre]
+def start_widening(asm: Builder, epilogue: Epilogue) -> None:
+    if have_zero_points(epilogue):
+        asm.load("l32i", "lift", "record")
+        asm.advance("record", WORD)
 
 
-def _pairs(epilogue: Epilogue, base: str, pairs: int, register: Callable[[int], str], keep: Keep) -> list[str]:
-    steps, start = [], record_words(epilogue, 0)
-    for word in range(words_for(pairs, 2)):
-        raw, work = f"raw{word % 3}", []
-        for pair in range(2 * word, min(2 * word + 2, pairs)):
-            work += [*_pair(epilogue, register(pair), raw, second=pair % 2 == 1), *keep(pair, register(pair))]
-        steps.append(Step([f"l32i {raw}, {base}, {4 * (start + word)}"], work))
-    return overlapped(steps)
+def widened(asm: Builder, epilogue: Epilogue, names: list[str]) -> Iterator[int]:
+    """Widens the next pairs of `record` into the registers `names`, and yields the number of each as it is ready."""
+    for number, name in enumerate(names):
+        is_first = number % 2 == 0
+        if is_first:
+            asm.load("l32i", "raw", "record")
+            asm.advance("record", WORD)
+        if have_zero_points(epilogue):
+            asm(f"srli {name}, raw, 1" if is_first else f"slli {name}, raw, 7", f"and {name}, {name}, ={0x7F807F80}")
+            # `lift` sets the top bit of each half, which keeps a borrow from leaving it.
+            asm(f"add {name}, {name}, lift", f"xor {name}, {name}, {HALFWORD_SIGNS}")
+        elif is_first:
+            asm(f"and {name}, raw, {HIGH_BYTES}")
+        else:
+            asm(f"slli {name}, raw, 8", f"and {name}, {name}, {HIGH_BYTES}")
+        yield number
 
 
-def _load_lift(epilogue: Epilogue) -> list[str]:
-    return [f"l32i lift, record, {4 * len(epilogue.fields)}"] * _have_zero_points(epilogue)
-
-
-def widened(epilogue: Epilogue, pairs: int, register: Callable[[int], str], keep: Keep) -> list[str]:
-    """Pairs of weights from `record`: each goes into `register(pair)`, and `keep` follows."""
-    return [*_load_lift(epilogue), *_pairs(epilogue, "record", pairs, register, keep)]
-
-
-def widened_into(epilogue: Epilogue, pairs: int, pointer: str) -> Lines:
-    """Pairs of weights from `record`, stored at `pointer`, which may move."""
-
-    def piece(count: int, base: str) -> list[str]:
-        return _pairs(epilogue, base, count, lambda _: "pair", lambda n, name: [f"s32i {name}, {pointer}, {4 * n}"])
-
-    if pairs <= 2 * PAIRS_PER_TRIP:
-        return [*_load_lift(epilogue), *piece(pairs, "record")]
-    trips, rest = divmod(pairs, PAIRS_PER_TRIP)
-    trip = [*piece(PAIRS_PER_TRIP, "from"), *advance("from", 2 * PAIRS_PER_TRIP), *advance(pointer, 4 * PAIRS_PER_TRIP)]
-    return [*_load_lift(epilogue), "mov from, record", *repeated(trips, trip), *piece(rest, "from")]
+def widen_into_homes(asm: Builder, epilogue: Epilogue, homes: list[str]) -> None:
+    """A pair's home is an address register, an m-register, or a stack slot such as `@w3`."""
+    start_widening(asm, epilogue)
+    for pair in widened(asm, epilogue, [home if home[0] == "w" else "pair" for home in homes]):
+        if homes[pair][0] == "m":
+            asm(f"wsr pair, {homes[pair]}")
+        elif homes[pair][0] == "@":
+            asm.save("pair", homes[pair][1:])

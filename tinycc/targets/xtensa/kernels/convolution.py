@@ -1,158 +1,178 @@
-"""Any convolution, one output channel at a time: its weights are widened once, and a chunk's windows stream past."""
+"""Any convolution, one output channel at a time: its weights are widened once, and a chunk's windows stream past.
+
+A few weights stay in registers. More are widened into the scratch and streamed too. A multiply can carry only one load,
+so the weights are stored turned by one, as `w3 w0 | w1 w2` beside the inputs' `x0 x1 | x2 x3`. A word of weights is
+then used up by each even product, and a word of inputs by each odd one.
+"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.kernel.contract import Kernel, c_type
-from tinycc.targets.xtensa.assembler import Function
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.machine import Builder, OutOfRegisters
+from tinycc.targets.tiling import ceil_divide, even_unroll
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.instructions import WORD, advance, offset
-from tinycc.targets.xtensa.loops import Lines, countdown, fits_loop, rolled, unrolled, until, widest
-from tinycc.targets.xtensa.plan import Plan
+from tinycc.targets.xtensa.kernels.staged import StagedConvolution
 from tinycc.targets.xtensa.requantizer import Requantizer
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product, unrolled_loops, unrolling
 from tinycc.targets.xtensa.streams import Half, Stream, multiply, streamed
 from tinycc.targets.xtensa.strips import Strips
-from tinycc.targets.xtensa.weights import padded, widened, widened_into, words_for
+from tinycc.targets.xtensa.table import BYTE_REACH, WORD
+from tinycc.targets.xtensa.weights import Records, padded, start_widening, widen_into_homes, widened
 
 MOST_RESIDENT = 20
 """The weights that might fit in registers."""
-
-LONGEST_UNROLLED = 70
+LONGEST_UNROLLED = 72
 LONGEST_WINDOW = 8192
+BUSY_OUTPUTS = 4096
+"""With fewer outputs, unrolling saves less time than its code takes to fetch."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """One channel's pass over a chunk. The first output reads the halfwords of `window`, and the next `step` on.
-
-    `pitch` is the distance between strips, or 0 if there is only one.
-    """
+    """One channel's pass over a chunk. The first output reads the halfwords of `window`, and the next `step` on."""
 
     window: tuple[int, ...]
     step: int
     pitch: int
+    """The halfwords from one strip to the next, or 0 if there is only one."""
     channels: int
     epilogue: Epilogue
     resident: bool
     """Whether the weights stay in registers."""
+    is_busy: bool
 
     @property
     def pairs(self) -> int:
-        return words_for(len(self.window), 2)
-
-    @cached_property
-    def _inputs(self) -> tuple[Stream, list[Half]]:
-        return streamed("x", ("m0", "m1"), self._positions(self.period), self.period * self.step // 2)
-
-    @property
-    def reach(self) -> int:
-        """The bytes from the start of a window that may be read, since loads run ahead."""
-        return WORD * self._inputs[0].reach
-
-    def _positions(self, outputs: int) -> list[int]:
-        return [output * self.step + position for output in range(outputs) for position in self.window]
+        return ceil_divide(len(self.window), 2)
 
     @cached_property
     def period(self) -> int:
         """The outputs after which each stream's two registers have had as many turns, or 0 if that takes over two."""
         for outputs in (1, 2):
             words = [position // 2 for position in (*self._positions(outputs), outputs * self.step)]
-            loads = int(np.count_nonzero(np.diff(words)))
-            if outputs * self.step % 2 == loads % 2 == (not self.resident) * outputs * self.pairs % 2 == 0:
+            input_loads = int(np.count_nonzero(np.diff(words)))
+            weight_loads = 0 if self.resident else outputs * self.pairs
+            if outputs * self.step % 2 == input_loads % 2 == weight_loads % 2 == 0:
                 return outputs
         return 0
 
-    def with_resident_weights(self, in_m_registers: int) -> Function:
-        """With the weights in registers, the first few pairs in m2 and m3."""
-        homes = [f"m{2 + pair}" if pair < in_m_registers else f"w{pair}" for pair in range(self.pairs)]
-        setup = widened(
-            self.epilogue,
-            self.pairs,
-            lambda pair: "pair" if pair < in_m_registers else f"w{pair}",
-            lambda pair, name: [f"wsr {name}, {homes[pair]}"] * (pair < in_m_registers),
-        )
-        weights = [Half(homes[index // 2], index % 2) for index in range(len(self.window))]
-        return self._function("in registers", setup, weights * self.period)
+    @cached_property
+    def inputs(self) -> tuple[Stream, list[Half]]:
+        return streamed("x", ("m0", "m1"), self._positions(self.period), self.period * self.step // 2)
 
-    def with_streamed_weights(self) -> Function:
-        """With the weights just below the staged inputs, turned by one so that the streams load at different times."""
-        count, period = len(self.window), self.period
-        stream, weights = streamed("w", ("m2", "m3"), [(index + 1) % count for index in range(count)] * period, 0)
-        below = -4 * self.pairs
-        setup = [*offset("w", "staged", below), *widened_into(self.epilogue, self.pairs, "w")]
-        return self._function("streaming through m2 and m3", [*setup, *stream.prime("staged", below)], weights)
+    def _positions(self, outputs: int) -> list[int]:
+        return [output * self.step + position for output in range(outputs) for position in self.window]
 
-    def _function(self, weights_are: str, setup: Lines, weights: Sequence[Half]) -> Function:
-        count, (stream, inputs) = len(self.window), self._inputs
+    def routine(self) -> Assembly:
+        parameters = f"{self.epilogue.output_parameter}, int16_t *staged, const uint32_t *record, int shift"
+        asm = builder(f"{parameters}, int columns, int height" if self.pitch else f"{parameters}, int columns")
+        asm("ssr shift")
+        weights, start_weights = self._keep_weights(asm) if self.resident else self._stream_weights(asm)
+        self.epilogue.load(asm, "record")
+        count, (stream, inputs) = len(self.window), self.inputs
         products = [multiply(x, weight) for x, weight in zip(inputs, weights, strict=True)]
-        sums = [
-            dot_product(products[first : first + count], LONGEST_UNROLLED) for first in range(0, len(products), count)
-        ]
-        body = [*stream.prime("staged"), *self._outputs(sums)]
-        if self.pitch:
-            body = [countdown("lines", [*body, *advance("staged", 2 * self.pitch)], lambda counts: counts["lines"])]
-        parameters = f"{c_type(self.epilogue.dtype)} *y, int16_t *staged, const uint32_t *record, int count"
-        summary = f"One channel of {count} products. Inputs stream through m0 and m1, with the weights {weights_are}."
-        body = [*setup, *self.epilogue.load("record"), *self.epilogue.start(), *body]
-        return Function("convolve", parameters + ", int lines" * bool(self.pitch), summary, body)
+        for _ in asm.count_down("height") if self.pitch else [None]:
+            asm(*self.epilogue.start(), *start_weights, *stream.prime("staged"))
+            self._strip(asm, [products[first : first + count] for first in range(0, len(products), count)])
+            asm.advance("staged", 2 * self.pitch)
+        where = "stay in registers" if self.resident else "stream through m2 and m3"
+        summary = f"One channel, of {count} products an output. Inputs stream through m0 and m1, and weights {where}."
+        return asm.finish("convolve_channel", summary)
 
-    def _outputs(self, sums: Sequence[Lines]) -> Lines:
+    def _keep_weights(self, asm: Builder) -> tuple[list[Half], list[str]]:
+        homes = [f"m{2 + pair}" if pair < 2 else f"w{pair}" for pair in range(self.pairs)]
+        widen_into_homes(asm, self.epilogue, homes)
+        return [Half(homes[index // 2], index % 2) for index in range(len(self.window))] * self.period, []
+
+    def _stream_weights(self, asm: Builder) -> tuple[list[Half], list[str]]:
+        """They lie just below the staged inputs."""
+
+        def widen(pairs: int) -> None:
+            for _ in widened(asm, self.epilogue, ["pair"] * pairs):
+                asm.store("s32i", "pair", "to")
+                asm.advance("to", WORD)
+
+        count, (words, odd_pair) = len(self.window), divmod(self.pairs, 2)
+        asm.add("weights", "staged", -WORD * self.pairs)
+        asm("mov to, weights")
+        start_widening(asm, self.epilogue)
+        for _ in asm.repeat(words, even_unroll(words, 8)):
+            widen(2)
+        widen(odd_pair)
+        asm.fence()
+        stream, weights = streamed("w", ("m2", "m3"), [(index + 1) % count for index in range(count)] * self.period, 0)
+        return weights, stream.prime("weights")
+
+    def _strip(self, asm: Builder, sums: Sequence[Sequence[Sequence[str]]]) -> None:
+        """The pipeline would wait after the accumulator is written and after MULSH, so other work is put there.
+
+        That is the move of `y` or the last output's store, and the next output's first product.
+        """
         epilogue, stride = self.epilogue, self.channels * self.epilogue.dtype.itemsize
-
-        def outputs(count: int) -> Lines:
-            stores = epilogue.finish_each(count, self.channels, count)
-            each = [[*sums[n % len(sums)], *epilogue.take(), *epilogue.start(), *stores[n]] for n in range(count)]
-            return [line for output in each for line in output]
-
-        if len(sums) > 1:
-            return unrolled("count", len(sums), outputs)
-        if fits_loop(outputs(1)):
-            return unrolled("count", widest(outputs, lambda count: count * self.channels <= 256, most=4), outputs)
-        return [f"mull end, count, ={stride}", "add end, end, y", until("y", "end", outputs(1), lambda n: n["count"])]
-
-
-def dot_product(products: Sequence[Sequence[str]], longest_unrolled: int) -> Lines:
-    """The pointers move by themselves, so a long sum repeats every four products."""
-    fours = [[line for product in products[i : i + 4] for line in product] for i in range(0, len(products), 4)]
-    return [line for four in fours for line in four] if len(products) <= longest_unrolled else rolled(fours, least=24)
+        exchange = [*epilogue.take(), *epilogue.start()]
+        length = sum(map(len, sums[0])) + len(exchange) + len(epilogue.rescale()) + 1
+        copies = unrolling(length, most=min(4, BYTE_REACH // self.channels + 1) if self.is_busy else 1)
+        asm(*sums[0][0])
+        for outputs in unrolled_loops(asm, "columns", max(copies, self.period), lambda n: asm.settle("y", n * stride)):
+            for index in range(outputs):
+                dot_product(asm, sums[index % self.period][1:], LONGEST_UNROLLED)
+                asm(*exchange)
+                if index:
+                    asm.store(epilogue.store, "output", "y", (index - 1) * stride)
+                else:
+                    asm.settle("y")
+                asm(*epilogue.rescale("value", result="output"), *sums[(index + 1) % self.period][0])
+            asm.store(epilogue.store, "output", "y", (outputs - 1) * stride)
+            asm.advance("y", outputs * stride)
 
 
-@cache
-def _best_function(sweep: Sweep) -> tuple[Function, int] | None:
-    """With its reach."""
-    if not sweep.period:
-        return None
-    ways = map(sweep.with_resident_weights, (0, 2)) if sweep.resident else [sweep.with_streamed_weights()]
-    fitting = [function for function in ways if function.spare_registers >= 0]
-    return (min(fitting, key=lambda function: function.cost(count=24, lines=1)), sweep.reach) if fitting else None
+@lru_cache(REMEMBERED_ROUTINES)
+def _routine(sweep: Sweep) -> tuple[Assembly, int] | None:
+    """With the bytes from the start of a window that it may read, since loads run ahead."""
+    if sweep.period:
+        with suppress(OutOfRegisters):
+            return sweep.routine(), WORD * sweep.inputs[0].reach(extra_loads=1)
+    return _routine(replace(sweep, is_busy=False)) if sweep.is_busy else None
 
 
 def convolution_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     layer, strips = requantizer.layer, Strips.of(requantizer.layer)
-    even, in_words = replace(strips, even=True), strips.across.dilation == 1 and strips.across.stride % 2 == 0
+    if layer.reduction > LONGEST_WINDOW:
+        return
+    even = replace(strips, even=True)
+    layouts = [(strips, True), (even, True)] if layer.reduction <= MOST_RESIDENT else []
     # Streamed weights need every window, and each of its runs, to start on a word.
-    layouts = [(strips, True), (even, True)] * (layer.reduction <= MOST_RESIDENT)
-    layouts.append((strips if in_words else even, False))
-    for several in (False, True) if layer.reduction <= LONGEST_WINDOW else ():
-        chunks = [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several]
-        plans = (_plan(layout, requantizer, resident, several) for layout, resident in layouts if chunks)
-        if plan := next(filter(None, plans), None):
-            yield from map(plan.kernel, chunks)
+    layouts.append((strips if strips.across.dilation == 1 and strips.across.stride % 2 == 0 else even, False))
+    for several_strips in (False, True):
+        if chunks := [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several_strips]:
+            ways = (_convolution(layout, requantizer, resident, several_strips) for layout, resident in layouts)
+            if way := next(filter(None, ways), None):
+                yield from way.kernels(chunks)
 
 
-def _plan(strips: Strips, requantizer: Requantizer, resident: bool, several_strips: bool) -> Plan | None:
-    window, step = strips.window, strips.across.stride * strips.column
-    # Streamed weights are loaded once for all strips, so a strip must not end halfway through a period.
-    short = len(window) <= LONGEST_UNROLLED
-    multiple = 1 if resident else 2 if short and not (several_strips and strips.width % 2) else 4
+def _convolution(
+    strips: Strips, requantizer: Requantizer, resident: bool, several_strips: bool
+) -> StagedConvolution | None:
+    layer, window = requantizer.layer, strips.window
+    multiple = 1 if resident else 2 if len(window) <= LONGEST_UNROLLED else 4
     window += [window[-1] + 1 + extra for extra in range(-len(window) % multiple)]
-    channels = len(requantizer.weights)
-    sweep = Sweep(tuple(window), step, strips.pitch * several_strips, channels, requantizer.epilogue, resident)
-    if not (found := _best_function(sweep)):
+    sweep = Sweep(
+        window=tuple(window),
+        step=strips.across.stride * strips.column,
+        pitch=strips.pitch if several_strips else 0,
+        channels=len(layer.weights),
+        epilogue=requantizer.epilogue,
+        resident=resident,
+        is_busy=layer.output.size >= BUSY_OUTPUTS,
+    )
+    if not (found := _routine(sweep)):
         return None
 
     def weights() -> Array:
@@ -160,5 +180,5 @@ def _plan(strips: Strips, requantizer: Requantizer, resident: bool, several_stri
         return ordered if resident else np.roll(ordered, 1, axis=1)
 
     encoding = f"MAC16, weights {'in registers' if resident else 'streamed'}"
-    below = 0 if resident else WORD * sweep.pairs
-    return Plan(encoding, strips, requantizer, weights, len(window), below, *found)
+    records, (routine, reach) = Records(requantizer, strips.padding, len(window), weights), found
+    return StagedConvolution(encoding, strips, records, routine, 0 if resident else WORD * sweep.pairs, reach)

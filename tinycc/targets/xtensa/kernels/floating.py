@@ -1,199 +1,187 @@
 """float32 convolution, depthwise and dense layers: a tile of pixels by channels in the FPU's registers.
 
-C lists where each pixel's result goes and where each of its taps lies, a run of zeros standing for padding.
+For each tile of pixels, C lists the *places* where their results go and where each of their taps lies. A run of zeros
+stands for padding. Channels are taken in blocks whose weights stay in the cache while all the pixels use them.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
 from tinycc.compiler.fixed_point import Clamp
 from tinycc.compiler.types import Array, DType
-from tinycc.kernel.contract import Code, Kernel, c_type
+from tinycc.kernel.band import CHANNEL, CHANNELS, ROWS, constant, operand, packed_constant, result, scratch
+from tinycc.kernel.build import Body, assign, call, function, let, loop, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var, lift, minimum, select
+from tinycc.kernel.statements import Assembly
+from tinycc.kernel.types import FLOAT, Type, c_type
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.c_text import block, lines
-from tinycc.targets.clang_faults import within
-from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.driver import code
-from tinycc.targets.xtensa.geometry import Axis
-from tinycc.targets.xtensa.instructions import Step, advance, overlapped
-from tinycc.targets.xtensa.loops import Lines, repeated
+from tinycc.targets.drivers.geometry import Image
+from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.machine import Builder
+from tinycc.targets.tiling import even_unroll
+from tinycc.targets.xtensa.kernels.staged import BLOCK, BLOCK_CHANNELS, channels_in_block, kind_of
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, kernel
+from tinycc.targets.xtensa.table import WORD
 
 TILES = ((1, 8), (3, 3))
 """Pixels by channels: with their factors they fill the 16 registers."""
+MOST_COPIES = 3
 
-LONGEST_UNROLLED = 3
-C_CODE_BYTES, PIXEL_COST, TAP_COST = 220, 14, 10
+PLACES = Var("places", FLOAT.pointer().pointer(writable=True))
+FIRST_PIXEL = Var("first_pixel")
 
 
 @dataclass(frozen=True)
-class Tiling:
-    """Each of `taps` is a `run` of inputs, or in a depthwise layer one input for each channel.
-
-    Each of the `groups` has `channels` outputs. A depthwise layer counts as one group.
-    """
+class Tile:
+    """Each of `taps` is a `run` of inputs, or in a depthwise layer one input for each channel."""
 
     pixels: int
-    width: int
-    groups: int
     channels: int
     taps: int
     run: int
-    depthwise: bool
+    is_depthwise: bool
+    is_grouped: bool
     weights: DType
     clamp: Clamp
 
-    def _sum(self, pixel: int, channel: int) -> str:
-        return f"f{pixel * self.width + channel}"
+    @property
+    def sums(self) -> list[list[str]]:
+        """By channel and pixel."""
+        return [[f"f_sum{channel}_{pixel}" for pixel in range(self.pixels)] for channel in range(self.channels)]
 
-    def _spare(self, number: int) -> str:
-        return f"f{15 - number}"
+    def multiply(self, asm: Builder) -> None:
+        """One weight for each channel."""
+        for pixel in () if self.is_depthwise else range(self.pixels):
+            asm(f"lsip f_x{pixel}, x{pixel}, 4")
+        for channel, sums in enumerate(self.sums):
+            if self.weights == DType.FLOAT32:
+                asm("lsip f_weight, weights, 4")
+            else:
+                asm.load("l8ui", "raw", "weights")
+                asm.advance("weights", 1)
+                asm("sext raw, raw, 7", "float.s f_weight, raw, 0")
+            for pixel, total in enumerate(sums):
+                if self.is_depthwise:
+                    asm(f"lsi f_x{pixel}, x{pixel}, {WORD * channel}")
+                asm(f"madd.s {total}, f_x{pixel}, f_weight")
 
-    def _weight(self, register: str, index: int) -> Step:
-        if self.weights == DType.FLOAT32:
-            return Step([f"lsip {register}, weights, 4"], [])
-        raw = f"raw{index % 3}"
-        loads = [f"l8ui {raw}, weights, {index}"]
-        return Step(loads, [f"sext {raw}, {raw}, 7", f"float.s {register}, {raw}, 0"])
-
-    def _products(self, width: int) -> list[str]:
-        """Of one weight for each channel. Spare registers 0 to 2 take weights in turn, and those after them inputs."""
-        steps, inputs = list[Step](), [self._spare(3 + pixel) for pixel in range(self.pixels)]
-        for channel in range(width):
-            weight = self._spare(channel % 3)
-            loads, work = self._weight(weight, channel)
-            for pixel in range(self.pixels):
-                x = self._spare(3 + len(steps) % 3) if self.depthwise else inputs[pixel]
-                load = [f"lsi {x}, x{pixel}, {4 * channel}"] * self.depthwise
-                steps.append(Step([*loads, *load], [*work, f"madd.s {self._sum(pixel, channel)}, {x}, {weight}"]))
-                loads = work = []
-        shared = [] if self.depthwise else [f"lsip {x}, x{pixel}, 4" for pixel, x in enumerate(inputs)]
-        return [*shared, *overlapped(steps), *advance("weights", width * (self.weights == DType.INT8))]
-
-    def _finish(self, width: int) -> list[str]:
-        """Comparisons that fail for NaN leave it as it is."""
-        sums = [[self._sum(pixel, channel) for pixel in range(self.pixels)] for channel in range(width)]
-        steps, spare = list[Step](), self._spare(3)
-        for mnemonic in ["mul.s"] * (self.weights == DType.INT8) + ["add.s"]:
-            for own in sums:
-                constant = self._spare(len(steps) % 3)
-                steps.append(Step([f"lsip {constant}, table, 4"], [f"{mnemonic} {x}, {x}, {constant}" for x in own]))
-        work = overlapped(steps)
-        for bound, order in zip(self.clamp, (1, -1), strict=True):
+    def finish(self, asm: Builder) -> None:
+        """Scales, adds the bias, clamps and stores. Comparisons that fail for NaN leave it as it is."""
+        for mnemonic, sums in product(["mul.s", "add.s"] if self.weights == DType.INT8 else ["add.s"], self.sums):
+            asm("lsip f_constant, table, 4", *(f"{mnemonic} {total}, {total}, f_constant" for total in sums))
+        for bound, comparison in zip(self.clamp, ("{}, f_bound", "f_bound, {}"), strict=True):
             if math.isfinite(bound):
-                work.append(f"wfr {spare}, ={np.float32(bound).view(np.int32)}")
-                for x in (x for own in sums for x in own):
-                    work += [f"olt.s b0, {', '.join((x, spare)[::order])}", f"movt.s {x}, {spare}, b0"]
+                asm(f"wfr f_bound, ={np.float32(bound).view(np.int32)}")
+                for total in (total for sums in self.sums for total in sums):
+                    asm(f"olt.s flag_past, {comparison.format(total)}", f"movt.s {total}, f_bound, flag_past")
         for pixel in range(self.pixels):
-            work.append(f"add x{pixel}, x{pixel}, offset")
-            work += [f"ssi {sums[channel][pixel]}, x{pixel}, {4 * channel}" for channel in range(width)]
-        return [*(f"l32i x{pixel}, places, {4 * pixel}" for pixel in range(self.pixels)), *work]
-
-    def tile(self, width: int) -> Lines:
-        pixels, products = range(self.pixels), self._products(width)
-        tap = [
-            *(f"l32i x{pixel}, tap, {4 * (self.pixels + pixel)}" for pixel in pixels),
-            *advance("tap", 4 * self.pixels),
-            *(f"add x{pixel}, x{pixel}, offset" for pixel in pixels if self.depthwise),
-            *(f"add x{pixel}, x{pixel}, group" for pixel in pixels if self.groups > 1),
-            *(products * self.run if self.run <= LONGEST_UNROLLED else repeated(self.run, products)),
-        ]
-        clear = [f"wfr {self._sum(*place)}, =0" for place in product(pixels, range(width))]
-        return [
-            "mov tap, places",
-            *clear,
-            *repeated(self.taps, tap),
-            *self._finish(width),
-            *advance("offset", 4 * width),
-        ]
+            asm(f"l32i y, places, {WORD * pixel}", "addx4 y, first, y")
+            asm(*(f"ssi {sums[pixel]}, y, {WORD * channel}" for channel, sums in enumerate(self.sums)))
 
 
-@cache
-def _function(tiling: Tiling) -> Function:
-    whole, rest = divmod(tiling.channels, tiling.width)
-    tiles = [*repeated(whole, tiling.tile(tiling.width)), *(tiling.tile(rest) if rest else [])]
-    if tiling.groups > 1:
-        tiles = ["movi group, 0", *repeated(tiling.groups, [*tiles, *advance("group", 4 * tiling.run)])]
-    body = ["movi offset, 0", *tiles]
-    parameters = f"const float **places, const {c_type(tiling.weights)} *weights, const float *table"
-    summary = f"All channels of {tiling.pixels} pixels, {tiling.width} at a time. Sums are from f0, factors from f15."
-    return Function("float_tiles", parameters, summary, body)
-
-
-def _by_tile(rows: Array, tiling: Tiling) -> Array:
-    """[channels, n] in reading order: each tile's channels side by side."""
-    cuts = range(tiling.width, tiling.channels, tiling.width)
-    return np.concatenate([tile.T.ravel() for group in np.split(rows, tiling.groups) for tile in np.split(group, cuts)])
+@lru_cache(REMEMBERED_ROUTINES)
+def _routine(tile: Tile) -> Assembly:
+    parameters = f"const {c_type(tile.weights)} *weights, const float *table, int tiles, int first, int first_input"
+    asm = builder(f"const void *places, {parameters}")
+    for _ in asm.count_down("tiles", may_be_zero=True):
+        asm("mov tap, places", *(f"wfr {total}, =0" for sums in tile.sums for total in sums))
+        for _ in asm.repeat(tile.taps):
+            asm.advance("tap", WORD * tile.pixels)
+            for pixel in range(tile.pixels):
+                asm.load("l32i", f"x{pixel}", "tap", WORD * pixel)
+                if tile.is_depthwise or tile.is_grouped:
+                    asm(f"addx4 x{pixel}, {'first' if tile.is_depthwise else 'first_input'}, x{pixel}")
+            for _ in asm.repeat(tile.run, even_unroll(tile.run, MOST_COPIES if tile.weights == DType.FLOAT32 else 1)):
+                tile.multiply(asm)
+        tile.finish(asm)
+        asm.advance("first", tile.channels)
+    summary = f"Computes `tiles` of {tile.pixels} pixels by {tile.channels} channels, from channel `first`."
+    return asm.finish(f"float_tile_{tile.pixels}x{tile.channels}", summary)
 
 
 def float_kernels(layer: Contraction) -> Iterator[Kernel]:
     """float16 weights are stored as float32, if the scheduler finds that worth the flash."""
     if layer.weight_zero_points.any():
         return
-    (height, width, channels), (down, across) = layer.output_shape, Axis.both(layer)
+    image, channels = Image.of(layer.window, layer.input_shape, layer.output_shape), len(layer.weights)
     weights = DType.INT8 if layer.weights.dtype == np.int8 else DType.FLOAT32
-    depthwise = 1 < layer.groups == channels == layer.input_shape[2]
-    groups = 1 if depthwise else layer.groups
-    columns = across.size if layer.groups > 1 or across.overhangs or across.dilation > 1 else 1
-    taps = down.size * columns
-    for pixels, most in TILES[: 1 + (height * width > 1)]:
-        run = layer.reduction // taps
-        tiling = Tiling(pixels, most, groups, channels // groups, taps, run, depthwise, weights, layer.op.clamp)
-        yield _kernel(layer, tiling, down, across)
+    is_depthwise = 1 < layer.groups == channels == image.depth
+    is_grouped = layer.groups > 1 and not is_depthwise
+    rows_are_runs = layer.groups == 1 and not image.across.overhangs and image.across.dilation == 1
+    taps = image.down.size * (1 if rows_are_runs else image.across.size)
+    for pixels, width in TILES if layer.output.size > channels else TILES[:1]:
+        width = min(width, channels // layer.groups if is_grouped else channels)
+        tile = Tile(pixels, width, taps, layer.reduction // taps, is_depthwise, is_grouped, weights, layer.op.clamp)
+        yield _kernel(layer, image, tile)
 
 
-def _places(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> str:
-    """C that lists them for the pixel `lane` of a tile."""
-    (_, length, depth), (_, width, channels) = layer.input_shape, layer.output_shape
-    axes, source = (("top", down), ("left", across)), f"x0 + ((top - origin) * {length} + left) * {depth}"
-    inside = " && ".join(within(name, axis.length) for name, axis in axes if axis.overhangs)
-    text = f"*(place += {tiling.pixels}) = {f'{inside} ? {source} : zeros' if inside else source};"
-    for (name, axis), output, taps in zip(
-        axes[::-1], (f"pixel % {width}", f"row + pixel / {width}"), (tiling.taps // down.size, down.size), strict=True
-    ):
-        start = f"int {name} = {axis.start(output)}, {name}_taps = {taps}"
-        text = block(f"for ({start}; {name}_taps; {name}_taps--, {name} += {axis.dilation})", text)
-    return lines(
-        "const int pixel = tinycc_min(first + lane, count - 1);",
-        "const float **place = (const float **)scratch + lane;",
-        f"*place = y + pixel * {channels};",
-        text,
+def _kernel(layer: Contraction, image: Image, tile: Tile) -> Kernel:
+    channels = len(layer.weights)
+    multiple = channels // layer.groups if tile.is_grouped else tile.channels
+    pixels = lift(1) if layer.banding.accumulates else ROWS * layer.output_shape[1]
+    block = channels
+    if layer.output.size > tile.pixels * channels:
+        block = channels_in_block(channels, layer.weights.size * tile.weights.itemsize, multiple)
+    tiles = loop(FIRST_PIXEL, pixels, _list_places(layer, image, tile, pixels), _calls(layer, tile), step=tile.pixels)
+    driver = function(
+        f"float_{'depthwise' if tile.is_depthwise else kind_of(layer)}",
+        "Lists where a tile of pixels reads and writes, then computes a block of its channels.",
+        let(PLACES, scratch(WORD * tile.pixels * (1 + tile.taps)).cast(PLACES.type)),
+        chunked(BLOCK, BLOCK_CHANNELS, CHANNEL + CHANNELS, block, tiles, first=CHANNEL),
+    )
+    encoding = f"MADD.S, {tile.pixels} pixels by {tile.channels} channels"
+    return kernel(driver, layer.node, encoding, channel_multiple=multiple, passes=lambda rows: 1)
+
+
+def _list_places(layer: Contraction, image: Image, tile: Tile, pixels: Expr) -> Body:
+    """First the results' and then each tap's. A tile that overhangs the band repeats its last pixel."""
+    lane, pixel, top, left, down, across = map(Var, ("lane", "pixel", "top", "left", "down", "across"))
+    columns, corner = tile.taps // image.down.size, image.corner(pixel)
+    row, column = top + down * image.down.dilation, left + across * image.across.dilation
+    zeros = constant("zeros", np.zeros(layer.groups * tile.run, np.float32))
+    source = select(image.holds(row, column), operand(layer.node) + image.offset(row - image.first_row, column), zeros)
+    place = PLACES[(1 + down * columns + across) * tile.pixels + lane]
+    return loop(
+        lane,
+        tile.pixels,
+        let(pixel, minimum(FIRST_PIXEL + lane, pixels - 1)),
+        (let(top, corner[0]), let(left, corner[1])),
+        assign(PLACES[lane], result(layer.node) + pixel * len(layer.weights)),
+        loop(down, image.down.size, loop(across, columns, assign(place, source))),
     )
 
 
-def _kernel(layer: Contraction, tiling: Tiling, down: Axis, across: Axis) -> Kernel:
-    function, (_, width, channels) = _function(tiling), layer.output_shape
-    quant, zeros = layer.node.inputs[1].type.quant, layer.groups * tiling.run
-    table = np.stack([*([np.broadcast_to(quant.scales, channels)] if quant else []), layer.bias], axis=1)
+def _calls(layer: Contraction, tile: Tile) -> Body:
+    """For a block's channels, group by group. A group may end with a narrower tile."""
+    channels, quant = len(layer.weights), layer.node.inputs[1].type.quant
+    in_group = channels // layer.groups if tile.is_grouped else channels
+    columns = [np.broadcast_to(quant.scales, channels), layer.bias] if quant else [layer.bias]
 
-    def generate() -> Code:
-        tile = block(f"for (int lane = 0; lane < {tiling.pixels}; lane++)", _places(layer, tiling, down, across))
-        body = lines(
-            f"const int count = {'1' if layer.banding.accumulates else f'rows * {width}'};",
-            f"const int origin = tinycc_max({down.start('row')}, 0);",
-            block(
-                f"for (int first = 0; first < count; first += {tiling.pixels})",
-                tile,
-                f"{function.name}((const float **)scratch, weights, table);",
-            ),
-        )
-        constants = {
-            "weights": _by_tile(layer.weights.reshape(channels, -1).astype(tiling.weights.numpy), tiling),
-            "table": _by_tile(table.astype(np.float32), tiling),
-            "zeros": np.zeros(zeros, np.float32),
-        }
-        return code(body, [function], **constants)
+    def by_tile(rows: Array) -> Array:
+        """[channels, n] in reading order: each tile's channels side by side."""
+        groups, cuts = np.split(rows, channels // in_group), range(tile.channels, in_group, tile.channels)
+        return np.concatenate([part.T.ravel() for group in groups for part in np.split(group, cuts)])
 
-    each = function.cost() + tiling.pixels * (PIXEL_COST + TAP_COST * tiling.taps)
-    return Kernel(
-        f"MADD.S, {tiling.pixels} pixels by {min(tiling.width, tiling.channels)} channels",
-        generate,
-        lambda rows: each * (1 if layer.banding.accumulates else math.ceil(rows * width / tiling.pixels)),
-        weight_bytes=layer.weights.size * tiling.weights.itemsize + 4 * (table.size + zeros * layer.window.is_padded),
-        code_bytes=C_CODE_BYTES + function.code_bytes,
-        scratch_bytes=4 * tiling.pixels * (1 + tiling.taps),
-    )
+    def pack() -> Array:
+        return by_tile(layer.weights.reshape(channels, -1).astype(tile.weights.numpy))
+
+    weights = packed_constant("weights", Type.of(tile.weights), layer.weights.size, pack)
+    table = packed_constant("table", FLOAT, channels * len(columns), lambda: by_tile(np.stack(columns, 1, dtype="f")))
+    first, count = Var("first"), Var("count")
+
+    def compute(tile: Tile, start: Expr, tiles: Expr | int) -> Body:
+        own = weights + start * layer.reduction, table + start * len(columns)
+        return call(_routine(tile), PLACES, *own, tiles, start, first // in_group * tile.run if tile.is_grouped else 0)
+
+    calls = [compute(tile, first, count // tile.channels)]
+    if rest := in_group % tile.channels:
+        calls.append(when(count % tile.channels, compute(replace(tile, channels=rest), first + count - rest, 1)))
+    if tile.is_grouped:
+        return loop(first, BLOCK + BLOCK_CHANNELS, let(count, in_group), calls, start=BLOCK, step=in_group)
+    return [let(first, BLOCK), let(count, BLOCK_CHANNELS), calls]

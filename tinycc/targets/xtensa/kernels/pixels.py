@@ -1,10 +1,14 @@
-"""What the kernels that take one pixel at a time share: the loop over pixels in C, and over outputs in assembly."""
+"""What the kernels that take one pixel at a time share: the loop over pixels in C, and over channels in assembly."""
 
+from collections.abc import Callable, Iterator
+
+from tinycc.kernel.band import CHANNEL, ROWS, operand, result
+from tinycc.kernel.build import Body, loop
+from tinycc.kernel.expressions import Expr, Var
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.c_text import block, lines
+from tinycc.targets.machine import Builder
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.instructions import WORD, Step, advance, offset, overlapped
-from tinycc.targets.xtensa.loops import Lines, until
+from tinycc.targets.xtensa.table import WORD
 
 
 def pixel_stride(layer: Contraction) -> int | None:
@@ -17,27 +21,32 @@ def pixel_stride(layer: Contraction) -> int | None:
     return window.strides[0] * width * depth if window.size[1] == width else None
 
 
-def each_pixel(layer: Contraction, stride: int | None, *work: str) -> str:
-    """C that does `work` with `x0` and `y` at each pixel of the band."""
-    if layer.output.size == len(layer.weights):
-        return lines(*work)
-    steps = f"x0 += {stride}, y += {len(layer.weights)}"
-    return block(f"for (int left = rows * {layer.output_shape[1]}; left; left--, {steps})", *work)
+def is_one_pixel(layer: Contraction) -> bool:
+    return layer.output.size == len(layer.weights)
 
 
-def pixels_in(layer: Contraction, rows: int) -> int:
-    return 1 if layer.banding.accumulates else rows * layer.output_shape[1]
+def each_pixel(layer: Contraction, stride: int, work: Callable[[Expr, Expr], Body]) -> Body:
+    """`work` is given where a pixel's window starts, and where the band's first channel of it goes."""
+    x, y, pixel = operand(layer.node), result(layer.node) + CHANNEL, Var("pixel")
+    if is_one_pixel(layer):
+        return work(x, y)
+    return loop(pixel, ROWS * layer.output_shape[1], work(x + pixel * stride, y + pixel * len(layer.weights)))
 
 
-def each_output(epilogue: Epilogue, channels: int, sum_it: Lines, record_bytes: int = 0) -> Lines:
-    """A loop over `table` and `y`, in which `sum_it` leaves each sum in `value`. Shared constants come first."""
-    size, shared = epilogue.dtype.itemsize, range(0, WORD * len(epilogue.shared), WORD)
-    copies = [Step([f"l32i shared{place}, table, {place}"], [f"s32i shared{place}, a1, {place}"]) for place in shared]
-    setup = [*overlapped(copies), *advance("table", shared.stop), *offset("end", "y", channels * size)]
-    finish = [
-        *epilogue.finish("y", spare="below"),
-        *advance("y", size),
-        *advance("table", WORD * len(epilogue.fields) + record_bytes),
-    ]
-    body = [*epilogue.load("table", "factor", "shift"), *sum_it, *epilogue.load("table", "above", "below"), *finish]
-    return [*setup, until("y", "end", body, lambda _: channels)]
+def each_output(asm: Builder, epilogue: Epilogue) -> Iterator[None]:
+    """A loop over `channels` of `y`, whose body leaves each sum in `value`, and `record` at the channel's constants.
+
+    The constants that are `apart` wait in stack slots.
+    """
+    for _ in asm.count_down("channels"):
+        yield
+        for name in epilogue.constants[1:]:
+            if name in epilogue.apart:
+                asm.restore(name)
+            else:
+                epilogue.load(asm, "record", name)
+            if name == "shift":
+                asm("ssr shift")
+        asm(*epilogue.rescale(), f"{epilogue.store} value, y, 0")
+        asm.advance("y", epilogue.dtype.itemsize)
+        asm.advance("record", WORD * len(epilogue.fields))

@@ -1,44 +1,44 @@
 """One depthwise channel over a staged plane, with its weights in registers.
 
-Every tap's load rides on a multiply, and the previous output's epilogue fills the time that those loads need. Taps
-that hang over the sides are left out.
+Every tap's load rides on a multiply, and the last output's epilogue fills the time that those loads need. With a
+pointer for each row of the window, a 3x3 window reads columns 0, 1, 2 and then 1, 2, 3: each pointer takes one step
+back and two forward, as LDDEC and LDINC do, and is never reset. Taps that hang over the sides are left out.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
-from tinycc.kernel.contract import c_type
-from tinycc.targets.xtensa.assembler import Function
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.drivers.geometry import Axis
+from tinycc.targets.machine import Builder, LoopForm, OutOfRegisters
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.geometry import Axis
-from tinycc.targets.xtensa.instructions import WORD
-from tinycc.targets.xtensa.loops import Lines, countdown, fits_loop, loop, rolled
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder
 from tinycc.targets.xtensa.streams import Half, Stream, Visit, multiply
-from tinycc.targets.xtensa.weights import widened, words_for
+from tinycc.targets.xtensa.weights import widen_into_homes
 
-LONGEST_FUNCTION_BYTES = 2048
+LONGEST_ROUTINE_BYTES = 2048
 MOST_RESIDENT_PAIRS = 8
 
 
 @dataclass(frozen=True)
 class Plane:
-    """The code for one channel of a plane. `width` counts outputs."""
+    """Each word of a plane holds two channels of one pixel. Only the window and its stride matter of `down`."""
 
     down: Axis
     across: Axis
-    width: int
     channels: int
     epilogue: Epilogue
 
     @property
     def pairs(self) -> int:
-        return words_for(self.down.size * self.across.size, 2)
+        return ceil_divide(self.down.size * self.across.size, 2)
 
     @cached_property
-    def _row_pointers(self) -> bool:
-        """With a pointer for each row of the window, three columns in a row take one step back and two forward."""
+    def _has_row_pointers(self) -> bool:
         return self.down.size <= (5 if self.across.size == 1 else 3)
 
     def _column(self, output: int, tap: int) -> int:
@@ -46,10 +46,12 @@ class Plane:
 
     @cached_property
     def taps(self) -> list[list[tuple[int, int]]]:
-        """For each output of a row, its taps in the order that they are multiplied."""
+        """For each output of a row, the row and column of its taps, in the order that they are multiplied."""
         window = [(row, column) for row in range(self.down.size) for column in range(self.across.size)]
-        window.sort(key=lambda tap: tap[::-1] if self._row_pointers else tap)
-        taps = [[tap for tap in window if 0 <= self._column(n, tap[1]) < self.across.length] for n in range(self.width)]
+        if self._has_row_pointers:
+            window.sort(key=lambda tap: tap[::-1])
+        outputs, length = range(self.across.outputs), self.across.length
+        taps = [[tap for tap in window if 0 <= self._column(output, tap[1]) < length] for output in outputs]
         # Each output starts in m0. After an odd number of taps m1 falls free first, so it gets the first load.
         return [own[1::-1] + own[2:] if len(taps[n - 1]) % 2 else own for n, own in enumerate(taps)]
 
@@ -57,84 +59,80 @@ class Plane:
     def stream(self) -> Stream:
         pitch = self.down.dilation * self.across.length
         visits = [
-            Visit(f"x{row * self._row_pointers}", row * pitch + self._column(output, column), f"m{index % 2}")
+            Visit(f"x{row if self._has_row_pointers else 0}", row * pitch + self._column(output, column), f"m{n % 2}")
             for output, taps in enumerate(self.taps)
-            for index, (row, column) in enumerate(taps)
+            for n, (row, column) in enumerate(taps)
         ]
         return Stream(visits, self.down.stride * self.across.length)
 
-    def function(self, half: int, displaced: int) -> Function:
-        """`displaced` pairs of weights have no address register: two go in m2 and m3, and the rest on the stack."""
-        resident = max(self.pairs - displaced, 0)
-        homes = [*(f"w{pair}" for pair in range(resident)), "m2", "m3"][: self.pairs]
-
-        def keep(pair: int, name: str) -> list[str]:
-            if pair >= len(homes):
-                return [f"s32i {name}, a1, {WORD * (pair - len(homes))}"]
-            return [f"wsr {name}, {homes[pair]}"] * (pair >= resident)
-
-        setup = widened(self.epilogue, self.pairs, lambda pair: homes[pair] if pair < resident else "pair", keep)
-        body = [
-            *setup,
-            *self.epilogue.load("record"),
-            *self.stream.prime("plane"),
-            *self._rows(self._sums(half, homes)),
-        ]
-        parameters = f"{c_type(self.epilogue.dtype)} *y, const int16_t *plane, const uint32_t *record, int rows"
-        summary = (
-            f"One channel, {self.down.size}x{self.across.size}, in rows of {self.width}. "
-            f"Inputs are the {('low', 'high')[half]} halves of words that stream through m0 and m1."
-        )
-        return Function("depthwise", parameters, summary, body, WORD * (self.pairs - len(homes)))
-
-    def _sums(self, half: int, homes: list[str]) -> list[list[str]]:
+    def routine(self, half: int, resident: int) -> Assembly:
+        """`resident` pairs of weights have address registers. Two more go in m2 and m3, and the rest on the stack."""
+        homes = [*(f"w{n}" for n in range(resident)), "m2", "m3", *(f"@w{n}" for n in range(self.pairs))][: self.pairs]
+        epilogue = self.epilogue
+        asm = builder(f"{epilogue.output_parameter}, const int16_t *plane, const uint32_t *record, int shift, int rows")
+        asm("ssr shift")
+        widen_into_homes(asm, epilogue, homes)
+        epilogue.load(asm, "record")
+        asm(*self.stream.prime("plane"))
         loads = zip(self.stream.visits, self.stream.refills, strict=True)
         inputs = (Half(visit.register, half, refill) for visit, refill in loads)
         indices = [[row * self.across.size + column for row, column in taps] for taps in self.taps]
-        return [_products(inputs, own, homes) for own in indices]
+        self._rows(asm, [_products(inputs, own, homes) for own in indices])
+        size, halves = f"{self.down.size}x{self.across.size}", ("low", "high")[half]
+        summary = (
+            f"One channel, in rows of {self.across.outputs} outputs. "
+            f"Inputs are the {halves} halves of words that stream through m0 and m1."
+        )
+        return asm.finish(f"depthwise_{size}_{halves}", summary)
 
-    def _rows(self, sums: list[list[str]]) -> Lines:
+    def _rows(self, asm: Builder, sums: list[list[str]]) -> None:
         """Each output is stored while the next is summed."""
-        epilogue, exchange = self.epilogue, [*self.epilogue.take(), *self.epilogue.start()]
-        alone = [*max(sums, key=len), *exchange, *epilogue.finish_each(1, self.channels, 1)[0]]
-        group = 2 if fits_loop(2 * alone) else 1
-        stores = epilogue.finish_each(self.width, self.channels, group)
-        outputs = [[*sums[n], *stores[n - 1], *exchange] for n in range(self.width)]
-        first, last = [*epilogue.start(), *sums[0], *exchange], stores[-1]
-        if self.width == 1:
-            return [*first, "addi rows, rows, -1", loop("rows", outputs[0], lambda counts: counts["rows"] - 1), *last]
-        groups = [[line for output in outputs[n : n + group] for line in output] for n in range(1, self.width, group)]
-        row = rolled(groups, least=0)
-        return [*first, countdown("rows", row, lambda counts: counts["rows"], between=outputs[0]), *last]
+        epilogue, stride = self.epilogue, self.channels * self.epilogue.dtype.itemsize
+        exchange = [*epilogue.take(), *epilogue.start()]
+
+        def store_last() -> None:
+            asm.add("y", "y", stride)
+            asm(*epilogue.rescale(), f"{epilogue.store} value, y, 0")
+
+        def output(products: list[str]) -> None:
+            asm(*products)
+            store_last()
+            asm(*exchange)
+
+        asm(*epilogue.start(), *sums[0], *exchange)
+        asm.add("y", "y", -stride)
+        if len(sums) == 1:
+            asm("addi rows, rows, -1")
+            for _ in asm.count_down("rows", lambda given: given["rows"] - 1, may_be_zero=True):
+                output(sums[0])
+        else:
+            with asm.capture() as row:
+                for products, alike in groupby(sums[1:]):
+                    for _ in asm.repeat(len(list(alike))):
+                        output(products)
+                asm("addi rows, rows, -1", "beqz rows, .end")
+                output(sums[0])
+            asm.loop(LoopForm(foot=["j .top"]), row, lambda given: given["rows"] - 1 / len(sums))
+        store_last()
 
 
 def _products(inputs: Iterator[Half], weights: list[int], homes: list[str]) -> list[str]:
-    """Pairs of weights that have no home come from the stack into two registers in turn, each as early as it can."""
-    runs = [(pair, list(indices)) for pair, indices in groupby(weights, lambda index: index // 2)]
-    homeless = [pair - len(homes) for pair, _ in runs if pair >= len(homes)]
-    reloads = [f"l32i reloaded{turn % 2}, a1, {WORD * slot}" for turn, slot in enumerate(homeless)]
-    products, turn = reloads[:2], 0
-    for pair, indices in runs:
-        name = homes[pair] if pair < len(homes) else f"reloaded{turn % 2}"
+    products = []
+    for pair, indices in groupby(weights, lambda index: index // 2):
+        name = homes[pair]
+        if name[0] == "@":
+            products.append(f"l32i reloaded, a1, {name}")
+            name = "reloaded"
         products += [line for index in indices for line in multiply(next(inputs), Half(name, index % 2))]
-        if pair >= len(homes):
-            products += reloads[turn + 2 : turn + 3]
-            turn += 1
     return products
 
 
-@cache
-def fitted_function(plane: Plane) -> tuple[int, Function] | None:
-    """The fewest displaced weights that leave enough registers, and the function for the low halves."""
-    displaced = max(plane.pairs - MOST_RESIDENT_PAIRS, 0)
-    while any(plane.taps) and displaced <= plane.pairs:
-        function = plane.function(0, displaced)
-        if function.spare_registers >= 0:
-            return (displaced, function) if function.code_bytes <= LONGEST_FUNCTION_BYTES else None
-        displaced -= function.spare_registers
-    return None
-
-
-@cache
-def high_function(plane: Plane, displaced: int) -> Function:
-    return plane.function(1, displaced)
+@lru_cache(REMEMBERED_ROUTINES)
+def plane_routines(plane: Plane, halves: int) -> list[Assembly]:
+    """For the low halves and then the high, with as many weights in registers as will fit. Empty if there is none."""
+    most = min(max(plane.pairs - 2, 0), MOST_RESIDENT_PAIRS)
+    for resident in range(most, -1, -1) if any(plane.taps) else ():
+        with suppress(OutOfRegisters):
+            routines = [plane.routine(half, resident) for half in range(halves)]
+            return routines if routines[0].code_bytes <= LONGEST_ROUTINE_BYTES else []
+    return []

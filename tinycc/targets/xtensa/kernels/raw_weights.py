@@ -1,23 +1,25 @@
-"""Functions for dense layers, whose weights are each used once and so are multiplied as they lie in flash.
+"""Routines for dense layers. Each weight is used once and is not worth widening, so it is multiplied as it lies.
 
-A halfword there is `w1 + 128 + 256 * w0`. It is multiplied by `256 * x1`, and its top byte alone by
-`x0 - 128 - 256 * x1`. Together they give 256 times both products, and terms that the bias and one sum of the inputs,
-the `excess`, cancel. Four weights take six instructions. The weights' zero point goes into the excess too.
+A halfword in flash is `256*w0 + (w1 + 128)`. It is multiplied by `256*x1`, and then its top byte alone, `256*w0`, by
+`x0 - 128 - 256*x1`. The terms in `w0*x1` cancel, which leaves 256 times `w0*(x0 - 128) + (w1 + 128)*x1`. With w0 = 2,
+w1 = 3, x0 = 5 and x1 = 7, that is 643*1792 + 512*-1915 = 256*671, and 671 = (2*5 + 3*7) - 128*2 + 128*7.
+
+The bias cancels `-128*w0`. One sum over the inputs, the `excess`, cancels `128*x1` and any zero point of the weights.
 """
 
+from collections.abc import Iterator
 from enum import Enum
-from functools import cache
+from functools import lru_cache
 
-from tinycc.kernel.contract import c_type
-from tinycc.targets.xtensa.assembler import Function
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.machine import Builder
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
-from tinycc.targets.xtensa.instructions import WORD, Step, advance, offset, overlapped
 from tinycc.targets.xtensa.kernels.pixels import each_output
-from tinycc.targets.xtensa.loops import Lines, loop, unrolled, until
-from tinycc.targets.xtensa.weights import HIGH_BYTES
+from tinycc.targets.xtensa.routines import HIGH_BYTES, REMEMBERED_ROUTINES, builder, unrolled
+from tinycc.targets.xtensa.table import WORD
 
-SECOND_FACTOR = f"#{0xFF80FF80}"
-"""An exclusive or with this turns the bytes `x0` and `x1` into `x0 - 128 - 256 * x1`. Each of its halves is -128."""
+SECOND_FACTOR = f"={0xFF80FF80}"
+"""An exclusive or with this turns the bytes `x1 x0` into `x0 - 128 - 256*x1`. Each of its halves is -128."""
 
 
 class Inputs(Enum):
@@ -35,107 +37,123 @@ class Inputs(Enum):
         "rsr second, m1",
         "rsr tops, m0",
         f"and first, second, {HIGH_BYTES}",
-        f"xor second, second, {SECOND_FACTOR}",
-        f"and tops, tops, {HIGH_BYTES}",
         "mula.da.ll.ldinc m1, from, m0, first",
         "mula.da.hh.ldinc m0, weights, m0, first",
+        f"xor second, second, {SECOND_FACTOR}",
+        f"and tops, tops, {HIGH_BYTES}",
         "mula.aa.ll second, tops",
         "mula.aa.hh second, tops",
     )
     INT16 = (  # These leave no room for mixed terms, so each weight is masked out by itself.
         "rsr four, m2",
         f"and pair, four, {HIGH_BYTES}",
-        "slli four, four, 8",
         "mula.da.ll.ldinc m2, weights, m0, pair",
         "mula.da.hh.ldinc m0, from, m0, pair",
+        "slli four, four, 8",
         f"and pair, four, {HIGH_BYTES}",
         "mula.da.ll m1, pair",
         "mula.da.hh.ldinc m1, from, m1, pair",
     )
 
 
-def _excess(staged: bool, zero_point: int, headroom: int | None) -> Lines:
-    """Sums it, negated, over `count` words of inputs, and stages both their factors."""
-
-    def word(index: int) -> Step:
-        raw, place = f"raw{index % 3}", 2 * WORD * index
-        work = [f"and top, {raw}, {HIGH_BYTES}", *(f"mula.aa.{half}l top, {SECOND_FACTOR}" for half in "lh")]
-        work += [f"s32i top, scratch, {place}"] * staged
+def _sum_excess(asm: Builder, is_staged: bool, zero_point: int, headroom: int | None) -> None:
+    """Negated, over `words` of inputs. It stages both their factors on the way."""
+    asm("mul.aa.ll =0, =0")
+    for _ in unrolled(asm, "words", 4):
+        asm.load("l32i", "raw", "x")
+        asm.advance("x", WORD)
+        asm(f"and top, raw, {HIGH_BYTES}", *(f"mula.aa.{half}l top, {SECOND_FACTOR}" for half in "lh"))
+        if is_staged:
+            asm(f"xor second, raw, {SECOND_FACTOR}")
+            asm.store("s32i", "top", "scratch")
+            asm.store("s32i", "second", "scratch", WORD)
+            asm.advance("scratch", 2 * WORD)
         if zero_point:
-            products = [f"mula.aa.{half}l top, #{-zero_point}" for half in "lh"]
-            work += [*products, f"slli top, {raw}, 8", f"and top, top, {HIGH_BYTES}", *products]
-        work += [f"xor {raw}, {raw}, {SECOND_FACTOR}", f"s32i {raw}, scratch, {place + WORD}"] * staged
-        return Step([f"l32i {raw}, x, {WORD * index}"], work)
-
-    def words(count: int) -> list[str]:
-        steps = [word(index) for index in range(count)]
-        return [*overlapped(steps), *advance("x", WORD * count), *advance("scratch", 2 * WORD * count * staged)]
-
-    read = ["rsr excess, acclo"] if headroom is None else whole_sum(headroom, "excess", "top")
-    return ["mul.aa.ll =0, =0", *unrolled("count", 4, words), *read]
+            products = [f"mula.aa.{half}l top, ={-zero_point}" for half in "lh"]
+            asm(*products, "slli top, raw, 8", f"and top, top, {HIGH_BYTES}", *products)
+    asm(*(["rsr excess, acclo"] if headroom is None else whole_sum("excess", headroom)))
 
 
-def _prepare(inputs: Inputs, zero_point: int, headroom: int | None) -> Lines:
+def _prepare(asm: Builder, inputs: Inputs, zero_point: int, headroom: int | None) -> None:
     """Ends with the first inputs loaded."""
-    staged = inputs == Inputs.STAGED
-    return [
-        f"addi origin, {'scratch' if staged else 'x'}, -4",
-        *([] if inputs == Inputs.INT16 else _excess(staged, zero_point, headroom)),
-        "mov from, origin",
-        *["ldinc m0, from"] * (inputs != Inputs.RAW),
-        "ldinc m1, from",
-        "addi weights, weights, -4",
-        "addi count, count, -1",
-    ]
+    asm(f"addi origin, {'scratch' if inputs == Inputs.STAGED else 'x'}, -4")
+    if inputs != Inputs.INT16:
+        _sum_excess(asm, inputs == Inputs.STAGED, zero_point, headroom)
+    asm("mov from, origin", *(f"ldinc {name}, from" for name in (["m1"] if inputs == Inputs.RAW else ["m0", "m1"])))
+    asm("addi words, words, -1")
 
 
-def _dot_product(inputs: Inputs) -> Lines:
+def _dot_product(asm: Builder, inputs: Inputs) -> None:
     """The last word of one output loads the first of the next."""
-    return [loop("count", inputs.value, lambda counts: counts["count"] - 1), "mov from, origin", *inputs.value]
+    for _ in asm.count_down("words", lambda given: given["words"] - 1):
+        asm(*inputs.value)
+    asm("mov from, origin", *inputs.value)
 
 
-@cache
-def whole(epilogue: Epilogue, channels: int, inputs: Inputs, zero_point: int) -> Function:
-    bias = [*epilogue.load("table", "bias"), *["add bias, bias, excess"] * (inputs != Inputs.INT16)]
-    dot = [*epilogue.start(), *_dot_product(inputs)]
-    total = [*bias, *dot] if epilogue.headroom is None else [*dot, *bias]
-    body = [
-        *_prepare(inputs, zero_point, epilogue.headroom),
-        f"ldinc {'m0' if inputs == Inputs.RAW else 'm2'}, weights",
-        *each_output(epilogue, channels, [*total, *epilogue.take()]),
-    ]
-    parameters = f"{c_type(epilogue.dtype)} *y, const void *x, const uint32_t *weights, const uint32_t *table"
-    parameters += ", int count" + ", void *scratch" * (inputs == Inputs.STAGED)
-    summary = f"{channels} outputs of `count` words of raw weights each."
-    return Function("dense", parameters, summary, body, WORD * len(epilogue.shared))
+def output_parameters(epilogue: Epilogue) -> str:
+    return f"{epilogue.output_parameter}, const uint32_t *record, const uint32_t *shared, int channels"
 
 
-@cache
-def accumulator(channels: int, words: int, zero_point: int) -> Function:
-    output: Lines = [
-        "mov weights, row",
-        "ldinc m2, weights",
-        "l32i total, sums, 0",
-        "mul.aa.ll =0, =0",
-        *advance("row", WORD * words),
-        *_dot_product(Inputs.STAGED),
-        *whole_sum(0),
-        "add total, total, excess",
-        "add total, total, value",
-        "s32i total, sums, 0",
-        "addi sums, sums, 4",
-    ]
-    outputs: Lines = [*offset("end", "sums", WORD * channels), until("sums", "end", output, lambda _: channels)]
-    parameters = "void *sums, const int8_t *x, const uint32_t *weights, int count, void *scratch"
-    summary = f"Adds the products of `count` words of inputs to {channels} sums."
-    body = [*_prepare(Inputs.STAGED, zero_point, headroom=0), "mov row, weights", *outputs]
-    return Function("accumulate", parameters, summary, body)
+def keep_shared_constants(asm: Builder, epilogue: Epilogue) -> None:
+    for index, name in enumerate(epilogue.apart):
+        asm.load("l32i", "constant", "shared", WORD * index)
+        asm.save("constant", name)
 
 
-@cache
-def finisher(epilogue: Epilogue, channels: int) -> Function:
-    total = [*epilogue.load("table", "bias"), "l32i value, sums, 0", "addi sums, sums, 4"]
-    total += [f"slli value, value, {epilogue.headroom}"] * bool(epilogue.headroom)
-    parameters = f"{c_type(epilogue.dtype)} *y, const void *sums, const uint32_t *table"
-    body = each_output(epilogue, channels, [*total, *epilogue.add_bias()])
-    return Function("requantize", parameters, f"Turns {channels} sums into outputs.", body, WORD * len(epilogue.shared))
+def each_sum(asm: Builder, epilogue: Epilogue, has_excess: bool) -> Iterator[None]:
+    """A loop over the outputs, whose body adds the products to the accumulator."""
+
+    def load_bias() -> None:
+        epilogue.load(asm, "record", "bias")
+        if has_excess:
+            asm("add bias, bias, excess")
+
+    for _ in each_output(asm, epilogue):
+        if epilogue.headroom is None:
+            load_bias()
+        asm(*epilogue.start())
+        yield
+        if epilogue.headroom is not None:
+            load_bias()
+        asm(*epilogue.take())
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def whole(epilogue: Epilogue, inputs: Inputs, zero_point: int) -> Assembly:
+    parameters = f"{output_parameters(epilogue)}, const void *x, int words, const uint32_t *weights"
+    asm = builder(f"{parameters}, void *scratch" if inputs == Inputs.STAGED else parameters)
+    keep_shared_constants(asm, epilogue)
+    if inputs == Inputs.STAGED:
+        asm.restore("scratch")
+    _prepare(asm, inputs, zero_point, epilogue.headroom)
+    asm.restore("weights")
+    asm("addi weights, weights, -4", f"ldinc {'m0' if inputs == Inputs.RAW else 'm2'}, weights")
+    for _ in each_sum(asm, epilogue, has_excess=inputs != Inputs.INT16):
+        _dot_product(asm, inputs)
+    return asm.finish("dense_outputs", "Computes `channels` outputs, each from `words` of raw weights.")
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def accumulator(row_words: int, zero_point: int) -> Assembly:
+    asm = builder("int32_t *sums, int channels, const int8_t *x, int words, const uint32_t *row, void *scratch")
+    _prepare(asm, Inputs.STAGED, zero_point, headroom=0)
+    for _ in asm.count_down("channels"):
+        asm("addi weights, row, -4", "ldinc m2, weights", "l32i total, sums, 0", "mul.aa.ll =0, =0")
+        asm.add("row", "row", WORD * row_words)
+        _dot_product(asm, Inputs.STAGED)
+        asm(*whole_sum("value", 0), "add total, total, excess", "add total, total, value", "s32i total, sums, 0")
+        asm.advance("sums", WORD)
+    return asm.finish("dense_accumulate", "Adds the products of `words` of inputs to the sums of `channels` outputs.")
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def finisher(epilogue: Epilogue) -> Assembly:
+    asm = builder(f"{output_parameters(epilogue)}, const int32_t *sums")
+    keep_shared_constants(asm, epilogue)
+    for _ in each_output(asm, epilogue):
+        epilogue.load(asm, "record", "bias")
+        asm("l32i value, sums, 0", "addi sums, sums, 4")
+        if epilogue.headroom:
+            asm(f"slli value, value, {epilogue.headroom}")
+        asm(*epilogue.add_bias())
+    return asm.finish("requantize_sums", "Turns the sums of `channels` outputs into their values.")

@@ -7,79 +7,83 @@ Where the input has few channels, a point has one plane, with the triples side b
 
 import itertools
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.targets.c_text import block, lines
+from tinycc.kernel.band import ROW, ROWS
+from tinycc.kernel.build import Body, call, let, loop, when
+from tinycc.kernel.expressions import Expr, Var, all_of, minimum
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.drivers.geometry import hidden
+from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide
-from tinycc.targets.xtensa.assembler import Function
-from tinycc.targets.xtensa.instructions import WORD, WORD_REACH, advance, offset
-from tinycc.targets.xtensa.loops import repeated
-from tinycc.targets.xtensa.staging import FILL, widener
-from tinycc.targets.xtensa.strips import CHUNK_COST, ROW_COST, STRIP_COST, Chunk, Strips
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder
+from tinycc.targets.xtensa.staging import fill
+from tinycc.targets.xtensa.strips import ORIGIN, STRIP, TOP, Strips
+from tinycc.targets.xtensa.table import WORD, WORD_REACH
 from tinycc.targets.xtensa.weights import padded
 
 TAPS, TILE, POINTS = 3, 4, 6
 
 LEAST_RUN_OF_A_PLANE = 4
 
-
-@dataclass(frozen=True)
-class Arrays:
-    """One for each point, `stride` bytes apart from `base` on, with as few pointers as will reach them."""
-
-    base: str
-    stride: int
-
-    @property
-    def _served(self) -> int:
-        return min((WORD_REACH - WORD) // self.stride + 1, POINTS)
-
-    @property
-    def _pointers(self) -> list[str]:
-        return [f"{self.base}{number or ''}" for number in range(ceil_divide(POINTS, self._served))]
-
-    def setup(self) -> list[str]:
-        step = self._served * self.stride
-        return [line for before, name in itertools.pairwise(self._pointers) for line in offset(name, before, step)]
-
-    def place(self, point: int, word: int = 0) -> str:
-        """The operands of a load or store."""
-        pointer, index = divmod(point, self._served)
-        return f"{self._pointers[pointer]}, {index * self.stride + WORD * word}"
-
-    def advance(self, words: int) -> list[str]:
-        return [line for name in self._pointers for line in advance(name, WORD * words)]
+BOTTOM = Var("bottom")
+"""The row after the last of the band's input. A tile can reach past it."""
 
 
-@cache
-def _transform(words: int) -> Function:
+class PointArrays:
+    """One array for each point, `stride` bytes apart from `base` on, with as few pointers as will reach them."""
+
+    def __init__(self, asm: Builder, base: str, stride: int) -> None:
+        self._asm, self._stride = asm, stride
+        self._served = min((WORD_REACH - WORD) // stride + 1, POINTS)
+        self._pointers = [f"{base}{number or ''}" for number in range(ceil_divide(POINTS, self._served))]
+        for before, name in itertools.pairwise(self._pointers):
+            asm.add(name, before, self._served * stride)
+
+    def load(self, name: str, point: int) -> None:
+        self._asm.load("l32i", name, self._pointers[point // self._served], point % self._served * self._stride)
+
+    def store(self, name: str, point: int) -> None:
+        self._asm.store("s32i", name, self._pointers[point // self._served], point % self._served * self._stride)
+
+    def advance(self) -> None:
+        for name in self._pointers:
+            self._asm.advance(name, WORD)
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def _transform(words: int) -> Assembly:
     """Adding 0x8000 keeps the low half's sign out of the high half, and an exclusive or takes it away again."""
-    arrays, lift = Arrays("strip", WORD * words), "#32768"
+    asm = builder("int16_t *strip", may_alias=True)
+    arrays = PointArrays(asm, "strip", WORD * words)
+    asm.constant("lift", 0x8000)
 
-    def load(*rows: int) -> list[str]:
-        return [f"l32i d{row}, {arrays.place(row)}" for row in rows]
+    def keep(point: int, name: str) -> None:
+        asm(f"xor {name}, {name}, lift")
+        arrays.store(name, point)
 
-    def keep(point: int, name: str) -> list[str]:
-        return [f"xor {name}, {name}, {lift}", f"s32i {name}, {arrays.place(point)}"]
-
-    pair = [
-        *load(2, 4, 0, 1, 3),
-        *("subx4 even, d2, d4", "sub d0, d0, d2", "sub d4, d4, d2"),
-        *load(5),
-        *("subx4 odd, d1, d3", "sub d1, d1, d3", "sub d5, d5, d3"),
-        *("add sum, even, odd", f"addx4 sum, sum, {lift}", *keep(0, "sum")),
-        *("sub even, even, odd", f"addx4 even, even, {lift}", *keep(1, "even")),
-        *("addx4 d0, d0, d4", "addx2 d0, d0, d0", f"addx2 d0, d0, {lift}", *keep(4, "d0")),
-        *("addx4 d5, d1, d5", "addx2 d5, d5, d5", f"addx8 d5, d5, {lift}", *keep(5, "d5")),
-        *(f"add d4, d4, {lift}", "addx2 d1, d1, d4", "subx2 d4, d4, d1", *keep(2, "d4"), *keep(3, "d1")),
-        *arrays.advance(1),
-    ]
-    summary = f"Transforms {POINTS} rows of {2 * words} halfwords."
-    return Function("winograd_inputs", "int16_t *strip", summary, [*arrays.setup(), *repeated(words, pair)])
+    for _ in asm.repeat(words):
+        for row in (2, 4, 0, 1, 3):
+            arrays.load(f"d{row}", row)
+        asm("subx4 even, d2, d4", "sub d0, d0, d2", "sub d4, d4, d2")
+        arrays.load("d5", 5)
+        asm("addx4 d0, d0, d4", "addx2 d0, d0, d0", "addx2 d0, d0, lift")
+        keep(4, "d0")
+        asm("subx4 odd, d1, d3", "sub d1, d1, d3", "sub d5, d5, d3", "add sum, even, odd", "addx4 sum, sum, lift")
+        keep(0, "sum")
+        asm("sub even, even, odd", "addx4 even, even, lift")
+        keep(1, "even")
+        asm("addx4 d5, d1, d5", "addx2 d5, d5, d5", "addx8 d5, d5, lift")
+        keep(5, "d5")
+        asm("add d4, d4, lift", "addx2 d1, d1, d4", "subx2 d4, d4, d1")
+        keep(2, "d4")
+        keep(3, "d1")
+        arrays.advance()
+    return asm.finish("winograd_inputs", f"Transforms {POINTS} rows of {2 * words} halfwords, in place.")
 
 
 @dataclass(frozen=True)
@@ -105,10 +109,10 @@ class TileStrips(Strips):
         """Of one point."""
         return len(self.triples) // self._side_by_side
 
-    @property
+    @cached_property
     def column(self) -> int:
         filled = self._side_by_side * self.run
-        return filled + self.even * (filled % 2)
+        return filled + filled % 2 if self.even else filled
 
     @property
     def plane(self) -> int:
@@ -130,9 +134,10 @@ class TileStrips(Strips):
     def window(self) -> list[int]:
         """Of the first point. To make it a multiple of four, the word before the last may be read again."""
         first = super().window
-        first += [first[-1] + 1] * (len(first) % 2)
+        if len(first) % 2:
+            first.append(first[-1] + 1)
         window = [plane * self.plane + index for plane in range(self._planes) for index in first]
-        return window + window[-4:-2] * (len(window) % 4 // 2)
+        return window + window[-4:-2] if len(window) % 4 else window
 
     @cached_property
     def taps(self) -> Array:
@@ -151,31 +156,24 @@ class TileStrips(Strips):
         planes = padded(columns.reshape(channels, TAPS, self._planes, -1), 2)
         return padded(planes.reshape(channels, TAPS, -1), 4)
 
-    @property
-    def functions(self) -> list[Function]:
-        return [widener(self.staging), FILL, _transform(self.point // 2)]
+    @cached_property
+    def _rows_read(self) -> Body:
+        down = self.down
+        bottom = minimum(down.start(ROW + ROWS - 1) + down.span(1), hidden(down.length))
+        return [let(ORIGIN, down.first_stored(ROW)), let(BOTTOM, bottom)]
 
-    def cost(self, chunk: Chunk) -> float:
-        span, padding = self.across.span(chunk.columns), self._padding_columns(chunk)
-        sides = sum(map(bool, self.layer.window.pads[1])) * chunk.columns / self.width
-        fills = sides and self._planes * sides * FILL.cost(count=round(padding * self.column / sides))
-        rows = len(self.triples) * (ROW_COST + self.staging.cost(round(span - padding)))
-        return CHUNK_COST + chunk.strips * (STRIP_COST + POINTS * (fills + rows) + _transform(self.point // 2).cost())
+    def _holds(self, row: Expr) -> Expr:
+        return all_of(row >= 0, row < BOTTOM) if self.down.pad else row < BOTTOM
 
-    def _strip_code(self) -> str:
+    def _stage_strip(self) -> Body:
+        plane, triple, point, row = map(Var, ("plane", "triple", "point", "input_row"))
         stride, spacing = self.down.stride, self.plane if self._planes > 1 else self.run
-        first = f"triple / {stride} * {TAPS * stride} + triple % {stride}" if stride > 1 else f"triple * {TAPS}"
-        height = self.triples[-1].start + (POINTS - 1) * stride + 1
-        each_plane = f"for (int16_t *plane = strip; plane != strip + {self.pitch}; plane += {self.plane})"
-        place = f"strip + point * {self.point} + triple * {spacing} + before * {self.column}"
-        points = block(
-            f"for (int point = 0, at = top + {first}; point < {POINTS}; point++, at += {stride})",
-            "if (at < 0 || at >= bottom) continue;",
-            self.staging.call(place, self._source, "inside"),
-        )
-        return lines(
-            f"if (top < 0 || top + {height} > bottom) {FILL.name}(strip, {self.padding}, {self.pitch});",
-            block(f"else {each_plane}", self._sides("plane")) * self.across.overhangs,
-            block(f"for (int triple = 0; triple < {len(self.triples)}; triple++)", points),
-            f"{_transform(self.point // 2).name}(strip);",
-        )
+        is_inside = all_of(self._holds(TOP), TOP + self.triples[-1].start + (POINTS - 1) * stride < BOTTOM)
+        sides = loop(plane, POINTS * self._planes, self._pad_sides(STRIP + plane * self.plane))
+        first_row = TOP + triple // stride * (TAPS * stride) + triple % stride
+        stage = self._stage_input_row(STRIP + point * self.point + triple * spacing, row)
+        return [
+            when(is_inside, sides, otherwise=fill(STRIP, self.padding, self.pitch)),
+            loop(triple, len(self.triples), loop(point, POINTS, let(row, first_row + point * stride), stage)),
+            call(_transform(self.point // 2), STRIP),
+        ]
