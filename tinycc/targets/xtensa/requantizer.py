@@ -105,7 +105,8 @@ def rescaling(multiplier: Multiplier, output: TensorType, bounds: tuple[int, int
     if not (found := FixedScale(bits).solve(Sums(zero, zero, multipliers, output.zero_point, bounds))):
         return None
     epilogue, constants = _epilogue(found, output, bounds), _constants(found)
-    return Rescaling(bits, epilogue, tuple(f"mov {name}, ={constants[name][0]}" for name in epilogue.fields[1:]))
+    setup = [line for name in epilogue.fields[1:] for line in ESP32.constant(name, int(constants[name][0]))]
+    return Rescaling(bits, epilogue, (f"ssai {constants['shift'][0]}", *setup))
 
 
 def _weight_bits(layer: Contraction) -> int:

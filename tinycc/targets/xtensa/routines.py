@@ -9,6 +9,7 @@ from tinycc.kernel.analysis import Prices
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Function
 from tinycc.targets.machine import Builder
+from tinycc.targets.machine.blocks import Trips
 from tinycc.targets.xtensa.machine import ESP32, LOOP_REACH
 from tinycc.targets.xtensa.table import WIDE_BYTES
 
@@ -16,14 +17,10 @@ PRICES = Prices(operation=1.8, staged_byte=1.0)
 
 LONGEST_LOOP = LOOP_REACH // WIDE_BYTES
 """The instructions that fit in a zero-overhead loop."""
-POINTER_MOVES = 4
-"""The room that is left in one for moving pointers on."""
 
 REMEMBERED_ROUTINES = 1024
 
-# Masks, as operands that the assembler keeps in registers.
-HIGH_BYTES, LOW_BYTES = f"={0xFF00FF00}", f"={0x00FF00FF}"
-BYTE_SIGNS, HALFWORD_SIGNS = f"={0x80808080}", f"={0x80008000}"
+MASKS = {"high_bytes": 0xFF00FF00, "low_bytes": 0x00FF00FF, "byte_signs": 0x80808080, "halfword_signs": 0x80008000}
 
 
 def builder(parameters: str, may_alias: bool = False) -> Builder:
@@ -31,13 +28,22 @@ def builder(parameters: str, may_alias: bool = False) -> Builder:
     return Builder(ESP32, parameters, may_alias=may_alias)
 
 
+def hold(asm: Builder, *masks: str, **constants: int) -> None:
+    """Loads registers of these names for the loops that follow. Those that nothing reads cost nothing."""
+    for name, number in ({mask: MASKS[mask] for mask in masks} | constants).items():
+        asm.constant(name, number)
+
+
 def kernel(driver: Function, node: Node, encoding: str, **others: Any) -> Kernel:
     return Kernel.of(driver, node, PRICES, encoding, **others)
 
 
-def unrolling(instructions: int, most: int = 8) -> int:
-    """The most copies of so many instructions that fit in a zero-overhead loop, as a power of two."""
-    return next((n for n in (8, 4, 2) if n <= most and n * instructions + POINTER_MOVES <= LONGEST_LOOP), 1)
+def unrolling(instructions: int, most: int = 8, pointers: int = 3) -> int:
+    """The most copies of so many instructions that fit in a zero-overhead loop, as a power of two.
+
+    Room is left for moving each of its `pointers` on.
+    """
+    return next((n for n in (8, 4, 2) if n <= most and n * instructions + pointers <= LONGEST_LOOP), 1)
 
 
 def unrolled_loops(asm: Builder, count: str, copies: int, before: Callable[[int], None] | None = None) -> Iterator[int]:
@@ -46,7 +52,7 @@ def unrolled_loops(asm: Builder, count: str, copies: int, before: Callable[[int]
     It yields the items in a trip once for each loop, and calls `before` with them first. `copies` is a power of two.
     """
     bits = copies.bit_length() - 1
-    loops: list[tuple[int, str, Callable[[Any], float]]] = [(1, f"mov trips, {count}", lambda given: given[count])]
+    loops: list[tuple[int, str, Trips]] = [(1, f"mov trips, {count}", count)]
     if copies > 1:
         loops = [
             (copies, f"srli trips, {count}, {bits}", lambda given: given[count] // copies),

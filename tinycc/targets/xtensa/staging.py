@@ -16,11 +16,9 @@ from tinycc.kernel.types import c_type
 from tinycc.targets.machine import Builder
 from tinycc.targets.xtensa.machine import ESP32
 from tinycc.targets.xtensa.routines import (
-    BYTE_SIGNS,
-    HALFWORD_SIGNS,
-    LOW_BYTES,
     REMEMBERED_ROUTINES,
     builder,
+    hold,
     unrolled,
     unrolling,
 )
@@ -80,6 +78,7 @@ def _widener(staging: Staging) -> Assembly:
     planes = ["staged", "second"] if staging.split else ["staged"]
     asm = builder(", ".join([*(f"int16_t *{name}" for name in planes), f"const {c_type(staging.dtype)} *x, int count"]))
     size, unit, loads = staging.dtype.itemsize, staging.unit, staging.run // staging.unit
+    hold(asm, "byte_signs", "low_bytes", "halfword_signs", lift=(0x8000 + staging.added - UNSIGNED) * 0x10001)
     instructions = len(_widening(staging)) + (3 if unit == 4 else 2)
     for _ in unrolled(asm, "count", unrolling(loads * instructions, most=max(12 // loads, 1))):
         for _ in asm.repeat(loads, MOST_COPIES):
@@ -100,12 +99,11 @@ def _widening(staging: Staging) -> list[str]:
         return []
     if staging.unit == 1:
         return widened_byte("value", staging.added)
-    lines = [f"xor value, value, {BYTE_SIGNS}", f"and even, value, {LOW_BYTES}"]
-    lines += ["srli value, value, 8", f"and value, value, {LOW_BYTES}"]
-    if staging.added != UNSIGNED:  # The top bit of each half keeps a borrow from leaving it.
-        lifted = (0x8000 + staging.added - UNSIGNED) * 0x10001
+    lines = ["xor value, value, byte_signs", "and even, value, low_bytes"]
+    lines += ["srli value, value, 8", "and value, value, low_bytes"]
+    if staging.added != UNSIGNED:  # `lift` sets the top bit of each half, which keeps a borrow from leaving it.
         for name in ("even", "value"):
-            lines += [f"add {name}, {name}, ={lifted}", f"xor {name}, {name}, {HALFWORD_SIGNS}"]
+            lines += [f"add {name}, {name}, lift", f"xor {name}, {name}, halfword_signs"]
     return lines
 
 

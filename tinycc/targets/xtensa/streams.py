@@ -68,10 +68,12 @@ class Stream:
         return {visit.pointer: visit.word - self.stride for visit in self._fetched}
 
     @cached_property
-    def refills(self) -> list[Load]:
-        at, loads = dict(self._start), []
-        for visit in self._fetched:
-            loads.append(Load.of(visit, at[visit.pointer]))
+    def refills(self) -> list[Load | None]:
+        """None where the register's next visit is to the word that it holds."""
+        at, loads = dict(self._start), list[Load | None]()
+        for held, visit in zip(self.visits, self._fetched, strict=True):
+            is_kept = held == visit and at[visit.pointer] == visit.word
+            loads.append(None if is_kept else Load.of(visit, at[visit.pointer]))
             at[visit.pointer] = visit.word
         return loads
 

@@ -24,7 +24,7 @@ from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.routines import HALFWORD_SIGNS, HIGH_BYTES
+from tinycc.targets.xtensa.routines import hold
 from tinycc.targets.xtensa.table import WORD
 
 RECORD, SHIFT = Var("record", UINT32.pointer()), Var("shift", UINT8.pointer())
@@ -97,7 +97,10 @@ class Records:
 
 
 def start_widening(asm: Builder, epilogue: Epilogue) -> None:
-    if have_zero_points(epilogue):
+    if not have_zero_points(epilogue):
+        hold(asm, "high_bytes")
+    else:
+        hold(asm, "halfword_signs", nine_bits=0x7F807F80)
         asm.load("l32i", "lift", "record")
         asm.advance("record", WORD)
 
@@ -110,13 +113,13 @@ def widened(asm: Builder, epilogue: Epilogue, names: list[str]) -> Iterator[int]
             asm.load("l32i", "raw", "record")
             asm.advance("record", WORD)
         if have_zero_points(epilogue):
-            asm(f"srli {name}, raw, 1" if is_first else f"slli {name}, raw, 7", f"and {name}, {name}, ={0x7F807F80}")
+            asm(f"srli {name}, raw, 1" if is_first else f"slli {name}, raw, 7", f"and {name}, {name}, nine_bits")
             # `lift` sets the top bit of each half, which keeps a borrow from leaving it.
-            asm(f"add {name}, {name}, lift", f"xor {name}, {name}, {HALFWORD_SIGNS}")
+            asm(f"add {name}, {name}, lift", f"xor {name}, {name}, halfword_signs")
         elif is_first:
-            asm(f"and {name}, raw, {HIGH_BYTES}")
+            asm(f"and {name}, raw, high_bytes")
         else:
-            asm(f"slli {name}, raw, 8", f"and {name}, {name}, {HIGH_BYTES}")
+            asm(f"slli {name}, raw, 8", f"and {name}, {name}, high_bytes")
         yield number
 
 

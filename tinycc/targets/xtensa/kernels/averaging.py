@@ -21,7 +21,7 @@ from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.xtensa.epilogue import saturate
 from tinycc.targets.xtensa.machine import ESP32
 from tinycc.targets.xtensa.requantizer import rescaling
-from tinycc.targets.xtensa.routines import BYTE_SIGNS, LOW_BYTES, REMEMBERED_ROUTINES, builder, kernel, unrolled
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, hold, kernel, unrolled
 from tinycc.targets.xtensa.staging import UNSIGNED, fill
 from tinycc.targets.xtensa.table import WORD
 
@@ -54,13 +54,14 @@ def averaging_kernels(node: Node, op: Pool | Reduce) -> Iterator[Kernel]:
 @lru_cache(REMEMBERED_ROUTINES)
 def _adder(channels: int) -> Assembly:
     asm = builder("void *sums, const int8_t *x, int count")
+    hold(asm, "byte_signs", "low_bytes")
     for _ in asm.repeat(channels // 4):
         asm("mov from, x", "movi even, 0", "movi odd, 0")
         for _ in unrolled(asm, "count", 4):
             asm.load("l32i", "word", "from")
             asm.advance("from", channels)
-            asm(f"xor word, word, {BYTE_SIGNS}", "add even, even, word")
-            asm("srli word, word, 8", f"and word, word, {LOW_BYTES}", "add odd, odd, word")
+            asm("xor word, word, byte_signs", "add even, even, word")
+            asm("srli word, word, 8", "and word, word, low_bytes", "add odd, odd, word")
         asm("slli part, odd, 8", "sub even, even, part")
         for lane in range(4):
             asm(f"l32i total, sums, {WORD * lane}", f"extui part, {('even', 'odd')[lane % 2]}, {lane // 2 * 16}, 16")

@@ -15,7 +15,7 @@ from tinycc.targets.xtensa.kernels.pixels import each_output, each_pixel
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, kernel
 from tinycc.targets.xtensa.table import WORD
-from tinycc.targets.xtensa.weights import Records, widened
+from tinycc.targets.xtensa.weights import Records, start_widening, widened
 
 MOST_TAPS = 64
 
@@ -38,6 +38,7 @@ def column_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
 @lru_cache(REMEMBERED_ROUTINES)
 def _routine(offsets: tuple[int, ...], epilogue: Epilogue) -> Assembly:
     asm = builder(f"{epilogue.output_parameter}, const int8_t *x, const uint32_t *record, int channels")
+    start_widening(asm, epilogue)
     for _ in each_output(asm, epilogue):
         asm.load("l32i", "bias", "record", WORD * ceil_divide(len(offsets), 4))
         asm(*epilogue.start())

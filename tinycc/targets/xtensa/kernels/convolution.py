@@ -118,7 +118,8 @@ class Sweep:
         epilogue, stride = self.epilogue, self.channels * self.epilogue.dtype.itemsize
         exchange = [*epilogue.take(), *epilogue.start()]
         length = sum(map(len, sums[0])) + len(exchange) + len(epilogue.rescale()) + 1
-        copies = unrolling(length, most=min(4, BYTE_REACH // self.channels + 1) if self.is_busy else 1)
+        most = min(4, BYTE_REACH // self.channels + 1) if self.is_busy else 1
+        copies = unrolling(length, most, pointers=1)
         asm(*sums[0][0])
         for outputs in unrolled_loops(asm, "columns", max(copies, self.period), lambda n: asm.settle("y", n * stride)):
             for index in range(outputs):

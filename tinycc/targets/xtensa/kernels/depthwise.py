@@ -39,7 +39,7 @@ def depthwise_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
         return
     staging = Staging(x.dtype, -x.zero_point, run, image.depth, step=2, split=run == 4)
     records = Records(requantizer, 0, layer.reduction, lambda: requantizer.weights.reshape(channels, -1))
-    driver = _Driver(layer, image, staging, records, routines, plane.stream.reach())
+    driver = _Driver(layer, image, staging, records, routines, plane.reach)
     for rows in sorted({even_width(height, rows) for rows in CHUNK_ROWS}):
         if rows == 1 or driver.scratch_bytes(rows) <= LARGEST_PLANES_BYTES:
             yield driver.kernel(rows)

@@ -19,6 +19,7 @@ from tinycc.targets.arithmetic.addition import Affine, affine_form
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.xtensa.epilogue import saturate
+from tinycc.targets.xtensa.machine import ESP32
 from tinycc.targets.xtensa.requantizer import Rescaling, rescaling
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, kernel, unrolled, unrolling
 from tinycc.targets.xtensa.staging import widened_byte
@@ -36,18 +37,22 @@ class Sum:
     """
 
     name: ClassVar[str] = "add"
-    setup: ClassVar[tuple[str, ...]] = ()
 
     form: Affine
+
+    @property
+    def setup(self) -> tuple[str, ...]:
+        constants = {"a_factor": self.form.a_factor, "b_factor": self.form.b_factor, "offset": self.form.offset}
+        return tuple(line for name, number in constants.items() for line in ESP32.constant(name, number))
 
     def swapped(self) -> "Sum":
         return Sum(replace(self.form, a_factor=self.form.b_factor, b_factor=self.form.a_factor))
 
     def prepare(self, b: str) -> list[str]:
-        return [f"sext {b}, {b}, 7", f"mull {b}, {b}, ={self.form.b_factor}", f"add {b}, {b}, ={self.form.offset}"]
+        return [f"sext {b}, {b}, 7", f"mull {b}, {b}, b_factor", f"add {b}, {b}, offset"]
 
     def combine(self, b: str) -> list[str]:
-        total = ["sext value, value, 7", f"mull value, value, ={self.form.a_factor}", f"add value, value, {b}"]
+        total = ["sext value, value, 7", "mull value, value, a_factor", f"add value, value, {b}"]
         return [*total, f"srai value, value, {self.form.shift}", *saturate("value", DType.INT8, self.form.bounds)]
 
 

@@ -13,15 +13,17 @@ from itertools import groupby
 
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.drivers.geometry import Axis
-from tinycc.targets.machine import Builder, LoopForm, OutOfRegisters
+from tinycc.targets.machine import Builder, OutOfRegisters
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import Epilogue
+from tinycc.targets.xtensa.machine import ESP32
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder
 from tinycc.targets.xtensa.streams import Half, Stream, Visit, multiply
 from tinycc.targets.xtensa.weights import widen_into_homes
 
 LONGEST_ROUTINE_BYTES = 2048
 MOST_RESIDENT_PAIRS = 8
+LONGEST_UNROLLED = 27
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class Plane:
             window.sort(key=lambda tap: tap[::-1])
         outputs, length = range(self.across.outputs), self.across.length
         taps = [[tap for tap in window if 0 <= self._column(output, tap[1]) < length] for output in outputs]
+        if self._has_row_pointers and self._column(1, 0) == self._column(0, self.across.size - 1):
+            # A window starts with the column that the last one ended with, two of whose words are still loaded.
+            return [own[: self.down.size][::-1] + own[self.down.size :] for own in taps]
         # Each output starts in m0. After an odd number of taps m1 falls free first, so it gets the first load.
         return [own[1::-1] + own[2:] if len(taps[n - 1]) % 2 else own for n, own in enumerate(taps)]
 
@@ -64,6 +69,11 @@ class Plane:
             for n, (row, column) in enumerate(taps)
         ]
         return Stream(visits, self.down.stride * self.across.length)
+
+    @property
+    def reach(self) -> int:
+        """The words from its start that the last row of outputs reads."""
+        return self.stream.reach(extra_loads=len(self.taps[0]) if len(self.taps) > 1 else 0)
 
     def routine(self, half: int, resident: int) -> Assembly:
         """`resident` pairs of weights have address registers. Two more go in m2 and m3, and the rest on the stack."""
@@ -86,34 +96,24 @@ class Plane:
         return asm.finish(f"depthwise_{size}_{halves}", summary)
 
     def _rows(self, asm: Builder, sums: list[list[str]]) -> None:
-        """Each output is stored while the next is summed."""
+        """Each output is stored while the next is summed, so after the last one more is summed in vain.
+
+        With one output to a row that would be a whole row, so then the last is stored by itself.
+        """
         epilogue, stride = self.epilogue, self.channels * self.epilogue.dtype.itemsize
         exchange = [*epilogue.take(), *epilogue.start()]
-
-        def store_last() -> None:
-            asm.add("y", "y", stride)
-            asm(*epilogue.rescale(), f"{epilogue.store} value, y, 0")
-
-        def output(products: list[str]) -> None:
-            asm(*products)
-            store_last()
-            asm(*exchange)
-
+        store = [*ESP32.add("y", "y", stride), *epilogue.rescale(), f"{epilogue.store} value, y, 0"]
         asm(*epilogue.start(), *sums[0], *exchange)
         asm.add("y", "y", -stride)
-        if len(sums) == 1:
-            asm("addi rows, rows, -1")
-            for _ in asm.count_down("rows", lambda given: given["rows"] - 1, may_be_zero=True):
-                output(sums[0])
-        else:
-            with asm.capture() as row:
-                for products, alike in groupby(sums[1:]):
-                    for _ in asm.repeat(len(list(alike))):
-                        output(products)
-                asm("addi rows, rows, -1", "beqz rows, .end")
-                output(sums[0])
-            asm.loop(LoopForm(foot=["j .top"]), row, lambda given: given["rows"] - 1 / len(sums))
-        store_last()
+        skipped = 1 if len(sums) == 1 else 0
+        asm.add("rows", "rows", -skipped)
+        for _ in asm.count_down("rows", lambda given: given["rows"] - skipped, may_be_zero=bool(skipped)):
+            for products, alike in groupby([*sums[1:], sums[0]]):
+                count = len(list(alike))
+                for _ in asm.repeat(count, count if count * len(products) <= LONGEST_UNROLLED else 1):
+                    asm(*products, *store, *exchange)
+        if skipped:
+            asm(*store)
 
 
 def _products(inputs: Iterator[Half], weights: list[int], homes: list[str]) -> list[str]:

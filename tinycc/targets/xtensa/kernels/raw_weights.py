@@ -15,10 +15,10 @@ from tinycc.kernel.statements import Assembly
 from tinycc.targets.machine import Builder
 from tinycc.targets.xtensa.epilogue import Epilogue, whole_sum
 from tinycc.targets.xtensa.kernels.pixels import each_output
-from tinycc.targets.xtensa.routines import HIGH_BYTES, REMEMBERED_ROUTINES, builder, unrolled
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, hold, unrolled
 from tinycc.targets.xtensa.table import WORD
 
-SECOND_FACTOR = f"={0xFF80FF80}"
+SECOND_FACTOR = 0xFF80FF80
 """An exclusive or with this turns the bytes `x1 x0` into `x0 - 128 - 256*x1`. Each of its halves is -128."""
 
 
@@ -29,28 +29,28 @@ class Inputs(Enum):
         "rsr tops, m2",
         "mula.dd.ll m0, m2",
         "mula.dd.hh.ldinc m2, weights, m0, m2",
-        f"and tops, tops, {HIGH_BYTES}",
+        "and tops, tops, high_bytes",
         "mula.da.ll.ldinc m0, from, m1, tops",
         "mula.da.hh.ldinc m1, from, m1, tops",
     )
     RAW = (
         "rsr second, m1",
         "rsr tops, m0",
-        f"and first, second, {HIGH_BYTES}",
+        "and first, second, high_bytes",
         "mula.da.ll.ldinc m1, from, m0, first",
         "mula.da.hh.ldinc m0, weights, m0, first",
-        f"xor second, second, {SECOND_FACTOR}",
-        f"and tops, tops, {HIGH_BYTES}",
+        "xor second, second, second_factor",
+        "and tops, tops, high_bytes",
         "mula.aa.ll second, tops",
         "mula.aa.hh second, tops",
     )
     INT16 = (  # These leave no room for mixed terms, so each weight is masked out by itself.
         "rsr four, m2",
-        f"and pair, four, {HIGH_BYTES}",
+        "and pair, four, high_bytes",
         "mula.da.ll.ldinc m2, weights, m0, pair",
         "mula.da.hh.ldinc m0, from, m0, pair",
         "slli four, four, 8",
-        f"and pair, four, {HIGH_BYTES}",
+        "and pair, four, high_bytes",
         "mula.da.ll m1, pair",
         "mula.da.hh.ldinc m1, from, m1, pair",
     )
@@ -62,20 +62,21 @@ def _sum_excess(asm: Builder, is_staged: bool, zero_point: int, headroom: int | 
     for _ in unrolled(asm, "words", 4):
         asm.load("l32i", "raw", "x")
         asm.advance("x", WORD)
-        asm(f"and top, raw, {HIGH_BYTES}", *(f"mula.aa.{half}l top, {SECOND_FACTOR}" for half in "lh"))
+        asm("and top, raw, high_bytes", *(f"mula.aa.{half}l top, second_factor" for half in "lh"))
         if is_staged:
-            asm(f"xor second, raw, {SECOND_FACTOR}")
+            asm("xor second, raw, second_factor")
             asm.store("s32i", "top", "scratch")
             asm.store("s32i", "second", "scratch", WORD)
             asm.advance("scratch", 2 * WORD)
         if zero_point:
             products = [f"mula.aa.{half}l top, ={-zero_point}" for half in "lh"]
-            asm(*products, "slli top, raw, 8", f"and top, top, {HIGH_BYTES}", *products)
+            asm(*products, "slli top, raw, 8", "and top, top, high_bytes", *products)
     asm(*(["rsr excess, acclo"] if headroom is None else whole_sum("excess", headroom)))
 
 
 def _prepare(asm: Builder, inputs: Inputs, zero_point: int, headroom: int | None) -> None:
     """Ends with the first inputs loaded."""
+    hold(asm, "high_bytes", second_factor=SECOND_FACTOR)
     asm(f"addi origin, {'scratch' if inputs == Inputs.STAGED else 'x'}, -4")
     if inputs != Inputs.INT16:
         _sum_excess(asm, inputs == Inputs.STAGED, zero_point, headroom)

@@ -24,7 +24,7 @@ from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.kernels.pixels import each_pixel, pixel_stride
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.routines import BYTE_SIGNS, builder, kernel, unrolled
+from tinycc.targets.xtensa.routines import builder, hold, kernel, unrolled
 from tinycc.targets.xtensa.staging import UNSIGNED
 from tinycc.targets.xtensa.table import WORD
 from tinycc.targets.xtensa.weights import packed, widened
@@ -105,6 +105,7 @@ def _multiply(asm: Builder, index: int, half: str, is_staged: bool) -> None:
 def _routine(epilogue: Epilogue, is_staged: bool, mean_groups: float, mean_pairs: float) -> Assembly:
     parameters = "const void *x, const uint32_t *record, const uint8_t *bytes, int channels"
     asm = builder(f"{epilogue.output_parameter}, {parameters}")
+    hold(asm, "high_bytes")
     for _ in asm.count_down("channels"):
         asm("l32i bias, record, 0", "l8ui groups, bytes, 0", "l8ui pairs, bytes, 1", "l32i steps, record, 4")
         asm(*epilogue.start(), "addi bytes, bytes, 2", "ssr pairs", f"srli pairs, pairs, {SHIFT_BITS}", "mov at, x")
@@ -134,9 +135,10 @@ def _routine(epilogue: Epilogue, is_staged: bool, mean_groups: float, mean_pairs
 @cache
 def _unsigner() -> Assembly:
     asm = builder("void *to, const int8_t *x, int words")
+    hold(asm, "byte_signs")
     for _ in unrolled(asm, "words", 4):
         asm.load("l32i", "value", "x")
-        asm(f"xor value, value, {BYTE_SIGNS}")
+        asm("xor value, value, byte_signs")
         asm.store("s32i", "value", "to")
         asm.advance("x", WORD)
         asm.advance("to", WORD)

@@ -28,7 +28,7 @@ from tinycc.targets.xtensa.kernels.convolution import LONGEST_WINDOW
 from tinycc.targets.xtensa.kernels.staged import StagedConvolution
 from tinycc.targets.xtensa.kernels.winograd_inputs import POINTS, TAPS, TILE, PointArrays, TileStrips
 from tinycc.targets.xtensa.requantizer import Requantizer
-from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product, hold
 from tinycc.targets.xtensa.streams import multiply, streamed
 from tinycc.targets.xtensa.table import WORD
 from tinycc.targets.xtensa.weights import Records
@@ -106,7 +106,9 @@ class WinogradSweep:
         return asm.finish("winograd_channel", summary), WORD * inputs.reach()
 
     def _transform_weights(self, asm: Builder) -> None:
+        bits = self.bits
         asm.add("to", "staged", -self.below)
+        hold(asm, bytes=0x00FF00FF << bits, middle=(0x00800080 << bits) - 0x10000, clean=~((1 << bits) - 1 << 16))
         arrays = PointArrays(asm, "to", 2 * len(self.window))
         for rows, words in itertools.groupby(self.stored_rows):
             for _ in asm.repeat(len(list(words))):
@@ -118,16 +120,15 @@ class WinogradSweep:
     def _transform_pair(self, asm: Builder, arrays: PointArrays, rows: int, is_second: bool) -> None:
         """From unsigned bytes. Each high half has a spare one at its bottom, which absorbs any borrow from the low."""
         bits = self.bits
-        bytes_, middle, clean = 0x00FF00FF << bits, (0x00800080 << bits) - 0x10000, ~((1 << bits) - 1 << 16)
 
         def keep(point: int, name: str) -> None:
-            asm(f"and pair, {name}, ={clean}")
+            asm(f"and pair, {name}, clean")
             arrays.store("pair", point)
 
         for row in range(rows):
             asm.load("l32i", f"g{row}", "record", WORD * row)
             asm(f"slli g{row}, g{row}, {bits}" if is_second else f"srli g{row}, g{row}, {8 - bits}")
-            asm(f"and g{row}, g{row}, ={bytes_}", f"sub g{row}, g{row}, ={middle}")
+            asm(f"and g{row}, g{row}, bytes", f"sub g{row}, g{row}, middle")
         asm(*(f"mov g{row}, ={0x10000}" for row in range(rows, TAPS)))
         keep(4, "g0")
         if rows == TAPS or self.stored_rows[0] < TAPS:
