@@ -10,6 +10,7 @@ from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.candidates import candidates
 from tinycc.codegen.schedule.choices import Choice
+from tinycc.codegen.schedule.cores import Split
 from tinycc.codegen.schedule.groups import Group
 from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.program import Program
@@ -40,15 +41,16 @@ def assert_matches(graph, target="host", *, samples=2, flags=None, **options):
     return net
 
 
-def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=None, extremes=True):
+def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=None, extremes=True, halves=False):
     """Run every kernel for every node of `graphs`, whole and in uneven bands, in one firmware, with no passes.
 
     The kernels are the tuned ones on a chip and the plain ones on the host, or those that `keep(kernel, is_tuned)`
-    accepts. With `extremes`, one more sample holds only the least and greatest integers. Returns their encodings.
+    accepts. With `extremes`, one more sample holds only the least and greatest integers. With `halves`, the
+    last run of each kernel that can take a band of channels is in two such bands. Returns their encodings.
     """
     chip, bands = find_target(target), itertools.cycle([1, 2, 3, 5])
     keep = keep or (lambda kernel, is_tuned: is_tuned or target in ("host", "portable"))
-    merged, ways, plans = Graph(), {}, {}
+    merged, ways, plans, halved = Graph(), {}, {}, {}
     for node in (node for graph in graphs for node in graph.nodes):
         found = candidates(node, chip.isa, None)
         inputs = tuple(x if x.is_constant else Value(x.name, x.type) for x in node.inputs)
@@ -60,13 +62,19 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
                 copy = Node(node.op, inputs, tuple(Value(name, x.type) for x in node.outputs))
                 merged.nodes.append(copy)
                 ways[copy], plans[copy] = replace(found, tuned=()), (kernel, band)
+                is_last = band != found.banding.rows or not splits
+                if halves and is_last and 0 < kernel.channel_multiple < node.output.type.shape[-1]:
+                    halved[copy] = Split.CHANNELS
     if not merged.nodes:
         return set()
     merged.outputs = [merged.nodes[-1].output]
     verify(merged)
     network = lower(merged, ways.get, chip.chip.alignment)
     chosen = [(layer, *plans[layer.node]) for layer in network.layers]
-    groups = [Group([layer], [Choice(layer, (kernel,))], [band]) for layer, kernel, band in chosen]
+    groups = [
+        Group([layer], [Choice(layer, (kernel,), halved.get(layer.node, Split.NONE))], [band])
+        for layer, kernel, band in chosen
+    ]
     sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())
     data = random_samples(merged.inputs, samples)
     if extremes:

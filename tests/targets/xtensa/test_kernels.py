@@ -11,7 +11,7 @@ from tests.targets.xtensa.layers import FAMILIES, graphs_of
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
 def test_every_kernel_matches_the_interpreter(family):
     count, expected = FAMILIES[family]
-    encodings = assert_kernels_match(graphs_of(family, count), "esp32", samples=1)
+    encodings = assert_kernels_match(graphs_of(family, count), "esp32", samples=1, halves=True)
     assert [pattern for pattern in expected if not any(re.search(pattern, x) for x in encodings)] == []
 
 

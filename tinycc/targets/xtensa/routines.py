@@ -13,7 +13,7 @@ from tinycc.targets.machine.blocks import Trips
 from tinycc.targets.xtensa.machine import ESP32, LOOP_REACH
 from tinycc.targets.xtensa.table import WIDE_BYTES
 
-PRICES = Prices(operation=1.8, staged_byte=1.0)
+PRICES = Prices(operation=2.2, staged_byte=1.0)
 
 LONGEST_LOOP = LOOP_REACH // WIDE_BYTES
 """The instructions that fit in a zero-overhead loop."""

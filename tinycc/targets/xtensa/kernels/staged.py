@@ -75,7 +75,7 @@ class StagedConvolution:
             chunks = strips.each_chunk(chunk, self._each_group(BLOCK, BLOCK_CHANNELS))
             body = chunked(BLOCK, BLOCK_CHANNELS, CHANNEL + CHANNELS, block, chunks, first=CHANNEL)
             encoding += f" for {block} channels"
-            traits = {"passes": lambda rows: 1}
+            traits: dict[str, object] = {"passes": lambda rows: 1}
         else:
             body = strips.each_chunk(chunk, self._all_channels)
             is_pointwise = layer.window == Window() and layer.input_shape == layer.output_shape and layer.groups == 1
