@@ -35,10 +35,11 @@
 #define TINYCC_OUT_OF_LINE static inline
 #endif
 
-/* Defines a routine in assembly. Under -flto, clang knows an Arm core's instructions only inside a function, so there the
-   text gets one that is never called. Without __extension__, GCC's -pedantic objects to so long a string. */
+/* Defines a routine in assembly. Under -flto, clang knows an Arm core's instructions only inside a function, so there
+   the text gets one that is never called. Without __extension__, -pedantic objects to so long a string. */
 #if defined(__clang__) && defined(__arm__)
-#define TINYCC_ASSEMBLY(name, text) __attribute__((used)) static void name##_text(void) { __asm__(text); }
+#define TINYCC_ASSEMBLY(name, text) \
+    __attribute__((used)) static void name##_text(void) { __extension__({ __asm__(text); }); }
 #else
 #define TINYCC_ASSEMBLY(name, text) __extension__ __asm__(text);
 #endif
