@@ -33,9 +33,13 @@ def test_with_data_compression_trades_accuracy_for_flash():
     features = builder.input("x", TensorType((1, 512), DType.FLOAT32))
     graph = builder.finish(builder.apply(Dense(), features, *map(Value.constant, (weights, np.zeros(8, np.float32)))))
     points = tinycc.explore(graph, "cortex-m4", data=(x, (x @ weights.T).argmax(1))).points
-    exact, smallest = next(x for x in points if not x.options), min(points, key=lambda x: x.flash_bytes)
+    exact, smallest = min(points, key=lambda x: x.loss), min(points, key=lambda x: x.flash_bytes)
     assert (exact.accuracy, exact.loss) == (1, 0)
-    assert smallest.flash_bytes < exact.flash_bytes / 3 and smallest.loss > 0 and "--quantize" in smallest.command_line
+    assert (
+        smallest.flash_bytes < min(exact.flash_bytes, weights.nbytes / 3)
+        and smallest.loss > 0
+        and "--quantize" in smallest.command_line
+    )
 
 
 def test_the_command_keeps_given_options_and_draws_a_chart(command, tmp_path):
