@@ -16,7 +16,7 @@ from tinycc.errors import TinyccError
 from tinycc.output_files import LOCK, MANIFEST, write_file, write_folder
 
 OLD = {"a.c": b"old\n", "a.h": b"old\n", "b.c": b"same\n", "gone/d.c": b"x"}
-NEW = {"a.c": b"new\n", "a.h": b"new\n", "b.c": b"same\n", "sub/c.h": b"y"}
+NEW = {"a.c": b"new\n", "a.h": b"new\n", "b.c": b"same\n", "sub/deeper/c.h": b"y"}
 NOBODY = 65534
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links, signals or users")
 

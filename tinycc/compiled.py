@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from tinycc.arguments import as_path, output_file
 from tinycc.codegen.emit.build_files import with_build_files
+from tinycc.codegen.emit.projects import project_files
 from tinycc.codegen.emit.sources import Port
 from tinycc.compilation import Compilation
 from tinycc.compiler.graph import Graph
@@ -95,6 +96,13 @@ class CompiledModel:
         path = as_path("write", folder)
         html = {"report.html": page(self.report).encode(errors="backslashreplace")} if report else {}
         write_folder(path, self.files | html)
+        return path
+
+    def write_project(self, system: str, folder: PathLike) -> Path:
+        """Write a project for "esp-idf", "arduino" or "pico" that tests the model on a board and times it."""
+        path = as_path("write_project", folder)
+        self_test = self._compilation.self_test or golden.self_test(self.sources, None)
+        write_folder(path, project_files(system, path.resolve().name, self.sources, self_test))
         return path
 
     def save_ir(self, path: PathLike) -> None:

@@ -122,7 +122,7 @@ def _swap(folder: Path, staging: Path, leaving: Sequence[str], arriving: Mapping
         for name in leaving:
             (folder / name).replace(old[name])
         for name, staged in new.items():
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             staged.replace(folder / name)
     except BaseException:
         for name, staged in reversed(new.items()):
@@ -133,8 +133,9 @@ def _swap(folder: Path, staging: Path, leaving: Sequence[str], arriving: Mapping
                 kept.replace(folder / name)
         raise
     finally:
-        for subfolder in {(folder / name).parent for name in [*old, *new]}:
-            _remove_if_empty(subfolder)
+        subfolders = {parent for name in [*old, *new] for parent in Path(name).parents}
+        for subfolder in sorted(subfolders, reverse=True):
+            _remove_if_empty(folder / subfolder)
 
 
 def _written_before(folder: Path) -> dict[str, bytes]:

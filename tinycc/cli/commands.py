@@ -5,11 +5,11 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer, echo
+from typer import Exit, Option, Typer, echo
 
 import tinycc
 from tinycc.arguments import output_file
-from tinycc.cli import golden
+from tinycc.cli import golden, script
 from tinycc.cli.bench import print_benchmark
 from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.explore import explore_command
@@ -27,6 +27,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(golden.app, name="golden")
+app.add_typer(script.app, name="script")
 
 
 def _print_version(wanted: bool) -> None:
@@ -144,20 +145,6 @@ def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
         echo(json.dumps(result.as_dict(), indent=1))
     else:
         print_benchmark(result, net.report["estimated_memory_cycles"])
-
-
-@app.command("script")
-def script_command(
-    system: Annotated[str, Argument(help="cmake or platformio.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write it in.")] = Path(),
-) -> None:
-    """Write a helper for CMake or PlatformIO.
-
-    With it, the build compiles each model again when it changes.
-    """
-    from tinycc.codegen.emit.build_files import write_script
-
-    echo(f"Wrote {write_script(system, output)}; its first lines show how to use it")
 
 
 @app.command("targets")

@@ -24,7 +24,7 @@
 #if defined(__XTENSA__) && defined(__clang__)
 #define TINYCC_PIN(variable) __asm__("" : "+r"(variable))
 #else
-#define TINYCC_PIN(variable) (void)0
+#define TINYCC_PIN(variable) (void)(variable)
 #endif
 
 #ifdef __GNUC__
@@ -106,5 +106,9 @@ static inline void tinycc_fill(void *to, uint32_t pattern, size_t bytes) {
     for (; end - out >= 4; out += 4) *(volatile tinycc_word *)out = pattern;
     for (; out != end; pattern >>= 8) *out++ = (uint8_t)pattern;
 }
+
+/* The same two, never inlined: each copy would take a few hundred bytes. */
+TINYCC_OUT_OF_LINE void tinycc_call_move(void *to, const void *from, size_t bytes) { tinycc_move(to, from, bytes); }
+TINYCC_OUT_OF_LINE void tinycc_call_fill(void *to, uint32_t pattern, size_t bytes) { tinycc_fill(to, pattern, bytes); }
 
 #endif

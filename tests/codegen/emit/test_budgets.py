@@ -2,12 +2,51 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import tinycc
-from tests.codegen.emit.test_firmware_memory import listener
+from tests import strategies
+from tests.codegen.emit.test_fallbacks import int8_then_float
+from tests.codegen.emit.test_firmware_memory import history, listener
 from tests.small_models import classifier, run
 from tinycc.compiler.types import DType
+from tinycc.targets.xtensa.toolchain import COMPILE
+
+GCC, CLANG = ("arm-none-eabi-gcc", "-mthumb"), ("clang-22", "--target=arm-none-eabi", "-ffreestanding")
+M7 = ("-mcpu=cortex-m7", "-mfpu=fpv5-d16", "-mfloat-abi=hard")
+XTENSA_HEADERS = tuple(flag for flag in COMPILE if flag.startswith("-I"))
+"""They serve any build with no C library."""
+COMPILERS = {
+    "cortex-m7": [(*GCC, *M7, "-O2"), (*CLANG, *XTENSA_HEADERS, *M7, "-O2"), (*GCC, "-mcpu=cortex-m0plus", "-Os")],
+    "esp32": [(*COMPILE, "-O2"), (*COMPILE, "-O2", "-DNET_TUNED=0")],
+}
+
+
+def flash_taken(folder, compiler):
+    """With nothing dropped by a linker."""
+    run(folder, *compiler, "-c", *folder.glob("*.c"))
+    listing = run(folder, "size", "-A", *folder.glob("*.o"))
+    return sum(map(int, re.findall(r"(?m)^\.(?:text|literal|rodata|data|ARM\.exidx)\S* +(\d+)", listing)))
+
+
+@pytest.mark.parametrize("target", COMPILERS)
+@pytest.mark.parametrize(
+    ("graph", "options"),
+    [
+        (classifier(DType.FLOAT32), {"weights_blob": True, "yielding": True}),
+        (strategies.network(np.random.default_rng(3), blocks=4, shape=(1, 16, 12, 4)), {"optimize": "ram"}),
+        (int8_then_float(kept=0.1, width=128), {}),
+        (listener(), {"audio": "kws-8khz", "audio_rate": 16000}),
+        (history(), {}),
+    ],
+)
+def test_no_build_takes_more_flash_than_is_stated(tmp_path, target, graph, options):
+    net = tinycc.compile(graph, target, name="net", **options)
+    net.write(tmp_path)
+    first, *others = (flash_taken(tmp_path, compiler) for compiler in COMPILERS[target])
+    assert first <= net.flash_bytes < 3 * first + 2048
+    assert max(others) <= net.report["fallback_flash_bytes"]
 
 
 @pytest.mark.parametrize(

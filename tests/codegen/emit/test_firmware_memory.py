@@ -42,7 +42,7 @@ def test_no_port_shares_a_cache_line_with_the_state(graph, options):
 
 @pytest.mark.parametrize(
     ("graph", "options"),
-    [(history(1), {}), (history(2), {}), (history(3), {})],
+    [(history(1), {}), (history(2), {}), (history(3), {}), (classifier(), {"optimize": "ram", "stream_input": True})],
 )
 def test_plain_o2_makes_no_unaligned_access(graph, options):
     assert_matches(graph, "cortex-m7", flags=TRAPS_UNALIGNED, **options)
@@ -59,6 +59,7 @@ def test_clang_is_told_the_alignment_of_the_weights(monkeypatch):
 @pytest.mark.parametrize(
     ("graph", "options"),
     [
+        (classifier(), {"optimize": "ram", "stream_input": True}),
         (classifier(DType.FLOAT32), {"weights_blob": True, "yielding": True}),
         (history(), {}),
         (listener(), {"audio": "kws-8khz", "audio_rate": 16000}),

@@ -110,4 +110,4 @@ def test_the_script_command(tmp_path):
     command = [sys.executable, "-m", "tinycc", "script"]
     run(tmp_path, *command, "cmake", "-o", "cmake")
     assert "function(tinycc_add_model" in (tmp_path / "cmake" / "tinycc.cmake").read_text()
-    assert "scripts for cmake and platformio" in run(tmp_path, *command, "bazel", status=1)
+    assert "No such command 'bazel'" in run(tmp_path, *command, "bazel", status=2)

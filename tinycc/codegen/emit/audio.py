@@ -11,8 +11,8 @@ from tinycc.compiler.graph import Graph
 from tinycc.compiler.types import Array, DType
 from tinycc.errors import TinyccError
 
-CODE_BYTES = 5000
-"""Estimated."""
+CODE_BYTES = 5000, 12000
+"""The likely size and the greatest."""
 
 
 @dataclass(frozen=True)

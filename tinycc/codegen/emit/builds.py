@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import combinations, product
 
-from tinycc.codegen.schedule.program import Program, Stage
+from tinycc.codegen.schedule.program import Program, Stage, Steps
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.guards import Guard
 
@@ -14,7 +14,8 @@ Build = frozenset[Guard]
 class Builds:
     def __init__(self, program: Program) -> None:
         self._isa = program.isa
-        needed = (guard for stage in _all_stages(program) for needs in self._needs(stage) for guard in needs)
+        stages = [*_all_stages(program), *(_all_stages(program.hop) if program.hop else ())]
+        needed = (guard for stage in stages for needs in self._needs(stage) for guard in needs)
         self.guards = list(dict.fromkeys(needed))
         """Those that some layer needs, the instruction set's own first."""
 
@@ -58,7 +59,7 @@ class Builds:
         yield []
 
 
-def _all_stages(program: Program) -> Iterator[Stage]:
+def _all_stages(program: Steps) -> Iterator[Stage]:
     for stage in program.stages:
         yield stage
         if body := stage.body:

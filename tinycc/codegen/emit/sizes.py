@@ -1,48 +1,96 @@
-"""The flash that a module takes. Weights, tables and assembly are known; what a C compiler makes of C is not."""
+"""The flash that a module takes. Weights, tables and assembly are known; what a C compiler makes of C is not.
 
+So C has a likely size, by which kernels are chosen, and a greatest one, which budgets count. The figures for that
+lie about a tenth above the worst that GCC and clang made of some sixty networks, at -O2 and -Os, for Cortex-M, Xtensa
+and RISC-V. They hold for a whole model, not for each function. tests/codegen/emit/test_budgets.py checks them.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tinycc.codegen.emit.builds import Build
-from tinycc.codegen.emit.functions import Module
+from tinycc.codegen.emit.functions import KernelCall, Module
+from tinycc.codegen.emit.library import Definition
+from tinycc.kernel.analysis import code_bytes
+from tinycc.kernel.expressions import Apply, parts
+from tinycc.kernel.statements import Block, Call, For, Function, Stage, Walk, everything
 
-LAYER_BYTES = 72
-"""Of a layer's call and its case in the switch."""
-INTERFACE_BYTES = 600
-"""Of the header's calls, and the routines that move and fill."""
-C_MARGIN = 1.5
-"""How far over its estimate C may come, from GCC or clang at -O2 or -Os."""
+LAYER_BYTES, INTERFACE_BYTES = 72, 600
+"""The likely sizes of a layer's function with its case in the switch, and of the header's calls."""
+
+MOST_LAYER_BYTES, MOST_ARGUMENT_BYTES, MOST_INTERFACE_BYTES = 28, 20, 800
+C_MARGIN = 1.45
+MOST_STAGE_BYTES = 160
+"""Of a copy or a fill, inlined."""
+MOST_UNROLLED_BYTES = 300
+"""clang unrolls an innermost loop, which adds about its body again, up to this."""
+FLOAT_HELPER_BYTES = 24
+"""What such a function of runtime_c has besides its usual path, for NaNs and the like."""
+OUT_OF_LINE_BYTES = {"tinycc_float.h": 250, "tinycc_math.h": 400}
+"""Of the helpers that a header's functions share."""
 
 
 class Flash(NamedTuple):
-    weights: int
-    exact: int
-    """Assembly, and tables that are not weights."""
-    estimated: int
-    """Compiled C."""
-
-    @property
-    def likely_code(self) -> int:
-        """All but the weights."""
-        return self.exact + self.estimated
+    weights: int = 0
+    likely_code: int = 0
+    """All but the weights."""
+    most_code: int = 0
 
     @property
     def likely(self) -> int:
         return self.weights + self.likely_code
 
     @property
-    def most_code(self) -> int:
-        return self.exact + int(self.estimated * C_MARGIN)
-
-    @property
     def most(self) -> int:
         return self.weights + self.most_code
 
+    def plus(self, likely: int, most: int | None = None) -> "Flash":
+        """With more code, whose size is exact unless `most` is given."""
+        return Flash(self.weights, self.likely_code + likely, self.most_code + (likely if most is None else most))
+
 
 def flash_of(module: Module, build: Build) -> Flash:
-    code = [definition for definition in module.library if build in definition.builds]
-    layers = sum(len(procedure.layers) for procedure in module.procedures)
-    return Flash(
-        weights=sum(constant.nbytes for constant in module.constants.of(build)),
-        exact=sum(x.nbytes for x in code if x.is_assembly) + sum(x.table_bytes for x in module.procedures),
-        estimated=sum(x.nbytes for x in code if not x.is_assembly) + LAYER_BYTES * layers + INTERFACE_BYTES,
-    )
+    flash = Flash(sum(constant.nbytes for constant in module.constants.of(build)))
+    flash = flash.plus(INTERFACE_BYTES, MOST_INTERFACE_BYTES)
+    flash = flash.plus(0, sum(OUT_OF_LINE_BYTES.get(header, 0) for header in module.library.headers))
+    for definition in module.library:
+        if build in definition.builds:
+            flash = flash.plus(definition.nbytes, _most_bytes(definition))
+    for procedure in module.procedures:
+        flash = flash.plus(procedure.table_bytes)
+        for layer in procedure.layers:
+            arguments = len(_taken(layer.calls, build).arguments) + len(layer.fields)
+            flash = flash.plus(LAYER_BYTES, MOST_LAYER_BYTES + MOST_ARGUMENT_BYTES * arguments)
+    return flash
+
+
+def _taken(calls: list[KernelCall], build: Build) -> KernelCall:
+    return next(call for call in calls if build in call.builds)
+
+
+_growths: WeakKeyDictionary[Function, int] = WeakKeyDictionary()
+
+
+def _most_bytes(definition: Definition) -> int:
+    if not isinstance(function := definition.routine, Function):
+        return definition.nbytes
+    if function not in _growths:
+        _growths[function] = sum(_growth(function.body))
+    return int(C_MARGIN * definition.nbytes) + _growths[function]
+
+
+def _growth(body: Block) -> Iterator[int]:
+    """What inlining and unrolling can add."""
+    for statement in everything(body):
+        if isinstance(statement, Stage):
+            yield MOST_STAGE_BYTES
+        elif isinstance(statement, For | Walk) and _is_innermost(statement.body):
+            yield min(code_bytes(Function("", "", statement.body)), MOST_UNROLLED_BYTES)
+        for part in (x for expr in statement.expressions for x in parts(expr)):
+            if isinstance(part, Apply) and part.operator.cost and part.operator.header in OUT_OF_LINE_BYTES:
+                yield FLOAT_HELPER_BYTES
+
+
+def _is_innermost(body: Block) -> bool:
+    return not any(isinstance(x, For | Walk | Call | Stage) for x in everything(body))

@@ -34,8 +34,10 @@ from tinycc.targets.target import Target
 
 RUNTIME = Path(__file__).parents[2] / "runtime_c"
 
-TWO_CORES_BYTES = 900
-"""Of the code that takes turns, with its helper task."""
+TWO_CORES_BYTES = 900, 1400
+"""The likely and the greatest size of the code that takes turns, with its helper task."""
+STATE_CODE_BYTES = 32
+"""Of resetting one state."""
 
 Guarded = Constant | Definition | Blob
 
@@ -73,15 +75,14 @@ class Sources:
 
     def flash(self, build: Build | None = None) -> Flash:
         """By default, of the build for the target."""
-        weights, exact, estimated = flash_of(self.module, self.module.builds.best if build is None else build)
-        exact += sum(state.initial.nbytes for state in self.program.network.graph.states if _fill_byte(state) is None)
+        flash = flash_of(self.module, self.module.builds.best if build is None else build)
+        for state in self.program.network.graph.states:
+            flash = flash.plus(STATE_CODE_BYTES + (state.initial.nbytes if _fill_byte(state) is None else 0))
         if self.options.cores > 1:
-            exact += self.module.procedures[-1].turn_bytes
-            estimated += TWO_CORES_BYTES
+            flash = flash.plus(self.module.procedures[-1].turn_bytes).plus(*TWO_CORES_BYTES)
         if self.audio:
-            exact += sum(table.nbytes for table in self.audio.tables.values())
-            estimated += AUDIO_CODE_BYTES
-        return Flash(0 if self.options.weights_blob else weights, exact, estimated)
+            flash = flash.plus(sum(table.nbytes for table in self.audio.tables.values())).plus(*AUDIO_CODE_BYTES)
+        return flash._replace(weights=0) if self.options.weights_blob else flash
 
     @property
     def flash_bytes(self) -> int:
