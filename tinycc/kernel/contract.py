@@ -1,63 +1,17 @@
 """The contract between the back end and whoever writes a layer's code, be it plain C or a chip's assembly."""
 
-import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from tinycc.compiler.formats import Format
 from tinycc.compiler.graph import Node
-from tinycc.compiler.types import Array
 from tinycc.kernel.analysis import Prices, Work, code_bytes, flash_traffic, work_of
 from tinycc.kernel.band import ACCUMULATORS, CHANNEL, CHANNELS, ROW, ROWS, SCRATCH
 from tinycc.kernel.expressions import Space
 from tinycc.kernel.guards import Guard
 from tinycc.kernel.statements import Function
-from tinycc.kernel.to_c import PREFIX as PREFIX
-from tinycc.kernel.types import c_type as c_type
-
-
-@dataclass(frozen=True)
-class Routine:
-    """A function at file scope, in C or assembly. Layers whose routines read the same share one copy."""
-
-    name: str
-    source: str
-    calls: tuple["Routine", ...] = ()
-
-    @classmethod
-    def named_by_content(cls, stem: str, source: str, calls: tuple["Routine", ...] = ()) -> "Routine":
-        """`source` writes `$self` for the routine's name."""
-        name = f"{PREFIX}{stem}_{hashlib.sha256(source.encode()).hexdigest()[:12]}"
-        return cls(name, source.replace("$self", name), calls)
-
-
-@dataclass(frozen=True)
-class Code:
-    """The body of a C function that computes one band of a node, as its operator's `banding` defines bands.
-
-    The body may use any of these parameters:
-
-    - `x0`, `x1`, ...: `const T *`, the node's operands. One with a row window points at the first row that the band
-      reads, `window.span(row, rows)[0]`, with the band's other rows right behind it; nothing outside that span may be
-      read. Padding is not stored. A constant operand is put in flash as it is only if the body names it.
-    - `y`: `T *`, the band's first row of the result (the whole result if the work accumulates). Nothing else may be
-      written, and it overlaps no operand unless the kernel is `in_place`.
-    - `row`, `rows`: `int`, the band. Any consecutive range of at least one row may be asked for, in rising order.
-    - `scratch`: `void *`, `scratch_bytes` that do not survive the call.
-    - `sums`: `void *`, `accumulator_bytes` that survive from the first band to the last.
-    - each key of `constants`: `const T *`, that array in flash.
-
-    Tensors, constants, `scratch` and `sums` start on a multiple of 4 bytes (8 for int64 elements), so a row of `n`
-    bytes starts on a multiple of `gcd(n, 4)`. A convolution or pool sees a single image: the back end loops over a
-    batch. `headers` names files of `runtime_c`.
-    """
-
-    body: str
-    constants: Mapping[str, Array] = field(default_factory=dict)
-    routines: tuple[Routine, ...] = ()
-    headers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +21,7 @@ class Kernel:
     encoding: str
     """How it works, in a few words, for reports and comments."""
 
-    generate: Callable[[], Function | Code]
+    generate: Callable[[], Function]
     """Its IR, on the buffers and variables of `band.py`."""
 
     cost: Callable[[int], float]

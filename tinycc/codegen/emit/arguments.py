@@ -88,7 +88,6 @@ class Arguments:
 
     def _buffer(self, buffer: Buffer, store: Store) -> Argument:
         stage, name = self.stage, buffer.name
-        name = ACCUMULATORS if name == "sums" else name
         if name in (SCRATCH, ACCUMULATORS):
             place = stage.scratch if name == SCRATCH else stage.sums
             start = self._address(name, place) if place else Argument.parameter(self._memory)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from tinycc.codegen.emit.arguments import Argument, Arguments
 from tinycc.codegen.emit.builds import Build, Builds
-from tinycc.codegen.emit.legacy import function_of
 from tinycc.codegen.emit.library import Definition, Library, fingerprint
 from tinycc.codegen.emit.weights import Constant, ConstantPool
 from tinycc.codegen.schedule.candidates import PUSHED
@@ -136,7 +135,7 @@ class Module:
         for arguments in self._arguments.values():
             stage = arguments.stage
             for kernel, _ in self.builds.choices(stage):
-                function = function_of(kernel, stage.layer.node)
+                function = kernel.generate()
                 taken = BAND_VARIABLES.intersection(x.name for x in function.parameters)
                 own = {name: value for name, value in arguments.fixed.items() if name in taken}
                 key = fingerprint(function)
@@ -161,7 +160,7 @@ class Module:
         return LayerFunction(name, stage, calls, arguments.offsets, arguments.varying, traces)
 
     def _call(self, kernel: Kernel, builds: list[Build], arguments: Arguments, label: str) -> KernelCall:
-        function, constants = function_of(kernel, arguments.stage.layer.node), []
+        function, constants = kernel.generate(), []
 
         def store(buffer: Buffer, data: Array) -> Argument:
             constant = self.constants.add(f"{arguments.stem}_{label}{buffer.name}", data, buffer.alignment, builds)

@@ -4,10 +4,10 @@ import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from tinycc.codegen.emit.builds import Build
-from tinycc.codegen.emit.legacy import TextFunction, TextRoutine
 from tinycc.kernel.analysis import code_bytes
 from tinycc.kernel.band import BAND_VARIABLES
 from tinycc.kernel.simplify import simplified
@@ -32,9 +32,9 @@ class Definition:
     def is_assembly(self) -> bool:
         return isinstance(self.routine, Assembly)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
-        return self.routine.nbytes if isinstance(self.routine, TextFunction) else code_bytes(self.routine)
+        return code_bytes(self.routine)
 
 
 class Library:
@@ -71,8 +71,6 @@ class Library:
         return self._writer.prototype(definition.routine)
 
     def text(self, definition: Definition, section: str) -> str:
-        if isinstance(definition.routine, TextRoutine):
-            return self._writer.rename(definition.routine.summary)
         return self._writer.definition(definition.routine, "" if definition.is_driver else "static", section)
 
     def _define(self, key: Hashable, routine: Routine, is_driver: bool) -> Definition:
@@ -103,8 +101,6 @@ def fingerprint(routine: Routine) -> str:
 
 
 def _specialized(kernel: Function, known: Mapping[str, int]) -> Function:
-    if isinstance(kernel, TextFunction):
-        return kernel
     made, key = _specializations.setdefault(kernel, {}), frozenset(known.items())
     if key not in made:
         verify(kernel, BAND_VARIABLES)
