@@ -39,6 +39,19 @@ def long_convolution(random):
     return layer(random, add_conv, shape, channels=pick(random, 3, 5), size=pick(random, (1, 1), (2, 1), (2, 3)))
 
 
+def heavy(random):
+    """Its weights outgrow the cache, so its channels are taken in blocks."""
+    dtype, channels = (DType.INT8, 101) if random.random() < 0.5 else (DType.FLOAT32, 29)
+    return layer(random, add_conv, (1, 2, 3, 256), dtype, channels=channels, size=(1, 1), strides=(1, 1), pads=UNPADDED)
+
+
+def busy(random):
+    """With enough outputs for their loop to be unrolled, in rows that leave some over."""
+    shape = (1, 12, pick(random, 13, 14, 15), pick(random, 1, 1, 2, 8, 24))
+    size, pads = ((3, 3), ((1, 1), (1, 1))) if shape[3] < 8 else ((1, 1), UNPADDED)
+    return layer(random, add_conv, shape, channels=32, size=size, strides=(1, 1), dilations=(1, 1), pads=pads)
+
+
 def overpadded(random):
     """A Pad that was fused can leave whole windows in the padding."""
     pads = tuple(tuple(random.integers(0, 6, 2).tolist()) for _ in range(2))
@@ -203,6 +216,8 @@ def average(random):
 FAMILIES = {
     convolution: (16, ["weights in registers", "weights streamed"]),
     long_convolution: (6, ["weights streamed"]),
+    heavy: (3, ["streamed.* for .* channels", "MADD"]),
+    busy: (4, ["weights in registers"]),
     overpadded: (6, ["weights", "depthwise"]),
     far_reaching: (3, ["weights", "MADD"]),
     grouped: (4, ["weights streamed"]),

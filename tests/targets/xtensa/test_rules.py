@@ -77,8 +77,8 @@ def test_typical_layers_seldom_stall_and_cost_what_was_estimated(name):
 def test_weights_that_outgrow_the_cache_are_fetched_once(dtype):
     depth = 32 if dtype == DType.INT8 else 8
     graph = layer(np.random.default_rng(3), add_conv, (1, 12, 12, depth), dtype, channels=256, style="normal", **SAME)
-    net = tinycc.compile(graph, "esp32")
-    assert 32 * net.bench().layers[0].misses <= 1.3 * net.flash_bytes
+    net = tinycc.compile(graph, "esp32", keep_input=True)
+    assert net.flash_bytes > 64 << 10 and 32 * net.bench().layers[0].misses <= 1.3 * net.flash_bytes
 
 
 def test_dense_routines_have_registers_for_every_epilogue():

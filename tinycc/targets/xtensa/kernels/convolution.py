@@ -119,9 +119,10 @@ class Sweep:
         exchange = [*epilogue.take(), *epilogue.start()]
         length = sum(map(len, sums[0])) + len(exchange) + len(epilogue.rescale()) + 1
         most = min(4, BYTE_REACH // self.channels + 1) if self.is_busy else 1
-        copies = unrolling(length, most, pointers=1)
+        # The loop for the rest has only the first output's code, so a longer period may leave just one over.
+        copies = unrolling(length, most, pointers=1) if self.period == 1 else self.period
         asm(*sums[0][0])
-        for outputs in unrolled_loops(asm, "columns", max(copies, self.period), lambda n: asm.settle("y", n * stride)):
+        for outputs in unrolled_loops(asm, "columns", copies, lambda n: asm.settle("y", n * stride)):
             for index in range(outputs):
                 dot_product(asm, sums[index % self.period][1:], LONGEST_UNROLLED)
                 asm(*exchange)
