@@ -7,6 +7,7 @@ from tinycc.compiler.fixed_point import Multiplier
 from tinycc.targets.arithmetic.requantization import (
     FixedScale,
     Line,
+    NarrowOneRounding,
     OneRounding,
     OneShift,
     RoundingMultiply,
@@ -25,6 +26,7 @@ FORMS = [
     OneShift(),
     RoundingMultiply(),
     OneRounding(),
+    NarrowOneRounding(),
 ]
 LAYERS = 120
 
@@ -72,7 +74,7 @@ def on_a_chip(found, sums, points):
 def test_a_form_is_exact_at_every_threshold_and_beside_it(form):
     solved = 0
     for seed in range(LAYERS):
-        sums = random_sums(seed, form == OneRounding())
+        sums = random_sums(seed, form in (OneRounding(), NarrowOneRounding()))
         if found := form.solve(sums):
             solved += 1
             edges = np.concatenate([thresholds_by_bisection(sums), [sums.least, sums.greatest]])

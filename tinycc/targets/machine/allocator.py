@@ -41,11 +41,11 @@ class Choices:
         )
 
     def take(self, name: str, free: list[str]) -> str:
-        """The free register that the fewest kinds of name could have, and of those the last to have been freed."""
+        """The free register that other kinds of name can best spare, and of those the last to have been freed."""
         usable = [register for register in reversed(free) if register in self.allowed[name]]
         if not usable:
             raise OutOfRegisters
-        register = min(usable, key=lambda register: sum(register in pool for pool in self._sets))
+        register = min(usable, key=lambda register: sum(1 / len(pool) for pool in self._sets if register in pool))
         free.remove(register)
         return register
 

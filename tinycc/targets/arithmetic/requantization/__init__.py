@@ -9,9 +9,25 @@ from typing import Protocol
 
 from tinycc.targets.arithmetic.requantization.lines import Line
 from tinycc.targets.arithmetic.requantization.problem import Requantization, Sums
-from tinycc.targets.arithmetic.requantization.roundings import FixedScale, OneRounding, OneShift, RoundingMultiply
+from tinycc.targets.arithmetic.requantization.roundings import (
+    FixedScale,
+    NarrowOneRounding,
+    OneRounding,
+    OneShift,
+    RoundingMultiply,
+)
 
-__all__ = ["FixedScale", "Line", "OneRounding", "OneShift", "Requantization", "RoundingMultiply", "Sums", "solve"]
+__all__ = [
+    "FixedScale",
+    "Line",
+    "NarrowOneRounding",
+    "OneRounding",
+    "OneShift",
+    "Requantization",
+    "RoundingMultiply",
+    "Sums",
+    "solve",
+]
 
 
 class Form(Protocol):

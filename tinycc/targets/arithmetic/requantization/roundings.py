@@ -88,6 +88,23 @@ class OneRounding:
         return Requantization(self, ones, zeros, factor, offset.astype(np.int64), shift, product_shift=0)
 
 
+@dataclass(frozen=True)
+class NarrowOneRounding:
+    """The same rule where the sums fit 32 bits, for a chip whose multiply keeps only the top of the product."""
+
+    def solve(self, sums: Sums) -> Requantization | None:
+        if not sums.rounds_once:
+            return None
+        # The half that rounds must lie in the bits that are kept, so at least one of them is shifted out.
+        left, no_spare = np.maximum(sums.multipliers.shift + 1, 0), np.zeros_like(sums.least)
+        mantissa, right = wide_multiplier(sums.multipliers)[0] << 16, left - sums.multipliers.shift
+        steps = _Steps.of(sums)._replace(mantissa=mantissa, left=left, right=right)
+        if np.ldexp(steps.reach, left).max() >= VALUE_LIMIT or not steps.has_room(no_spare):
+            return None
+        found, scale = steps.merged(self, no_spare), 1 << left
+        return replace(found, scale=scale, nudge=steps.missing * scale, product_shift=31, negative_step=0)
+
+
 class _Steps(NamedTuple):
     """Each output is `rescale((accumulator + missing) << left, mantissa, -right) + zero`, of a sum within `reach`."""
 
