@@ -25,7 +25,7 @@ def target(request, monkeypatch):
 def test_float_kernels_match(target):
     graphs = [*float_choices(), *FAMILIES["float functions"](np.random.default_rng(0))]
     graphs = [x for x in graphs if x.nodes[0].op.function != "div_sqrt"]  # It compares the NaN of a negative root.
-    for family in ("pool", "reduction", "softmax"):
+    for family in ("pool", "reduction", "softmax", "curves"):
         graphs += [x for x in FAMILIES[family](np.random.default_rng(0)) if x.inputs[0].type.dtype.is_float]
     assert assert_kernels_match(graphs, target, flags=FAST, keep=lambda kernel, is_tuned: True)
 

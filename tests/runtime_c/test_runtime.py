@@ -9,9 +9,10 @@ import pytest
 import tinycc
 from tests.codegen.plain.cases import FAMILIES, single
 from tests.support import flags_for
+from tinycc.codegen.plain.curves import REACHES
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import ArgReduce, Elementwise, Pool, Reduce, Window
+from tinycc.compiler.operators import ArgReduce, Elementwise, Pool, Reduce, Softmax, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.xtensa.toolchain import BOARD
 from tinycc.validation.harness import Firmware, Mode
@@ -58,6 +59,24 @@ def test_quantizing_gives_the_bits_of_a_division_next_to_ties(scale, dtype, stri
     quant = Quantization.per_tensor(scale, -77)
     graph = single(Elementwise("convert"), TensorType(x.shape, DType.FLOAT32), dtype=dtype, quant=quant)
     assert np.array_equal(run(graph, "host", x)[0], Interpreter(graph).run([x])[0])
+
+
+@pytest.mark.parametrize("target", ["host", "esp32"])
+def test_tables_of_cubics_are_accurate_and_leave_the_rest_to_the_formulas(target):
+    builder, x = Builder(), np.float32([*np.linspace(-17, 17, 4001), *np.geomspace(1e-30, 1, 99), *SPECIAL])
+    value = builder.input("x", TensorType(x.shape, DType.FLOAT32))
+    graph = builder.finish(*(builder.elementwise(name, value) for name in REACHES))
+    assert all("cubic" in stage.kernel.encoding for stage in tinycc.compile(graph, target).sources.program.stages)
+    for name, got, expected in zip(REACHES, run(graph, target, x), Interpreter(graph).run([x]), strict=True):
+        np.testing.assert_allclose(got, expected, 1e-6, 1e-6, err_msg=name)
+        np.testing.assert_allclose(got[4001:4100], expected[4001:4100], 1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("target", ["host", "cortex-m7", "esp32"])
+def test_softmax_keeps_small_shares_masks_and_nan(target):
+    x = np.float32([np.linspace(0, -85, 50), [3, -np.inf, -1e9, -3e38, -90] * 10, [1, np.nan] * 25, [1, -np.nan] * 25])
+    graph = single(Softmax(), TensorType(x.shape, DType.FLOAT32))
+    np.testing.assert_allclose(run(graph, target, x)[0], Interpreter(graph).run([x])[0], 1e-5, 1e-40)
 
 
 @pytest.mark.parametrize("target", ["host", "esp32"])

@@ -110,6 +110,12 @@ static inline float tinycc_maximum(float a, float b) { return tinycc_less(a, b) 
 
 static inline float tinycc_minimum(float a, float b) { return tinycc_greater(a, b) || tinycc_is_nan(b) ? b : a; }
 
+/* tinycc_maximum for a negative `least` that x is seldom below. */
+static inline float tinycc_at_least(float x, float least) {
+    const uint32_t beyond = tinycc_bits(x) - tinycc_bits(least);
+    return tinycc_fenced(TINYCC_RARELY(beyond <= 0xff800000 - tinycc_bits(least)) ? least : x);
+}
+
 /* A running maximum, which skips an x that is NaN. */
 static inline float tinycc_larger(float best, float x) {
 #if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && defined(__ARM_FP) && (__ARM_FP & 8) /* A Cortex-M7. */

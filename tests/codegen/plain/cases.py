@@ -7,6 +7,7 @@ import numpy as np
 
 from tests import strategies
 from tests.strategies import pick, quantization
+from tinycc.codegen.plain.curves import REACHES
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import (
@@ -196,6 +197,11 @@ def float_functions(random):
         yield single(op, *operands)
 
 
+def curves(random):
+    for name in REACHES:
+        yield single(Elementwise(name), TensorType((5, pick(random, 7, 8, 13)), DType.FLOAT32))
+
+
 def float_choices():
     """Choices between two float constants, which clang's Xtensa back end cannot compile if it sees them."""
     flags, constants = TensorType((5, 7), DType.BOOL), [Value.constant(np.float32(x)) for x in (0.5, -3)]
@@ -256,6 +262,7 @@ FAMILIES = {
     "softmax": _repeated(softmax, 14),
     "movement": _repeated(movement, 70),
     "lookup": _repeated(lookup, 8),
+    "curves": curves,
     "float functions": float_functions,
     "plain integer functions": plain_integer_functions,
     "quantized functions": quantized_functions,

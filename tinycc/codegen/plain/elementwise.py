@@ -7,27 +7,31 @@ from typing import Any
 
 import numpy as np
 
+from tinycc.codegen.plain.curves import REACHES, cubic_segments, interleaved
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar, element, scalar
 from tinycc.codegen.plain.shortcuts import Formula, segments_shortcut, shortcut
 from tinycc.codegen.plain.strides import StridedLoop, broadcast_strides, merged_loops, nest, position, unrolled
 from tinycc.codegen.plain.temporaries import operations
 from tinycc.codegen.plain.tracing import Tracer
+from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Lookup
 from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import DType
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, assign, block, let
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import Body, assign, block, let, loop, walk, when
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Const, Var
+from tinycc.kernel.expressions import Const, Operand, Var, all_of
 from tinycc.kernel.statements import free_variables
-from tinycc.kernel.types import UINT8, UINT32, WORD, Type, promoted
+from tinycc.kernel.types import FLOAT, UINT8, UINT32, WORD, Type, promoted
 
 MOST_UNROLLED_OPERATIONS = 72
 """That the elements of one trip round the loop may add up to."""
 FEWEST_UNROLLED_ELEMENTS = 16
+LANES = 4
 OPERAND_LETTERS = "abc"
 
 
@@ -42,6 +46,8 @@ def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
     if by_segments := segments_shortcut(node, op):
         encoding, summary = f"{op.function} by straight segments", f"{summary}, from a table of straight lines."
         kernels.append(_map(node, node.inputs, by_segments, encoding, summary))
+    if op.function in REACHES and op.clamp == NO_CLAMP and _are_many_floats(node):
+        kernels.append(_cubic_kernel(node, op, shortcut(node, op) or traced))
     return kernels
 
 
@@ -104,7 +110,31 @@ def _lanes(elements: int, operations_each: float) -> int:
     """The elements of one trip round the loop."""
     if elements < FEWEST_UNROLLED_ELEMENTS:
         return 1
-    return next((lanes for lanes in (4, 2) if lanes * operations_each <= MOST_UNROLLED_OPERATIONS), 1)
+    return next((lanes for lanes in (LANES, 2) if lanes * operations_each <= MOST_UNROLLED_OPERATIONS), 1)
+
+
+def _are_many_floats(node: Node) -> bool:
+    x, output = node.inputs[0].type, node.output.type
+    return x.dtype == output.dtype == DType.FLOAT32 and output.size >= FEWEST_UNROLLED_ELEMENTS
+
+
+def _cubic_kernel(node: Node, op: Elementwise, exact: Formula) -> Kernel:
+    """Where one of a trip's elements is outside the table, and for the last few, it uses the `exact` formula."""
+    curve, x, y, xp, i = cubic_segments(op.function), band.operand(node), band.result(node), Tracer(), Var("i")
+    loaded = [Var(f"a{lane}", FLOAT) for lane in range(LANES)]
+    steps, results = zip(*map(curve.steps, loaded, range(LANES)), strict=True)
+    by_table = interleaved(steps), [assign(y[lane], result) for lane, result in enumerate(results)]
+    row_length = node.output.type.size // row_count(node.output.type.shape)
+
+    def exactly(elements: Operand) -> Body:
+        return loop(i, elements, xp.store(y[i], exact(xp, [Scalar(x[i], DType.FLOAT32)]), DType.FLOAT32))
+
+    trip = when(all_of(*map(curve.covers, loaded)), by_table, otherwise=exactly(LANES), likelihood=0.9)
+    loads = [let(variable, x[lane]) for lane, variable in enumerate(loaded)]
+    rest = exactly(ROWS * row_length % LANES) if row_length % LANES else None
+    summary = f"Computes {op.function} of each element. Within {curve.reach} of 0 it reads a table of cubics."
+    body = walk(ROWS * row_length // LANES, {y: LANES, x: LANES}, loads, trip), rest
+    return plain_kernel(node, f"{op.function} by cubic segments", op.function, summary, body, in_place=True)
 
 
 def _flips_signs(node: Node, op: Elementwise) -> bool:
@@ -129,6 +159,8 @@ def _sign_flipping_kernel(node: Node) -> Kernel:
         let(top_bits, Const(0x80808080, UINT32)),
         let(source, band.operand(node).viewed_as(WORD)),
         let(out, band.result(node).viewed_as(WORD)),
-        unrolled(words, (source, out), 4, lambda count: (assign(out[n], source[n] ^ top_bits) for n in range(count))),
+        unrolled(
+            words, (source, out), LANES, lambda count: (assign(out[n], source[n] ^ top_bits) for n in range(count))
+        ),
         in_place=True,
     )

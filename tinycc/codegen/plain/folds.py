@@ -1,6 +1,6 @@
 """The accumulators of pools and reductions: `acc0`, `acc1` and so on, one for each of a few neighbouring results."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -19,6 +19,8 @@ Visit = Callable[[Callable[[Expr], Body]], Body]
 
 LANES = 4
 """The neighbouring results that share a loop."""
+FLOAT_LANES = 8
+"""Floats have registers of their own."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Fold:
         dtype = self.input.dtype
         return self.kind == "sum" and not dtype.is_float and dtype.itemsize <= (4 if self.input.quant else 2)
 
+    @property
+    def is_float_sum(self) -> bool:
+        return self.kind == "sum" and self.input.dtype.is_float
+
     def accumulator(self, lane: int) -> tuple[Var, Scalar]:
         x = element(self.input.dtype, Const(0))
         if self._is_exact_sum:
@@ -52,7 +58,7 @@ class Fold:
 
     def step(self, lane: int, stored: Expr) -> Body:
         (variable, total), x, xp = self.accumulator(lane), element(self.input.dtype, stored), Tracer()
-        if self._is_exact_sum or (self.kind == "sum" and x.dtype.is_float):
+        if self._is_exact_sum or self.is_float_sum:
             return add_to(variable, x.expr)
         if self.kind in ("max", "min") and x.dtype.is_float:
             best = runtime.larger(variable, x.expr) if self.kind == "max" else -runtime.larger(-variable, -x.expr)
@@ -62,7 +68,27 @@ class Fold:
 
     def take(self, lanes: int, visit: Visit, stride: int = 1) -> Body:
         """Folds in the elements that `visit` reaches. Those of neighbouring lanes are `stride` apart."""
-        return visit(lambda at: [self.step(lane, at[lane * stride]) for lane in range(lanes)])
+        return visit(lambda at: self._steps([(lane, at[lane * stride]) for lane in range(lanes)]))
+
+    def take_runs(self, loops: Callable[[Callable[[int], Body]], Body], at: Expr) -> Body:
+        """Folds runs of neighbours into lane 0. `loops(body)` covers them by `body(count)`, which takes from `at`.
+
+        Floats are added to each lane in turn, so that no addition waits for the one before.
+        """
+        if not self.is_float_sum:
+            return loops(lambda count: self._steps([(0, at[n]) for n in range(count)]))
+        first, *others = (self.accumulator(lane)[0] for lane in range(LANES))
+        sums = loops(lambda count: self._steps([(n % LANES, at[n]) for n in range(count)]))
+        return [let(other, 0) for other in others], sums, assign(first, first + others[0] + (others[1] + others[2]))
+
+    def _steps(self, elements: Sequence[tuple[int, Expr]]) -> Body:
+        """For pairs of a lane and an element. Floats are all loaded first, so that no addition waits for a load."""
+        if not self.is_float_sum:
+            return [self.step(lane, stored) for lane, stored in elements]
+        loaded = [(lane, Var(f"value{n}", stored.type), stored) for n, (lane, stored) in enumerate(elements)]
+        return [let(value, stored) for _, value, stored in loaded], [
+            self.step(lane, value) for lane, value, _ in loaded
+        ]
 
     def store(self, lane: int, target: Expr) -> Body:
         xp = Tracer()

@@ -6,7 +6,7 @@ from itertools import product
 from tinycc.codegen.plain import runtime
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar
-from tinycc.codegen.plain.strides import broadcast_strides, merged_loops, nest, position
+from tinycc.codegen.plain.strides import StridedLoop, broadcast_strides, merged_loops, nest, position, unrolled
 from tinycc.codegen.plain.tracing import Tracer
 from tinycc.compiler.fixed_point import NO_CLAMP, can_overflow, wide_multiplier
 from tinycc.compiler.graph import Node
@@ -14,13 +14,18 @@ from tinycc.compiler.operators import MatMul, Signature
 from tinycc.compiler.operators.base import apply_clamp
 from tinycc.compiler.types import DType
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, add_to, let, loop
+from tinycc.kernel.build import Body, add_to, let, loop, scope
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr, Var, explained, minimum
 from tinycc.kernel.types import FLOAT, INT32, INT64, Type, promoted
 from tinycc.targets.drivers.loops import tiled
+from tinycc.targets.tiling import even_width
 
-TILE_ROWS, TILE_COLUMNS = 2, 4
+TILE_COLUMNS = 4
+INTEGER_TILE_ROWS, FLOAT_TILE_ROWS = 2, 3
+"""Floats have registers of their own."""
+UNROLLED_INTEGER_STEPS = 4
+"""Unrolling floats is slower: compilers then chain one accumulator's additions, and each waits for the last."""
 
 
 def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
@@ -28,33 +33,49 @@ def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
     (height, depth), width = a.shape[-2:], b.shape[-1]
     x0, x1, y = band.operand(node, 0), band.operand(node, 1), band.result(node)
     batches = merged_loops(output.shape[:-2], [broadcast_strides(x.shape, output.rank)[:-2] for x in (a, b, output)])
-    rows, m, n, k = range(min(height, TILE_ROWS)), Var("m"), Var("n"), Var("k")
+    most_rows, steps = (FLOAT_TILE_ROWS, 1) if output.dtype.is_float else (INTEGER_TILE_ROWS, UNROLLED_INTEGER_STEPS)
+    rows, m, n, k = range(even_width(height, most_rows)), Var("m"), Var("n"), Var("k")
     sum_type, factor_type = _sum_type(node.signature), promoted(x0.type.pointee)
     matrix, line = Var("b", x1.type), Var("b_line", x1.type)
-    lefts, outs, starts, values = (
+    firsts, lefts, outs, starts, values = (
         [Var(f"{name}{row}", type) for row in rows]
-        for name, type in (("a", x0.type), ("out", y.type), ("start", sum_type), ("value", factor_type))
+        for name, type in (
+            ("a_row", x0.type),
+            ("a", x0.type),
+            ("out", y.type),
+            ("start", sum_type),
+            ("value", factor_type),
+        )
     )
 
-    def centred(row: int) -> Expr:
-        return lefts[row][k] - explained(a.zero_point, "zero point") if a.zero_point else lefts[row][k]
+    def centred(stored: Expr) -> Expr:
+        return stored - explained(a.zero_point, "zero point") if a.zero_point else stored
 
     def prepare(row: int) -> Iterator[Body]:
-        """Its sums start from what the zero point of `b` adds to each. An odd last row is computed twice."""
+        """Its sums start from what the zero point of `b` adds to each. Where rows run out, the last is repeated."""
         index = minimum(m + row, height - 1) if row and height % len(rows) else m + row
-        yield pinned(lefts[row], x0 + position(batches, 0) + index * depth)
+        yield let(firsts[row], x0 + position(batches, 0) + index * depth)
         yield let(outs[row], y + position(batches, 2) + index * width), let(starts[row], 0)
         if b.zero_point:
-            yield loop(k, depth, add_to(starts[row], centred(row) * explained(-b.zero_point, "minus b's zero point")))
+            offset = explained(-b.zero_point, "minus b's zero point")
+            yield loop(k, depth, add_to(starts[row], centred(firsts[row][k]) * offset))
 
     def tile(columns: int) -> Iterator[Body]:
         sums = {cell: Var("acc{}_{}".format(*cell), sum_type) for cell in product(rows, range(columns))}
-        step = [pinned(line, matrix + k * width + n), [let(values[row], centred(row)) for row in rows]]
-        for column in range(columns):
-            right = Var(f"right{column}", factor_type)
-            step += let(right, line[column]), [add_to(sums[row, column], values[row] * right) for row in rows]
+        rights = [Var(f"right{column}", factor_type) for column in range(columns)]
+
+        def step(index: int) -> Body:
+            """All are loaded before any is multiplied, so that no product waits for a load."""
+            return scope(
+                (let(values[row], centred(lefts[row][index])) for row in rows),
+                (let(right, line[index * width + column]) for column, right in enumerate(rights)),
+                (add_to(total, values[row] * rights[column]) for (row, column), total in sums.items()),
+            )
+
+        along_k = StridedLoop(depth, (width, *[1] * len(rows)))
         yield (let(total, starts[row]) for (row, _), total in sums.items())
-        yield loop(k, depth, step)
+        yield pinned(line, matrix + n), map(pinned, lefts, firsts)
+        yield unrolled(along_k, (line, *lefts), steps, lambda count: map(step, range(count)))
         yield (_store(op, node.signature, total, outs[row][n + column]) for (row, column), total in sums.items())
 
     tiles = loop(m, height, map(prepare, rows), tiled(n, width, TILE_COLUMNS, tile), step=len(rows))

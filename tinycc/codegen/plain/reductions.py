@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from tinycc.codegen.plain.folds import LANES, ByteSums, Fold, across_bands
+from tinycc.codegen.plain.folds import FLOAT_LANES, LANES, ByteSums, Fold, across_bands
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar, element
 from tinycc.codegen.plain.strides import (
@@ -34,6 +34,7 @@ from tinycc.targets.drivers.loops import tiled
 INPUT, RESULT = 0, 1
 """The order of a loop's strides."""
 FIRST_LANE = Var("c")
+RUN_LANES = 8
 
 
 def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
@@ -111,8 +112,9 @@ class AxisReduction:
         if last.count == 1 and folded and folded[-1].strides[INPUT] == 1:
             # Results come singly, each from neighbouring elements.
             run = replace(folded[-1], strides=(1,))
-            steps = unrolled(run, [at], LANES, lambda count: (fold.step(0, at[n]) for n in range(count)))
-            return visit(folded[:-1], first, lambda _: steps)
+            return fold.take_runs(
+                lambda steps: visit(folded[:-1], first, lambda _: unrolled(run, [at], RUN_LANES, steps)), at
+            )
         return fold.take(lanes, partial(visit, folded, first), last.strides[INPUT])
 
     def _kernel(self, accumulates: bool) -> Kernel:
@@ -136,7 +138,7 @@ class AxisReduction:
             f"accumulating {fold.kind}" if accumulates else fold.kind,
             self.name.replace(" ", "_"),
             f"{summary}, a band of the input at a time." if accumulates else f"{summary}.",
-            nest(outer, tiled(FIRST_LANE, last.count, LANES, tile)),
+            nest(outer, tiled(FIRST_LANE, last.count, FLOAT_LANES if fold.is_float_sum else LANES, tile)),
         )
 
 

@@ -1,11 +1,13 @@
 """Softmax along the last axis: a pass for the maximum, one for the sum of powers, and one for the results."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tinycc.codegen.plain import runtime
-from tinycc.codegen.plain.kernels import plain_kernel
+from tinycc.codegen.plain.curves import exponential_of_negative, interleaved
+from tinycc.codegen.plain.kernels import plain_kernel, store
 from tinycc.codegen.plain.scalars import Scalar, element
 from tinycc.codegen.plain.temporaries import with_temporaries
 from tinycc.codegen.plain.tracing import Tracer
@@ -17,8 +19,12 @@ from tinycc.kernel import band
 from tinycc.kernel.band import ROWS
 from tinycc.kernel.build import Body, add_to, assign, let, loop
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Var, maximum
+from tinycc.kernel.expressions import Expr, Var, maximum
+from tinycc.kernel.types import FLOAT, INT32
+from tinycc.targets.drivers.loops import tiled
 
+LANES = 4
+FEWEST_UNROLLED_ELEMENTS = 64
 _I = Var("i")
 
 
@@ -42,73 +48,119 @@ class SoftmaxPasses:
     body: list[Body] = field(default_factory=list)
 
     def of_float(self) -> None:
-        xp, shifted = self.xp, (self._input - self._maximum()) * self.op.beta
-        kept = Scalar(band.result(self.node)[_I], DType.FLOAT32)
+        x, y, top = band.operand(self.node), band.result(self.node), self._maximum()
+        total = Var("total", FLOAT)
+
+        def add_power(lane: int) -> Body:
+            value, distance = Var(f"value{lane}", FLOAT), Var(f"distance{lane}", FLOAT)
+            steps, power = exponential_of_negative(distance, lane)
+            shifted = (
+                let(value, x[_I + lane]),
+                let(distance, ((Scalar(value, DType.FLOAT32) - top) * self.op.beta).expr),
+            )
+            return shifted, steps, assign(y[_I + lane], distance if self.op.log else power), add_to(total, power)
+
+        self.body.append(let(total, 0))
+        self._pass(add_power)
         if self.op.log:
-            total = self._total(xp.exp(kept), first_storing=shifted)
-            self._finish(kept - self._once("offset", xp.log(total)))
+            offset = self._once("offset", self.xp.log(Scalar(total, DType.FLOAT32)))
+            self._finish(lambda kept: kept - offset, y)
         else:
-            total = self._total(kept, first_storing=xp.exp(shifted))
-            self._finish(kept * self._once("factor", 1 / total))
+            factor = self._once("factor", Scalar(runtime.ratio(1.0, total), DType.FLOAT32))
+            self._finish(lambda kept: kept * factor, y)
 
     def of_int8(self) -> None:
-        xp, signature, distance = self.xp, self.node.signature, self._distance()
+        xp, signature, x, top = self.xp, self.node.signature, band.operand(self.node), self._maximum()
         powers = self.op.exponentials(signature.input)
-        power = xp.take(powers[: np.flatnonzero(powers)[-1] + 2], distance)
-        total = self._total(((power >> SUM_INTEGER_BITS - 1) + 1) >> 1)
+        powers = powers[: np.flatnonzero(powers)[-1] + 2]
+        total = self._total(lambda value: ((xp.take(powers, _below(top, value)) >> SUM_INTEGER_BITS - 1) + 1) >> 1)
         if self.op.log:
             log_total = self._once("logarithm", xp.cast(self.op.log_total(xp, total, signature.input), DType.INT32))
-            self._finish(self.op.log_share(xp, distance, xp.widen(log_total), signature.input))
+            self._finish(
+                lambda value: self.op.log_share(xp, _below(top, value), xp.widen(log_total), signature.input), x
+            )
             return
         mantissa, bits = self.op.int8_divisor(xp, total, signature)
         factor = self._once("factor", xp.maximum(xp.cast(mantissa, DType.INT32), 0))
         # One bit is left for the rounding. Past 31, nothing is left of a share either way.
-        share = xp.high_multiply(factor, power) >> self._once("bits", xp.clip(bits - 1, 1, 31))
-        self._finish(((share + 1) >> 1) + signature.output.zero_point)
+        bits = self._once("bits", xp.clip(bits - 1, 1, 31))
+
+        def share(value: Scalar) -> Scalar:
+            doubled = xp.high_multiply(factor, xp.take(powers, _below(top, value))) >> bits
+            return ((doubled + 1) >> 1) + signature.output.zero_point
+
+        self._finish(share, x)
 
     def of_int16(self) -> None:
-        xp, x = self.xp, self.node.inputs[0].type
-        kept = Scalar(band.result(self.node)[_I], DType.INT64, 0, DType.INT16.bounds[1])
-        total = self._total(kept, first_storing=self.op.int16_power(xp, self._distance(), x))
-        factor, bits = self.op.int16_divisor(xp, total, x)
-        self._finish(xp.rounding_shift(kept * self._once("factor", factor), self._once("bits", bits)))
+        xp, x, top = self.xp, self.node.inputs[0].type, self._maximum()
+        total = self._total(lambda value: _as_power(self.op.int16_power(xp, _below(top, value), x)), keeps=True)
+        factor, bits = map(self._once, ("factor", "bits"), self.op.int16_divisor(xp, total, x))
+        self._finish(lambda kept: xp.rounding_shift(_as_power(kept) * factor, bits), band.result(self.node))
 
-    @property
-    def _length(self) -> int:
-        return self.node.output.type.shape[-1]
+    def _pass(self, steps: Callable[[int], Body]) -> None:
+        """Over the vector. `steps(lane)` deals with the element that far behind `_I`."""
+        type = self.node.output.type
+        lanes = LANES if type.size >= FEWEST_UNROLLED_ELEMENTS else 1
+        self.body.append(tiled(_I, type.shape[-1], lanes, lambda count: interleaved(map(steps, range(count)))))
 
-    @property
-    def _input(self) -> Scalar:
-        return element(self.node.inputs[0].type.dtype, band.operand(self.node)[_I])
+    def _load(self, tensor: Expr, lane: int) -> tuple[Body, Scalar]:
+        variable, value = element(self.node.inputs[0].type.dtype, tensor[_I + lane]).held_in(f"value{lane}")
+        return let(variable, tensor[_I + lane]), value
 
     def _maximum(self) -> Scalar:
-        x, (variable, top) = band.operand(self.node), self._input.held_in("top")
+        x = band.operand(self.node)
+        variable, top = self._load(x, 0)[1].held_in("top")
         larger = runtime.larger if top.dtype.is_float else maximum
-        self.body += let(variable, x[0]), loop(_I, self._length, assign(variable, larger(variable, x[_I])), start=1)
+
+        def compare(lane: int) -> Body:
+            load, value = self._load(x, lane)
+            return load, assign(variable, larger(variable, value.expr))
+
+        self.body.append(let(variable, x[0]))
+        self._pass(compare)
         return top
 
-    def _distance(self) -> Scalar:
-        """Of an integer below the maximum."""
-        top = self._maximum()
-        return Scalar(top.expr - self._input.expr, DType.INT64, 0, top.high - top.low)
+    def _total(self, term: Callable[[Scalar], Scalar], keeps: bool = False) -> Scalar:
+        """Adds up a function of each integer, in enough bits. If it `keeps` the terms, they wait in the result."""
+        x, y = band.operand(self.node), band.result(self.node)
+        first = term(self._load(x, 0)[1])
+        variable, total = Scalar(first.expr, DType.INT64, 0, first.high * self.node.output.type.shape[-1]).held_in(
+            "total"
+        )
 
-    def _total(self, term: Scalar, first_storing: Scalar | None = None) -> Scalar:
-        """A pass that adds up `term`, in an accumulator that cannot overflow."""
-        variable, total = Scalar(term.expr, term.dtype, 0, term.high * self._length).held_in("total")
-        lets, added = with_temporaries(term.expr, "term")
-        stores = None if first_storing is None else self._store(first_storing)
-        self.body += let(variable, 0), loop(_I, self._length, stores, lets, add_to(variable, added))
-        return total if total.dtype.is_float else self.xp.widen(total)
+        def add(lane: int) -> Body:
+            (load, value), added = self._load(x, lane), Var(f"term{lane}", INT32)
+            lets, expr = with_temporaries(term(value).expr, f"t{lane}_")
+            return load, lets, let(added, expr), add_to(variable, added), store(y[_I + lane], added) if keeps else None
+
+        self.body.append(let(variable, 0))
+        self._pass(add)
+        return total
 
     def _once(self, name: str, value: Scalar) -> Scalar:
         (variable, held), (lets, expr) = value.held_in(name), with_temporaries(value.expr, f"{name}_")
         self.body += lets, let(variable, expr)
         return held
 
-    def _store(self, value: Scalar) -> Body:
-        return self.xp.store(band.result(self.node)[_I], value, self.node.output.type.dtype)
+    def _finish(self, formula: Callable[[Scalar], Scalar], source: Expr) -> None:
+        """Stores a function of each element of `source`."""
+        y, dtype = band.result(self.node), self.node.output.type.dtype
 
-    def _finish(self, result: Scalar) -> None:
-        if not result.dtype.is_float:
-            result = self.xp.clip(result, *self.node.output.type.dtype.bounds)
-        self.body.append(loop(_I, self._length, self._store(result)))
+        def finish(lane: int) -> Body:
+            load, value = self._load(source, lane)
+            result = formula(value) if dtype.is_float else self.xp.clip(formula(value), *dtype.bounds)
+            variable = Var(f"result{lane}", result.storage)
+            lets, expr = with_temporaries(result.expr, f"t{lane}_")
+            return load, lets, let(variable, expr), store(y[_I + lane], variable)
+
+        self._pass(finish)
+
+
+def _below(top: Scalar, value: Scalar) -> Scalar:
+    """The distance of an integer below the maximum, which is never negative."""
+    return Scalar(top.expr - value.expr, DType.INT64, 0, top.high - top.low)
+
+
+def _as_power(x: Scalar) -> Scalar:
+    """An int16 softmax's powers are never negative."""
+    return Scalar(x.expr, DType.INT64, 0, DType.INT16.bounds[1])

@@ -60,7 +60,9 @@ class Accumulation:
 
     def shared_numbers(self) -> Iterator[Body]:
         """Declares those that all channels share. It starts a kernel."""
-        yield let(_INPUT_ZERO, self.layer.input.zero_point), let(_OUTPUT_ZERO, self.layer.output.zero_point)
+        yield let(_OUTPUT_ZERO, self.layer.output.zero_point)
+        if self.centres:
+            yield let(_INPUT_ZERO, self.layer.input.zero_point)
         for name in (name for name in self._per_channel if name not in self.tables):
             first = scalar(self._per_channel[name][0])
             yield let(Var(name, first.storage), first.expr)
