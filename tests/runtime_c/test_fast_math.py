@@ -73,6 +73,8 @@ def test_accuracy_masks_and_exact_roundings_survive(target):
     )
 
     graph = builder.finish(*(value for value, _ in checks))
-    results = zip(checks, run(graph, target, *inputs, flags=FAST), Interpreter(graph).run(inputs), strict=True)
+    results = zip(
+        checks, run(graph, target, *inputs, flags=FAST, optimize="flash"), Interpreter(graph).run(inputs), strict=True
+    )
     for number, ((_, tolerance), got, expected) in enumerate(results):
         np.testing.assert_allclose(got, expected, tolerance, 2e-8 * bool(tolerance), err_msg=f"output {number}")

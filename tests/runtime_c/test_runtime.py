@@ -25,8 +25,8 @@ TOLERANCES = {"exp": 3e-7, "log": 3e-7, "sqrt": 2e-7, "tanh": 1e-6, "erf": 1e-6,
 TOLERANCES |= {"logistic": 3e-7, "pow": 3e-5, "floor_div": 2e-7, **dict.fromkeys(EXACT, 0)}
 
 
-def run(graph, target, *inputs, flags=None):
-    net = tinycc.compile(graph, target, name="net", ram="1M")
+def run(graph, target, *inputs, flags=None, **options):
+    net = tinycc.compile(graph, target, name="net", ram="1M", **options)
     return [output[0] for output in Firmware(net.sources, Mode.RUN, flags or flags_for(target)).run([inputs])]
 
 
@@ -44,7 +44,8 @@ def test_float_functions_are_accurate_everywhere(target):
     a, b = (builder.input(name, TensorType(data[0].shape, DType.FLOAT32)) for name in "ab")
     binary = {"pow", "floor_div", *EXACT[5:]}
     graph = builder.finish(*(builder.elementwise(name, *(a, b)[: 1 + (name in binary)]) for name in TOLERANCES))
-    results = zip(TOLERANCES.items(), run(graph, target, *data), Interpreter(graph).run(data), strict=True)
+    formulas = run(graph, target, *data, optimize="flash")  # That leaves out the tables of cubics.
+    results = zip(TOLERANCES.items(), formulas, Interpreter(graph).run(data), strict=True)
     for (name, tolerance), got, expected in results:
         floor = 1e-8 if name in ("sin", "cos") else 1e-37
         np.testing.assert_allclose(got.astype(float), expected, 2 * tolerance, floor * bool(tolerance), err_msg=name)
@@ -136,7 +137,7 @@ def test_arm_code_never_waits_for_the_fpus_flags(tmp_path):
                 builder.graph.outputs += builder.add(graph.nodes[0])
     folder = tinycc.compile(builder.graph, "portable", name="net").write(tmp_path / "net")
     core = ["-mcpu=cortex-m7", "-mfpu=fpv5-d16", "-mfloat-abi=hard"]
-    command = ["arm-none-eabi-gcc", *core, "-O2", "-S", "-o", "-", folder / "net.c"]
+    command = ["arm-none-eabi-gcc", *core, "-O2", "-S", "-o", "-", folder / "net_kernels.c"]
     assembly = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert (assembly.count("vcmp"), "vmaxnm" in assembly) == (0, True)
 
