@@ -7,7 +7,7 @@ import numpy as np
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Pad, Pool, Reduce, Reshape, Resize, Slice
-from tinycc.compiler.operators.fixed_math import INT32_MAX
+from tinycc.compiler.operators.contraction import BIAS_LIMIT
 from tinycc.compiler.types import Array, DType, TensorType
 from tinycc.passes.matching import centred, groups, is_padded
 
@@ -61,10 +61,7 @@ def _weighted_range(node: Node, op: Conv | Dense, given: Range) -> Range | None:
         # A bound that rests on an unknown float is itself unknown, however small the weights.
         return Range(*np.where(abs(bounds) > HUGE**0.5, np.sign(bounds) * HUGE, bounds))
     sums += bias.array
-    # Rescaling keeps the order of sums only while nothing overflows.
-    reach = abs(sums).max(axis=0) * 2.0 ** np.maximum(op.multipliers(node.signature).shift, 0)
-    bounds = op.requantize(sums.astype(np.int64), node.signature)
-    return Range(*np.where(reach < INT32_MAX, bounds, Range.of(node.output.type)))
+    return Range(*op.requantize(sums.clip(-BIAS_LIMIT, BIAS_LIMIT).astype(np.int64), node.signature).astype(np.float64))
 
 
 def _constant_channels(node: Node, ranges: dict[Value, Range]) -> Range | None:

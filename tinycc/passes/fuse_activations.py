@@ -9,6 +9,7 @@ from tinycc.compiler.operators import Conv, Dense, Elementwise, Pool
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType
 from tinycc.passes.matching import keeps_elements
+from tinycc.passes.smooth_activations import join_smooth_activation
 
 
 def _in_turn(first: Clamp, second: Clamp) -> Clamp:
@@ -41,7 +42,10 @@ def fuse_clamp(rewriter: Rewriter, node: Node, op: Elementwise) -> Replacement:
 
 @dataclass(frozen=True)
 class FuseActivations(RewritePass):
-    """A clamp that keeps the scale joins the layer before it, if nothing else reads that layer."""
+    """A clamp that keeps the scale joins the layer before it, if nothing else reads that layer.
+
+    The steps of a spelled-out GELU or swish join each other.
+    """
 
     name = "fuse-activations"
-    rules = (clamp_instead_of_comparing, fuse_clamp)
+    rules = (clamp_instead_of_comparing, fuse_clamp, join_smooth_activation)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tinycc
 from tests.codegen.plain.cases import single
 from tests.support import assert_kernels_match
 from tinycc.compiler.fixed_point import dequantize
@@ -73,3 +74,11 @@ def test_the_interpreter_is_right_at_the_extremes(graph, expected):
 def test_every_kernel_agrees_at_the_extremes(target):
     graphs = [graph for graph, _ in cases()]
     assert assert_kernels_match(graphs, target, samples=1, keep=lambda kernel, is_tuned: True)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_long_float_mean_does_not_drift(channels):
+    image = TensorType((1, 480, 640, channels), DType.FLOAT32)
+    graph, x = single(Reduce("mean", (1, 2)), image), np.full(image.shape, 0.9, np.float32)
+    for mean in (tinycc.compile(graph, ram="8M").run(x), Interpreter(graph).run([x])[0]):
+        np.testing.assert_allclose(mean, 0.9, 2e-5)

@@ -57,6 +57,10 @@ def test_plain_and_tuned_code_is_strict_c99(target, dialect):
     assert assert_kernels_match(some_of_each(0, 30), target, flags=flags, keep=lambda kernel, is_tuned: True)
 
 
+def test_plain_code_is_also_cplusplus():
+    assert assert_kernels_match(some_of_each(1, 9), flags=(*WARNINGS, "-xc++", "-O0"))
+
+
 @pytest.mark.parametrize("target", ["host", "cortex-m7"])
 def test_sums_of_bytes_hold_the_most_extreme_terms(target):
     """Up to 256 terms share a word, and longer sums go row by row."""

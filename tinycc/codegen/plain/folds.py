@@ -1,5 +1,6 @@
 """The accumulators of pools and reductions: `acc0`, `acc1` and so on, one for each of a few neighbouring results."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -12,7 +13,7 @@ from tinycc.kernel import band
 from tinycc.kernel.band import ROW, ROWS
 from tinycc.kernel.build import Body, add_to, assign, let, scope, when
 from tinycc.kernel.expressions import Const, Expr, Var, explained
-from tinycc.kernel.types import INT64, UINT32, UINT64, WORD
+from tinycc.kernel.types import FLOAT, INT64, UINT32, UINT64, WORD
 
 Visit = Callable[[Callable[[Expr], Body]], Body]
 """Loops over the elements of a result, and runs a body on the pointer to each."""
@@ -21,6 +22,8 @@ LANES = 4
 """The neighbouring results that share a loop."""
 FLOAT_LANES = 8
 """Floats have registers of their own."""
+MOST_FLOAT_TERMS = 4096
+"""A float sum drifts as it grows, since each term is rounded to its last place: by 0.3% over a 640x480 image."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,17 @@ class Fold:
     @property
     def is_float_sum(self) -> bool:
         return self.kind == "sum" and self.input.dtype.is_float
+
+    @property
+    def most_terms(self) -> float:
+        """A longer sum is better made of subtotals."""
+        return MOST_FLOAT_TERMS if self.is_float_sum else math.inf
+
+    def as_subtotal(self, lanes: int, take: Body) -> Body:
+        """Has `take` add up its terms apart from those before."""
+        pairs = [(self.accumulator(lane)[0], Var(f"earlier{lane}", FLOAT)) for lane in range(lanes)]
+        aside = [(let(earlier, total), assign(total, 0)) for total, earlier in pairs]
+        return aside, take, [add_to(total, earlier) for total, earlier in pairs]
 
     def accumulator(self, lane: int) -> tuple[Var, Scalar]:
         x = element(self.input.dtype, Const(0))
@@ -103,6 +117,13 @@ class ByteSums(Fold):
 
     MOST_TERMS: ClassVar[int] = 256
     """In one `take`: so many bytes add up within 16 bits."""
+
+    @property
+    def most_terms(self) -> float:
+        return self.MOST_TERMS
+
+    def as_subtotal(self, lanes: int, take: Body) -> Body:
+        return take
 
     def take(self, lanes: int, visit: Visit, stride: int = 1) -> Body:
         even, odd, word = Var("even", UINT32), Var("odd", UINT32), Var("word", UINT32)

@@ -99,23 +99,26 @@ class AxisReduction:
 
     def _take(self, lanes: int, first: Expr) -> Body:
         """Folds in the band's elements of the results whose first element is at `first`."""
-        fold, (_, last), at = self.fold, self._result_loops, Var("at", first.type)
-        folded = [x for x in self._loops if not x.strides[RESULT]]
+        fold, loops, r = self.fold, [x for x in self._loops if not x.strides[RESULT]], Var("r")
+        if fold.count <= fold.most_terms or self.banded not in self.over:
+            return self._take_over(loops, lanes, first)
+        rows, *others = loops
+        row_start = first + r * (rows.count * rows.strides[INPUT])
+        one_row = self._take_over([replace(rows, banded=False), *others], lanes, row_start)
+        return loop(r, ROWS, fold.as_subtotal(lanes, one_row))
 
-        def visit(loops: Sequence[StridedLoop], start: Expr, body: Callable[[Expr], Body]) -> Body:
-            return nest(loops, pinned(at, start + position(loops, INPUT, "k")), body(at), letter="k")
+    def _take_over(self, loops: Sequence[StridedLoop], lanes: int, first: Expr) -> Body:
+        at, (_, last) = Var("at", first.type), self._result_loops
 
-        if isinstance(fold, ByteSums) and fold.count > ByteSums.MOST_TERMS:
-            (rows, *others), r = folded, Var("r")
-            row_start = first + r * (rows.count * rows.strides[INPUT])
-            return loop(r, ROWS, fold.take(lanes, partial(visit, [replace(rows, banded=False), *others], row_start)))
-        if last.count == 1 and folded and folded[-1].strides[INPUT] == 1:
-            # Results come singly, each from neighbouring elements.
-            run = replace(folded[-1], strides=(1,))
-            return fold.take_runs(
-                lambda steps: visit(folded[:-1], first, lambda _: unrolled(run, [at], RUN_LANES, steps)), at
-            )
-        return fold.take(lanes, partial(visit, folded, first), last.strides[INPUT])
+        def visit(outer: Sequence[StridedLoop], body: Callable[[Expr], Body]) -> Body:
+            return nest(outer, pinned(at, first + position(outer, INPUT, "k")), body(at), letter="k")
+
+        def along_runs(steps: Callable[[int], Body]) -> Body:
+            return visit(loops[:-1], lambda _: unrolled(replace(loops[-1], strides=(1,)), [at], RUN_LANES, steps))
+
+        if last.count == 1 and loops and loops[-1].strides[INPUT] == 1:  # Results come singly, each from neighbours.
+            return self.fold.take_runs(along_runs, at)
+        return self.fold.take(lanes, partial(visit, loops), last.strides[INPUT])
 
     def _kernel(self, accumulates: bool) -> Kernel:
         fold, (outer, last) = self.fold, self._result_loops

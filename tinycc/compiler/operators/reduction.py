@@ -52,6 +52,10 @@ class Pool(Operator):
         require(supported and signature.output.dtype == signature.input.dtype, f"it cannot compute {signature}")
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
+        if self.kind == "average" and signature.input.dtype.is_float and self.is_global(signature):
+            return apply_clamp(
+                xp, Reduce("mean", (1, 2)).evaluate(xp, operands, signature), self.clamp, signature.output
+            )
         pooled = self._maxima if self.kind == "max" else self._averages
         return apply_clamp(xp, pooled(xp, operands[0], signature.input), self.clamp, signature.output)
 
@@ -113,6 +117,10 @@ class Reduce(Operator):
         if output.quant and self.kind in ("mean", "sum"):
             sums = np.sum(x.astype(np.int64) - signature.input.zero_point, axis=self.axes, keepdims=True)
             return apply_clamp(np, rescale(sums, self.multiplier(signature)) + output.zero_point, NO_CLAMP, output)
+        if output.dtype.is_float and self.kind in ("mean", "sum"):
+            for axis in self.axes:  # One long sum would drift, so each axis has its own.
+                x = getattr(xp, self.kind)(xp.cast(x, DType.FLOAT32), axis=(axis,), keepdims=True)
+            return x
         return getattr(xp, self.kind)(_without_nan(xp, x, signature.input, self.kind), axis=self.axes, keepdims=True)
 
     def banding(self, signature: Signature) -> Banding:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise, Lookup, Pool
+from tinycc.compiler.operators import Elementwise, Lookup, MatMul, Pool
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
@@ -14,6 +14,7 @@ from tinycc.targets.cortex_m.kernels.dense import dense_kernels
 from tinycc.targets.cortex_m.kernels.depthwise import depthwise_kernels
 from tinycc.targets.cortex_m.kernels.elementwise import elementwise_kernels, lookup_kernels
 from tinycc.targets.cortex_m.kernels.floating import float_kernels
+from tinycc.targets.cortex_m.kernels.matmul import matmul_kernels
 from tinycc.targets.cortex_m.kernels.packed import packed_kernels
 from tinycc.targets.cortex_m.kernels.pooling import pool_kernels
 from tinycc.targets.cortex_m.kernels.sparse import sparse_kernels
@@ -27,6 +28,8 @@ def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
         yield from elementwise_kernels(node, node.op, core)
     elif isinstance(node.op, Lookup):
         yield from lookup_kernels(node, core)
+    elif isinstance(node.op, MatMul):
+        yield from matmul_kernels(node, core)
     elif isinstance(node.op, Pool):
         yield from pool_kernels(node, node.op, core)
 

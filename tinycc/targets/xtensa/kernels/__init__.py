@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import Elementwise, Lookup, Pool, Reduce
+from tinycc.compiler.operators import Elementwise, Lookup, MatMul, Pool, Reduce
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
@@ -14,6 +14,7 @@ from tinycc.targets.xtensa.kernels.dense import dense_kernels
 from tinycc.targets.xtensa.kernels.depthwise import depthwise_kernels
 from tinycc.targets.xtensa.kernels.elementwise import elementwise_kernels, lookup_kernels
 from tinycc.targets.xtensa.kernels.floating import float_kernels
+from tinycc.targets.xtensa.kernels.matmul import matmul_kernels
 from tinycc.targets.xtensa.kernels.pooling import pool_kernels
 from tinycc.targets.xtensa.kernels.sparse import sparse_kernels
 from tinycc.targets.xtensa.kernels.winograd import winograd_kernels
@@ -34,6 +35,8 @@ def _kernels(node: Node) -> Iterator[Kernel]:
         yield from elementwise_kernels(node, node.op)
     elif isinstance(node.op, Lookup):
         yield from lookup_kernels(node)
+    elif isinstance(node.op, MatMul):
+        yield from matmul_kernels(node)
     elif isinstance(node.op, Pool):
         yield from pool_kernels(node, node.op)
     if isinstance(node.op, Pool | Reduce):
