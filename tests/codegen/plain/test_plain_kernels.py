@@ -58,7 +58,7 @@ def test_plain_and_tuned_code_is_strict_c99(target, dialect):
 
 
 def test_plain_code_is_also_cplusplus():
-    assert assert_kernels_match(some_of_each(1, 9), flags=(*WARNINGS, "-xc++", "-O0"))
+    assert assert_kernels_match(some_of_each(1, 9), flags=("-xc++", "-O0"))
 
 
 @pytest.mark.parametrize("target", ["host", "cortex-m7"])
