@@ -11,13 +11,17 @@ from tinycc.targets.chip import Chip, built_in_chips
 from tinycc.targets.cortex_m import cortex_m_for
 from tinycc.targets.helium import helium_for
 from tinycc.targets.host import PLAIN_C
+from tinycc.targets.riscv import riscv_for
 from tinycc.targets.target import InstructionSet, Target
+from tinycc.targets.thumb1 import thumb1_for
 from tinycc.targets.xtensa import xtensa_for
 
 INSTRUCTION_SETS: dict[str, Callable[[Chip], InstructionSet]] = {
     "c99": lambda chip: PLAIN_C,
+    "thumb1": thumb1_for,
     "thumb2": cortex_m_for,
     "helium": helium_for,
+    "rv32im": riscv_for,
     "xtensa": xtensa_for,
 }
 """By the name that chips.toml uses: the kernels and the tools for a chip with those features."""

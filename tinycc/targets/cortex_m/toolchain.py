@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinycc.targets.cortex_m.profiler import counts, edge_cycles, record
-from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
+from tinycc.targets.cortex_m.profiler import edge_cycles, if_analyzer_is_installed
+from tinycc.targets.qemu import BOARD_FILES, emulator_command
+from tinycc.targets.qemu.trace import counts, record
+from tinycc.targets.toolchain import Count, call, missing_packages
 
 BOARD = Path(__file__).with_name("board")
 COMPILER = "arm-none-eabi-gcc"
@@ -15,7 +17,7 @@ EMULATOR = "qemu-system-arm"
 @dataclass(frozen=True)
 class ArmToolchain:
     cpu: str
-    fpu: str
+    fpu: str | None
     machine: str
     large_memory: int
     """The address of the machine's 16 MB of RAM."""
@@ -30,14 +32,14 @@ class ArmToolchain:
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         firmware = work / "firmware.elf"
-        core = [f"-mcpu={self.cpu}", "-mthumb", f"-mfpu={self.fpu}"]
-        if not any(flag.startswith("-mfloat-abi") for flag in flags):  # Given two, GCC links the wrong libraries.
+        core = [f"-mcpu={self.cpu}", "-mthumb", *([f"-mfpu={self.fpu}"] if self.fpu else [])]
+        if self.fpu and not any(flag.startswith("-mfloat-abi") for flag in flags):  # Two would link wrong libraries.
             core.append("-mfloat-abi=hard")
         sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
         places = {"code_start": self.code, "large_memory": self.large_memory}
         places |= {"end": self.heap_and_stack.start, "stack_top": self.heap_and_stack.stop}
         board = ["-nostartfiles", "--specs=rdimon.specs", *(f"-Wl,--defsym={x}={at:#x}" for x, at in places.items())]
-        inputs: list[str | Path] = ["-I", BOARD_HEADERS, "-T", BOARD / "board.ld", BOARD / "board.c", *sources]
+        inputs: list[str | Path] = [*BOARD_FILES, "-T", BOARD / "board.ld", BOARD / "board.c", *sources]
         call([COMPILER, *core, *sections, *board, *flags, *inputs, "-lm", "-o", firmware], work)
         return firmware
 
@@ -46,11 +48,10 @@ class ArmToolchain:
 
     def profile(self, firmware: Path, work: Path, seconds: float) -> Mapping[int, Count]:
         trace = record(self._emulator(firmware), work, seconds)
-        return counts(trace, work, lambda edges: edge_cycles(trace, edges, self.cpu, work))
+        return counts(trace, work, if_analyzer_is_installed(lambda edges: edge_cycles(trace, edges, self.cpu, work)))
 
     def _emulator(self, firmware: Path) -> list[str | Path]:
-        devices = [word for device in ("display", "serial", "monitor", "nic") for word in (f"-{device}", "none")]
-        return [EMULATOR, "-M", self.machine, *devices, "-semihosting", "-kernel", firmware]
+        return emulator_command(EMULATOR, self.machine, firmware)
 
     @staticmethod
     def _has_newlib() -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tinycc.targets.cortex_m.profiler import BRANCH, CONTEXT, Edge, Trace, analyzed_cycles, counts, record
+from tinycc.targets.cortex_m.profiler import BRANCH, CONTEXT, analyzed_cycles, if_analyzer_is_installed
 from tinycc.targets.cortex_m.toolchain import ArmToolchain
+from tinycc.targets.qemu.trace import Edge, Trace, counts, record
 from tinycc.targets.toolchain import Count, call
 
 DISASSEMBLERS = ("llvm-objdump-22", "arm-none-eabi-objdump")
@@ -40,13 +41,12 @@ class HeliumToolchain(ArmToolchain):
         listing = dict(_unconditional(call([disassembler, "-d", "--no-show-raw-insn", firmware], work)))
         for start, size in trace.block_bytes.items():
             trace.blocks[start] = [listing[at] for at in range(start, start + size, 2) if at in listing]
-        return counts(trace, work, lambda edges: self._edge_cycles(trace, list(edges), work))
+        return counts(trace, work, if_analyzer_is_installed(lambda edges: self._edge_cycles(trace, list(edges), work)))
 
     def _edge_cycles(self, trace: Trace, edges: Sequence[Edge], work: Path) -> dict[Edge, int]:
         texts = []
         for before, address in edges:
-            last_lines, start = trace.block(before)[-CONTEXT:], int(before, 16)
-            jumps = start + trace.block_bytes[start] != int(address, 16)
+            last_lines, jumps = trace.block(before)[-CONTEXT:], trace.jumps((before, address))
             refill = [IDLE] if jumps and not last_lines[-1].startswith("le") else []
             context = [IDLE, *_modelled(last_lines)]
             texts += ["\n".join(context), "\n".join([*context, *refill, *_modelled(trace.block(address))])]

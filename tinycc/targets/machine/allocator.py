@@ -91,8 +91,11 @@ def allocate(
         spent = [registers.pop(value) for value in step.spent]
         if not step.form.is_early_clobber:
             free += spent
-        for value in step.results:
-            current[value[0]] = registers[value] = choices.take(value[0], free)
+        taken = [choices.take(name, free) for name, _ in step.results]
+        if step.form.row.results_ascend:
+            taken.sort(key=choices.allowed[step.form.results[0]].index)
+        for value, register in zip(step.results, taken, strict=True):
+            current[value[0]] = registers[value] = register
         if step.form.is_early_clobber:
             free += spent
         free += map(registers.pop, step.unread)

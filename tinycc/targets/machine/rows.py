@@ -66,6 +66,8 @@ class Row:
     implicit: str = ""
     """Flags and registers that its text does not name, written as operands are: `<+acc late> <=flags>`."""
     memory: Memory = Memory.NONE
+    results_ascend: bool = False
+    """Whether its results must be in rising registers, as those of a multiple load must."""
     traits: tuple[str, ...] = ()
     """Whatever else the instruction set's pipeline rule wants to know."""
     encode: Callable[[str, Sequence[str | int]], bytes] | None = None
