@@ -5,13 +5,13 @@ between, its *footprint*, outgrows the cache. That can happen at three levels: b
 weights, between the bands of a fused group, and between runs of the model.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from tinycc.codegen.schedule.caches import Amount, missed_share
 from tinycc.codegen.schedule.cores import Split, part_cost, parts
 from tinycc.codegen.schedule.layers import Layer, Tensor
 from tinycc.compiler.types import Array
@@ -25,18 +25,15 @@ SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
 """The same for one copy."""
 MEETING_OPERATIONS = 40
 """Of a core's waiting for the other before a step, and telling it afterwards."""
-CROWDING = 1.1
-"""A footprint is in several pieces, which fill the cache's sets unevenly."""
+CONTENTION = 0.6
+"""The share of the other core's fetching that a core waits for: running the same loop, they tend to miss together."""
 SCRATCH_BYTES_PER_CYCLE = 2
 """What an inner loop reads of its staged inputs: a word every other cycle."""
 PREFETCH_OVERLAP, PREFETCHED_SCRATCH_WAIT = 0.75, 1 / 3
 """The share of the computing that prefetched weights arrive during, and the share of a scratch miss that remains."""
-NEWTON_STEPS = 4
 
 BandSizes = tuple[tuple[int, int], ...]
 """How many calls a layer gets for each number of rows."""
-Amount = Any
-"""A number, or an array of them: the search prices many groups at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +66,14 @@ class Costs:
     def missed(self, code_bytes: Amount, data_bytes: Amount, streamed: Amount = 0) -> tuple[Amount, Amount]:
         """The shares of the code and of the data that each pass over such a footprint must fetch again."""
         if self.data_cache and self.data_cache.holds_code:
-            share = _missed(self.data_cache, code_bytes + data_bytes, streamed)
+            share = missed_share(self.data_cache, data_bytes, code_bytes, streamed)
             return share, share
-        return _missed(self.code_cache, code_bytes), _missed(self.data_cache, data_bytes, streamed)
+        return missed_share(self.code_cache, code_bytes), missed_share(self.data_cache, data_bytes, streamed=streamed)
 
     def between_runs(self, code_bytes: float, data_bytes: float, least: float = 0) -> "Costs":
         """For a model of that footprint that runs again and again."""
+        if self.data_cache and self.data_cache.holds_code and self.cores == 1:  # A whole model lies in one piece.
+            code_bytes, data_bytes = 0, code_bytes + data_bytes
         code, data = self.missed(code_bytes, data_bytes)
         return replace(self, cold_code=max(float(code), least), cold_data=max(float(data), least))
 
@@ -84,22 +83,6 @@ class Costs:
     def holding(self, tensor: Tensor, is_slow: bool) -> float:
         """The wait for a whole tensor, which is written once and read once."""
         return 2 * tensor.nbytes * (self.slow_ram if is_slow else self.ram * self.cold_data)
-
-
-def _missed(cache: Cache | None, footprint: Amount, streamed: Amount = 0) -> Amount:
-    """The share of a footprint that each pass misses, if `streamed` other bytes go through the cache meanwhile."""
-    if not cache:
-        return 0 * footprint
-    is_array = isinstance(footprint, np.ndarray)
-    if not cache.evicts_at_random:  # A set that is given one line too many misses them all.
-        share = (cache.ways + 1) * (1 - cache.bytes / (footprint + streamed + 1))
-        return np.clip(share, 0, 1) if is_array else min(max(share, 0), 1)
-    # A line survives a pass with the chance exp(-misses / cache), and the misses depend on that chance in turn.
-    share, exp = 1.0, np.exp if is_array else math.exp
-    for _ in range(NEWTON_STEPS):
-        survives = exp(-(streamed + share * footprint) / cache.bytes)
-        share = share - (share - 1 + survives) / (1 - survives * footprint / cache.bytes)
-    return share
 
 
 class Usage(NamedTuple):
@@ -140,18 +123,21 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     scratch_misses = 0.0
     if scratch:
         sweeps = max(cycles * SCRATCH_BYTES_PER_CYCLE / scratch, 1)
-        passes_missed = costs.cold_data + repeats * _missed(costs.data_cache, held + scratch)
+        passes_missed = costs.cold_data + repeats * missed_share(costs.data_cache, held + scratch)
         streamed = tensors * costs.cold_data + weights * passes_missed
-        scratch_misses = scratch * (costs.cold_data + sweeps * _missed(costs.data_cache, scratch, streamed / sweeps))
-    missed = repeats and costs.missed(code, CROWDING * held, (tensors + scratch_misses) / passes)[1]
+        scratch_misses = scratch * (
+            costs.cold_data + sweeps * missed_share(costs.data_cache, scratch, streamed=streamed / sweeps)
+        )
+    missed = repeats and costs.missed(code, held, (tensors + scratch_misses) / passes)[1]
 
     # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
     price = costs.cold_data * costs.flash + repeats * missed * costs.reread
     own = weights / (cores if split == Split.CHANNELS else 1)
     computed_meanwhile = cycles * min((costs.cold_data + repeats * missed) / (1 + repeats + revisits), 1)
     if kernel.prefetches:
-        own, computed_meanwhile = 0, PREFETCH_OVERLAP * computed_meanwhile
-    waits = max(own * price, fetched * price - computed_meanwhile)
+        waits = max(fetched * price - PREFETCH_OVERLAP * computed_meanwhile, 0)
+    else:
+        waits = max((own + CONTENTION * (fetched - own)) * price, fetched * price - computed_meanwhile)
     waits += scratch_misses * costs.ram * (PREFETCHED_SCRATCH_WAIT if kernel.prefetches_scratch else 1)
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
 
@@ -181,7 +167,7 @@ def fused(layers: Sequence[Layer], usages: Usage, costs: Costs) -> tuple[Array, 
     has_new_code = np.array([[kind not in kinds[:index]] for index, kind in enumerate(kinds)])
     usages = usages._replace(code=usages.code * has_new_code, code_revisits=usages.code_revisits * has_new_code)
     group = Usage(*np.cumsum(usages, axis=1))
-    code, data = costs.missed(CROWDING * group.code, CROWDING * (group.weights + group.buffers))
+    code, data = costs.missed(group.code, group.weights + group.buffers)
     reread = code * group.code_revisits + data * group.weight_revisits
     return reread * costs.reread + data * group.buffer_revisits * costs.ram, reread
 

@@ -37,7 +37,7 @@ def timing(
     program: Steps, target: Target, code_bytes: int | None = None, in_ram: Mapping[Stage, InRam] | None = None
 ) -> Timing:
     """`code_bytes` is what the generated code has in flash, once that is known."""
-    costs = Costs.of(target)
+    costs = replace(Costs.of(target), cores=max((stage.choice.cores for stage in program.stages), default=1))
     kernels = {stage: _left_in_flash(stage, (in_ram or {}).get(stage)) for stage in program.stages}
     code, weights = footprint((stage.layer, kernel) for stage, kernel in kernels.items())
     code_bytes = code if code_bytes is None else code_bytes
