@@ -100,9 +100,8 @@ class Fold:
         if not self.is_float_sum:
             return [self.step(lane, stored) for lane, stored in elements]
         loaded = [(lane, Var(f"value{n}", stored.type), stored) for n, (lane, stored) in enumerate(elements)]
-        return [let(value, stored) for _, value, stored in loaded], [
-            self.step(lane, value) for lane, value, _ in loaded
-        ]
+        loads = [let(value, stored) for _, value, stored in loaded]
+        return loads, [self.step(lane, value) for lane, value, _ in loaded]
 
     def store(self, lane: int, target: Expr) -> Body:
         xp = Tracer()

@@ -19,7 +19,7 @@ from tinycc.kernel import band
 from tinycc.kernel.band import ROWS
 from tinycc.kernel.build import Body, add_to, assign, let, loop
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Expr, Var, maximum
+from tinycc.kernel.expressions import Const, Expr, Var, maximum
 from tinycc.kernel.types import FLOAT, INT32
 from tinycc.targets.drivers.loops import tiled
 
@@ -54,11 +54,9 @@ class SoftmaxPasses:
         def add_power(lane: int) -> Body:
             value, distance = Var(f"value{lane}", FLOAT), Var(f"distance{lane}", FLOAT)
             steps, power = exponential_of_negative(distance, lane)
-            shifted = (
-                let(value, x[_I + lane]),
-                let(distance, ((Scalar(value, DType.FLOAT32) - top) * self.op.beta).expr),
-            )
-            return shifted, steps, assign(y[_I + lane], distance if self.op.log else power), add_to(total, power)
+            shifted = (Scalar(value, DType.FLOAT32) - top) * self.op.beta
+            kept = assign(y[_I + lane], distance if self.op.log else power)
+            return let(value, x[_I + lane]), let(distance, shifted.expr), steps, kept, add_to(total, power)
 
         self.body.append(let(total, 0))
         self._pass(add_power)
@@ -123,10 +121,8 @@ class SoftmaxPasses:
     def _total(self, term: Callable[[Scalar], Scalar], keeps: bool = False) -> Scalar:
         """Adds up a function of each integer, in enough bits. If it `keeps` the terms, they wait in the result."""
         x, y = band.operand(self.node), band.result(self.node)
-        first = term(self._load(x, 0)[1])
-        variable, total = Scalar(first.expr, DType.INT64, 0, first.high * self.node.output.type.shape[-1]).held_in(
-            "total"
-        )
+        greatest = term(self._load(x, 0)[1]).high * self.node.output.type.shape[-1]
+        variable, total = Scalar(Const(0), DType.INT64, 0, greatest).held_in("total")
 
         def add(lane: int) -> Body:
             (load, value), added = self._load(x, lane), Var(f"term{lane}", INT32)

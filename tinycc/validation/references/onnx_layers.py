@@ -31,7 +31,7 @@ def compare_layer(
     if node:
         expected = np.where(_has_no_one_answer(node, trace), got, expected.reshape(got.shape))
     operand_peak = _operand_peak(value, producers, trace)
-    return compare(value.name, sample, got, expected, _steps(value, node, got), operand_peak=operand_peak)
+    return compare(value.name, sample, got, expected, _steps(value, producers, got), operand_peak=operand_peak)
 
 
 def _tensor(value: Value, trace: Trace) -> Array:
@@ -49,11 +49,14 @@ def _has_no_one_answer(node: Node, trace: Trace) -> Array | bool:
     return np.asarray(np.isnan(Builder().apply(op, *map(Value.constant, reals)).array))
 
 
-def _steps(value: Value, node: Node | None, got: Array) -> int:
+def _steps(value: Value, producers: Mapping[Value, Node], got: Array) -> int:
     """One step for what is rounded, but more where steps are finer than TFLM's tables or onnxruntime's float32."""
     if not is_rounded(value):
         return 0
-    lost = FLOAT_ROUNDING + (_terms(node) * TERM_ROUNDING if node else 0)
+    node = source = producers.get(value)
+    while source and isinstance(source.op, Elementwise | Reshape) and source.inputs[0].type.dtype.is_float:
+        source = producers.get(source.inputs[0])  # A float sum's drift shows where it is quantized.
+    lost = FLOAT_ROUNDING + (_terms(source) * TERM_ROUNDING if source else 0)
     return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * lost)
 
 
