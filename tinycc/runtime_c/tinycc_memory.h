@@ -60,6 +60,13 @@ typedef volatile uint16_t tinycc_halfword;
         (to)[0] = a, (to)[1] = b, (to)[2] = c, (to)[3] = d;                    \
     } while (0)
 
+/* Before a loop. clang for Arm would unroll each of those below, wherever they are inlined. */
+#if defined(__clang__) && defined(__arm__)
+#define TINYCC_ROLLED _Pragma("nounroll")
+#else
+#define TINYCC_ROLLED
+#endif
+
 /* Like memmove. */
 static inline void tinycc_move(void *to, const void *from, size_t bytes) {
     if (((uintptr_t)to | (uintptr_t)from | bytes) & 3) {
@@ -74,23 +81,23 @@ static inline void tinycc_move(void *to, const void *from, size_t bytes) {
     TINYCC_WRITES_MEMORY();
     TINYCC_PIN(end);
     if ((uintptr_t)to - (uintptr_t)from >= bytes) {
-        for (tinycc_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {
+        TINYCC_ROLLED for (tinycc_word *stop = out + bytes / 32 * 8; out != stop; out += 8, in += 8) {
             TINYCC_PIN(out);
             TINYCC_PIN(in);
             TINYCC_MOVE_FOUR_WORDS(out, in);
             TINYCC_MOVE_FOUR_WORDS(out + 4, in + 4);
         }
-        while (out != end) *out++ = *in++;
+        TINYCC_ROLLED while (out != end) *out++ = *in++;
     } else {
         in += bytes / 4;
-        for (tinycc_word *stop = end - bytes / 32 * 8; end != stop;) {
+        TINYCC_ROLLED for (tinycc_word *stop = end - bytes / 32 * 8; end != stop;) {
             end -= 8, in -= 8;
             TINYCC_PIN(end);
             TINYCC_PIN(in);
             TINYCC_MOVE_FOUR_WORDS(end + 4, in + 4);
             TINYCC_MOVE_FOUR_WORDS(end, in);
         }
-        while (end != out) *--end = *--in;
+        TINYCC_ROLLED while (end != out) *--end = *--in;
     }
 }
 
@@ -98,13 +105,13 @@ static inline void tinycc_move(void *to, const void *from, size_t bytes) {
    unaligned stores, which fault in SDRAM; volatile keeps these as they are. */
 static inline void tinycc_fill(void *to, uint32_t pattern, size_t bytes) {
     volatile uint8_t *out = (volatile uint8_t *)to, *end = out + bytes;
-    for (; ((uintptr_t)out & 3) && out != end; out++) *out = (uint8_t)(pattern >> 8 * ((uintptr_t)out & 3));
-    for (; end - out >= 16; out += 16) {
+    TINYCC_ROLLED for (; ((uintptr_t)out & 3) && out != end; out++) *out = (uint8_t)(pattern >> 8 * ((uintptr_t)out & 3));
+    TINYCC_ROLLED for (; end - out >= 16; out += 16) {
         volatile tinycc_word *words = (volatile tinycc_word *)out;
         words[0] = pattern, words[1] = pattern, words[2] = pattern, words[3] = pattern;
     }
-    for (; end - out >= 4; out += 4) *(volatile tinycc_word *)out = pattern;
-    for (; out != end; pattern >>= 8) *out++ = (uint8_t)pattern;
+    TINYCC_ROLLED for (; end - out >= 4; out += 4) *(volatile tinycc_word *)out = pattern;
+    TINYCC_ROLLED for (; out != end; pattern >>= 8) *out++ = (uint8_t)pattern;
 }
 
 /* The same two, never inlined: each copy would take a few hundred bytes. */

@@ -45,7 +45,7 @@ def test_no_build_takes_more_flash_than_is_stated(tmp_path, target, graph, optio
     net = tinycc.compile(graph, target, name="net", **options)
     net.write(tmp_path)
     first, *others = (flash_taken(tmp_path, compiler) for compiler in COMPILERS[target])
-    assert first <= net.flash_bytes < 3 * first + 2048
+    assert first <= net.flash_bytes < 3 * first + 3072
     assert max(others) <= net.report["fallback_flash_bytes"]
 
 

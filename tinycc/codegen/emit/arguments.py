@@ -69,7 +69,7 @@ class Arguments:
         if name in (ARENA.name, PUSHED.name):
             return Argument.parameter(name)
         if not isinstance(parameter, Buffer):
-            return self._field(name)
+            return Argument(f"{self.fixed[name]} /* {name} */") if name in self.fixed else Argument.parameter(name)
         address = store(parameter, parameter.contents()) if parameter.contents else self._buffer(parameter, store)
         return address.cast(parameter.type)
 

@@ -61,9 +61,9 @@ class Library:
                 definition.layers.append(layer)
         return definitions
 
-    @property
+    @cached_property
     def headers(self) -> list[str]:
-        """The files of runtime_c that the kernels need."""
+        """The files of runtime_c that the kernels need, once all are added."""
         functions = (x.routine for x in self if isinstance(x.routine, Function))
         return list(dict.fromkeys(header for function in functions for header in runtime_headers(function)))
 

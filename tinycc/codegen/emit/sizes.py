@@ -1,8 +1,8 @@
 """The flash that a module takes. Weights, tables and assembly are known; what a C compiler makes of C is not.
 
-So C has a likely size, by which kernels are chosen, and a greatest one, which budgets count. The figures for that
-lie about a tenth above the worst that GCC and clang made of some sixty networks, at -O2 and -Os, for Cortex-M, Xtensa
-and RISC-V. They hold for a whole model, not for each function. tests/codegen/emit/test_budgets.py checks them.
+So C has a likely size, by which kernels are chosen, and a greatest one, which budgets count. The figures for that lie
+above the worst that GCC and clang made of over a hundred networks, at -O2 and -Os, for Cortex-M, Xtensa and RISC-V.
+They hold for a whole model, not for each function. tests/codegen/emit/test_budgets.py checks them.
 """
 
 from collections.abc import Iterator
@@ -19,10 +19,11 @@ from tinycc.kernel.statements import Block, Call, For, Function, Stage, Walk, ev
 LAYER_BYTES, INTERFACE_BYTES = 72, 600
 """The likely sizes of a layer's function with its case in the switch, and of the header's calls."""
 
-MOST_LAYER_BYTES, MOST_ARGUMENT_BYTES, MOST_INTERFACE_BYTES = 28, 20, 800
+MOST_LAYER_BYTES, MOST_ARGUMENT_BYTES, MOST_INTERFACE_BYTES = 28, 20, 2000
+"""The last also allows for the odd kernel that is unrolled far more than most."""
 C_MARGIN = 1.45
-MOST_STAGE_BYTES = 160
-"""Of a copy or a fill, inlined."""
+MOST_STAGE_BYTES, MOST_CALL_BYTES = 160, 36
+"""Of a copy or a fill, inlined; and of the registers that a call has saved and the literals that it needs."""
 MOST_UNROLLED_BYTES = 300
 """clang unrolls an innermost loop, which adds about its body again, up to this."""
 FLOAT_HELPER_BYTES = 24
@@ -69,22 +70,33 @@ def _taken(calls: list[KernelCall], build: Build) -> KernelCall:
     return next(call for call in calls if build in call.builds)
 
 
-_growths: WeakKeyDictionary[Function, int] = WeakKeyDictionary()
+_most_sizes: WeakKeyDictionary[Function, int] = WeakKeyDictionary()
 
 
 def _most_bytes(definition: Definition) -> int:
-    if not isinstance(function := definition.routine, Function):
+    """A function that drivers share is counted in each of them, since a compiler may inline it."""
+    if not isinstance(definition.routine, Function):
         return definition.nbytes
-    if function not in _growths:
-        _growths[function] = sum(_growth(function.body))
-    return int(C_MARGIN * definition.nbytes) + _growths[function]
+    return _most_inlined(definition.routine) if definition.is_driver else 0
+
+
+def _most_inlined(function: Function) -> int:
+    if function not in _most_sizes:
+        _most_sizes[function] = int(C_MARGIN * code_bytes(function)) + sum(_growth(function.body))
+    return _most_sizes[function]
 
 
 def _growth(body: Block) -> Iterator[int]:
     """What inlining and unrolling can add."""
+    inlined = set()
     for statement in everything(body):
         if isinstance(statement, Stage):
             yield MOST_STAGE_BYTES
+        elif isinstance(statement, Call):
+            yield MOST_CALL_BYTES
+            if isinstance(statement.callee, Function) and statement.callee not in inlined:
+                inlined.add(statement.callee)
+                yield _most_inlined(statement.callee)
         elif isinstance(statement, For | Walk) and _is_innermost(statement.body):
             yield min(code_bytes(Function("", "", statement.body)), MOST_UNROLLED_BYTES)
         for part in (x for expr in statement.expressions for x in parts(expr)):
