@@ -91,6 +91,15 @@ def test_the_thresholds_are_where_tflm_steps():
         assert np.array_equal(sums.thresholds.T, thresholds_by_bisection(sums)[1:])
 
 
+def test_neighbouring_channels_can_share_a_shift():
+    multipliers = Multiplier.of(np.array([0.0031, 0.00071, 0.013, 0.0052]))
+    sums = Sums(np.full(4, -90000), np.full(4, 90000), multipliers, -128, (-128, 127))
+    found, totals = Line(256, shift_tile=2).solve(sums), np.arange(-90000, 90001)[:, None]
+    assert found.shift[0] == found.shift[1] != found.shift[2] == found.shift[3]
+    outputs = (totals * 256 + found.nudge) * found.factor >> 32 >> found.shift
+    np.testing.assert_array_equal(outputs.clip(-128, 127), sums.outputs(totals))
+
+
 def test_the_first_exact_form_wins():
     def form_for(zero_point):
         sums = Sums(np.array([-9000]), np.array([9000]), Multiplier.of(np.array([1 / 64])), zero_point, (-128, 127))

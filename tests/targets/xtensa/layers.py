@@ -39,6 +39,16 @@ def long_convolution(random):
     return layer(random, add_conv, shape, channels=pick(random, 3, 5), size=pick(random, (1, 1), (2, 1), (2, 3)))
 
 
+def quads(random):
+    """Weights from -127 to 127 in a multiple of four channels, with some of the patterns that borrow when packed."""
+    shape = (1, pick(random, 2, 5), pick(random, 1, 4), pick(random, 3, 7, 24, 72, 260, 520))
+    size, groups = ((3, 3) if shape[3] < 24 else pick(random, (1, 1), (1, 1), (2, 1))), 2 if shape[3] == 72 else 1
+    graph = layer(random, add_conv, shape, channels=8, size=size, groups=groups, pads=((1, 1), (1, 1)), style="normal")
+    weights = graph.nodes[0].inputs[1].array.clip(-127, 127)
+    edges = random.choice(np.array([-127, -1, 0, 127], np.int8), weights.shape)
+    return with_constants(graph, np.where(random.random(weights.shape) < 30 / shape[3], edges, weights))
+
+
 def heavy(random):
     """Its weights outgrow the cache, so its channels are taken in blocks."""
     dtype, channels = (DType.INT8, 101) if random.random() < 0.5 else (DType.FLOAT32, 29)
@@ -216,6 +226,7 @@ def average(random):
 FAMILIES = {
     convolution: (16, ["weights in registers", "weights streamed"]),
     long_convolution: (6, ["weights streamed"]),
+    quads: (12, ["from 3 sums"]),
     heavy: (3, ["streamed.* for .* channels", "MADD"]),
     busy: (4, ["weights in registers"]),
     overpadded: (6, ["weights", "depthwise"]),

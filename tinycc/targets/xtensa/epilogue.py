@@ -88,10 +88,10 @@ class Epilogue:
             lines.append(f"slli value, value, {self.late_bits}")
         return lines
 
-    def rescale(self, value: str = "value", result: str = "") -> list[str]:
+    def rescale(self, value: str = "value", result: str = "", factor: str = "factor") -> list[str]:
         """From a sum to the output, in place unless a `result` is named."""
         result = result or value
-        lines = [f"mulsh {result}, {value}, factor"]
+        lines = [f"mulsh {result}, {value}, {factor}"]
         if not self.rounds_in_bias and self.sign_step == 0:
             lines.append(f"add {result}, {result}, above")
         elif not self.rounds_in_bias:

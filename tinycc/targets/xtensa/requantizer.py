@@ -64,6 +64,11 @@ class Requantizer:
         epilogue = replace(epilogue, weight_bits=_weight_bits(layer), headroom=headroom, late_bits=late_bits)
         return cls(layer, scale, epilogue, _constants(found))
 
+    def with_one_shift(self, tile: int) -> "Requantizer | None":
+        """For each `tile` of neighbouring channels."""
+        found = Line(self.scale, shift_tile=tile).solve(Sums.of(self.layer)) if self.epilogue.rounds_in_bias else None
+        return replace(self, constants=_constants(found)) if found else None
+
     def sharing(self) -> "Requantizer":
         """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
         return self.with_apart(*(x for x in self.epilogue.constants[1:] if shared(self.constants[x]) is not None))
@@ -78,14 +83,14 @@ class Requantizer:
         weights, zero_points = self.layer.weights, self.layer.weight_zero_points
         return weights - zero_points.astype(np.int16)[:, None, None, None] if zero_points.any() else weights
 
-    def table(self, added: int | Array, extra: int = 0) -> Array:
-        """[channels, fields], for a kernel that multiplies each input less its zero point, plus `added`.
-
-        `extra` is added to every bias.
-        """
+    def biases(self, added: int | Array, extra: int = 0) -> Array:
+        """For a kernel that multiplies each input less its zero point, plus `added`. `extra` is added to every sum."""
         excess = (self.weights * np.asarray(added, np.int32)).reshape(len(self.weights), -1).sum(1, dtype=np.int64)
-        bias = self.scale * (self.layer.bias - excess + extra) + self.constants["bias"]
-        constants = self.constants | {"bias": bias}
+        return np.asarray(self.scale * (self.layer.bias - excess + extra) + self.constants["bias"])
+
+    def table(self, added: int | Array, extra: int = 0) -> Array:
+        """[channels, fields], with those biases."""
+        constants = self.constants | {"bias": self.biases(added, extra)}
         return np.stack([constants[field] for field in self.epilogue.fields], axis=1).astype(np.uint32)
 
 

@@ -90,6 +90,11 @@ class Strips:
         return filled + filled % 2 if self.even else filled
 
     @property
+    def step(self) -> int:
+        """The halfwords from one window to the next."""
+        return self.across.stride * self.column
+
+    @property
     def pitch(self) -> int:
         """The halfwords from one strip to the next."""
         return self._halfwords(self.width)

@@ -11,6 +11,8 @@ starts with a word `lift` that subtracts z from both halves of a pair.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,12 +22,13 @@ from tinycc.kernel.build import Body, call, let, walk
 from tinycc.kernel.expressions import Buffer, Expr, Operand, Var, lift
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import UINT8, UINT32
+from tinycc.kernel.types import WORD as ANY_WORD
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS, Epilogue
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import hold
-from tinycc.targets.xtensa.table import WORD
+from tinycc.targets.xtensa.table import WORD, WORD_REACH
 
 RECORD, SHIFT = Var("record", UINT32.pointer()), Var("shift", UINT8.pointer())
 
@@ -51,6 +54,9 @@ class Records:
 
     `rows` gives each channel's `count` weights in the order of their use. Shifts take a byte each, in their own array.
     """
+
+    tile: ClassVar[int] = 1
+    """The channels that one call of a routine computes."""
 
     requantizer: Requantizer
     added: int
@@ -82,9 +88,10 @@ class Records:
         return [start, walk(lift(count) // step, steps, body)]
 
     def call(self, routine: Assembly, channel: int = 0, **arguments: Expr) -> Body:
-        """Inside `each`, for one of the channels of a step."""
-        record = (RECORD + channel * self.words).span(WORD * self.words)
-        return call(routine, record=record, shift=SHIFT[channel], **arguments)
+        """Inside `each`, for one of the channels of a step. A tile of four has its shifts in one word."""
+        record = (RECORD + channel * self.words).span(WORD * self.words * self.tile)
+        shift = SHIFT[channel] if self.tile == 1 else SHIFT.viewed_as(ANY_WORD)[0]
+        return call(routine, record=record, shift=shift, **arguments)
 
     def _pack(self) -> Array:
         requantizer, rows = self.requantizer, self.rows()
@@ -94,6 +101,46 @@ class Records:
             word = (0x8000 - (zero << requantizer.epilogue.weight_bits)) * 0x10001
             parts = [word.astype(np.uint32), packed(padded(rows, 4) + zero)]
         return np.concatenate([*parts, requantizer.table(self.added)], axis=1).ravel()
+
+
+class Arrays:
+    """So many arrays, `stride` bytes apart from `base` on, with as few pointers as will reach them."""
+
+    def __init__(self, asm: Builder, base: str, count: int, stride: int) -> None:
+        self._asm, self._count, self._stride = asm, count, stride
+        self._served = (WORD_REACH - WORD) // stride + 1
+        self._pointers = [f"{base}{number or ''}" for number in range(ceil_divide(count, self._served))]
+        for before, name in pairwise(self._pointers):
+            asm.add(name, before, self._served * stride)
+
+    def load(self, name: str, array: int) -> None:
+        self._asm.load("l32i", name, self._pointers[array // self._served], array % self._served * self._stride)
+
+    def store(self, name: str, array: int) -> None:
+        self._asm.store("s32i", name, self._pointers[array // self._served], array % self._served * self._stride)
+
+    def advance(self) -> None:
+        for name in self._pointers:
+            self._asm.advance(name, WORD)
+
+    def chain(self, base: str, start: int, last_is_whole: bool = True) -> None:
+        """Makes one stream of arrays of weights that are each turned by one, and begin `start` bytes from `base`.
+
+        Each has its last weight first, and that moves on to the start of the next. An array cut short ends in zero.
+        """
+        asm, places = self._asm, range(0, self._count * self._stride, self._stride)
+        asm.fence()
+        asm.add("at", base, start)
+        if last_is_whole:
+            asm.load("l16ui", "moved0", "at", places[-1])
+        else:
+            asm("movi moved0, 0")
+        for number, place in enumerate(places[:-1]):
+            asm.load("l16ui", f"moved{number + 1}", "at", place)
+        asm.fence()
+        for number, place in enumerate(places):
+            asm.store("s16i", f"moved{number}", "at", place)
+        asm.fence()
 
 
 def start_widening(asm: Builder, epilogue: Epilogue) -> None:

@@ -35,6 +35,8 @@ class Line:
     one_shift: bool = False
     """Whether all channels must have the same shift."""
     factor_bits: int = 31
+    shift_tile: int = 1
+    """So many neighbouring channels must have the same shift. It divides their number."""
 
     def solve(self, sums: Sums) -> Requantization | None:
         if sums.bounds[1] - sums.bounds[0] > 255 or (thresholds := sums.thresholds) is None:
@@ -63,7 +65,8 @@ class Line:
         """Those with which the factors fill their bits."""
         shift = self.factor_bits + self.scale.bit_length() - 1 - Multiplier.of(real).shift
         if not self.one_shift:
-            return np.where(real > 0, shift, max(self.product_shift, self.factor_bits))
+            tiles = np.where(real > 0, shift, UNBOUNDED).reshape(-1, self.shift_tile).min(axis=1)
+            return np.where(tiles < UNBOUNDED, tiles, max(self.product_shift, self.factor_bits)).repeat(self.shift_tile)
         return np.full(len(shift), shift[real > 0].min(initial=LONGEST_SHARED_SHIFT))
 
 

@@ -8,7 +8,7 @@ then used up by each even product, and a word of inputs by each odd one.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tinycc.kernel.statements import Assembly
 from tinycc.targets.machine import Builder, OutOfRegisters
 from tinycc.targets.tiling import ceil_divide, even_unroll
 from tinycc.targets.xtensa.epilogue import Epilogue
+from tinycc.targets.xtensa.kernels.quads import QUAD, QuadRecords, QuadSweep, suits_quads
 from tinycc.targets.xtensa.kernels.staged import StagedConvolution
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product, unrolled_loops, unrolling
@@ -136,11 +137,10 @@ class Sweep:
 
 
 @lru_cache(REMEMBERED_ROUTINES)
-def _routine(sweep: Sweep) -> tuple[Assembly, int] | None:
+def _routine(sweep: Sweep | QuadSweep) -> tuple[Assembly, int] | None:
     """With the bytes from the start of a window that it may read, since loads run ahead."""
-    if sweep.period:
-        with suppress(OutOfRegisters):
-            return sweep.routine(), WORD * sweep.inputs[0].reach(extra_loads=1)
+    with suppress(OutOfRegisters):
+        return sweep.routine(), WORD * sweep.inputs[0].reach(extra_loads=1)
     return _routine(replace(sweep, is_busy=False)) if sweep.is_busy else None
 
 
@@ -149,38 +149,52 @@ def convolution_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     if layer.reduction > LONGEST_WINDOW:
         return
     even = replace(strips, even=True)
-    layouts = [(strips, True), (even, True)] if layer.reduction <= MOST_RESIDENT else []
     # Streamed weights need every window, and each of its runs, to start on a word.
-    layouts.append((strips if strips.across.dilation == 1 and strips.across.stride % 2 == 0 else even, False))
+    in_words = strips if strips.across.dilation == 1 and strips.across.stride % 2 == 0 else even
+    layouts = [(strips, True), (even, True)] if layer.reduction <= MOST_RESIDENT else []
+    layouts.append((in_words, False))
+    for_quads = suits_quads(requantizer) and (requantizer.with_one_shift(QUAD) or requantizer)
     for several_strips in (False, True):
-        if chunks := [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several_strips]:
-            ways = (_convolution(layout, requantizer, resident, several_strips) for layout, resident in layouts)
-            if way := next(filter(None, ways), None):
-                yield from way.kernels(chunks)
+        chunks = [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several_strips]
+        if chunks and for_quads and (way := _by_quads(in_words, for_quads, several_strips)):
+            yield from way.kernels(chunks)
+            chunks = [] if several_strips else chunks[:1]  # One channel at a time needs the least scratch.
+        ways = (_by_channels(layout, requantizer, resident, several_strips) for layout, resident in layouts)
+        if chunks and (way := next(filter(None, ways), None)):
+            yield from way.kernels(chunks)
 
 
-def _convolution(
+def _window(strips: Strips, multiple: int) -> tuple[int, ...]:
+    """Lengthened to a multiple, for weights of zero."""
+    window = strips.window
+    return (*window, *(window[-1] + 1 + extra for extra in range(-len(window) % multiple)))
+
+
+def _weights(strips: Strips, requantizer: Requantizer, multiple: int, turn: int) -> Array:
+    return np.roll(padded(strips.in_window_order(requantizer.weights), multiple), turn, axis=1)
+
+
+def _by_channels(
     strips: Strips, requantizer: Requantizer, resident: bool, several_strips: bool
 ) -> StagedConvolution | None:
-    layer, window = requantizer.layer, strips.window
-    multiple = 1 if resident else 2 if len(window) <= LONGEST_UNROLLED else 4
-    window += [window[-1] + 1 + extra for extra in range(-len(window) % multiple)]
-    sweep = Sweep(
-        window=tuple(window),
-        step=strips.across.stride * strips.column,
-        pitch=strips.pitch if several_strips else 0,
-        channels=len(layer.weights),
-        epilogue=requantizer.epilogue,
-        resident=resident,
-        is_busy=layer.output.size >= BUSY_OUTPUTS,
-    )
+    layer = requantizer.layer
+    multiple = 1 if resident else 2 if len(strips.window) <= LONGEST_UNROLLED else 4
+    geometry = _window(strips, multiple), strips.step, strips.pitch if several_strips else 0, len(layer.weights)
+    sweep = Sweep(*geometry, requantizer.epilogue, resident, is_busy=layer.output.size >= BUSY_OUTPUTS)
+    if not sweep.period or not (found := _routine(sweep)):
+        return None
+    weights = partial(_weights, strips, requantizer, multiple, turn=0 if resident else 1)
+    encoding = f"MAC16, weights {'in registers' if resident else 'streamed'}"
+    records = Records(requantizer, strips.padding, len(sweep.window), weights)
+    return StagedConvolution(encoding, strips, records, 0 if resident else WORD * sweep.pairs, *found)
+
+
+def _by_quads(strips: Strips, requantizer: Requantizer, several_strips: bool) -> StagedConvolution | None:
+    layer, shifts = requantizer.layer, requantizer.constants["shift"].reshape(-1, QUAD)
+    geometry = _window(strips, 4), strips.step, strips.pitch if several_strips else 0, len(layer.weights)
+    has_one_shift = requantizer.epilogue.rounds_in_bias and not np.ptp(shifts, axis=1).any()
+    sweep = QuadSweep(*geometry, requantizer.epilogue, has_one_shift, is_busy=layer.output.size >= BUSY_OUTPUTS)
     if not (found := _routine(sweep)):
         return None
-
-    def weights() -> Array:
-        ordered = padded(strips.in_window_order(requantizer.weights), multiple)
-        return ordered if resident else np.roll(ordered, 1, axis=1)
-
-    encoding = f"MAC16, weights {'in registers' if resident else 'streamed'}"
-    records, (routine, reach) = Records(requantizer, strips.padding, len(window), weights), found
-    return StagedConvolution(encoding, strips, records, routine, 0 if resident else WORD * sweep.pairs, reach)
+    records = QuadRecords(requantizer, strips.padding, len(sweep.window), partial(_weights, strips, requantizer, 4, 1))
+    return StagedConvolution("MAC16, 4 channels from 3 sums", strips, records, sweep.below, *found)

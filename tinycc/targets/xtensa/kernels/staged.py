@@ -42,7 +42,7 @@ def kind_of(layer: Contraction) -> str:
 
 @dataclass(frozen=True)
 class StagedConvolution:
-    """`sweep` computes one channel of a chunk, from that channel's record.
+    """`sweep` computes one channel of a chunk, or one quad, from its record.
 
     It uses the scratch from `below` bytes under the staged inputs to `reach` bytes past the start of a window.
     """
@@ -50,14 +50,14 @@ class StagedConvolution:
     encoding: str
     strips: Strips
     records: Records
-    sweep: Assembly
     below: int
+    sweep: Assembly
     reach: int
 
     def kernels(self, chunks: Iterable[Chunk]) -> Iterator[Kernel]:
         """Weights that outgrow the cache are fetched again for each chunk, or else each block stages all the chunks."""
         rows, width, channels = self.strips.layer.output_shape
-        block = channels_in_block(channels, self.records.buffer.nbytes)
+        block = channels_in_block(channels, self.records.buffer.nbytes, self.records.tile)
         for chunk in chunks:
             yield self._kernel(chunk, channels)
             if block < channels and self.strips.layer.groups == 1 and self._pixels(chunk) < rows * width:
@@ -69,7 +69,7 @@ class StagedConvolution:
     def _kernel(self, chunk: Chunk, block: int) -> Kernel:
         strips, layer = self.strips, self.strips.layer
         channels, encoding = len(layer.weights), f"{self.encoding}, {self._pixels(chunk)} pixels at a time"
-        last_window = (chunk.strips - 1) * strips.pitch + (chunk.columns - 1) * strips.across.stride * strips.column
+        last_window = (chunk.strips - 1) * strips.pitch + (chunk.columns - 1) * strips.step
         memory = scratch(self.below + max(strips.staged_bytes(chunk), 2 * last_window + self.reach))
         if block < channels:
             chunks = strips.each_chunk(chunk, self._each_group(BLOCK, BLOCK_CHANNELS))
@@ -82,7 +82,7 @@ class StagedConvolution:
             traits = {"in_place": is_pointwise and layer.input.dtype == layer.output.dtype}
         summary = "Stages a chunk of inputs as halfwords, then sweeps each output channel's weights over it."
         driver = function(kind_of(layer), summary, let(STAGED, memory.viewed_as(INT16) + self.below // 2), body)
-        multiple = channels // layer.groups if layer.groups > 1 else 1
+        multiple = channels // layer.groups if layer.groups > 1 else self.records.tile
         return kernel(driver, layer.node, encoding, row_multiple=strips.tile, channel_multiple=multiple, **traits)
 
     @cached_property
@@ -97,10 +97,10 @@ class StagedConvolution:
         return loop(GROUP, (first + count) // each, self._one_group(GROUP * each, each), start=first // each)
 
     def _one_group(self, first: Expr, count: Expr | int) -> Body:
-        layer, y = self.strips.layer, result(self.strips.layer.node)
+        layer, records, y = self.strips.layer, self.records, result(self.strips.layer.node)
         out = Var("out", y.type)
         return [
             self.strips.stage_chunk(),
             let(out, y + self.strips.first_pixel * len(layer.weights) + first),
-            self.records.each(first, count, self.records.call(self.sweep, y=out), moving={out: 1}),
+            records.each(first, count, records.call(self.sweep, y=out), moving={out: records.tile}, step=records.tile),
         ]

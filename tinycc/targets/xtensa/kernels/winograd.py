@@ -26,12 +26,12 @@ from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.kernels.convolution import LONGEST_WINDOW
 from tinycc.targets.xtensa.kernels.staged import StagedConvolution
-from tinycc.targets.xtensa.kernels.winograd_inputs import POINTS, TAPS, TILE, PointArrays, TileStrips
+from tinycc.targets.xtensa.kernels.winograd_inputs import POINTS, TAPS, TILE, TileStrips
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product, hold
 from tinycc.targets.xtensa.streams import multiply, streamed
 from tinycc.targets.xtensa.table import WORD
-from tinycc.targets.xtensa.weights import Records
+from tinycc.targets.xtensa.weights import Arrays, Records
 
 DENOMINATOR = 24
 WIDENING_BITS = (4, 3)
@@ -78,12 +78,10 @@ class WinogradSweep:
         sums = [list(itertools.islice(products, count)) for count in lengths]
 
         parameters = "int8_t *y, int16_t *staged, const uint32_t *record, int shift, int columns, int height"
-        asm = builder(parameters, may_alias=True)
+        asm = builder(parameters)
         asm("ssr shift")
         asm.save_all("y", "staged", "columns", "height")
         self._transform_weights(asm)
-        asm.restore("staged")
-        self._chain_weights(asm)
         asm(*weights.prime("staged", -self.below))
         if is_column:
             asm(*inputs.prime("staged"))
@@ -109,15 +107,17 @@ class WinogradSweep:
         bits = self.bits
         asm.add("to", "staged", -self.below)
         hold(asm, bytes=0x00FF00FF << bits, middle=(0x00800080 << bits) - 0x10000, clean=~((1 << bits) - 1 << 16))
-        arrays = PointArrays(asm, "to", 2 * len(self.window))
+        arrays = Arrays(asm, "to", POINTS, 2 * len(self.window))
         for rows, words in itertools.groupby(self.stored_rows):
             for _ in asm.repeat(len(list(words))):
                 for is_second in (False, True):
                     self._transform_pair(asm, arrays, rows, is_second)
                     arrays.advance()
                 asm.advance("record", WORD * rows)
+        asm.restore("staged")
+        arrays.chain("staged", -self.below, last_is_whole=self._lengths[-1] == len(self.window))
 
-    def _transform_pair(self, asm: Builder, arrays: PointArrays, rows: int, is_second: bool) -> None:
+    def _transform_pair(self, asm: Builder, arrays: Arrays, rows: int, is_second: bool) -> None:
         """From unsigned bytes. Each high half has a spare one at its bottom, which absorbs any borrow from the low."""
         bits = self.bits
 
@@ -137,21 +137,6 @@ class WinogradSweep:
         asm("addx2 g1, g1, g2", "subx2 g2, g2, g1")
         for point, name in enumerate(("g0", "sum", "g1", "g2")):
             keep(point, name)
-
-    def _chain_weights(self, asm: Builder) -> None:
-        """Each sum's weights are turned by one, so its last comes first. That moves on to the start of the next sum's.
-
-        The last weight of a sum that was cut short is zero.
-        """
-        stride = 2 * len(self.window)
-        asm.add("at", "staged", -self.below)
-        if self._lengths[-1] == len(self.window):
-            asm.load("l16ui", "end0", "at", self.below - stride)
-        else:
-            asm("movi end0, 0")
-        for point in range(POINTS):
-            asm.load("l16ui", f"end{point + 1}", "at", point * stride)
-            asm.store("s16i", f"end{point}", "at", point * stride)
 
     def _start(self, asm: Builder) -> None:
         """Finds the `last` output, and counts the strips."""
@@ -250,7 +235,7 @@ def _convolution(strips: TileStrips, requantizer: Requantizer) -> StagedConvolut
         window=tuple(strips.window),
         stored_rows=tuple(stored_rows.tolist()),
         point=strips.point,
-        step=strips.across.stride * strips.column,
+        step=strips.step,
         pitch=strips.pitch,
         width=strips.width,
         channels=channels,
@@ -259,5 +244,5 @@ def _convolution(strips: TileStrips, requantizer: Requantizer) -> StagedConvolut
     )
     if not (found := _routine(sweep)):
         return None
-    records, (routine, reach) = Records(requantizer, strips.padding, 4 * sum(sweep.stored_rows), weights), found
-    return StagedConvolution("MAC16 Winograd", strips, records, routine, sweep.below, reach)
+    records = Records(requantizer, strips.padding, 4 * sum(sweep.stored_rows), weights)
+    return StagedConvolution("MAC16 Winograd", strips, records, sweep.below, *found)

@@ -5,7 +5,6 @@ six rows of input, one for each point. A strip holds those as planes, point by p
 Where the input has few channels, a point has one plane, with the triples side by side in each column.
 """
 
-import itertools
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import ClassVar
@@ -18,13 +17,11 @@ from tinycc.kernel.build import Body, call, let, loop, when
 from tinycc.kernel.expressions import Expr, Var, all_of, minimum
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.drivers.geometry import hidden
-from tinycc.targets.machine import Builder
-from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder
 from tinycc.targets.xtensa.staging import fill
 from tinycc.targets.xtensa.strips import ORIGIN, STRIP, TOP, Strips
-from tinycc.targets.xtensa.table import WORD, WORD_REACH
-from tinycc.targets.xtensa.weights import padded
+from tinycc.targets.xtensa.table import WORD
+from tinycc.targets.xtensa.weights import Arrays, padded
 
 TAPS, TILE, POINTS = 3, 4, 6
 
@@ -34,32 +31,11 @@ BOTTOM = Var("bottom")
 """The row after the last of the band's input. A tile can reach past it."""
 
 
-class PointArrays:
-    """One array for each point, `stride` bytes apart from `base` on, with as few pointers as will reach them."""
-
-    def __init__(self, asm: Builder, base: str, stride: int) -> None:
-        self._asm, self._stride = asm, stride
-        self._served = min((WORD_REACH - WORD) // stride + 1, POINTS)
-        self._pointers = [f"{base}{number or ''}" for number in range(ceil_divide(POINTS, self._served))]
-        for before, name in itertools.pairwise(self._pointers):
-            asm.add(name, before, self._served * stride)
-
-    def load(self, name: str, point: int) -> None:
-        self._asm.load("l32i", name, self._pointers[point // self._served], point % self._served * self._stride)
-
-    def store(self, name: str, point: int) -> None:
-        self._asm.store("s32i", name, self._pointers[point // self._served], point % self._served * self._stride)
-
-    def advance(self) -> None:
-        for name in self._pointers:
-            self._asm.advance(name, WORD)
-
-
 @lru_cache(REMEMBERED_ROUTINES)
 def _transform(words: int) -> Assembly:
     """Adding 0x8000 keeps the low half's sign out of the high half, and an exclusive or takes it away again."""
     asm = builder("int16_t *strip", may_alias=True)
-    arrays = PointArrays(asm, "strip", WORD * words)
+    arrays = Arrays(asm, "strip", POINTS, WORD * words)
     asm.constant("lift", 0x8000)
 
     def keep(point: int, name: str) -> None:
