@@ -145,6 +145,22 @@ def test_depthwise(random, check):
     check(graphs, "depthwise", only="depthwise")
 
 
+def test_pairs_of_taps(random, check):
+    """With each number of outputs left over from the tiles, strides, and windows that lie wholly in the padding."""
+    graphs = [make.layer(random, make.add_depthwise, (1, 4, width, 3), **SAME) for width in (3, 6, 8, 9, 18, 29)]
+    cases = [
+        (make.add_depthwise, (1, 7, 11, 5), {"size": (5, 5), "pads": ((2, 2), (2, 2)), "style": "extreme"}),
+        (make.add_depthwise, (1, 5, 14, 700), {"strides": (2, 2), "pads": ((0, 1), (0, 1))}),
+        (make.add_depthwise, (1, 6, 20, 2), {"size": (2, 9), "dilations": (2, 1), "multiplier": 3}),
+        (make.add_conv, (1, 9, 21, 3), {"strides": (2, 2), "channels": 5}),
+        (make.add_conv, (1, 12, 40, 1), {"size": (10, 8), "strides": (2, 2), "pads": ((4, 5), (3, 3))}),
+        (make.add_conv, (1, 2, 13, 4), {"size": (1, 4), "strides": (1, 3), "pads": ((2, 2), (5, 6)), "groups": 2}),
+    ]
+    graphs += [make.layer(random, add, shape, **SAME | choices) for add, shape, choices in cases]
+    assert all(any("pairs of taps" in x.encoding for x in CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
+    check(graphs, only="pairs of taps")
+
+
 def test_dense(random, check):
     shapes = [(1, 5), (1, 64), (1, 130), (1, 1280), (3, 20)]
     graphs = [make.layer(random, make.add_dense, shape, result=make.pick(random, INT8, INT16)) for shape in shapes]

@@ -11,6 +11,8 @@ from tinycc.targets.machine import BodySize, Builder, Frame, LoopForm, Machine, 
 from tinycc.targets.machine.blocks import Body
 
 CACHE_LINE, PREFETCH_DISTANCE = 32, 96
+CACHED_SCRATCH_BYTES = 10 << 10
+"""More than this does not stay in a 16 KB cache beside the weights and tensors that pass through."""
 _WIDEST_ADDEND = 4095
 """Beyond it, an immediate is eight bits shifted."""
 
@@ -27,6 +29,9 @@ class Core(Machine):
     argument_registers = ARGUMENTS
     frame_code_bytes = 24
     word_load, word_store, stack_pointer = "ldr", "str", "sp"
+
+    def prefetches_scratch(self, nbytes: int) -> bool:
+        return self.prefetches and nbytes > CACHED_SCRATCH_BYTES
 
     def address(self, pointer: str, offset: str) -> str:
         return f"[{pointer}, #{offset}]"
@@ -76,8 +81,8 @@ M4 = Core("cortex-m4", M4Pipeline(), Prices(operation=1.4, staged_byte=0.8))
 class Assembler(Builder):
     """No routine loads back what it has stored within a block, except through stack slots."""
 
-    def __init__(self, core: Core, parameters: str) -> None:
-        super().__init__(core, parameters, may_alias=False)
+    def __init__(self, core: Core, parameters: str, stack_bytes: int = 0) -> None:
+        super().__init__(core, parameters, may_alias=False, stack_bytes=stack_bytes)
         self.core = core
         self._prefetched: dict[str, int] = {}
         """For each pointer, how far it can move before it needs another PLD."""

@@ -34,6 +34,7 @@ CORE_ROWS = (
     Row("ssat usat", _SATURATE, 2, SHIFTER, traits=LEADS),
     Row("mul", _BINARY, 2, MULTIPLIER),
     Row("mla", "<=r>, <r>, <r>, <r late>", 2, MULTIPLIER),
+    Row("smull", "<=r>, <=r>, <r>, <r>", 2, MULTIPLIER),
     Row("smlal", "<+r late>, <+r late>, <r>, <r>", 2, MULTIPLIER),
     Row("ldr", _LOADS, memory=Memory.LOAD),
     Row("ldrb ldrsb ldrh ldrsh", _LOADS, 2, memory=Memory.LOAD),

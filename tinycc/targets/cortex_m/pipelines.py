@@ -8,6 +8,9 @@ from tinycc.targets.machine import Form, Pipeline
 
 _NARROW_STORES = frozenset(("strb", "strh"))
 _EXTENDS = frozenset(("sxtb16", "sxtab16"))
+_LOOKAHEADS = {"vfma.f32": 1, "sxtab16": 32, "smull": 32}
+"""For blocks that hold these. The FPU's results come so late that it pays to keep its loads together, as they were
+written. The other two mark loops with no slot to spare, which repay a wider search."""
 _M4_CYCLES = {"strd": 2, "vfma.f32": 3, "vdiv.f32": 14, "beq": 3, "bne": 3}
 
 
@@ -22,9 +25,8 @@ class M7Pipeline(Pipeline):
     after which multiplies lead their pairs; but not if it holds extends, which must lead."""
 
     def for_block(self, forms: Sequence[Form]) -> Pipeline:
-        """The FPU's results come so late that it pays to keep its loads together, as they were written."""
         mnemonics = {form.mnemonic for form in forms}
-        lookahead = 1 if "vfma.f32" in mnemonics else self.lookahead
+        lookahead = min((_LOOKAHEADS[each] for each in mnemonics & _LOOKAHEADS.keys()), default=self.lookahead)
         return replace(self, lookahead=lookahead, can_slip=mnemonics.isdisjoint(_EXTENDS))
 
     def delay(self, source: Form, reader: Form, early: int) -> int:

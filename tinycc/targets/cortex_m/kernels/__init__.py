@@ -16,6 +16,7 @@ from tinycc.targets.cortex_m.kernels.elementwise import elementwise_kernels, loo
 from tinycc.targets.cortex_m.kernels.floating import float_kernels
 from tinycc.targets.cortex_m.kernels.matmul import matmul_kernels
 from tinycc.targets.cortex_m.kernels.packed import packed_kernels
+from tinycc.targets.cortex_m.kernels.paired import paired_kernels
 from tinycc.targets.cortex_m.kernels.pooling import pool_kernels
 from tinycc.targets.cortex_m.kernels.sparse import sparse_kernels
 from tinycc.targets.cortex_m.kernels.winograd import winograd_kernels
@@ -44,6 +45,7 @@ def _contraction_kernels(site: Site) -> Iterator[Kernel]:
     zero_points = set(layer.weight_zero_points.tolist())
     if len(zero_points) > 1:
         return
+    yield from paired_kernels(site)
     if layer.groups > 1 and layer.weights.shape[3] == 1:
         yield from depthwise_kernels(site)
         return

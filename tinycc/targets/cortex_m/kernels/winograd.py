@@ -84,7 +84,8 @@ def _kernel(site: Site, epilogue: Epilogue, most_pairs: int) -> Kernel:
         assign(pair.viewed_as(WORD)[(i & 1) * 2 + 1], top + tall * (width * pixel_bytes)),
         call(transform, padded.start(scratch) + column * depth, pair + OFFSETS_BYTES + (i & 1) * 4),
     ]
-    multiply = multiplier(site.core, depth, channels, epilogue.steps)
+    prefetches_block = site.core.prefetches_scratch(block_at + most_pairs * pair_bytes)
+    multiply = multiplier(site.core, depth, channels, epilogue.steps, prefetches_block)
     each_block = [
         let(pairs, (COUNT + 1) >> 1),
         let(held, -1),
@@ -99,6 +100,7 @@ def _kernel(site: Site, epilogue: Epilogue, most_pairs: int) -> Kernel:
         let(tall, ROWS > 1),
         chunked(done, COUNT, ((ROWS + 1) >> 1) * across, 2 * most_pairs, each_block),
         prefetches=site.core.prefetches,
+        prefetches_scratch=prefetches_block,
     )
 
 

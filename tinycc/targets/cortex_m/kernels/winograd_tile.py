@@ -58,7 +58,7 @@ def input_transform(core: Core, depth: int, pitch: int) -> Assembly:
 
 
 @lru_cache
-def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Assembly:
+def multiplier(core: Core, depth: int, channels: int, steps: Steps, prefetches_block: bool) -> Assembly:
     asm = Assembler(core, "const int8_t *table, void *panel, const void *block, int count, void *y")
     asm.save_all("table", "panel", "block", "count")
     for _ in asm.repeat(ceil_divide(channels, 2), spill=True):
@@ -75,7 +75,7 @@ def multiplier(core: Core, depth: int, channels: int, steps: Steps) -> Assembly:
             asm.advance("x", OFFSETS_BYTES)
             asm.restore("w", "panel")
             for _ in asm.repeat(4, spill=True):
-                _multiply_row(asm, depth)
+                _multiply_row(asm, depth, prefetches_block)
             _finish(asm, depth, channels, steps)
             asm.restore("x", "pair")
             asm.advance("x", OFFSETS_BYTES + 64 * depth)
@@ -116,7 +116,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
         asm.advance("w", 8)
 
 
-def _multiply_row(asm: Assembler, depth: int) -> None:
+def _multiply_row(asm: Assembler, depth: int, prefetches_block: bool) -> None:
     """Each sum of products starts from what it is to be added to."""
 
     def step(into: str, start: str) -> None:
@@ -125,7 +125,7 @@ def _multiply_row(asm: Assembler, depth: int) -> None:
         for tile, channel in ((0, 0), (1, 0), (1, 1), (0, 1)):
             operands = f"{into}{tile}{channel}, x{tile}, w{channel}"
             asm(f"smlad {operands}, {start}{tile}{channel}" if start else f"smuad {operands}")
-        asm.advance("x", 8)
+        (asm.stream if prefetches_block else asm.advance)("x", 8)
         asm.advance("w", 8)
 
     def products(into: str, start: str) -> None:
