@@ -1,6 +1,5 @@
 """The assembly of the convolution on pairs of taps: staging rows, packing a channel's weights, and sweeping."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import groupby, product
@@ -115,7 +114,9 @@ def _stage(asm: Assembler, tile: PairedTile) -> None:
         start = 2 * word * across.stride
         columns = [(s, (s.phase - across.pad, s.phase - across.pad + across.stride)) for s in tile.series]
         return tuple(
-            tuple(x * depth + s.channel if 0 <= start + x < across.length else None for x in both if word < tile.words(s))
+            tuple(
+                x * depth + s.channel if 0 <= start + x < across.length else None for x in both if word < tile.words(s)
+            )
             for s, both in columns
         )
 
