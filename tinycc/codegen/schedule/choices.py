@@ -53,6 +53,7 @@ def best_kernels(layer: Layer, sizes: BandSizes, costs: Costs, byte_price: float
     calls = sum(count for _, count in sizes)
     # Charging for the flash that every kernel needs would only make the real differences look small.
     unavoidable = min(kernel.weight_bytes + kernel.code_bytes for kernel, *_ in layer.kernels)
+    least_weights = min(kernel.weight_bytes for kernel, *_ in layer.kernels)
     choices, rows, thrashing = [], [], []
     for alternatives in layer.kernels:
         kernel = alternatives[0]
@@ -62,8 +63,9 @@ def best_kernels(layer: Layer, sizes: BandSizes, costs: Costs, byte_price: float
             choice, used = Choice(layer, alternatives, split), usage(layer, kernel, split, sizes, costs)
             flash = kernel.weight_bytes + kernel.code_bytes - unavoidable + calls * choice.cores * CALL_BYTES
             memory = choice.cores * choice.scratch_bytes, choice.cores * choice.accumulator_bytes, choice.in_place
+            size_charge = flash * byte_price + (kernel.weight_bytes - least_weights) * costs.weight_price
             choices.append(choice)
-            rows.append((*memory, used.cycles + used.waits + flash * byte_price, *used))
+            rows.append((*memory, used.cycles + used.waits + size_charge, *used))
             thrashing.append((used.code_revisits + used.weight_revisits) * costs.reread)
     if not choices:  # No kernel can take it in bands.
         table = best_kernels(layer, ((layer.rows, 1),), costs, byte_price)

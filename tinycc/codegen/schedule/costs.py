@@ -50,6 +50,9 @@ class Costs:
     reread: float
     """What is charged for flash that is read again within a run."""
 
+    weight_price: float = 0
+    """What the search charges for each byte of weights, beside the time to fetch it."""
+
     cores: int = 1
 
     cold_code: float = 1.0

@@ -22,6 +22,8 @@ from tinycc.targets.target import Target
 
 USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.05, 0.002, 5.0
 """The percent of time that one percent of RAM is worth: by default, under a --ram budget, and with --optimize ram."""
+FLASH_WEIGHT, BASE_FLASH = 0.1, 64 << 10
+"""The same for the weights, on top of what any firmware has. Pruned weights stay sparse unless that is much slower."""
 SLOWEST_FOR_RAM, SLOWEST_FOR_STREAMING = 1.9, 1.25
 """How many times the default's time --optimize ram and --stream-input may take."""
 TWO_CORES_RAM = 1.2
@@ -127,6 +129,9 @@ def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps
     fastest = [
         (x, min((ways[0] for ways in x.kernels), key=lambda kernel: kernel.cost(x.rows))) for x in network.layers
     ]
+    cycles = sum(kernel.cost(layer.rows) for layer, kernel in fastest)
+    least_weights = sum(min(ways[0].weight_bytes for ways in layer.kernels) for layer in network.layers)
+    costs = replace(costs, weight_price=FLASH_WEIGHT * cycles / (least_weights + BASE_FLASH))
     code, weights = footprint(fastest)
     cached_ram = max((layer.traffic_bytes for layer in network.layers), default=0) if costs.ram else 0
     return costs.between_runs(code, weights + cached_ram, least=1 / loop_steps if loop_steps else EVICTED_BY_FIRMWARE)
