@@ -18,6 +18,7 @@ from tests.small_models import (
 )
 from tinycc.compiler.types import DType
 from tinycc.targets.cortex_m.toolchain import BOARD
+from tinycc.targets.qemu import FOLDER
 from tinycc.targets.toolchain import BOARD_HEADERS
 
 CORTEX_M7 = """
@@ -30,9 +31,10 @@ set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM ONLY)
 TWO_MODELS = f"""
 tinycc_add_model(kws MODEL "models/wörds $1 \\${{x}}.tir" TARGET cortex-m7 SELF_TEST)
 tinycc_add_model(motion MODEL models/motion.tir TARGET board.toml OPTIONS --optimize ram --self-test-from=motion.golden)
-add_executable(firmware main.c "{BOARD}/board.c")
-target_include_directories(firmware PRIVATE "{BOARD_HEADERS}")
+add_executable(firmware main.c "{BOARD}/board.c" "{FOLDER}/semihosting.c")
+target_include_directories(firmware PRIVATE "{BOARD_HEADERS}" "{FOLDER}")
 target_link_options(firmware PRIVATE -nostartfiles --specs=rdimon.specs -Wl,--defsym=large_memory=0x60000000
+                    -Wl,--defsym=code_start=0,--defsym=end=0x20000000,--defsym=stack_top=0x20400000
                     "-T{BOARD}/board.ld")
 target_link_libraries(firmware PRIVATE kws motion)
 """

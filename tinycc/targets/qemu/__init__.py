@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tinycc.targets.toolchain import BOARD_HEADERS
 
-_FOLDER = Path(__file__).parent
-BOARD_FILES: tuple[str | Path, ...] = ("-I", BOARD_HEADERS, "-I", _FOLDER, _FOLDER / "semihosting.c")
+FOLDER = Path(__file__).parent
+BOARD_FILES: tuple[str | Path, ...] = ("-I", BOARD_HEADERS, "-I", FOLDER, FOLDER / "semihosting.c")
 """For a compiler's command line: all of `board.h`. A chip adds its start-up code."""
 
 
