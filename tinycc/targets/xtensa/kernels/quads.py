@@ -85,6 +85,7 @@ class QuadSweep:
                 asm.advance("staged", 2 * self.pitch)
                 asm.save("staged")
             for _ in asm.count_down("columns"):
+                self._load(asm, "bias", 2)
                 for number in range(SUMS):
                     own = products[number * count : (number + 1) * count]
                     dot_product(asm, own, LONGEST_UNROLLED if self.is_busy else 0)
@@ -128,18 +129,20 @@ class QuadSweep:
         arrays.chain("staged", -self.below)
 
     def _next_sum(self, asm: Builder, number: int) -> None:
-        """The first channel's bias is added later. The others' are where the three sums start."""
-        self._load(asm, "bias", (number + 1) % SUMS + 1)
+        """The other three channels' biases are where the sums start. Each is loaded while the pipeline would wait."""
         asm(f"rsr sum{number + 1}, acclo", *self.epilogue.start())
         if number == 0:
+            self._load(asm, "bias", 3)
             asm.add("y", "y", self._stride)
+        elif number == 1:
+            self._load(asm, "bias", 1)
+            self._load(asm, "bias", 0, into="first_bias")
 
     def _outputs(self, asm: Builder) -> None:
         """Each of `sum1` to `sum3` is 256 times its channel's sum, once it has lost the sum of the one before."""
         epilogue = self.epilogue
-        self._load(asm, "bias", 0)
         asm("slli sum0, sum3, 8", "sub sum0, sum2, sum0", "slli sum0, sum0, 8", "sub sum0, sum1, sum0")
-        asm("slli sum0, sum0, 8", "add sum0, sum0, bias")
+        asm("slli sum0, sum0, 8", "add sum0, sum0, first_bias")
         for channel in range(QUAD):
             value, following = f"sum{channel}", f"sum{channel + 1}"
             if channel < SUMS:

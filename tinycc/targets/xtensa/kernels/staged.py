@@ -13,25 +13,21 @@ from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT16
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.drivers.loops import chunked
-from tinycc.targets.tiling import even_width
+from tinycc.targets.tiling import ceil_divide, even_width
 from tinycc.targets.xtensa.routines import kernel
 from tinycc.targets.xtensa.strips import GROUP, STAGED, Chunk, Strips
 from tinycc.targets.xtensa.weights import Records
 
-CACHED_BYTES = 24 << 10
-"""So many weights stay in the ESP32's cache beside a kernel's code."""
 BLOCK_BYTES = 15 << 10
-"""More are taken in blocks of channels, each of which fits one of the cache's two ways."""
+"""The weights that fit one of the two ways of the ESP32's cache, which leaves the other for code."""
 
 BLOCK, BLOCK_CHANNELS = Var("block"), Var("block_channels")
 
 
 def channels_in_block(channels: int, weight_bytes: int, multiple: int = 1) -> int:
     """The output channels whose weights can be read for every pixel of a band, and fetched only once."""
-    if weight_bytes <= CACHED_BYTES:
-        return channels
-    units = -(-channels // multiple)
-    return multiple * even_width(units, max(units * BLOCK_BYTES // weight_bytes, 1))
+    units = ceil_divide(channels, multiple)
+    return min(multiple * even_width(units, max(units * BLOCK_BYTES // weight_bytes, 1)), channels)
 
 
 def kind_of(layer: Contraction) -> str:
@@ -60,7 +56,7 @@ class StagedConvolution:
         block = channels_in_block(channels, self.records.buffer.nbytes, self.records.tile)
         for chunk in chunks:
             yield self._kernel(chunk, channels)
-            if block < channels and self.strips.layer.groups == 1 and self._pixels(chunk) < rows * width:
+            if block < channels // 2 and self.strips.layer.groups == 1 and self._pixels(chunk) < rows * width:
                 yield self._kernel(chunk, block)
 
     def _pixels(self, chunk: Chunk) -> int:
