@@ -119,6 +119,7 @@ def test_a_failure_at_any_step_leaves_what_was_there(tmp_path, monkeypatch, erro
             raise error
 
     monkeypatch.setattr(os, call, failing)
+    monkeypatch.delattr(os, "fork", raising=False)  # or the calls would be counted in two processes
     for step in itertools.count():  # noqa: B007
         calls = itertools.count()
         try:
@@ -131,9 +132,10 @@ def test_a_failure_at_any_step_leaves_what_was_there(tmp_path, monkeypatch, erro
 
 
 @pytest.mark.parametrize("step", range(7))
-def test_a_kill_between_renames_never_mixes_outputs_and_the_next_run_repairs_it(tmp_path, step):
+def test_with_no_child_to_finish_a_kill_never_mixes_outputs_and_the_next_run_repairs_it(tmp_path, step):
     write_folder(tmp_path, OLD)
     dies = f"""
+vars(os).pop("fork", None)
 calls, replace = iter(range(99)), os.replace
 os.replace = lambda *paths: os._exit(9) if next(calls) == {step} else replace(*paths)
 write_folder(Path(), NEW)"""
@@ -143,6 +145,19 @@ write_folder(Path(), NEW)"""
     third = dict.fromkeys([*OLD, *NEW], b"third")
     write_folder(tmp_path, third)
     assert contents(tmp_path) == third
+
+
+@posix_only
+@pytest.mark.parametrize("step", range(7))
+def test_a_kill_between_renames_leaves_the_new_output_whole(tmp_path, step):
+    write_folder(tmp_path, OLD)
+    killed = f"""
+calls, replace, tinycc = iter(range(99)), os.replace, os.getpid()
+os.setsid()
+os.replace = lambda *paths: (next(calls) == {step} and os.killpg(tinycc, 9)) or replace(*paths)
+write_folder(Path(), NEW)"""
+    assert in_another_process(tmp_path, killed).returncode == -signal.SIGKILL
+    assert {name: data for name, data in contents(tmp_path).items() if data and not name.startswith(".")} == NEW
 
 
 def test_writers_take_turns(tmp_path):

@@ -1,7 +1,8 @@
 """Writes output whole or not at all, and touches only files that tinycc wrote.
 
-No system renames several files at once. So every old file leaves before the first new one arrives: a process that is
-killed outright between two renames leaves files missing, which the next run restores, and never a mixture that builds.
+No system renames several files at once. So a child process does the renames, and finishes them if tinycc is killed
+outright. Should both die, files are missing, which the next run restores: every old file leaves before the first new
+one arrives, so there is never a mixture that builds.
 """
 
 import hashlib
@@ -9,7 +10,10 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -118,12 +122,19 @@ def _swap(folder: Path, staging: Path, leaving: Sequence[str], arriving: Mapping
         _write_to_disk(new[name], data)
     if (folder / MANIFEST).is_file():
         shutil.copyfile(folder / MANIFEST, old[MANIFEST])
-    try:
+
+    def rename_what_is_left() -> None:
         for name in leaving:
-            (folder / name).replace(old[name])
+            if not os.path.lexists(old[name]):
+                (folder / name).replace(old[name])
         for name, staged in new.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(folder / name)
+            if staged.exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                staged.replace(folder / name)
+
+    try:
+        _try_in_a_child(rename_what_is_left)
+        rename_what_is_left()  # If the child met an error, this meets it too, and can report it.
     except BaseException:
         for name, staged in reversed(new.items()):
             if not staged.exists():
@@ -136,6 +147,27 @@ def _swap(folder: Path, staging: Path, leaving: Sequence[str], arriving: Mapping
         subfolders = {parent for name in [*old, *new] for parent in Path(name).parents}
         for subfolder in sorted(subfolders, reverse=True):
             _remove_if_empty(folder / subfolder)
+
+
+def _try_in_a_child(action: Callable[[], None]) -> None:
+    """The child holds the folder's lock too, and is in a session of its own, which a signal to this one misses."""
+    if not hasattr(os, "fork") or threading.active_count() > 1:  # Another thread may hold a lock that it needs.
+        return
+    # An interrupt waits, or its undoing would race with the child.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        # Python warns of the idle threads of NumPy's BLAS. A program that ignores SIGCHLD gets an error from the wait.
+        with warnings.catch_warnings(action="ignore"), suppress(OSError):
+            if child := os.fork():
+                os.waitpid(child, 0)
+                return
+            try:
+                os.setsid()
+                action()
+            finally:
+                os._exit(0)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 def _written_before(folder: Path) -> dict[str, bytes]:

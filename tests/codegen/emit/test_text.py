@@ -129,7 +129,7 @@ def test_each_tier_stands_under_its_own_guard():
 def test_real_kernels_have_plain_names_comments_and_no_loop_that_runs_once(target, optimize):
     module = tinycc.compile(classifier(), target, name="net", optimize=optimize).sources.module
     for definition in module.library:
-        assert re.fullmatch(r"net_[a-z][a-z0-9_]*_(kernel|part|asm)\d*", definition.symbol)
+        assert re.fullmatch(r"net_[a-z][a-z0-9_]*_(kernel|plain|part|asm)\d*", definition.symbol)
         assert not re.search(r"[0-9a-f]{8}", definition.symbol) and len(definition.routine.summary) > 10
         for statement in () if definition.is_assembly else everything(definition.routine.body):
             if isinstance(statement, For):

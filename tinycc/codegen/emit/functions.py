@@ -171,7 +171,8 @@ class Module:
             return Argument(constant.name, type=Type.of(data.dtype).pointer())
 
         layer = arguments.stem.removeprefix(f"{self.name}_")
-        code = self.library.add(function, self._fixed[fingerprint(function)], builds, layer)
+        is_stand_in = kernel is arguments.stage.alternatives[-1] and kernel is not arguments.stage.kernel
+        code = self.library.add(function, self._fixed[fingerprint(function)], builds, layer, is_stand_in)
         driver = code[-1].routine
         assert isinstance(driver, Function)
         # A driver may be another layer's, and its buffers would then hold that layer's weights.

@@ -48,13 +48,21 @@ class Library:
         """Each comes after those that it calls."""
         return iter(self._by_content.values())
 
-    def add(self, kernel: Function, known: Mapping[str, int], builds: Iterable[Build], layer: str) -> list[Definition]:
-        """What the kernel calls, and then its driver, which has the `known` arguments folded in."""
+    def add(
+        self, kernel: Function, known: Mapping[str, int], builds: Iterable[Build], layer: str, is_stand_in: bool
+    ) -> list[Definition]:
+        """What the kernel calls, and then its driver, which has the `known` arguments folded in.
+
+        `is_stand_in` says that it is the plain C behind a tuned kernel.
+        """
         key = (fingerprint(kernel), *sorted(known.items()))
         driver = self._by_content[key].routine if key in self._by_content else _specialized(kernel, known)
         assert isinstance(driver, Function)
-        definitions = [self._define(fingerprint(callee), callee, is_driver=False) for callee in driver.callees]
-        definitions.append(self._define(key, driver, is_driver=True))
+        definitions = [
+            self._define(fingerprint(callee), callee, "asm" if isinstance(callee, Assembly) else "part")
+            for callee in driver.callees
+        ]
+        definitions.append(self._define(key, driver, "plain" if is_stand_in else "kernel"))
         for definition in definitions:
             definition.builds.update(builds)
             if layer not in definition.layers:
@@ -73,13 +81,12 @@ class Library:
     def text(self, definition: Definition, section: str) -> str:
         return self._writer.definition(definition.routine, "" if definition.is_driver else "static", section)
 
-    def _define(self, key: Hashable, routine: Routine, is_driver: bool) -> Definition:
+    def _define(self, key: Hashable, routine: Routine, kind: str) -> Definition:
         if key not in self._by_content:
-            kind = "kernel" if is_driver else "asm" if isinstance(routine, Assembly) else "part"
             name = f"{self._writer.model}_{routine.name}_{kind}"
             self._names[name] += 1
             symbol = name if self._names[name] == 1 else f"{name}{self._names[name]}"
-            self._by_content[key] = Definition(symbol, routine, is_driver)
+            self._by_content[key] = Definition(symbol, routine, is_driver=kind in ("kernel", "plain"))
         return self._by_routine.setdefault(routine, self._by_content[key])
 
 
