@@ -39,7 +39,7 @@ def test_the_manifests_agree_with_the_folder(tmp_path):
     properties = dict(line.split("=", 1) for line in files["library.properties"].decode().splitlines())
     assert {"name", "version", "author", "maintainer", "sentence", "paragraph", "url"} <= set(properties)
     assert properties["includes"] == json.loads(files["library.json"])["headers"] == "kws.h"
-    assert b"sources(../kws.c ../kws_weights.c ../kws_self_test.c)" in files["zephyr/CMakeLists.txt"]
+    assert b"sources(../kws.c ../kws_kernels.c ../kws_weights.c ../kws_self_test.c)" in files["zephyr/CMakeLists.txt"]
     assert files[".mbedignore"] == b"self_test/main.c\n"
 
 
