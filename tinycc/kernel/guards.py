@@ -1,7 +1,10 @@
 """What a tuned kernel needs of the firmware's build, which only the preprocessor can tell."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from tinycc.kernel.statements import Function
 
 
 class Condition(NamedTuple):
@@ -10,6 +13,15 @@ class Condition(NamedTuple):
 
     cause: str
     """What the build prints if the test fails: why, and the way out if there is one."""
+
+
+class Probe(NamedTuple):
+    """What `NAME_init` runs to see that a part of the chip does what the kernels expect of it."""
+
+    part: str
+    function: Callable[[], Function]
+    """It writes a `uint32_t` through its only parameter."""
+    expected: int
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,8 @@ class Guard:
 
     header: str = ""
     """An SDK's header that the tests read, which is included where it exists."""
+
+    probe: Probe | None = None
 
 
 TUNED = "TUNED"

@@ -9,6 +9,7 @@ from tinycc.errors import TinyccError
 from tinycc.targets.boards import BUILT_IN, Board, read_boards
 from tinycc.targets.chip import Chip, built_in_chips
 from tinycc.targets.cortex_m import cortex_m_for
+from tinycc.targets.esp32s3 import with_vectors
 from tinycc.targets.helium import helium_for
 from tinycc.targets.host import PLAIN_C
 from tinycc.targets.riscv import riscv_for
@@ -22,7 +23,7 @@ INSTRUCTION_SETS: dict[str, Callable[[Chip], InstructionSet]] = {
     "thumb2": cortex_m_for,
     "helium": helium_for,
     "rv32im": riscv_for,
-    "xtensa": xtensa_for,
+    "xtensa": lambda chip: with_vectors(xtensa_for(chip)) if "pie" in chip.features else xtensa_for(chip),
 }
 """By the name that chips.toml uses: the kernels and the tools for a chip with those features."""
 

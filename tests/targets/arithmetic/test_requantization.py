@@ -1,10 +1,13 @@
 """Each form is run as a chip would run it, and held to TFLM's rule at every threshold and one either side."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tinycc.compiler.fixed_point import Multiplier
 from tinycc.targets.arithmetic.requantization import (
+    Digits,
     FixedScale,
     Line,
     NarrowOneRounding,
@@ -108,3 +111,23 @@ def test_the_first_exact_form_wins():
     assert form_for(zero_point=-128) == Line(1, 256)
     # Ties go away from zero on both sides, which no straight line does.
     assert form_for(zero_point=0) == RoundingMultiply()
+
+
+@pytest.mark.parametrize("spare_bits", [0, 3])
+def test_digits_are_exact_at_every_threshold_and_beside_it(spare_bits):
+    solved = []
+    for seed in range(LAYERS):
+        sums = random_sums(seed, False)
+        sums = replace(sums, missing=(sums.least + sums.greatest) // 2)
+        if sums.reach.max() >> 31 or not (line := Digits(spare_bits).solve(sums)):
+            continue
+        edges = np.concatenate([thresholds_by_bisection(sums), [sums.least, sums.greatest]])
+        points = np.clip(np.concatenate([edges - 1, edges, edges + 1]), sums.least, sums.greatest)
+        high, low = np.divmod(points - sums.missing, 16)
+        total = high * line.factor + (low << 12) * ((line.factor + 2**15) >> 16) + line.offset
+        outputs = np.clip((total + line.late_offset - (total < 0) * line.negative_step) >> line.shift, *sums.bounds)
+        assert np.array_equal(outputs[:, line.is_solved], sums.outputs(points)[:, line.is_solved]), seed
+        assert not (line.negative_step % 2 ** (16 + spare_bits)).any()
+        solved += line.is_solved.tolist()
+    assert len(solved) > 3 * LAYERS
+    assert np.mean(solved) > 0.85

@@ -18,6 +18,7 @@ from tinycc.compiler.types import Array
 from tinycc.kernel.band import BAND_VARIABLES, CHANNEL
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Buffer
+from tinycc.kernel.guards import Guard
 from tinycc.kernel.statements import Function
 from tinycc.kernel.types import Type
 
@@ -128,6 +129,13 @@ class Module:
         """Loop bodies come before the procedures that run them, so the model is last."""
         for prefix, entry in entries.items():
             self._add(entry, prefix, ARENA.name, resumable and entry is program)
+        self.probes = dict(self._add_probes())
+
+    def _add_probes(self) -> Iterator[tuple[Guard, Definition]]:
+        for guard in self.builds.guards:
+            if guard.probe:
+                builds = [build for build in self.builds.all if guard in build]
+                yield guard, self.library.add(guard.probe.function(), {}, builds, "init")[-1]
 
     def _fixed_in_every_call(self) -> dict[str, dict[str, int]]:
         """For each kernel's fingerprint, the numbers that all the layers which share it pass."""

@@ -7,6 +7,7 @@ TFLM's bits for every sum that the layer's weights can make.
 from collections.abc import Iterable
 from typing import Protocol
 
+from tinycc.targets.arithmetic.requantization.digits import Digits
 from tinycc.targets.arithmetic.requantization.lines import Line
 from tinycc.targets.arithmetic.requantization.problem import Requantization, Sums
 from tinycc.targets.arithmetic.requantization.roundings import (
@@ -18,6 +19,8 @@ from tinycc.targets.arithmetic.requantization.roundings import (
 )
 
 __all__ = [
+    "Digits",
+    "Digits",
     "FixedScale",
     "Line",
     "NarrowOneRounding",

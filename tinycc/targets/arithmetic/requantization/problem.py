@@ -1,6 +1,6 @@
 """What the requantization solver is asked, and what it answers. Arrays have an entry for each channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,11 @@ class Sums:
     def of(cls, layer: Contraction, missing: Array | int = 0, origin: int = 0) -> "Sums":
         (least, greatest), zero_point, once = layer.sum_bounds, layer.output.zero_point, layer.bias.dtype == np.int64
         return cls(least, greatest, layer.multipliers, zero_point, layer.output_bounds, once, missing, origin)
+
+    def of_channels(self, channels: Array) -> "Sums":
+        fields = (self.least, self.greatest, self.missing, *self.multipliers)
+        least, greatest, missing, *multipliers = (np.broadcast_to(x, self.least.shape)[channels] for x in fields)
+        return replace(self, least=least, greatest=greatest, missing=missing, multipliers=Multiplier(*multipliers))
 
     @property
     def reach(self) -> Array:

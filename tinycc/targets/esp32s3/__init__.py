@@ -1,0 +1,11 @@
+"""The ESP32-S3's 128-bit vector unit, PIE. Its kernels compete with the scalar ones, which also stand in for them."""
+
+from dataclasses import replace
+
+from tinycc.targets.esp32s3.kernels import vector_kernels
+from tinycc.targets.esp32s3.vectors import LANES
+from tinycc.targets.target import InstructionSet
+
+
+def with_vectors(scalar: InstructionSet) -> InstructionSet:
+    return replace(scalar, kernels=lambda node: [*vector_kernels(node), *scalar.kernels(node)], peak_macs=LANES)

@@ -1,0 +1,240 @@
+"""Turns slots of sums into 8-bit outputs, 16 at a time, along a line whose constants are searched for.
+
+Each sum is cut into two 16-bit digits, and multiplied by a factor of two digits in QACC's eight 40-bit lanes. The
+products are added from the least significant up, with a shift in between. C redoes any channel that has no such line.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import can_overflow
+from tinycc.compiler.types import Array
+from tinycc.kernel.band import constant
+from tinycc.kernel.build import Body, assign, call, function, let, loop, when
+from tinycc.kernel.expressions import Expr, Operand, Var, apply, clamp
+from tinycc.kernel.operators import FIXED_POINT_HEADER, Operator
+from tinycc.kernel.statements import Assembly, Function
+from tinycc.kernel.types import HALFWORD, INT8, INT32, UINT32
+from tinycc.targets.arithmetic.requantization import Sums
+from tinycc.targets.arithmetic.requantization.digits import DIGIT_BITS, DigitLine, Digits, high_digit
+from tinycc.targets.esp32s3.accumulator import (
+    GREATEST,
+    LANE_BITS,
+    LEAST,
+    RAW_BYTES,
+    ZIPPED,
+    halfwords_of,
+    slot_bytes,
+)
+from tinycc.targets.esp32s3.table import core
+from tinycc.targets.esp32s3.vectors import LANES, Item, Load, Piece, emit
+from tinycc.targets.machine import Builder
+
+RESCALE = Operator("tinycc_rescale({0}, {1}, {2})", 14, FIXED_POINT_HEADER)
+TOP_BIT = 12
+"""The bit of a lane at which its top byte starts."""
+RAISES = np.repeat([1 << 12, 1 << 8, 1 << 4, 1], 2)
+"""What moves a lane to the top of the two halfwords that hold it, for each place of a zipped half."""
+LOW_DIGIT_MASK, OFFSET_UNIT = 0xF000, -(1 << 15)
+
+
+class Steps(NamedTuple):
+    """What a layer's routine must do."""
+
+    carry_shift: int
+    has_negative_step: bool
+    clamps: bool
+
+    @property
+    def spare_bits(self) -> int:
+        return self.carry_shift - TOP_BIT if self.carry_shift else 0
+
+    @property
+    def vectors(self) -> int:
+        """Of constants, for each half of a group."""
+        return 5 + bool(self.carry_shift) + self.has_negative_step
+
+
+@dataclass(frozen=True, eq=False)
+class Requantizer:
+    sums: Sums
+    line: DigitLine
+    carry_shift: int
+
+    @classmethod
+    def of(cls, sums: Sums, carry_shift: int = 0) -> "Requantizer | None":
+        """For lanes that hold each sum less `sums.missing`."""
+        if sums.rounds_once or can_overflow(sums.reach, sums.multipliers):
+            return None
+        if not carry_shift:
+            least, greatest = (np.clip(x - sums.missing, LEAST, GREATEST) for x in (sums.least, sums.greatest))
+            sums = replace(sums, least=least + sums.missing, greatest=greatest + sums.missing)
+        line = Digits(Steps(carry_shift, False, False).spare_bits).solve(sums)
+        return cls(sums, line, carry_shift) if line else None
+
+    @classmethod
+    def uniform(cls, sums: Sums) -> "Requantizer | None":
+        """For one channel's sums in every lane, if they have a line."""
+        found = cls.of(sums)
+        return found if found and found.line.is_solved.all() else None
+
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps(self.carry_shift, self.line.late_offset != 0, self.sums.bounds != (-128, 127))
+
+    @property
+    def group_bytes(self) -> int:
+        return 2 * self.steps.vectors * LANES
+
+    def constants(self, channels: Array) -> Array:
+        """`group_bytes` for each row of `channels`, which gives the channel in each lane of a group."""
+        line, spare = self.line, self.steps.spare_bits
+        rest = -(line.offset >> 15)  # The offset's other digits are multiplied by `OFFSET_UNIT`.
+        digits = [high_digit(line.factor), line.factor, line.offset & 0x7FFF, rest]
+        if self.carry_shift:
+            digits.append(high_digit(rest) & (1 << spare) - 1)
+        digits.append(high_digit(rest) >> spare)
+        if self.steps.has_negative_step:
+            digits.append(line.negative_step >> DIGIT_BITS + spare)
+        by_half = np.stack(digits).astype("<i2")[:, channels[:, ZIPPED].reshape(-1, 2, 8)].transpose(1, 2, 0, 3)
+        return np.ascontiguousarray(by_half).view(np.int8).reshape(len(channels), -1)
+
+    def requantize(
+        self, y: Expr, slots: Expr, count: Operand, step: int, piece: Piece, constants: Expr | None = None
+    ) -> Body:
+        """`count` slots of one group, to outputs that are `step` bytes apart. A uniform one has its own constants."""
+        if constants is None:
+            constants = constant("line", self.constants(np.zeros((1, LANES), int)).ravel(), LANES)
+        shift = self.line.shift - DIGIT_BITS - self.steps.spare_bits - 8
+        shared = constant("requantizing", self._shared(), LANES)
+        return call(_routine(self.steps, piece), y, slots, constants, shared, count, step, shift)
+
+    def mend(self, y: Expr, slots: Expr, count: Operand, step: int, channels: Array, group: Expr) -> Body:
+        """Redoes the lanes of a group that have no line. `group` is 16 times its row in `channels`."""
+        sums, rows = self.sums, []
+        for row, lane in np.argwhere(~self.line.is_solved[channels]).tolist():
+            numbers = (
+                np.broadcast_to(x, sums.least.shape)[channels[row, lane]] for x in (sums.missing, *sums.multipliers)
+            )
+            carries = RAW_BYTES + 2 * ZIPPED.tolist().index(lane) + 1
+            rows.append([row * LANES, lane, *halfwords_of(lane), carries, *numbers])
+        if not rows:
+            return None
+        table, at = constant("odd_channels", np.array(rows, np.int32).ravel()), Var("odd")
+        callee = _mender(self.carry_shift, sums.zero_point, sums.bounds)
+        mending = call(callee, channel=table + at, out=y, slots=slots, count=count, step=step)
+        is_here = when(table[at].equals(group), mending, likelihood=1 / len(channels))
+        return loop(at, len(rows) * len(rows[0]), is_here, step=len(rows[0]))
+
+    def _shared(self) -> Array:
+        """The vectors that are the same for every group, in the order in which they are loaded."""
+        vectors: list[Array | int] = [RAISES, LOW_DIGIT_MASK, OFFSET_UNIT]
+        if self.steps.has_negative_step:
+            late = self.line.late_offset >> DIGIT_BITS + self.steps.spare_bits
+            unit = min(late & -late, 1 << 14)
+            vectors += [late // unit, unit]
+        if self.steps.clamps:
+            vectors += [(bound & 0xFF) * 0x101 for bound in self.sums.bounds]
+        return np.array([np.broadcast_to(x, 8) for x in vectors]).astype("<i2").ravel()
+
+
+def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: int, bounds: tuple[int, int]) -> Expr:
+    """One sum, by TFLM's own steps."""
+    return clamp(apply(RESCALE, total, mantissa, shift), bounds[0] - zero_point, bounds[1] - zero_point) + zero_point
+
+
+def digits(slots: str, onward: int, raises: str) -> Iterator[Item]:
+    """Cuts a slot into `q_high0`, `q_high1`, and `q_low0` and `q_low1` with other bits below their top four.
+
+    Once the halves are zipped, a lane lies in the same place of two vectors that are 4 bytes apart. SAR_BYTE must be 4.
+    """
+    yield from (f"ee.vld.128.ip q_low0, {slots}, 16", f"ee.vld.128.ip q_low1, {slots}, 16")
+    yield from (f"ee.vldbc.32.ip q_tails, {slots}, 4", f"ee.vldbc.32.ip q_other, {slots}, {onward - 36}")
+    yield from ("ee.vzip.16 q_low0, q_low1", "ee.vzip.16 q_tails, q_other", "ee.src.q q_high0, q_low0, q_low1")
+    yield from ("ee.srci.2q q_tails, q_low1, 3", "ee.src.q q_high1, q_low1, q_tails")
+    yield Load("q_raise", raises)
+    yield from ("ssai 16", "ee.vmul.u16 q_spill0, q_low0, q_raise", "ee.vmul.u16 q_spill1, q_low1, q_raise", "ssai 0")
+    yield from (f"ee.vmul.u16 q_{x}, q_{x}, q_raise" for x in ("high0", "high1", "low0", "low1"))
+    yield from (f"ee.vadds.s16 q_high{half}, q_high{half}, q_spill{half}" for half in (0, 1))
+
+
+def _scaled(steps: Steps, half: int) -> Iterator[Item]:
+    """Leaves eight outputs in the high bytes of `q_out0` or `q_out1`."""
+
+    def add(a: str, b: str) -> str:
+        return f"ee.vmulas.s16.qacc q_{a}, q_{b}"
+
+    def offset(name: str) -> Sequence[Item]:
+        return Load(f"q_{name}", "constants"), add(name, "unit")
+
+    def shift(bits: int) -> str:
+        return f"ee.srcmb.s16.qacc q_unused, ={bits}, 0"
+
+    high, carries, upper, lower = (f"{name}{half}" for name in ("high", "carries", "upper", "lower"))
+    rewind = LANES - 2 * steps.vectors * LANES if half else LANES
+    yield from ("ee.ldqa.u16.128.ip constants, 16", f"ee.vmulas.u16.qacc q_low{half}, q_{upper}", add(high, lower))
+    yield from offset("offset1")
+    if spare := steps.spare_bits:
+        yield from (shift(spare), Load(f"q_{carries}", "slots"), add(carries, lower), shift(DIGIT_BITS - spare))
+        yield from (add(high, upper), *offset("offset2"), shift(spare), add(carries, upper))
+    else:
+        yield from (shift(DIGIT_BITS), add(high, upper))
+    yield Load("q_offset3", "constants", LANES if steps.has_negative_step else rewind)
+    if not half and not steps.has_negative_step:
+        yield from (add("offset3", "unit"), Load("q_upper1", "constants"))
+    else:
+        yield add("offset3", "unit")
+    if steps.has_negative_step:
+        yield from ("ee.zero.q q_zero", "ee.srcmb.s16.qacc q_sign, =0, 0", "ee.vcmp.lt.s16 q_sign, q_sign, q_zero")
+        yield from (Load("q_step", "constants", rewind), add("sign", "step"))
+        yield from (Load("q_late", "shared"), Load("q_late_unit", "shared", LANES if half else -LANES))
+        yield add("late", "late_unit")
+        if not half:
+            yield Load("q_upper1", "constants")
+    yield f"ee.srcmb.s16.qacc q_out{half}, shift, 0"
+    if not half:
+        yield Load("q_lower1", "constants")
+
+
+@cache
+def _routine(steps: Steps, piece: Piece) -> Assembly:
+    parameters = (
+        "int8_t *y, const void *slots, const void *constants, const void *table, int count, int step, int shift"
+    )
+    asm = Builder(core(), parameters, may_alias=False)
+    asm.restore("shift")
+    asm("movi four, 4", "wur.sar_byte four")
+    for _ in asm.count_down("count"):
+        items: list[Item] = ["mov shared, table", *digits("slots", RAW_BYTES, "shared")]
+        items.insert(-1, Load("q_mask", "shared"))
+        items += [Load("q_upper0", "constants"), "ee.andq q_low0, q_low0, q_mask"]
+        items += [Load("q_lower0", "constants"), "ee.andq q_low1, q_low1, q_mask"]
+        first = list(_scaled(steps, 0))
+        items += [*first[:3], Load("q_unit", "shared"), *first[3:], *_scaled(steps, 1)]
+        items += ["ee.vunzip.16 q_out0, q_out1", "ee.vunzip.8 q_out0, q_out1"]
+        if steps.clamps:
+            items += [Load("q_least", "shared"), "ee.vmax.s8 q_out1, q_out1, q_least"]
+            items += [Load("q_most", "shared"), "ee.vmin.s8 q_out1, q_out1, q_most"]
+        emit(asm, [*items, *piece.store("q_out1", "y", "step")])
+    return asm.finish("requantize", f"Turns `count` slots of 16 sums into {piece.size} outputs each, `step` apart.")
+
+
+@cache
+def _mender(carry_shift: int, zero_point: int, bounds: tuple[int, int]) -> Function:
+    channel, out, slots = Var("channel", INT32.pointer()), Var("out", INT8.pointer(True)), Var("slots", INT8.pointer())
+    pixel, slot, total = Var("pixel"), Var("slot", INT8.pointer()), Var("sum", INT32)
+    _, lane, low, high, bit, carries, bias, mantissa, shift = (channel[index] for index in range(9))
+    halves = slot.viewed_as(HALFWORD)
+    word = halves[low].cast(UINT32) | halves[high].cast(UINT32) << 16
+    value = (word << 32 - LANE_BITS - bit).cast(INT32) >> 32 - LANE_BITS
+    if carry_shift:
+        value += slot[carries] * (1 << carry_shift)
+    each = [let(slot, slots + pixel * slot_bytes(carry_shift)), let(total, value + bias)]
+    each.append(
+        assign(out[pixel * Var("step") + lane], requantized(total, mantissa, shift, zero_point, bounds).cast(INT8))
+    )
+    return function("requantize_lane", "Requantizes one lane of `count` slots.", loop(pixel, Var("count"), each))
