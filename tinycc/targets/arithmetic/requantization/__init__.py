@@ -20,7 +20,6 @@ from tinycc.targets.arithmetic.requantization.roundings import (
 
 __all__ = [
     "Digits",
-    "Digits",
     "FixedScale",
     "Line",
     "NarrowOneRounding",
