@@ -49,7 +49,7 @@ class Library:
         return iter(self._by_content.values())
 
     def add(
-        self, kernel: Function, known: Mapping[str, int], builds: Iterable[Build], layer: str, is_stand_in: bool
+        self, kernel: Function, known: Mapping[str, int], builds: Iterable[Build], layer: str, is_stand_in: bool = False
     ) -> list[Definition]:
         """What the kernel calls, and then its driver, which has the `known` arguments folded in.
 
