@@ -22,7 +22,7 @@ def cut(total: int, size: int) -> list[tuple[int, int]]:
 def even_unroll(count: int, most: int) -> int:
     """Copies in a loop such that those and the copies for what is left come to `most` or fewer."""
     if count <= most:
-        return count
+        return max(count, 1)
     return max((n for n in range(1, most + 1) if n + count % n <= most and count // n > 1), default=1)
 
 

@@ -23,6 +23,7 @@ FORMS = [
     Line(384),
     Line(1, 256, one_shift=True),
     Line(256, 256, one_shift=True),
+    Line(256, 256, one_shift=True, nudges_negatives=True),
     Line(1, 1, product_shift=0),
     FixedScale(2),
     FixedScale(8),
@@ -67,6 +68,7 @@ def word(x):
 
 def on_a_chip(found, sums, points):
     value = word((points - sums.missing).astype(object) * found.scale + found.nudge)
+    value = value - np.where(value < 0, found.negative_nudge, 0)
     product = value * found.factor + (found.rounds_product << 31) >> found.product_shift
     total = product + found.offset - np.where(value < 0, found.negative_step, 0)
     total = word(total) if found.product_shift else total
@@ -78,6 +80,8 @@ def test_a_form_is_exact_at_every_threshold_and_beside_it(form):
     solved = 0
     for seed in range(LAYERS):
         sums = random_sums(seed, form in (OneRounding(), NarrowOneRounding()))
+        if getattr(form, "nudges_negatives", False):
+            sums = replace(sums, missing=0)
         if found := form.solve(sums):
             solved += 1
             edges = np.concatenate([thresholds_by_bisection(sums), [sums.least, sums.greatest]])

@@ -87,13 +87,14 @@ class Assembler(Builder):
         self._prefetched: dict[str, int] = {}
         """For each pointer, how far it can move before it needs another PLD."""
 
-    def stream(self, pointer: str, distance: int) -> None:
-        """`advance`, through memory that is not likely to be in the cache. A PLD never faults, even past a buffer."""
-        prefetched = self._prefetched.get(pointer, 0)
-        for offset in range(prefetched, distance, CACHE_LINE) if self.core.prefetches else ():
-            self.load("pld", "", pointer, PREFETCH_DISTANCE + offset)
-        self._prefetched[pointer] = (prefetched - distance) % CACHE_LINE
-        self.advance(pointer, distance)
+    def advance(self, pointer: str, distance: int, *, prefetch: bool = False) -> None:
+        """With `prefetch`, through memory that is not likely to be cached. A PLD never faults, even past a buffer."""
+        if prefetch and self.core.prefetches:
+            prefetched = self._prefetched.get(pointer, 0)
+            for offset in range(prefetched, distance, CACHE_LINE):
+                self.load("pld", "", pointer, PREFETCH_DISTANCE + offset)
+            self._prefetched[pointer] = (prefetched - distance) % CACHE_LINE
+        super().advance(pointer, distance)
 
     @contextmanager
     def capture(self) -> Iterator[Body]:

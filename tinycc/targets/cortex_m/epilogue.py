@@ -19,6 +19,7 @@ class Stage(NamedTuple):
 
 SCALE = Stage(("scale", "bias"), ("mla {v}, {v}, scale, bias",))
 LINE = Stage(("factor", "offset"), ("smmla {v}, {v}, factor, offset",))
+NUDGE_NEGATIVES = Stage(("step",), ("and nudge, step, {v}, asr #31", "sub {v}, {v}, nudge"))
 ROUND = Stage(("factor", "offset"), ("smmlar {v}, {v}, factor, offset",))
 ROUND_SIGNED = Stage(("factor", "offset"), ("add nudged, offset, {v}, asr #31", "smmlar {v}, {v}, factor, nudged"))
 ROUND_SOME_SIGNED = Stage(

@@ -48,7 +48,9 @@ DSP_ROWS = (
     Row("ssub8 ssub16 sadd16", _BINARY, implicit="<=ge>", traits=LEADS),
     Row("sel", _BINARY, implicit="<ge>", traits=LEADS),
     Row("pkhbt", ("<=r>, <r>, <r early>", "<=r>, <r>, <r early>, lsl #<1..31>"), units=SHIFTER, traits=LEADS),
-    Row("sxtab16", ("<=r>, <r>, <r early>", "<=r>, <r>, <r early>, ror #<8..24/8>"), units=SHIFTER, traits=LEADS),
+    Row(
+        "sxtab16 uxtab16", ("<=r>, <r>, <r early>", "<=r>, <r>, <r early>, ror #<8..24/8>"), units=SHIFTER, traits=LEADS
+    ),
     Row("smmul smuad smuadx smulbb smulbt smultb smultt", _BINARY, 2, MULTIPLIER),
     Row("smmla smmlar smlad smladx smlabb smlabt smlatb smlatt", "<=r>, <r>, <r>, <r late>", 2, MULTIPLIER),
     Row("smlald", "<+r late>, <+r late>, <r>, <r>", 2, MULTIPLIER),

@@ -8,11 +8,21 @@ from tinycc.compiler.types import Array, DType
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Line, OneRounding, OneShift, RoundingMultiply, Sums, solve
 from tinycc.targets.arithmetic.requantization.problem import shared
-from tinycc.targets.cortex_m.epilogue import LINE, LONG, ROUND, ROUND_SIGNED, ROUND_SOME_SIGNED, SCALE, SHIFT, Epilogue
+from tinycc.targets.cortex_m.epilogue import (
+    LINE,
+    LONG,
+    NUDGE_NEGATIVES,
+    ROUND,
+    ROUND_SIGNED,
+    ROUND_SOME_SIGNED,
+    SCALE,
+    SHIFT,
+    Epilogue,
+)
 from tinycc.targets.cortex_m.saturation import Saturation
 
-HEAD_STARTS = 256
-"""How many starting values of an accumulator are tried in the search for a line."""
+HEAD_STARTS, WORD_HEAD_STARTS = 256, 4096
+"""How many starting values of an accumulator are tried in the search for a line, if a byte or a word holds them."""
 
 
 def exact_epilogue(layer: Contraction, excess: Array | int = 0, *, saturated: bool = False) -> Epilogue | None:
@@ -37,15 +47,26 @@ def exact_epilogue(layer: Contraction, excess: Array | int = 0, *, saturated: bo
     return Epilogue.of([SCALE, multiply, SHIFT], numbers, 0, saturation)
 
 
-def line_epilogue(layer: Contraction, fraction_bits: int) -> Epilogue | None:
-    """One SMMLA, for accumulators that hold `(sum + head start) << fraction_bits`, if that is exact."""
+def line_epilogue(layer: Contraction, fraction_bits: int, *, has_word: bool = False) -> Epilogue | None:
+    """One SMMLA, for accumulators that hold `(sum + head start) << fraction_bits`, if that is exact.
+
+    Negative outputs round differently, and only the sign of a sum with its bias tells them. So they need a kernel that
+    `has_word` for each head start, which then includes the bias.
+    """
     saturation = Saturation.of(layer)
     sums = Sums.of(layer, layer.folded_bias(), saturation.origin)
-    is_plausible = sums.clamps_negatives and layer.output.dtype == DType.INT8
-    if not (found := is_plausible and Line(1 << fraction_bits, HEAD_STARTS, one_shift=True).solve(sums)):
+    is_signed = not sums.clamps_negatives
+    has_room = int(sums.reach.max()) + 2 * WORD_HEAD_STARTS < 1 << (31 - fraction_bits)
+    if layer.output.dtype != DType.INT8 or (is_signed and not (has_word and has_room)):
         return None
-    line = Epilogue.of([LINE], {"factor": found.factor, "offset": found.offset}, int(found.shift[0]), saturation)
-    return replace(line, head_starts=found.nudge >> fraction_bits)
+    form = Line(
+        1 << fraction_bits, WORD_HEAD_STARTS if has_word else HEAD_STARTS, one_shift=True, nudges_negatives=is_signed
+    )
+    if not (found := form.solve(replace(sums, missing=0) if is_signed else sums)):
+        return None
+    numbers = {"factor": found.factor, "offset": found.offset, "step": np.asarray(found.negative_nudge)}
+    line = Epilogue.of([NUDGE_NEGATIVES, LINE] if is_signed else [LINE], numbers, int(found.shift[0]), saturation)
+    return replace(line, head_starts=(found.nudge >> fraction_bits) + (sums.missing if is_signed else 0))
 
 
 def largest_magnitude(layer: Contraction) -> int:

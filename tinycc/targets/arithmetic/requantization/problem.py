@@ -88,6 +88,8 @@ class Requantization:
     """How much less the offset is for a negative value, which takes ties away from zero."""
     late_offset: int = 0
     """Added after the shift: a zero point that would not fit before it."""
+    negative_nudge: Array | int = 0
+    """Taken off a negative value before the multiply, to the same end as `negative_step`."""
 
 
 def shared(values: Array | int) -> int | None:

@@ -2,130 +2,99 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, assign, call, let, loop, stage, when
+from tinycc.kernel.build import Body, call, let, loop, when
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Expr, Var, minimum, select
+from tinycc.kernel.expressions import Buffer, Expr, Operand, Var, all_of
 from tinycc.kernel.types import INT8
-from tinycc.targets.cortex_m.driver import COUNT, GROUP, PIXEL, Site, scratch_bytes
+from tinycc.targets.cortex_m.driver import GROUP, PIXEL, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
-from tinycc.targets.cortex_m.kernels.chained_tile import LOW_BYTE_OFFSET, PAIR, ChainTile, input_linker, multiplier
-from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, LINKS, MAGNITUDE_LIMIT
-from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
-from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.cortex_m.kernels.chained_tile import LOW_BYTE_OFFSET, PAIR, ChainTile, chain_function
+from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, MAGNITUDE_LIMIT
+from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.tiling import ceil_divide
 
-UNROLLS = (16, 4)
-"""In quads of inputs. The shorter loop is for when flash is dear."""
+UNROLLS = (32, 6)
+"""In quads of inputs. The shorter loop is for when flash is dear, and for single pixels."""
+CACHED_WEIGHT_BYTES, FEW_PIXELS = 8 << 10, 100
+"""Fewer weights stay in the cache, and with more pixels their one miss costs less than prefetching them each time."""
 
 
 def chained_kernels(site: Site) -> Iterator[Kernel]:
-    layer = site.layer
-    fits = 128 * largest_magnitude(layer) + HEAD_STARTS <= 128 * MAGNITUDE_LIMIT
-    if layer.input.dtype != DType.INT8 or math.prod(layer.output_shape[:2]) < LINKS or not fits:
+    layer, pixels = site.layer, math.prod(site.layer.output_shape[:2])
+    fits = 128 * largest_magnitude(layer) + WORD_HEAD_STARTS <= 128 * MAGNITUDE_LIMIT
+    if layer.input.dtype != DType.INT8 or pixels < CHAIN or not fits:
         return
-    line = line_epilogue(layer, FRACTION_BITS)
+    line = line_epilogue(layer, FRACTION_BITS, has_word=True)
     if not (epilogue := line or exact_epilogue(layer)):
         return
-    quads, pixel_bytes = ceil_divide(layer.reduction, 4), len(layer.weights) * layer.output.dtype.itemsize
-    links = _Overlapping(site, quads) if _Overlapping.suits(site) else _Separate(site, quads)
-    for unroll in UNROLLS if quads > UNROLLS[-1] else UNROLLS[:1]:
-        fraction_bits = FRACTION_BITS if line else 0
-        tile = ChainTile(site.group_channels, quads, links.distance, pixel_bytes, epilogue.steps, fraction_bits, unroll)
-        yield _kernel(site, links, tile, epilogue)
-
-
-@dataclass(frozen=True)
-class _Separate:
-    """Scratch holds three runs of links. Windows are gathered into their upper halves, and the fourth behind them."""
-
-    site: Site
-    quads: int
-    encoding = "SMLAD on chains of 4 pixels"
-
-    @property
-    def distance(self) -> int:
-        """The bytes from one run of links to the next."""
-        return 8 * self.quads
-
-    @property
-    def nbytes(self) -> int:
-        return LINKS * self.distance + (0 if self.site.windows.is_needless else 4 * self.quads)
-
-    def link(self, scratch: Expr) -> Iterator[Body]:
-        """A short chain repeats its last pixel."""
-        site, windows = self.site, [Var(f"window{i}", INT8.pointer()) for i in range(CHAIN)]
-        for i, window in enumerate(windows):
-            patch = scratch + i * self.distance + (4 * self.quads if i < LINKS else 0)
-            pixel = PIXEL + minimum(COUNT - 1, i) if i else PIXEL
-            yield site.windows.point(window, site.x + GROUP * site.group_depth, pixel, patch)
-        yield call(input_linker(site.core, CHAIN, self.quads), *windows, scratch)
-
-
-@dataclass(frozen=True)
-class _Overlapping:
-    """In one dimension, a single run of links serves as all three. Behind it is room for the rows that it links."""
-
-    site: Site
-    quads: int
-    encoding = "SMLAD on chains of 4 pixels, overlapping"
-
-    @staticmethod
-    def suits(site: Site) -> bool:
-        down, across = site.image.down, site.image.across
-        is_column = across.length == across.outputs == 1 and not across.overhangs and down.dilation == 1
-        return is_column and down.size > down.stride and site.layer.groups == 1 and site.image.depth % 4 == 0
-
-    @property
-    def _step(self) -> int:
-        """The inputs from one window to the next."""
-        return self.site.image.down.stride * self.site.image.depth
-
-    @property
-    def _linked(self) -> int:
-        return 4 * self.quads + (LINKS - 1) * self._step
-
-    @property
-    def distance(self) -> int:
-        return 2 * self._step
-
-    @property
-    def nbytes(self) -> int:
-        return 3 * self._linked + self._step
-
-    def link(self, scratch: Expr) -> Iterator[Body]:
-        """A short chain is copied, since it would read past the band."""
-        site, window, room = self.site, Var("window", INT8.pointer()), scratch + 2 * self._linked
-        yield site.padded.point(window, PIXEL, COUNT, room)
-        yield when(
-            COUNT < CHAIN, stage(room, window, site.image.down.reach(COUNT) * site.image.depth), assign(window, room)
-        )
-        yield call(input_linker(site.core, 2, self._linked // 4), window, window + self._step, scratch)
-
-
-def _kernel(site: Site, links: _Separate | _Overlapping, tile: ChainTile, epilogue: Epilogue) -> Kernel:
-    """A short chain's outputs go to scratch first."""
-    layer, channels = site.layer, len(site.layer.weights)
-    can_be_short = layer.output_shape[1] % CHAIN > 0
-    scratch = scratch_bytes(links.nbytes + (CHAIN * tile.pixel_bytes if can_be_short else 0))
+    quads, stride = ceil_divide(layer.reduction, 4), _stride(site)
+    tile = ChainTile(
+        pixels=CHAIN,
+        channels=site.group_channels,
+        quads=quads,
+        window_distance=stride or 8 * quads,
+        pixel_bytes=len(layer.weights) * layer.output.dtype.itemsize,
+        steps=epilogue.steps,
+        fraction_bits=FRACTION_BITS if line else 0,
+        unroll=UNROLLS[0],
+        prefetches=site.core.prefetches and (layer.weights.size > CACHED_WEIGHT_BYTES or pixels < FEW_PIXELS),
+    )
     weights = band.packed_constant("weights", INT8, layer.groups * tile.weight_bytes, lambda: _weights(site, epilogue))
-    out, y, spare = Var("out", site.y.type), site.y + PIXEL * channels, (scratch + links.nbytes).cast(site.y.type)
-    own_weights = (weights + GROUP * tile.weight_bytes).span(tile.weight_bytes)
-    multiply = call(multiplier(site.core, tile), scratch, own_weights, out + GROUP * tile.channels)
-    is_short = COUNT < CHAIN if can_be_short else 0
-    each_chain = [
-        let(out, select(is_short, spare, y)),
-        loop(GROUP, layer.groups, links.link(scratch), multiply),
-        when(is_short, stage(y, out, COUNT * channels)),
-    ]
-    summary = "Links the inputs of four pixels at a time, and multiplies the links by all the weights."
-    body = chunked(PIXEL, COUNT, site.pixels, CHAIN, each_chain)
-    return site.kernel("chained", links.encoding, summary, body, prefetches=site.core.prefetches)
+    for unroll in UNROLLS if quads > 2 * UNROLLS[-1] else UNROLLS[:1]:
+        yield _kernel(site, replace(tile, unroll=unroll), weights)
+
+
+def _stride(site: Site) -> int:
+    """The inputs from one window to the next, if each is a run of whole words in the padded input. Otherwise 0."""
+    down, across, depth = site.image.down, site.image.across, site.image.depth
+    is_column = across.length == across.outputs == 1 and not across.overhangs and down.dilation == 1
+    if site.layer.groups > 1 or depth % 4 or not (is_column or site.image.is_pointwise):
+        return 0
+    return down.stride * depth
+
+
+def _kernel(site: Site, tile: ChainTile, weights: Buffer) -> Kernel:
+    """Scratch holds the links, and any windows that are copied: gathered ones lie in the upper halves of the links.
+
+    One or two pixels that are left over go singly. Three make a chain with the pixel before them.
+    """
+    stride, channels, single = _stride(site), len(site.layer.weights), replace(tile, pixels=1, unroll=UNROLLS[-1])
+    room_at = tile.link_bytes if stride else 4 * tile.quads
+    scratch = scratch_bytes(room_at + (site.padded.room_bytes(CHAIN) if stride else 7 * 4 * tile.quads))
+    room, windows, i = scratch + room_at, Var("windows", INT8.pointer()), Var("i")
+
+    def multiply(each: ChainTile, x: Expr, first: Operand, chains: Operand = 1, group: Operand = 0) -> Body:
+        own = (weights + group * tile.weight_bytes).span(chains * tile.weight_bytes)
+        y = site.y + first * channels + group * tile.channels
+        return call(chain_function(site.core, each), x, own, y, scratch, chains)
+
+    def from_pixel(each: ChainTile) -> Body:
+        if not stride:
+            copy = site.windows.copy(site.x + GROUP * site.group_depth, PIXEL + i, room + i * tile.window_distance)
+            return loop(GROUP, site.layer.groups, loop(i, each.pixels, copy), multiply(each, room, PIXEL, group=GROUP))
+        if site.image.is_padded:
+            return [site.padded.point(windows, PIXEL, each.pixels, room), multiply(each, windows, PIXEL)]
+        return multiply(each, site.x + PIXEL * stride, PIXEL)
+
+    chains, pixels = Var("chains"), site.pixels
+    body: list[Body] = [let(chains, pixels // CHAIN)]
+    if stride and not site.image.is_padded:
+        body.append(multiply(tile, site.x, 0, chains))
+    else:
+        body.append(loop(PIXEL, chains * CHAIN, from_pixel(tile), step=CHAIN))
+    if site.layer.output_shape[1] % CHAIN:
+        steps_back = all_of(chains > 0, (pixels % CHAIN).equals(CHAIN - 1))
+        singly = loop(PIXEL, pixels, from_pixel(single), start=chains * CHAIN)
+        body.append(when(steps_back, let(PIXEL, pixels - CHAIN), from_pixel(tile), otherwise=singly))
+    encoding = "SMLAD on chains of 4 pixels" + (", overlapping" if tile.overlaps else "")
+    summary = "Multiplies the inputs of four pixels at a time by all the weights."
+    return site.kernel("chained", encoding, summary, body, prefetches=tile.prefetches)
 
 
 def _weights(site: Site, epilogue: Epilogue) -> Array:

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 from tinycc.targets.cortex_m.assembler import Assembler
 
-CHAIN, LINKS = 4, 3
+CHAIN = 4
 FRACTION_BITS = 8
 MAGNITUDE_LIMIT = 1 << 16
 """If the magnitudes of a channel's weights add up to less, no input can take its sum past 24 bits."""

@@ -223,7 +223,7 @@ def _multiply_quad(asm: Assembler, tiles: DenseTiles, channels: int, *, is_first
                     else:
                         asm(f"smlad {total}, {weights}, inputs, {total}")
     asm.advance("x", 8 if tiles.halfwords else 4)
-    asm.stream("w", 4 * channels)
+    asm.advance("w", 4 * channels, prefetch=True)
 
 
 def _weights(asm: Assembler, tiles: DenseTiles, channels: int, half: int) -> Iterator[dict[int, str]]:
@@ -281,7 +281,7 @@ def _store_outputs(asm: Assembler, tiles: DenseTiles, channels: int) -> None:
 
     asm.restore("table")
     steps.emit(asm, {i: [_sum(i, pixel) for pixel in range(tiles.pixels)] for i in range(channels)}, "table")
-    asm.stream("table", steps.table_bytes(channels))
+    asm.advance("table", steps.table_bytes(channels), prefetch=True)
     asm.save("table")
     asm.restore("y")
     steps.store(asm, outputs())

@@ -21,7 +21,7 @@ from tinycc.kernel.types import INT32
 from tinycc.targets.cortex_m.driver import LINE, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.depthwise_tile import FRACTION_BITS, DepthwiseTile, tile_function
-from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, line_epilogue
+from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue, line_epilogue
 from tinycc.targets.drivers.loops import overlapping
 from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.tiling import even_width, tile_starts
@@ -34,8 +34,8 @@ MOST_ROWS = 16
 def depthwise_kernels(site: Site) -> Iterator[Kernel]:
     layer = site.layer
     line, zero_point = None, int(layer.weight_zero_points[0])
-    if not zero_point and (layer.reduction << 14) + HEAD_STARTS < 1 << (31 - FRACTION_BITS):
-        line = line_epilogue(layer, FRACTION_BITS)
+    if not zero_point and (layer.reduction << 14) + WORD_HEAD_STARTS < 1 << (31 - FRACTION_BITS):
+        line = line_epilogue(layer, FRACTION_BITS, has_word=True)
     if not (epilogue := line or exact_epilogue(layer)):
         return
     (_, width, depth), (_, columns, channels), window = layer.input_shape, layer.output_shape, layer.window

@@ -32,7 +32,7 @@ from tinycc.targets.cortex_m.kernels.packed_blocks import FIRST, LANES, Block, B
 from tinycc.targets.cortex_m.kernels.packed_fields import NARROW, WIDE, Fields
 from tinycc.targets.cortex_m.kernels.packed_tile import TAP_BYTES, PackedTile, multiplier, weight_packer
 from tinycc.targets.cortex_m.lanes import ACROSS, DOWN, Lanes, pixel_distances
-from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
+from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
@@ -46,8 +46,8 @@ def packed_kernels(site: Site) -> Iterator[Kernel]:
     height, width, _ = layer.output_shape
     if layer.input.dtype != DType.INT8 or height * width <= LANES or not Lanes.can_walk(site.image):
         return
-    is_narrow = NARROW.holds(largest_magnitude(layer), HEAD_STARTS)
-    line = line_epilogue(layer, NARROW.fraction_bits) if is_narrow else None
+    is_narrow = NARROW.holds(largest_magnitude(layer), WORD_HEAD_STARTS)
+    line = line_epilogue(layer, NARROW.fraction_bits, has_word=True) if is_narrow else None
     for axis in _axes(site.image):
         if driver := _PackedDriver.of(site, axis, line):
             yield from driver.kernels()

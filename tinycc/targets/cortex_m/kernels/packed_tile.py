@@ -130,7 +130,7 @@ def _next_tile(asm: Assembler, tile: PackedTile) -> None:
 def _pack_weights(asm: Assembler, tile: PackedTile) -> None:
     asm.restore("table")
     asm.restore("w", "panel")
-    asm.stream("table", tile.weights_at)
+    asm.advance("table", tile.weights_at, prefetch=True)
     asm.constant("zeros", tile.weight_zero_point * (1 + (1 << tile.fields.spacing)))
     for _ in asm.repeat(tile.depth, even_unroll(tile.depth, 8)):
         for _ in tile.pairs:
@@ -140,7 +140,7 @@ def _pack_weights(asm: Assembler, tile: PackedTile) -> None:
             if tile.weight_zero_point:
                 asm("sub a, a, zeros")
             asm.store("str", "a", "w")
-            asm.stream("table", 2)
+            asm.advance("table", 2, prefetch=True)
             asm.advance("w", 4)
 
 

@@ -169,7 +169,7 @@ def _pack_weights(asm: Assembler, tile: PairedTile) -> None:
             asm(f"lsl both, first, #{SPACING}")
         asm.store("str", "both", "sp", 4 * index)
         at += 1 + _is_whole(tile, series, pair)
-    asm.stream("w", tile.record_bytes)
+    asm.advance("w", tile.record_bytes, prefetch=True)
     asm.save("w")
 
 

@@ -100,7 +100,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
 
     asm.restore("table")
     asm.restore("w", "panel")
-    asm.stream("table", weights_at)
+    asm.advance("table", weights_at, prefetch=True)
     for _ in asm.repeat(depth // 2):
         for channel in (0, 1):
             spread(0, top := widen(0, channel), channel)
@@ -112,7 +112,7 @@ def _transform_weights(asm: Assembler, depth: int, weights_at: int) -> None:
                 for result, a, b in zip(bottom, top, middle, strict=True):
                     asm(f"{mnemonic} {result}, {a}, {b}")
                 spread(row, bottom, channel)
-        asm.stream("table", 36)
+        asm.advance("table", 36, prefetch=True)
         asm.advance("w", 8)
 
 
@@ -125,7 +125,7 @@ def _multiply_row(asm: Assembler, depth: int, prefetches_block: bool) -> None:
         for tile, channel in ((0, 0), (1, 0), (1, 1), (0, 1)):
             operands = f"{into}{tile}{channel}, x{tile}, w{channel}"
             asm(f"smlad {operands}, {start}{tile}{channel}" if start else f"smuad {operands}")
-        (asm.stream if prefetches_block else asm.advance)("x", 8)
+        asm.advance("x", 8, prefetch=prefetches_block)
         asm.advance("w", 8)
 
     def products(into: str, start: str) -> None:
