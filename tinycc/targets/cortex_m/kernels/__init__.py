@@ -22,9 +22,10 @@ from tinycc.targets.cortex_m.kernels.sparse import sparse_kernels
 from tinycc.targets.cortex_m.kernels.winograd import winograd_kernels
 
 
-def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
+def tuned_kernels(core: Core, node: Node, only_simple: bool = False) -> Iterator[Kernel]:
+    """Where they will only stand in for faster kernels, those that are slow to weigh are not worth it."""
     if layer := Contraction.of(node):
-        yield from _contraction_kernels(Site(layer, core))
+        yield from _contraction_kernels(Site(layer, core), only_simple)
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op, core)
     elif isinstance(node.op, Lookup):
@@ -35,7 +36,7 @@ def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
         yield from pool_kernels(node, node.op, core)
 
 
-def _contraction_kernels(site: Site) -> Iterator[Kernel]:
+def _contraction_kernels(site: Site, only_simple: bool) -> Iterator[Kernel]:
     layer = site.layer
     if layer.input.dtype.is_float:
         yield from float_kernels(site)
@@ -49,9 +50,11 @@ def _contraction_kernels(site: Site) -> Iterator[Kernel]:
     if layer.groups > 1 and layer.weights.shape[3] == 1:
         yield from depthwise_kernels(site)
         return
-    yield from packed_kernels(site)
+    if not only_simple:
+        yield from packed_kernels(site)
     yield from dense_kernels(site)
     if zero_points == {0}:
         yield from chained_kernels(site)
-        yield from winograd_kernels(site)
+        if not only_simple:
+            yield from winograd_kernels(site)
         yield from sparse_kernels(site)

@@ -1,0 +1,223 @@
+"""A convolution's input as lines along which each window is one run of elements.
+
+Under an output row, the window's rows are copied to scratch column by column, with their padding. A window is then
+its columns in a row, and neighbouring windows share their copies. Where a column is one pixel and there is no
+padding, the input already lies so, and is read in place.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from tinycc.compiler.types import Array
+from tinycc.kernel.band import ROW, ROWS, constant, operand, result
+from tinycc.kernel.build import Body, call, let, loop, stage, when
+from tinycc.kernel.expressions import Expr, Operand, Var, lift, maximum
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.drivers.geometry import Axis, Image
+from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.helium.assembler import VECTOR_BYTES, Assembler, load_of, store_of, widest_lanes
+from tinycc.targets.helium.kernels.tiles import HEIGHT, WIDTH, Tiles
+from tinycc.targets.tiling import ceil_divide, tile_starts
+
+BLOCK_PIXELS = (96, 48, 24, 12, 6, 3)
+IN_PLACE_LIMITS, STAGED_LIMITS = (1536, 384), (8192, 1024)
+"""Of the scratch for a block, in bytes."""
+SCATTERED_PIXELS = 8
+
+
+@dataclass(frozen=True)
+class Lines:
+    layer: Contraction
+    image: Image
+    row_outputs: int
+    """0 if each output row is a line. Otherwise the whole band is one, to which each row gives so many pixels."""
+
+    @classmethod
+    def of(cls, layer: Contraction) -> "Lines":
+        image = Image.of(layer.window, layer.input_shape, layer.output_shape)
+        down, across = image.down, image.across
+        if down.outputs == across.outputs == 1:  # A dense layer's rows are then pieces of its one pixel.
+            return cls(layer, image, 0)
+        if image.is_pointwise:
+            pixels = down.length * across.length
+            return cls(layer, Image(Axis(), Axis(pixels, outputs=pixels), image.depth), across.length)
+        if across.outputs == 1 and across.size == across.length and not across.overhangs:
+            return cls(layer, Image(Axis(), down, image.row_length), 1)
+        return cls(layer, image, 0)
+
+    @property
+    def itemsize(self) -> int:
+        return self.layer.input.dtype.itemsize
+
+    @property
+    def is_in_place(self) -> bool:
+        image = self.image
+        is_in_words = image.depth >= 4 and image.depth * self.itemsize % 4 == 0
+        return image.down.size == 1 and is_in_words and not image.is_padded
+
+    @property
+    def column(self) -> int:
+        """Its elements, with enough to spare that every window starts on a word."""
+        multiple = 4 // math.gcd(4, self.image.across.stride * self.itemsize)
+        return ceil_divide(self.image.down.size * self.image.depth, multiple) * multiple
+
+    @property
+    def window_length(self) -> int:
+        return (self.image.across.span(1) - 1) * self.column + self.image.down.size * self.image.depth
+
+    def blocks(self, pixel_bytes: int) -> list["Block"]:
+        """A large one and a small one, for a kernel that needs so much more scratch for each pixel."""
+        outputs = self.image.across.outputs
+        choices = [Block(self, 1, min(pixels, outputs)) for pixels in BLOCK_PIXELS]
+        if not self.row_outputs:
+            heights = range(min(BLOCK_PIXELS[0] // outputs, self.image.down.outputs), 1, -1)
+            choices = [*(Block(self, height, outputs) for height in heights), *choices]
+
+        def largest(limit: int) -> Block:
+            return next((x for x in choices if x.staged_bytes + x.pixels * pixel_bytes <= limit), choices[-1])
+
+        return list(dict.fromkeys(map(largest, IN_PLACE_LIMITS if self.is_in_place else STAGED_LIMITS)))
+
+    def arranged(self, weights: Array) -> Array:
+        """From [channel, down, across, depth] to [channel, element of a window]."""
+        down, across = self.image.down, self.image.across
+        taps = weights.reshape(len(weights), down.size, across.size, -1).swapaxes(1, 2)
+        columns = np.zeros((len(weights), across.span(1), self.column), weights.dtype)
+        columns[:, :: across.dilation, : down.size * self.image.depth] = taps.reshape(*taps.shape[:2], -1)
+        return columns.reshape(len(weights), -1)[:, : self.window_length]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The pixels that a routine gets at once: part of a line, or `height` whole ones."""
+
+    lines: Lines = field(compare=False)
+    height: int
+    width: int
+
+    @property
+    def pixels(self) -> int:
+        return self.height * self.width
+
+    @property
+    def known_width(self) -> int | None:
+        """If no block is narrower."""
+        return self.width if not self.lines.row_outputs and self.lines.image.across.outputs % self.width == 0 else None
+
+    @property
+    def tiles(self) -> Tiles:
+        lines, image = self.lines, self.lines.image
+        line_pitch = image.down.stride * image.row_length * lines.itemsize if lines.is_in_place else self._line_bytes
+        pitch = image.across.stride * lines.column * lines.itemsize
+        return Tiles(self.known_width, pitch, line_pitch if self.height > 1 else 0)
+
+    @property
+    def staged_bytes(self) -> int:
+        """With room for a vector that starts at the end."""
+        return 0 if self.lines.is_in_place else self.height * self._line_bytes + VECTOR_BYTES
+
+    @property
+    def _line_bytes(self) -> int:
+        return ceil_divide(self.lines.image.across.span(self.width) * self.lines.column * self.lines.itemsize, 8) * 8
+
+    def __str__(self) -> str:
+        return f"{'read in place' if self.lines.is_in_place else 'staged in columns'}, {self.pixels} pixels a block"
+
+    def each(self, working: Expr, compute: Callable[[Expr, Expr], Body]) -> Body:
+        """`compute(windows, y)` for each block of `HEIGHT` by `WIDTH` pixels. `working` has `staged_bytes`."""
+        lines, image, line, pixel = self.lines, self.lines.image, Var("line"), Var("pixel")
+        x, y, outputs = operand(lines.layer.node), result(lines.layer.node), image.across.outputs
+        if lines.row_outputs:
+            line_count, row, first, count = lift(1), lift(0), ROW * lines.row_outputs, ROWS * lines.row_outputs
+        elif image.down.outputs == 1:
+            line_count, row, first, count = lift(1), lift(0), lift(0), lift(outputs)
+        else:
+            line_count, row, first, count = ROWS, ROW, lift(0), lift(outputs)
+
+        def address(down: Operand, across: Operand) -> Expr:
+            return x + image.offset(down - image.down.first_stored(row), across - image.across.first_stored(first))
+
+        left = image.across.start(0 if self.known_width == outputs else first + pixel)
+        windows, staging = address(image.down.start(row + line), left), None
+        if not lines.is_in_place:
+            windows, staged_line, top = working.viewed_as(x.type.pointee), Var("staged_line"), Var("top")
+            to = windows + staged_line * (self._line_bytes // lines.itemsize)
+            body = let(top, image.down.start(row + line + staged_line)), self._staging(to, top, left, address)
+            staging = loop(staged_line, HEIGHT, body)
+        results = y + (line * outputs + pixel) * lines.layer.output_shape[2]
+        across = chunked(pixel, WIDTH, count, self.width, staging, compute(windows, results))
+        return chunked(line, HEIGHT, line_count, self.height, across)
+
+    def _staging(self, to: Expr, top: Expr, left: Expr, address: Callable[[Operand, Operand], Expr]) -> Body:
+        image, column, itemsize, input = (
+            self.lines.image,
+            self.lines.column,
+            self.lines.itemsize,
+            self.lines.layer.input,
+        )
+        padding = 0.0 if input.dtype.is_float else input.zero_point
+        columns = image.across.reach(self.known_width or WIDTH)
+        before, inside, after = image.across.split(left, columns)
+        (first_tap, end_tap), first, taps, stored = image.down.stored_taps(top), *map(Var, ("tap", "taps", "stored"))
+        pixel_bytes, column_bytes = image.depth * itemsize, column * itemsize
+        copy = _copy_columns(pixel_bytes, column_bytes, image.row_length * image.down.dilation * itemsize)
+        counts: dict[str, Operand] = {"rows": taps, "columns": stored}
+        if pixel_bytes < 4:
+            places = np.arange(SCATTERED_PIXELS)[:, None] * column_bytes + np.arange(pixel_bytes)
+            counts |= {"places": constant("places", places.astype("<u2").ravel()), "eights": stored // SCATTERED_PIXELS}
+            counts["columns"] = stored % SCATTERED_PIXELS
+        source = address(top + first * image.down.dilation, left + before)
+        edges = stage(to, padding, before * column), stage(to + (before + stored) * column, padding, after * column)
+        return [
+            let(first, first_tap),
+            let(taps, maximum(end_tap - first, 0)),
+            let(stored, inside),
+            when(taps < image.down.size, stage(to, padding, columns * column), otherwise=edges),
+            call(copy, source, to + before * column + first * image.depth, **counts),
+        ]
+
+
+@lru_cache(256)
+def _copy_columns(pixel_bytes: int, column_bytes: int, row_bytes: int) -> Assembly:
+    scatters = ", const uint16_t *places, int eights" if pixel_bytes < 4 else ""
+    asm = Assembler(f"const void *row, void *to, int rows, int columns{scatters}")
+    if scatters:
+        asm.restore("places")
+        for index in range(pixel_bytes):
+            asm.load("vldrw.u32", f"q_places{index}", "places", index * VECTOR_BYTES)
+    for _ in asm.count_down("rows", may_be_zero=True):
+        asm("mov x, row", "mov y, to", "mov count, columns")
+        for _ in asm.times(None, "eights", may_be_zero=True) if scatters else ():
+            for index in range(pixel_bytes):
+                asm.stream("vldrb.u16", "q_bytes", "x", SCATTERED_PIXELS)
+                asm(f"vstrb.16 q_bytes, [y, q_places{index}]")
+            asm.advance("y", SCATTERED_PIXELS * column_bytes)
+        for _ in asm.count_down("count", "columns", may_be_zero=True):
+            _copy_pixel(asm, pixel_bytes, column_bytes, is_aligned=pixel_bytes % 4 == 0)
+        asm.advance("row", row_bytes)
+        asm.advance("to", pixel_bytes)
+    return asm.finish("copy_columns", f"Spreads rows of {pixel_bytes}-byte pixels over columns of {column_bytes}.")
+
+
+def _copy_pixel(asm: Assembler, size: int, column_bytes: int, is_aligned: bool) -> None:
+    """In the widest pieces that it holds, of which the last steps back."""
+    width = widest_lanes(size, 1) if size >= 4 else 1
+    load, store, register = ("ldrb", "strb", "byte")
+    if width > 1:
+        load, store, register = load_of(width, 1, is_aligned), store_of(width, 1, is_aligned), "q_bytes"
+    starts = [0, *tile_starts(size, width).tolist()]
+
+    def piece(x_step: int, y_step: int) -> None:
+        asm.stream(load, register, "x", x_step)
+        asm.stream(store, register, "y", y_step)
+
+    for _ in asm.repeat(max(len(starts) - 3, 0), unroll=4):
+        piece(width, width)
+    if size > width:
+        piece(starts[-1] - starts[-2], starts[-1] - starts[-2])
+    piece(width, column_bytes - starts[-1])

@@ -1,0 +1,122 @@
+"""Max pools, and averages over all of an image's pixels."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+import numpy as np
+
+from tinycc.compiler.fixed_point import NO_CLAMP, Multiplier, stored_bounds
+from tinycc.compiler.graph import Node
+from tinycc.compiler.operators import Pool, Reduce
+from tinycc.kernel.band import ROW, ROWS, accumulators, operand, result
+from tinycc.kernel.build import call, function, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.statements import Assembly
+from tinycc.kernel.types import INT32
+from tinycc.targets.arithmetic.requantization import Sums
+from tinycc.targets.drivers.max_pooling import max_pool
+from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked, store_of, widest_lanes
+from tinycc.targets.helium.requantizer import LANES, Requantizer
+from tinycc.targets.tiling import ceil_divide, cut
+
+SUMMED_TOGETHER = 16
+"""The channels whose sums stay in registers while the pixels go by."""
+
+
+def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
+    x, output = node.inputs[0].type, node.output.type
+    if x.shape[3] >= LANES and (driver := max_pool(node, op, partial(_maximum, x.dtype.itemsize))):
+        yield Kernel.of(driver, node, PRICES, "Helium maximum")
+    count = x.size // output.size
+    # A factor that is a little too large takes halves away from zero. Its error must not reach any other quotient.
+    if op.kind == "average" and op.is_global(node.signature) and -x.dtype.bounds[0] * count**2 < 1 << 30:
+        reciprocal = Multiplier(np.array([min((1 << 31) // count + 1, (1 << 31) - 1)]), np.array([0]))
+        least, greatest = (np.array([bound * count]) for bound in x.dtype.bounds)
+        yield from _averages(node, Sums(least, greatest, reciprocal, 0, stored_bounds(op.clamp, output)))
+
+
+def mean_kernels(node: Node, op: Reduce) -> Iterator[Kernel]:
+    x, output = node.inputs[0].type, node.output.type
+    if op.kind in ("mean", "sum") and output.size == x.shape[-1] and x.rank - 1 not in op.axes and x.size > output.size:
+        count, multiplier = x.size // output.size, Multiplier(*map(np.atleast_1d, op.multiplier(node.signature)))
+        least, greatest = (np.array([(bound - x.zero_point) * count]) for bound in x.dtype.bounds)
+        bounds, missing = stored_bounds(NO_CLAMP, output), -x.zero_point * count
+        yield from _averages(node, Sums(least, greatest, multiplier, output.zero_point, bounds, missing=missing))
+
+
+def _averages(node: Node, sums: Sums) -> Iterator[Kernel]:
+    x, output, rows = node.inputs[0].type, node.output.type, node.op.banding(node.signature).rows
+    if not (requantizer := Requantizer.of(sums, output.dtype)):
+        return
+    channels, padded = output.size, ceil_divide(output.size, LANES) * LANES
+    totals = accumulators(4 * padded).viewed_as(INT32)
+    body = [
+        when(ROW.equals(0), stage(totals, 0, padded)),
+        call(_add_pixels(channels, x.dtype.itemsize), operand(node), totals, ROWS * (x.size // channels // rows)),
+        when((ROW + ROWS).equals(rows), call(_outputs(requantizer, channels), totals, result(node))),
+    ]
+    driver = function("average", "Adds a band's pixels to each channel's sum. The last band scales the sums.", body)
+    yield Kernel.of(driver, node, PRICES, "Helium sums")
+
+
+@lru_cache(256)
+def _add_pixels(channels: int, itemsize: int) -> Assembly:
+    asm = Assembler("const void *x, int32_t *sums, int pixels")
+    for times, width in cut(channels, SUMMED_TOGETHER):
+        vectors = range(ceil_divide(width, LANES))
+        if width % LANES:
+            asm.keep_lanes(width % LANES, LANES)
+        for _ in asm.repeat(times):
+            for index in vectors:
+                asm.load("vldrw.u32", f"q_sum{index}", "sums", index * VECTOR_BYTES)
+            asm("mov pixel, x")
+            for _ in asm.count_down("pixels"):
+                for index in vectors:
+                    load, is_whole = load_of(LANES, itemsize), (index + 1) * LANES <= width
+                    step = LANES if index != vectors[-1] else channels - index * LANES
+                    asm.stream(load if is_whole else masked(load), "q_x", "pixel", step * itemsize)
+                    asm(f"vadd.i32 q_sum{index}, q_sum{index}, q_x")
+            for index in vectors:
+                asm.stream("vstrw.32", f"q_sum{index}", "sums", VECTOR_BYTES)
+            asm.advance("x", width * itemsize)
+    return asm.finish("add_pixels", f"Adds pixels of {channels} channels to their sums.")
+
+
+@lru_cache(256)
+def _outputs(requantizer: Requantizer, channels: int) -> Assembly:
+    asm = Assembler("const int32_t *sums, void *y")
+    requantizer.channels(asm, channels)
+    return asm.finish("requantize", f"Turns {channels} sums into outputs.")
+
+
+@lru_cache(256)
+def _maximum(itemsize: int, rows: int, columns: int, depth: int, stride: int) -> Assembly:
+    """A pixel's last vector steps back, if the channels do not fill it."""
+    lines = [f"line{row}" for row in range(rows)]
+    asm = Assembler(", ".join(["void *y, int pixels", *(f"const void *{line}" for line in lines)]))
+    for line in lines[2:]:
+        asm.restore(line)
+    lanes, is_aligned = widest_lanes(depth, itemsize), math.gcd(depth * itemsize, 4) == 4
+    load, store = load_of(lanes, itemsize, is_aligned), store_of(lanes, itemsize, is_aligned)
+    first, *others = [(line, column * depth * itemsize) for column in range(columns) for line in lines]
+
+    def vector(start: int, step: int) -> None:
+        for pointer in ("y", *lines):
+            asm.advance(pointer, start * itemsize)
+        asm.load(load, "q_greatest", *first)
+        for tap in others:
+            asm.load(load, "q_x", *tap)
+            asm(f"vmax.s{128 // lanes} q_greatest, q_greatest, q_x")
+        asm.store(store, "q_greatest", "y")
+        for pointer in ("y", *lines):
+            asm.advance(pointer, step * itemsize)
+
+    for _ in asm.count_down("pixels"):
+        for _ in asm.repeat(depth // lanes, unroll=2):
+            vector(0, lanes)
+        if depth % lanes:
+            vector(depth % lanes - lanes, lanes)
+        for line in lines:
+            asm.advance(line, (stride - 1) * depth * itemsize)
+    return asm.finish("max_pool", f"Windows of {rows}x{columns}, {lanes} channels at a time.")
