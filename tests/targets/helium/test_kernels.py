@@ -159,9 +159,8 @@ def test_float_layers(random):
     ]
     graphs = [make.layer(random, add, shape, FLOAT32, **choices) for add, shape, choices in cases]
     for add, shape, choices in cases[::2]:
-        halves, bytes_ = (make.layer(random, add, shape, FLOAT32, **choices) for _ in range(2))
-        graphs.append(with_weights(halves, halves.nodes[0].inputs[1].array.astype(np.float16)))
-        weights = random.integers(-128, 128, bytes_.nodes[0].inputs[1].type.shape, np.int8)
+        graph = make.layer(random, add, shape, FLOAT32, **choices)
+        weights = random.integers(-128, 128, graph.nodes[0].inputs[1].type.shape, np.int8)
         quant = Quantization(tuple(random.uniform(0.001, 0.01, len(weights))), (0,) * len(weights), 0)
-        graphs.append(with_weights(bytes_, weights, quant))
+        graphs.append(with_weights(graph, weights, quant))
     check(graphs, "VFMA")

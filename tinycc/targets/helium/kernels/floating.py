@@ -15,19 +15,15 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, masked
+from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked
 from tinycc.targets.helium.guards import FLOAT_HELIUM_GUARD
 from tinycc.targets.helium.kernels.lines import Block, Lines
 from tinycc.targets.helium.kernels.tiles import COUNTS, Tiles
 from tinycc.targets.tiling import ceil_divide, cut, even_unroll
 
 LANES, MOST_SUMS, UNROLL = 4, 6, 6
-_READING = {
-    DType.FLOAT32: ("vldrw.u32", ""),
-    DType.FLOAT16: ("vldrh.u32", "vcvtb.f32.f16"),
-    DType.INT8: ("vldrb.s32", "vcvt.f32.s32"),
-}
-"""How weights are loaded and made floats. Sums of int8 ones are scaled at the end."""
+WEIGHT_TYPES = (DType.FLOAT32, DType.INT8)
+"""Sums of int8 ones are scaled at the end. GNU as 2.40 misencodes the instruction that float16 ones would need."""
 
 
 class _Shape(NamedTuple):
@@ -47,15 +43,16 @@ class _Shape(NamedTuple):
 
 def float_kernels(layer: Contraction) -> Iterator[Kernel]:
     lines, channels, is_depthwise = Lines.of(layer), len(layer.weights), layer.groups > 1
+    weight_type = layer.node.inputs[1].type.dtype
+    if weight_type not in WEIGHT_TYPES or layer.weight_zero_points.any():
+        return
     # The gaps in a window would need weights of 0, whose products with an infinite input are not 0.
-    if layer.weight_zero_points.any() or (lines.image.across.dilation > 1 and lines.image.across.size > 1):
+    if lines.image.across.span(1) > lines.image.across.size:
         return
     if is_depthwise and not (layer.groups == channels == layer.input_shape[2] and channels % LANES == 0):
         return
     tile_channels = LANES * (MOST_SUMS if layer.output.size == channels else 2)
-    shape = _Shape(
-        layer.reduction, channels, tile_channels, is_depthwise, layer.node.inputs[1].type.dtype, layer.op.clamp
-    )
+    shape = _Shape(layer.reduction, channels, tile_channels, is_depthwise, weight_type, layer.op.clamp)
     for block in lines.blocks(0):
         yield _kernel(block, shape)
 
@@ -84,7 +81,7 @@ def _packed(lines: Lines, shape: _Shape) -> Array:
 
 @lru_cache(256)
 def _routine(shape: _Shape, tiles: Tiles) -> Assembly:
-    asm = Assembler(f"const void *x, const void *weights, void *y{tiles.parameters.replace(', int pixels', '')}")
+    asm = Assembler(f"const void *x, const void *weights, void *y{tiles.parameters}")
     asm.save_all("x", "y")
     for times, channels in cut(shape.channels, shape.tile_channels):
         for _ in asm.repeat(times, spill=True):
@@ -102,19 +99,17 @@ def _routine(shape: _Shape, tiles: Tiles) -> Assembly:
 
 def _tile(asm: Assembler, shape: _Shape, pixels: int, vectors: int, pitch: int) -> None:
     """A depthwise layer multiplies a vector of inputs by its weights, and any other one input."""
-    load, convert = _READING[shape.weights]
-    tap_bytes = 4 * shape.channels if shape.is_depthwise else 4
+    itemsize, tap_bytes = shape.weights.itemsize, 4 * shape.channels if shape.is_depthwise else 4
     asm("mov next_weights, weights")
-    for pixel in range(pixels):
-        for vector in range(vectors):
-            asm.splat(f"q_sum{pixel}_{vector}", 0)
+    asm.constant("zero", 0)
+    asm(*(f"vdup.32 q_sum{pixel}_{vector}, zero" for pixel in range(pixels) for vector in range(vectors)))
     for _ in asm.repeat(shape.taps, even_unroll(shape.taps, UNROLL)):
         for pixel in () if shape.is_depthwise else range(pixels):
             asm.stream("ldr", f"input{pixel}", f"x{pixel}", tap_bytes)
         for vector in range(vectors):
-            asm.stream(load, "q_weights", "next_weights", LANES * shape.weights.itemsize)
-            if convert:
-                asm(f"{convert} q_weights, q_weights")
+            asm.stream(load_of(LANES, itemsize), "q_weights", "next_weights", LANES * itemsize)
+            if shape.weights == DType.INT8:
+                asm("vcvt.f32.s32 q_weights, q_weights")
             for pixel in range(pixels):
                 if shape.is_depthwise:
                     step = VECTOR_BYTES if vector < vectors - 1 else tap_bytes - vector * VECTOR_BYTES

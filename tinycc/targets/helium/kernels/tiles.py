@@ -33,7 +33,7 @@ class Tiles(NamedTuple):
 
     @property
     def parameters(self) -> str:
-        """The end of the routine's prototype."""
+        """The end of a prototype, behind three pointers or more, so that the counts of loops come on the stack."""
         if self.width is None:
             return ", int pixels, int tiles, int singles"
         return ", int pixels, int lines" if self.line_pitch else ""
