@@ -3,9 +3,36 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
+from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.requantization import Sums
+from tinycc.targets.arithmetic.requantization.pieces import in_pieces
 from tinycc.targets.scalar.assembler import Core
+from tinycc.targets.scalar.convolution import convolution_kernels
+from tinycc.targets.scalar.dense import dense_kernels
+from tinycc.targets.scalar.depthwise import depthwise_kernels
+from tinycc.targets.scalar.layer import Layer
+
+FEW_PIXELS = 4
 
 
 def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
-    yield from ()
+    if contraction := Contraction.of(node):
+        yield from _contraction_kernels(core, contraction)
+
+
+def _contraction_kernels(core: Core, contraction: Contraction) -> Iterator[Kernel]:
+    if any(x.type.dtype != DType.INT8 for x in (*contraction.node.inputs[:2], contraction.node.output)):
+        return
+    is_depthwise = contraction.groups > 1
+    if (is_depthwise and contraction.weights.shape[3] > 1) or not (found := in_pieces(Sums.of(contraction))):
+        return
+    layer = Layer(core, contraction, found)
+    if is_depthwise:
+        yield from depthwise_kernels(layer)
+        return
+    if layer.image.is_pointwise and layer.pixels <= FEW_PIXELS:
+        yield from dense_kernels(layer)
+    if layer.pixels > 1 or not layer.image.is_pointwise:
+        yield from convolution_kernels(layer)

@@ -1,6 +1,6 @@
 """Armv6-M on the machine IR: its table, its idioms, and its spelling of the scalar kernels' operations.
 
-Nearly every instruction sets the flags, so code stays in its written order and the table leaves them out.
+Nearly every instruction sets the flags, so code stays in its written order. The table names only a loop's use of them.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -32,6 +32,7 @@ TABLE = Table(
     {"r": RegisterClass(LOW), "h": RegisterClass(("r12", "lr", *SAVED_HIGH), HIGH_PREFIX)},
     (
         Row("adds subs", ("<=r>, <r>, <r>", "<=r>, <r>, #<0..7>", "<+r>, #<0..255>"), size=2),
+        Row("count_down", "<+r>", size=2, implicit="<=zero>"),
         Row("add", ("<+h>, <r>", "<+r>, <h>", "<+h>, <h>"), size=2),
         Row("mov", ("<=h>, <r>", "<=r>, <h>", "<=h>, <h>"), size=2),
         Row("movs", ("<=r>, <r>", "<=r>, #<0..255>"), size=2),
@@ -59,8 +60,10 @@ TABLE = Table(
         Row("add_unless_negative", "<+r>, <r>, <r>", cycles=3, size=6),
         Row("bne_far", "<label>", cycles=3, size=4),
     ),
+    flags=("zero",),
 )
 MACROS = {
+    "count_down": ("subs {0}, #1",),
     "load_signed_byte": ("movs {0}, #{2}", "ldrsb {0}, [{1}, {0}]"),
     "hold": ("cmp {0}, {1}", "bls 1f", "asrs {0}, {0}, #31", "mvns {0}, {0}", "ands {0}, {1}", "1:"),
     "add_unless_negative": ("adds {0}, {0}, {1}", "bmi 1f", "adds {0}, {0}, {2}", "1:"),
@@ -117,7 +120,7 @@ class Thumb1(Core):
     def count_down(self, counter: str, body: BodySize, may_be_zero: bool) -> LoopForm:
         """A store of the counter may come between the subtraction and the branch, but it leaves the flags alone."""
         assert not may_be_zero
-        return LoopForm(step=[f"subs {counter}, #1"], foot=[_branch_back(body)])
+        return LoopForm(step=[f"count_down {counter}"], foot=[_branch_back(body)])
 
     def until(self, pointer: str, limit: str, body: BodySize) -> LoopForm:
         return LoopForm(foot=[f"cmp {pointer}, {limit}", _branch_back(body)])

@@ -1,0 +1,195 @@
+"""Convolutions, and dense layers of many rows: packs pairs of pixels into lanes, and runs tiles on them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from tinycc.kernel import band
+from tinycc.kernel.build import Body, add_to, assign, call, let, loop, stage, when
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Expr, Var
+from tinycc.kernel.types import INT8, INT32
+from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.scalar.assembler import WORD
+from tinycc.targets.scalar.lane_tile import HALF, LaneTile, Taps, Walk, lane_routine, packer
+from tinycc.targets.scalar.lane_weights import Grouping, record_words, records
+from tinycc.targets.scalar.layer import LINE, LINES, Layer
+from tinycc.targets.tiling import ceil_divide
+
+LANE_BYTES, STRIP_LANE_BYTES = 3072, 6144
+"""Of the lanes that one call of the tiles works on."""
+MOST_TILES = 12
+TAP_COST = 2.4
+"""Of a multiply and its share of a group, in loads."""
+
+AT, COLUMN, STRIPS = Var("at", INT8.pointer()), Var("column"), Var("strips")
+FIRST, COUNT, TILE, PAIR, WHOLE = map(Var, ("first", "count", "tile", "pair", "whole"))
+
+
+def convolution_kernels(layer: Layer) -> Iterator[Kernel]:
+    """With a lane for each window, in the least scratch and in a larger one; and with a lane for a strip of windows."""
+    grouping = cache(lambda runs: Grouping.cheapest(layer.weights.reshape(layer.channels, runs, -1), layer.pixels))
+    patches = _Plan(layer, *_best_shape(layer), strip=1, tiles=1)
+    tiles = min(LANE_BYTES // patches.unit_bytes, MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
+    plans = [patches]
+    if tiles > 1:
+        plans.append(_Plan(layer, patches.pairs, patches.width, strip=1, tiles=tiles))
+    if strips := _strips(layer):
+        plans.append(strips)
+    for plan in plans:
+        if plan.unit_bytes <= HALF:  # An extra holds its distance in 16 bits.
+            yield plan.kernel(grouping(1 if plan.is_flat else plan.taps.runs))
+
+
+def _best_shape(layer: Layer) -> tuple[int, int]:
+    """The tile that loads and multiplies least, counting the lanes that the last one wastes."""
+
+    def cost(shape: tuple[int, int]) -> float:
+        pairs, width = shape
+        tiles, channel_tiles = ceil_divide(layer.pixels, 2 * pairs), ceil_divide(layer.channels, width)
+        return tiles * (layer.channels * (TAP_COST * pairs + 1) + channel_tiles * pairs)
+
+    usual = layer.core.lane_tiles[0]
+    return min(layer.core.lane_tiles, key=lambda shape: cost(shape) * (1 if shape == usual else 1.03))
+
+
+def _strips(layer: Layer) -> "_Plan | None":
+    """The longest strips that fill the lanes from the fewest rows, where neighbouring windows overlap."""
+    across = layer.image.across
+    if across.dilation > 1 or across.size <= across.stride:
+        return None
+    lengths = (length for length in range(2, across.outputs + 1) if across.outputs % length == 0)
+    plans = [_Plan(layer, *layer.core.lane_tiles[0], strip=length, tiles=1) for length in lengths]
+    fitting = [plan for plan in plans if plan.unit_bytes <= STRIP_LANE_BYTES and plan.wastes_little]
+    return min(fitting, key=lambda plan: (plan.row_multiple, -plan.strip), default=None)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A lane holds the inputs of a `strip` of neighbouring pixels. The lanes of one tile are a *unit*."""
+
+    layer: Layer
+    pairs: int
+    width: int
+    strip: int
+    tiles: int
+    """The units that are packed at once."""
+
+    @property
+    def lanes(self) -> int:
+        return 2 * self.pairs
+
+    @property
+    def strips_a_row(self) -> int:
+        return self.layer.image.across.outputs // self.strip
+
+    @property
+    def row_multiple(self) -> int:
+        return self.lanes // math.gcd(self.lanes, self.strips_a_row)
+
+    @property
+    def wastes_little(self) -> bool:
+        strips = self.layer.pixels // self.strip
+        return -strips % self.lanes * 16 <= strips
+
+    @cached_property
+    def taps(self) -> Taps:
+        image = self.layer.image
+        if self.strip == 1:
+            return Taps(self.layer.contraction.reduction)
+        return Taps(image.across.size * image.depth, image.down.size, image.across.span(self.strip) * image.depth)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.taps.is_flat(self.layer.core, self.pairs * self.width)
+
+    @cached_property
+    def walk(self) -> Walk:
+        """Over the padded input of a strip, with loops joined where one ends at the next step of the other."""
+        image = self.layer.image
+        columns = image.across.span(self.strip) if self.strip > 1 else image.across.size
+        walk = [(image.depth, 1)]
+        for count, stride in (
+            (columns, image.across.dilation * image.depth),
+            (image.down.size, image.down.dilation * self.layer.input.pitch),
+        ):
+            if stride == walk[0][0] * walk[0][1]:
+                walk[0] = (walk[0][0] * count, walk[0][1])
+            elif count > 1:
+                walk.insert(0, (count, stride))
+        return tuple(walk)
+
+    @property
+    def unit_bytes(self) -> int:
+        return WORD * self.pairs * math.prod(count for count, _ in self.walk)
+
+    def kernel(self, grouping: Grouping) -> Kernel:
+        layer, strip_bytes = self.layer, self.strip * self.layer.channels
+        tile = self._tile(grouping)
+        weights = layer.records(
+            record_words(tile, grouping), lambda: records(tile, grouping, layer.starts, layer.constants)
+        )
+        rows = layer.chunk_rows(self.row_multiple)
+        has_tail = self.row_multiple > 1
+        tail_at = self.tiles * self.unit_bytes
+        room_at = tail_at + (WORD * ceil_divide(self.lanes * strip_bytes, WORD) if has_tail else 0)
+        scratch = band.scratch(room_at + layer.input.room_bytes(rows)).viewed_as(INT8)
+        lanes, unit, routine = scratch.viewed_as(INT32), self.unit_bytes // WORD, lane_routine(tile)
+        y = band.result(layer.contraction.node) + (LINE * self.strips_a_row + FIRST) * strip_bytes
+
+        whole_tiles = call(routine, lanes, y, weights, WHOLE * self.strip)
+        left_over = COUNT - WHOLE * self.lanes
+        last_tile = [
+            call(routine, lanes + WHOLE * unit, scratch + tail_at, weights, self.strip),
+            stage(y + WHOLE * (self.lanes * strip_bytes), scratch + tail_at, left_over * strip_bytes),
+        ]
+        block = chunked(
+            FIRST,
+            COUNT,
+            STRIPS,
+            self.tiles * self.lanes,
+            loop(TILE, (COUNT + (self.lanes - 1)) // self.lanes, self._pack_unit(lanes + TILE * unit)),
+            let(WHOLE, COUNT // self.lanes),
+            [when(WHOLE, whole_tiles), when(left_over, last_tile)] if has_tail else whole_tiles,
+        )
+        body = layer.each_chunk(
+            AT, rows, scratch + room_at, let(STRIPS, LINES * self.strips_a_row), let(COLUMN, 0), block
+        )
+        size = "x".join(map(str, layer.contraction.window.size))
+        summary = (
+            "Packs pairs of pixels in words, and multiplies tiles of them. A tile that is not full goes to scratch."
+        )
+        lanes_hold = f"strips of {self.strip}" if self.strip > 1 else f"{self.tiles * self.lanes} pixels a block"
+        encoding = f"two pixels a multiply, {self.lanes}x{self.width} tiles, {lanes_hold}"
+        return layer.kernel(f"convolution_{size}", summary, encoding, body, row_multiple=self.row_multiple)
+
+    def _tile(self, grouping: Grouping) -> LaneTile:
+        layer, channels = self.layer, self.layer.channels
+        if self.strip > 1:
+            steps = layer.image.across.stride * layer.image.depth * WORD * self.pairs, channels
+        else:
+            steps = self.unit_bytes, self.lanes * channels
+        extras = ceil_divide(8 * grouping.extras, channels) / 8
+        shape = self.pairs, self.width, channels, self.taps
+        return LaneTile(layer.core, *shape, grouping.size, extras, layer.epilogue, self.strip * channels, *steps)
+
+    def _pack_unit(self, unit: Expr) -> Body:
+        """Lanes beyond the chunk's last strip repeat it."""
+        layer, image = self.layer, self.layer.image
+        step, row_step = self.strip * image.across.stride * image.depth, image.down.stride * layer.input.pitch
+        is_aligned = image.depth % WORD == 0
+        move: Body = add_to(AT, row_step if self.strips_a_row == 1 else step)
+        if self.strips_a_row > 1 and (jump := row_step - self.strips_a_row * step):
+            next_row = assign(COLUMN, 0), add_to(AT, jump)
+            is_at_end = COLUMN.equals(self.strips_a_row)
+            move = move, add_to(COLUMN, 1), when(is_at_end, next_row, likelihood=1 / self.strips_a_row)
+        first_strip, first_at = FIRST + TILE * self.lanes + 2 * PAIR, Var("first_at", AT.type)
+        return loop(
+            PAIR,
+            self.pairs,
+            let(first_at, AT),
+            when(first_strip + 1 < STRIPS, move),
+            call(packer(layer.core, self.walk, self.pairs, is_aligned), unit + PAIR, first_at, AT),
+            when(first_strip + 2 < STRIPS, move),
+        )

@@ -1,0 +1,124 @@
+"""Dense layers of few rows, where loading the weights is much of the work.
+
+A word holds an input's weights for four channels, each plus 128, and is never taken apart. Its sums are kept with the
+word shifted right by 0, 8, 16 and 24 bits, and each of those, less 256 times the next, is one channel's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from tinycc.compiler.types import Array
+from tinycc.kernel import band
+from tinycc.kernel.band import ROWS
+from tinycc.kernel.build import call, loop
+from tinycc.kernel.contract import Kernel
+from tinycc.kernel.expressions import Var
+from tinycc.kernel.statements import Assembly
+from tinycc.targets.arithmetic.requantization.problem import shared
+from tinycc.targets.scalar.assembler import WORD, Assembler, Core, as_words, padded
+from tinycc.targets.scalar.epilogue import Epilogue
+from tinycc.targets.scalar.layer import Layer
+from tinycc.targets.tiling import cut
+
+UNROLLED_PRODUCTS, UNROLLED_INPUTS = 64, 16
+HIGH_SUMS = 6
+PIXEL = Var("pixel")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A tile's record has its weights, by input and channel, and then each channel's start."""
+
+    core: Core
+    depth: int
+    channels: int
+    is_aligned: bool
+    weight_offset: int
+    """How much more than its value a stored weight is."""
+    epilogue: Epilogue
+    constants_step: int
+    """0 where all channels have the same."""
+
+
+def dense_kernels(layer: Layer) -> Iterator[Kernel]:
+    core, contraction, depth, channels = layer.core, layer.contraction, layer.image.depth, layer.channels
+    if (zero_point := shared(contraction.weight_zero_points)) is None:
+        return
+    is_uniform = bool((layer.constants == layer.constants[0]).all())
+    constants = band.constant("constants", (layer.constants[0] if is_uniform else layer.constants).view("<i4").ravel())
+    is_aligned = depth % WORD == 0 or layer.pixels == 1
+    step = 0 if is_uniform else layer.epilogue.nbytes
+    rows = Rows(core, depth, channels, is_aligned, 128 + zero_point, layer.epilogue, step)
+
+    def pack() -> Array:
+        unsigned = contraction.weights[:, 0, 0, core.reading_order(depth, is_aligned)].view(np.uint8) ^ 0x80
+        parts = []
+        for first in range(0, channels, core.dense_channels):
+            own = slice(first, first + core.dense_channels)
+            parts += [padded(unsigned[own].T, WORD).ravel().view("<u4"), as_words(layer.starts[own])]
+        return np.concatenate(parts).view("<i4")
+
+    weights = layer.records(depth * ((channels + WORD - 1) // WORD) + channels, pack)
+    x, y = band.operand(contraction.node) + PIXEL * depth, band.result(contraction.node) + PIXEL * channels
+    pixels = layer.pixels if contraction.banding.accumulates else ROWS * layer.image.across.outputs
+    body = loop(PIXEL, pixels, call(_routine(rows), x, y, weights, constants))
+    yield layer.kernel("dense", "Multiplies each row by the weights.", "four weights a word", body)
+
+
+@lru_cache(maxsize=256)
+def _routine(rows: Rows) -> Assembly:
+    asm = rows.core.assembler("const int8_t *x, int8_t *y, const int32_t *weights, const int32_t *constants")
+    asm.save_all("x", "y", "constants")
+    asm.constant("excess", 0)
+    for count in asm.stretches("x", rows.depth, UNROLLED_INPUTS, 1):
+        for _ in asm.read_inputs("x", "input", count, rows.is_aligned):
+            asm.plus("excess", "excess", "input")
+    asm.constant("input", rows.weight_offset)
+    asm.times("excess", "excess", "input")
+    asm.save("excess")
+    for times, width in cut(rows.channels, rows.core.dense_channels):
+        for _ in asm.repeat(times, spill=True):
+            _write_tile(asm, rows, width)
+    return asm.finish("dense_row", "Sums words of four weights at each of their shifts, and then takes the sums apart.")
+
+
+def _write_tile(asm: Assembler, rows: Rows, width: int) -> None:
+    """The first sums are finished first, so those are the ones that stay out of Thumb's high registers."""
+    sums = [f"sum{index}" if index < width - HIGH_SUMS else f"h_sum{index}" for index in range(width)]
+    words = [sums[start : start + WORD] for start in range(0, width, WORD)]
+    asm.constant("zero", 0)
+    for name in sums:
+        asm.copy(name, "zero")
+    asm.restore("x")
+    most = min(WORD * max(UNROLLED_PRODUCTS // (WORD * width), 1), UNROLLED_INPUTS)
+    for count in asm.stretches("x", rows.depth, most, 1, spill=True):
+        for _ in asm.read_inputs("x", "input", count, rows.is_aligned):
+            for own in words:
+                _multiply_word(asm, own)
+    asm.restore("y")
+    asm.restore("constants")
+    for index, name in enumerate(sums):
+        asm.read_words("weights", "value")
+        asm.plus("value", "value", name)
+        if index % WORD < WORD - 1 and index + 1 < width:
+            asm.shift("part", sums[index + 1], "left", 8)
+            asm.minus("value", "value", "part")
+        asm.restore("part", "excess")
+        asm.minus("value", "value", "part")
+        rows.epilogue.write_one(asm, "constants", "value", index)
+        asm.advance("constants", rows.constants_step)
+    asm.advance("y", width)
+    asm.save_all("y", "constants")
+
+
+def _multiply_word(asm: Assembler, sums: list[str]) -> None:
+    asm.read_words("weights", "word")
+    for index, name in reversed(list(enumerate(sums))):
+        product = "product" if index else "word"
+        if index:
+            asm.shift(product, "word", "right unsigned", 8 * index)
+        asm.times(product, product, "input")
+        asm.plus(name, name, product)
