@@ -27,10 +27,10 @@ CACHED_WEIGHT_BYTES, FEW_PIXELS = 8 << 10, 100
 
 def chained_kernels(site: Site) -> Iterator[Kernel]:
     layer, pixels = site.layer, math.prod(site.layer.output_shape[:2])
-    fits = 128 * largest_magnitude(layer) + WORD_HEAD_STARTS <= 128 * MAGNITUDE_LIMIT
-    if layer.input.dtype != DType.INT8 or pixels < CHAIN or not fits:
+    spare = MAGNITUDE_LIMIT - largest_magnitude(layer)
+    if layer.input.dtype != DType.INT8 or pixels < CHAIN or spare <= 0:
         return
-    line = line_epilogue(layer, FRACTION_BITS, has_word=True)
+    line = line_epilogue(layer, FRACTION_BITS, has_word=True) if 128 * spare >= WORD_HEAD_STARTS else None
     if not (epilogue := line or exact_epilogue(layer)):
         return
     quads, stride = ceil_divide(layer.reduction, 4), _stride(site)
