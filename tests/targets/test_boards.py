@@ -27,6 +27,42 @@ def test_names_are_found_as_makers_spell_them():
         find_target("nucleo-h7a3")
 
 
+@pytest.mark.parametrize(
+    ("chip", "parts"),
+    [
+        (
+            "cortex-m0plus",
+            ["rp2040", "Cortex-M0+", "cortex-m0", "Cortex-M23", "ATSAMD21G18A", "STM32G071", "STM32WB09"],
+        ),
+        ("cortex-m3", ["STM32F103C8T6", "LPC1768"]),
+        ("cortex-m4", ["nrf52840", "stm32f407", "STM32WB55RG", "STM32L476"]),
+        ("cortex-m7", ["STM32H743ZI", "stm32h747", "MIMXRT1062", "i.MX RT1176"]),
+        ("cortex-m33", ["rp2350", "nRF5340", "STM32U585", "STM32WBA52"]),
+        ("cortex-m55", ["STM32N657X0"]),
+        ("esp32c6", ["esp32-c6", "ESP32-H2"]),
+        ("esp32s3", ["ESP32-S3-WROOM-1"]),
+        ("rp2350-riscv", ["RP2350A RISC-V"]),
+        ("portable", ["ESP32-S2"]),
+    ],
+)
+def test_a_part_number_finds_its_core(tmp_path, chip, parts):
+    assert {find_target(part).name for part in parts} == {chip}
+    assert find_target(board_file(tmp_path, BOARD.replace("cortex-m4", parts[0]))).chip.name == chip
+
+
+@pytest.mark.parametrize("name", ["cortex-a7", "cortex-r4", "cortex-m5", "esp32s4", "xiao-rp2350", "teensy36", "avr"])
+def test_a_hint_never_names_another_core(name):
+    with pytest.raises(tinycc.TinyccError, match="portable suits") as error:
+        find_target(name)
+    assert "Did you mean" not in str(error.value)
+
+
+@pytest.mark.parametrize(("name", "meant"), [("cortx-m4", "cortex-m4"), ("stm32h747i-disc", "stm32h747i-disco")])
+def test_a_slip_gets_a_hint(name, meant):
+    with pytest.raises(tinycc.TinyccError, match=f"Did you mean {meant}"):
+        find_target(name)
+
+
 @pytest.mark.parametrize("text", [BOARD, "\ufeff" + BOARD.replace("\n", "\r\n"), f'["my böard"]\n{BOARD}'])
 def test_a_board_file_is_read(tmp_path, text):
     board = find_target(board_file(tmp_path, text))

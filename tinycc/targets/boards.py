@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tinycc.errors import TinyccError
+from tinycc.targets.parts import chip_of_part
 from tinycc.targets.target import Target
 from tinycc.toml_file import as_record, read_toml
 
@@ -56,7 +57,7 @@ def read_boards(path: Path, chips: Mapping[str, Target]) -> list[Board]:
 
 def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> Board:
     keys = as_record(table, _Keys)
-    if not (chip := chips.get(keys.chip.strip().lower())):
+    if not (chip := chips.get(keys.chip.strip().lower()) or chips.get(chip_of_part(keys.chip) or "")):
         raise ValueError(f"there is no chip {keys.chip!r}, only {', '.join(chips)}")
     if keys.flash_mode and keys.flash_mode not in chip.chip.flash_modes:
         modes = ", ".join(chip.chip.flash_modes) or "none"
