@@ -135,7 +135,7 @@ class Module:
         for guard in self.builds.guards:
             if guard.probe:
                 builds = [build for build in self.builds.all if guard in build]
-                yield guard, self.library.add(guard.probe.function(), {}, builds, "init", is_stand_in=False)[-1]
+                yield guard, self.library.add(guard.probe.function(), {}, builds, "init")[-1]
 
     def _fixed_in_every_call(self) -> dict[str, dict[str, int]]:
         """For each kernel's fingerprint, the numbers that all the layers which share it pass."""

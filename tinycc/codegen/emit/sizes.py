@@ -13,7 +13,7 @@ from tinycc.codegen.emit.builds import Build
 from tinycc.codegen.emit.functions import KernelCall, Module
 from tinycc.codegen.emit.library import Definition
 from tinycc.kernel.analysis import code_bytes
-from tinycc.kernel.expressions import Apply, parts
+from tinycc.kernel.expressions import Apply, number, parts
 from tinycc.kernel.statements import Block, Call, For, Function, Stage, Walk, everything
 
 LAYER_BYTES, INTERFACE_BYTES = 72, 600
@@ -26,6 +26,7 @@ MOST_STAGE_BYTES, MOST_CALL_BYTES = 160, 36
 """Of a copy or a fill, inlined; and of the registers that a call has saved and the literals that it needs."""
 MOST_UNROLLED_BYTES = 300
 """clang unrolls an innermost loop, which adds about its body again, up to this."""
+FEW_TRIPS = 16
 FLOAT_HELPER_BYTES = 24
 """What such a function of runtime_c has besides its usual path, for NaNs and the like."""
 OUT_OF_LINE_BYTES = {"tinycc_float.h": 250, "tinycc_math.h": 400}
@@ -97,12 +98,17 @@ def _growth(body: Block) -> Iterator[int]:
             if isinstance(statement.callee, Function) and statement.callee not in inlined:
                 inlined.add(statement.callee)
                 yield _most_inlined(statement.callee)
-        elif isinstance(statement, For | Walk) and _is_innermost(statement.body):
+        elif isinstance(statement, For | Walk) and _may_be_unrolled(statement):
             yield min(code_bytes(Function("", "", statement.body)), MOST_UNROLLED_BYTES)
         for part in (x for expr in statement.expressions for x in parts(expr)):
             if isinstance(part, Apply) and part.operator.cost and part.operator.header in OUT_OF_LINE_BYTES:
                 yield FLOAT_HELPER_BYTES
 
 
-def _is_innermost(body: Block) -> bool:
-    return not any(isinstance(x, For | Walk | Call | Stage) for x in everything(body))
+def _may_be_unrolled(loop: For | Walk) -> bool:
+    """One that makes calls is unrolled only whole, if its trips are few."""
+    inside = list(everything(loop.body))
+    if any(isinstance(x, For | Walk) for x in inside):
+        return False
+    trips = number((loop.stop - loop.start) // loop.step if isinstance(loop, For) else loop.trips)
+    return (trips is not None and trips <= FEW_TRIPS) or not any(isinstance(x, Call | Stage) for x in inside)
