@@ -21,7 +21,7 @@ static void watch_begin(int layer) {
 }
 
 static inline void watch_allow(uintptr_t offset, uint32_t bytes) {
-    if (offset < watch_bytes) memcpy((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
+    if (offset < watch_bytes) memmove((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
 }
 
 /* `others` is three pairs of an offset and a size. */

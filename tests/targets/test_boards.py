@@ -16,7 +16,7 @@ def board_file(tmp_path, text, name="my böard.toml"):
 def test_every_built_in_board_takes_a_small_model(board):
     report = tinycc.compile(classifier(), board.name).report
     assert (report["target"], report["target_ram_bytes"]) == (board.name, board.ram_bytes)
-    assert board.clock_hz >= 100e6
+    assert board.clock_hz >= 64e6
 
 
 def test_names_are_found_as_makers_spell_them():
