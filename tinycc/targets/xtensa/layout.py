@@ -28,6 +28,8 @@ def laid_out(lines: Sequence[Line | str]) -> list[str]:
                 layout.align(0, first)
             layout.texts.append(line)
             continue
+        if line.form.mnemonic == "mov" and line.operands[0] == line.operands[1]:
+            continue
         if line.form.mnemonic.startswith("loop") and first:
             layout.align(WIDE_BYTES, first)
         layout.add(line)

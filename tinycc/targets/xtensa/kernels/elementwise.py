@@ -26,6 +26,7 @@ from tinycc.targets.xtensa.staging import widened_byte
 
 MOST_PRODUCT_BITS = 14
 """That a product of two centred bytes can be shifted up by."""
+TYPICAL_PIXELS = 36
 PARAMETERS = "int8_t *y, const int8_t *a, const int8_t *b, int count"
 
 
@@ -131,28 +132,34 @@ def _by_element(work: Sum | Product) -> Assembly:
 
 @lru_cache(REMEMBERED_ROUTINES)
 def _by_channel(work: Sum | Product, channels: int) -> Assembly:
-    for lanes in (4, 3, 2):
-        if channels % lanes == 0:
-            with suppress(OutOfRegisters):
-                return _by_lanes(work, channels, lanes)
-    return _by_lanes(work, channels, 1)
+    """More lanes move the pointers less often, but leave fewer registers for filling the pipeline's waits."""
+    routines = []
+    for lanes in (n for n in (4, 3, 2, 1) if channels % n == 0):
+        with suppress(OutOfRegisters):
+            routines.append(_by_lanes(work, channels, lanes))
+    return min(routines, key=lambda routine: routine.cycles({"count": TYPICAL_PIXELS}))
 
 
 def _by_lanes(work: Sum | Product, channels: int, lanes: int) -> Assembly:
     """So many channels of `b` are held in registers while all the pixels go by."""
     asm = builder(PARAMETERS)
     asm(*work.setup)
-    for _ in asm.repeat(channels // lanes):
+    asm.save("b")
+    for _ in asm.repeat(channels // lanes, spill=True):
+        asm.restore("b")
         for lane in range(lanes):
             asm.load("l8ui", f"held{lane}", "b", lane)
             asm(*work.prepare(f"held{lane}"))
-        for _ in unrolled(asm, "count", 1):
+        asm.advance("b", lanes)
+        asm.save("b")
+        for _ in unrolled(asm, "count", 2 if lanes < 3 else 1):
             for lane in range(lanes):
-                asm(f"l8ui value, a, {lane}", *work.combine(f"held{lane}"), f"s8i value, y, {lane}")
+                asm.load("l8ui", "value", "a", lane)
+                asm(*work.combine(f"held{lane}"))
+                asm.store("s8i", "value", "y", lane)
             asm.advance("a", channels)
             asm.advance("y", channels)
         asm(f"mull back, count, ={channels}", f"addi back, back, {-lanes}", "sub a, a, back", "sub y, y, back")
-        asm.advance("b", lanes)
     summary = f"Combines `count` pixels of `a` with the {channels} channels of `b`."
     return asm.finish(f"{work.name}_by_channel", summary)
 
