@@ -205,7 +205,7 @@ def lookup(random):
 
 def pool(random):
     width = pick(random, 1, 8, 8)
-    size = (pick(random, 1, 2, 3, 8 if width == 1 else 2), min(pick(random, 1, 2, 3), width))
+    size = (pick(random, 1, 2, 3, 5 if width == 1 else 2), min(pick(random, 1, 2, 3), width))
     return layer(random, add_pool, (1, 9, width, pick(random, 1, 4, 6, 24, 100)), size=size, pads=UNPADDED)
 
 
@@ -213,7 +213,8 @@ def padded_pool(random):
     width = pick(random, 1, 2, 7, 8)
     size = (pick(random, 2, 3), min(pick(random, 1, 2, 3), 3 if width > 1 else 1))
     pads = tuple(((length - 1) // 2, length // 2) for length in size)
-    return layer(random, add_pool, (1, pick(random, 2, 8, 9), width, pick(random, 3, 8)), size=size, pads=pads)
+    shape, kind = (1, pick(random, 3, 8, 9), width, pick(random, 3, 8)), pick(random, "max", "average")
+    return layer(random, add_pool, shape, kind=kind, size=size, pads=pads if kind == "max" else ((0, 0), pads[1]))
 
 
 def average(random):

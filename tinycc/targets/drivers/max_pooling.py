@@ -21,10 +21,15 @@ def max_pool(node: Node, op: Pool, maximum: Callable[[int, int, int, int], Assem
 
     `maximum(rows, columns, depth, stride)` gives a routine whose parameters are `y`, `pixels`, and the rows.
     """
+    return pool_by_rows(node, op, maximum) if op.kind == "max" else None
+
+
+def pool_by_rows(node: Node, op: Pool, pooler: Callable[[int, int, int, int], Assembly]) -> Function | None:
+    """The same for any kind of pool. Only a maximum may have padding above or below."""
     output, image = node.output.type, Image.of(op.window, node.inputs[0].type.shape[1:], node.output.type.shape[1:])
     down, across, depth = image.down, image.across, image.depth
     is_small = down.size <= MOST_ROWS and down.size * across.size <= MOST_TAPS
-    if op.kind != "max" or not is_small or op.is_global(node.signature):
+    if (op.kind != "max" and down.overhangs) or not is_small or op.is_global(node.signature):
         return None
     if stored_bounds(op.clamp, output) != output.dtype.bounds:
         return None
@@ -44,7 +49,7 @@ def max_pool(node: Node, op: Pool, maximum: Callable[[int, int, int, int], Assem
         first, *others = run
         left = max(first * across.stride - across.pad, 0) * depth
         out = y + (output_line * across.outputs + first) * depth
-        routine = maximum(down.size, stored, depth, across.stride)
+        routine = pooler(down.size, stored, depth, across.stride)
         each_row.append(call(routine, out, 1 + len(others), *(line + left for line in lines)))
     summary = "A row of outputs at a time, in runs of windows that meet the same padding."
-    return function(f"max_pool_{down.size}x{across.size}", summary, loop(output_line, ROWS, each_row))
+    return function(f"{op.kind}_pool_{down.size}x{across.size}", summary, loop(output_line, ROWS, each_row))

@@ -85,7 +85,7 @@ def _table(requantizer: Requantizer) -> Array:
     return requantizer.table(added.reshape(layer.weights.shape[1:]), extra=128 * _zero_point(layer) * even_weights)
 
 
-def output_constants(requantizer: Requantizer, table: Callable[[], Array]) -> dict[str, Expr]:
+def _output_constants(requantizer: Requantizer, table: Callable[[], Array]) -> dict[str, Expr]:
     """The arguments `shared`, the constants that all channels have alike, and `record`, the band's first."""
     epilogue, channels = requantizer.epilogue, len(requantizer.layer.weights)
     shared = np.array([requantizer.constants[name][0] for name in epilogue.apart]).astype(np.uint32)
@@ -99,7 +99,7 @@ def _whole_kernel(requantizer: Requantizer, inputs: Inputs, stride: int, copies:
     layer, words = requantizer.layer, ceil_divide(requantizer.layer.reduction, 4)
     routine, memory = raw_weights.whole(requantizer.epilogue, inputs, _zero_point(layer)), scratch(2 * WORD * words)
     weights = (_weights(requantizer) + CHANNEL * words).span(CHANNELS * (WORD * words))
-    constants = output_constants(requantizer, lambda: _table(requantizer))
+    constants = _output_constants(requantizer, lambda: _table(requantizer))
 
     def pixel(x: Expr, y: Expr) -> Iterator[Body]:
         if copies:
@@ -121,7 +121,7 @@ def _accumulating_kernel(requantizer: Requantizer, chunk: int) -> Kernel:
     weights = (_weights(requantizer) + CHANNEL * row_words + ROW * per_row + first).span(CHANNELS * words * WORD)
     x, memory = operand(layer.node) + WORD * first, scratch(2 * WORD * chunk)
     accumulate = call(raw_weights.accumulator(row_words, _zero_point(layer)), x=x, row=weights, scratch=memory)
-    constants = output_constants(requantizer, lambda: _table(requantizer))
+    constants = _output_constants(requantizer, lambda: _table(requantizer))
     driver = function(
         "dense_accumulating",
         "Adds each band of inputs to the sums of all outputs, and requantizes them after the last.",

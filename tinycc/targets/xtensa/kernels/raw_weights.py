@@ -7,7 +7,6 @@ w1 = 3, x0 = 5 and x1 = 7, that is 643*1792 + 512*-1915 = 256*671, and 671 = (2*
 The bias cancels `-128*w0`. One sum over the inputs, the `excess`, cancels `128*x1` and any zero point of the weights.
 """
 
-from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
 
@@ -91,46 +90,33 @@ def _dot_product(asm: Builder, inputs: Inputs) -> None:
     asm("mov from, origin", *inputs.value)
 
 
-def output_parameters(epilogue: Epilogue) -> str:
+def _output_parameters(epilogue: Epilogue) -> str:
     return f"{epilogue.output_parameter}, const uint32_t *record, const uint32_t *shared, int channels"
 
 
-def keep_shared_constants(asm: Builder, epilogue: Epilogue) -> None:
+def _keep_shared_constants(asm: Builder, epilogue: Epilogue) -> None:
     for index, name in enumerate(epilogue.apart):
         asm.load("l32i", "constant", "shared", WORD * index)
         asm.save("constant", name)
 
 
-def each_sum(asm: Builder, epilogue: Epilogue, has_excess: bool) -> Iterator[None]:
-    """A loop over the outputs, whose body adds the products to the accumulator."""
-
-    def load_bias() -> None:
-        epilogue.load(asm, "record", "bias")
-        if has_excess:
-            asm("add bias, bias, excess")
-
-    for _ in each_output(asm, epilogue):
-        if epilogue.headroom is None:
-            load_bias()
-        asm(*epilogue.start())
-        yield
-        if epilogue.headroom is not None:
-            load_bias()
-        asm(*epilogue.take())
-
-
 @lru_cache(REMEMBERED_ROUTINES)
 def whole(epilogue: Epilogue, inputs: Inputs, zero_point: int) -> Assembly:
-    parameters = f"{output_parameters(epilogue)}, const void *x, int words, const uint32_t *weights"
+    parameters = f"{_output_parameters(epilogue)}, const void *x, int words, const uint32_t *weights"
     asm = builder(f"{parameters}, void *scratch" if inputs == Inputs.STAGED else parameters)
-    keep_shared_constants(asm, epilogue)
+    _keep_shared_constants(asm, epilogue)
     if inputs == Inputs.STAGED:
         asm.restore("scratch")
     _prepare(asm, inputs, zero_point, epilogue.headroom)
     asm.restore("weights")
     asm("addi weights, weights, -4", f"ldinc {'m0' if inputs == Inputs.RAW else 'm2'}, weights")
-    for _ in each_sum(asm, epilogue, has_excess=inputs != Inputs.INT16):
+    for _ in each_output(asm, epilogue):
+        epilogue.load(asm, "record", "bias")
+        if inputs != Inputs.INT16:
+            asm("add bias, bias, excess")
+        asm(*epilogue.start())
         _dot_product(asm, inputs)
+        asm(*epilogue.take())
     return asm.finish("dense_outputs", "Computes `channels` outputs, each from `words` of raw weights.")
 
 
@@ -149,8 +135,8 @@ def accumulator(row_words: int, zero_point: int) -> Assembly:
 
 @lru_cache(REMEMBERED_ROUTINES)
 def finisher(epilogue: Epilogue) -> Assembly:
-    asm = builder(f"{output_parameters(epilogue)}, const int32_t *sums")
-    keep_shared_constants(asm, epilogue)
+    asm = builder(f"{_output_parameters(epilogue)}, const int32_t *sums")
+    _keep_shared_constants(asm, epilogue)
     for _ in each_output(asm, epilogue):
         epilogue.load(asm, "record", "bias")
         asm("l32i value, sums, 0", "addi sums, sums, 4")

@@ -2,7 +2,6 @@
 
 The window's rows are taken in triples that are one stride apart. For a tile of four rows of output, a triple reads
 six rows of input, one for each point. A strip holds those as planes, point by point and then triple by triple.
-Where the input has few channels, a point has one plane, with the triples side by side in each column.
 """
 
 from dataclasses import dataclass
@@ -24,8 +23,6 @@ from tinycc.targets.xtensa.table import WORD
 from tinycc.targets.xtensa.weights import Arrays, padded
 
 TAPS, TILE, POINTS = 3, 4, 6
-
-LEAST_RUN_OF_A_PLANE = 4
 
 BOTTOM = Var("bottom")
 """The row after the last of the band's input. A tile can reach past it."""
@@ -75,20 +72,9 @@ class TileStrips(Strips):
         size, stride = self.down.size, self.down.stride
         return [range(first, size, stride)[:TAPS] for first in range(size) if first // stride % TAPS == 0]
 
-    @property
-    def _side_by_side(self) -> int:
-        """The triples in one plane."""
-        return len(self.triples) if self.run < LEAST_RUN_OF_A_PLANE else 1
-
-    @property
-    def _planes(self) -> int:
-        """Of one point."""
-        return len(self.triples) // self._side_by_side
-
     @cached_property
     def column(self) -> int:
-        filled = self._side_by_side * self.run
-        return filled + filled % 2 if self.even else filled
+        return self.run + self.run % 2 if self.even else self.run
 
     @property
     def plane(self) -> int:
@@ -97,14 +83,14 @@ class TileStrips(Strips):
 
     @property
     def point(self) -> int:
-        return self._planes * self.plane
+        return len(self.triples) * self.plane
 
     @property
     def pitch(self) -> int:
         return self._halfwords(self.columns)
 
     def _halfwords(self, outputs: int) -> int:
-        return POINTS * self._planes * super()._halfwords(outputs)
+        return POINTS * len(self.triples) * super()._halfwords(outputs)
 
     @property
     def window(self) -> list[int]:
@@ -112,7 +98,7 @@ class TileStrips(Strips):
         first = super().window
         if len(first) % 2:
             first.append(first[-1] + 1)
-        window = [plane * self.plane + index for plane in range(self._planes) for index in first]
+        window = [plane * self.plane + index for plane in range(len(self.triples)) for index in first]
         return window + window[-4:-2] if len(window) % 4 else window
 
     @cached_property
@@ -127,9 +113,7 @@ class TileStrips(Strips):
         triples = np.zeros((channels, TAPS, len(self.triples), width, self.run), weights.dtype)
         for number, triple in enumerate(self.triples):
             triples[:, : len(triple), number] = weights[:, triple][..., self.staging.order]
-        by_column = triples.reshape(channels, TAPS, self._planes, -1, width, self.run).swapaxes(3, 4)
-        columns = padded(by_column.reshape(channels, TAPS, self._planes, width, -1), self.column)
-        planes = padded(columns.reshape(channels, TAPS, self._planes, -1), 2)
+        planes = padded(padded(triples, self.column).reshape(channels, TAPS, len(self.triples), -1), 2)
         return padded(planes.reshape(channels, TAPS, -1), 4)
 
     @cached_property
@@ -143,11 +127,11 @@ class TileStrips(Strips):
 
     def _stage_strip(self) -> Body:
         plane, triple, point, row = map(Var, ("plane", "triple", "point", "input_row"))
-        stride, spacing = self.down.stride, self.plane if self._planes > 1 else self.run
+        stride = self.down.stride
         is_inside = all_of(self._holds(TOP), TOP + self.triples[-1].start + (POINTS - 1) * stride < BOTTOM)
-        sides = loop(plane, POINTS * self._planes, self._pad_sides(STRIP + plane * self.plane))
+        sides = loop(plane, POINTS * len(self.triples), self._pad_sides(STRIP + plane * self.plane))
         first_row = TOP + triple // stride * (TAPS * stride) + triple % stride
-        stage = self._stage_input_row(STRIP + point * self.point + triple * spacing, row)
+        stage = self._stage_input_row(STRIP + point * self.point + triple * self.plane, row)
         return [
             when(is_inside, sides, otherwise=fill(STRIP, self.padding, self.pitch)),
             loop(triple, len(self.triples), loop(point, POINTS, let(row, first_row + point * stride), stage)),
