@@ -15,6 +15,9 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Dense
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.requantization import Sums
+from tinycc.targets.arithmetic.requantization.pieces import in_pieces
 from tinycc.targets.registry import find_target
 
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
@@ -49,7 +52,7 @@ def test_convolutions(random, check):
     graphs += [make.layer(random, make.add_conv, (1, 7, 1, 8), channels=channels) for channels in (1, 5)]
     graphs += [make.layer(random, make.add_conv, (1, 3, 3, 37), channels=300, **POINTWISE)]
     graphs += [make.layer(random, make.add_conv, (1, 3, 3, 5), **VALID), make.layer(random, make.add_dense, (9, 21))]
-    check(graphs, "pixels a block")
+    check(graphs, "pixels a block", "compact")
 
 
 def test_strips(random, check):
@@ -74,7 +77,20 @@ def test_depthwise(random, check):
 
 def test_dense(random, check):
     cases = [((1, 5), 1), ((1, 64), 19), ((1, 131), 40), ((3, 21), 6), ((2, 20), 35), ((1, 1280), 3)]
-    check([make.layer(random, make.add_dense, shape, channels=n) for shape, n in cases], "four weights a word")
+    check([make.layer(random, make.add_dense, shape, channels=n) for shape, n in cases], "skipping zero inputs")
+
+
+def test_elementwise(random, check):
+    graphs = []
+    for function, shape, other in [
+        *((name, (1, 3, 5, 7), (1, 3, 5, 7)) for name in ("add", "sub", "mul", "mul")),
+        ("mul", (1, 4, 3, 600), (600,)),
+        ("add", (5,), (1, 2, 3, 5)),
+    ]:
+        builder = Builder()
+        a, b = (builder.input("x", TensorType(x, DType.INT8, make.quantization(random))) for x in (shape, other))
+        graphs.append(builder.finish(make.add_binary(builder, random, a, b, function=function)))
+    check(graphs, "add in 32 bits", "sub in 32 bits", "mul in 32 bits")
 
 
 def test_weights_with_a_zero_point(random, check):
@@ -85,6 +101,22 @@ def test_weights_with_a_zero_point(random, check):
         quant = Quantization.per_tensor(1 / (150 * math.sqrt(shape[1])), zero_point)
         graphs.append(with_weights(graph, graph.nodes[0].inputs[1].array, quant))
     check(graphs, "four weights a word", "two pixels a multiply")
+
+
+def test_a_factor_of_many_pieces(random, check):
+    """Long sums leave the least room for a piece, and their epilogue takes the most registers."""
+    graphs = []
+    for add, shape, choices in [
+        (make.add_dense, (5, 300), {}),
+        (make.add_dense, (1, 300), {}),
+        (make.add_depthwise, (1, 5, 12, 40), {"size": (5, 5)}),
+    ] * 2:
+        graph = make.layer(random, add, shape, style="uniform", **choices)
+        weights = graph.nodes[0].inputs[1].array
+        scales = random.uniform(0.3, 1.5, len(weights)) / 12_000
+        graphs.append(with_weights(graph, weights, Quantization(tuple(scales), (0,) * len(scales), 0)))
+    assert max(in_pieces(Sums.of(Contraction.of(graph.nodes[0]))).count for graph in graphs) > 2
+    check(graphs)
 
 
 @pytest.mark.parametrize("pattern", [(127, 127, 1, 0), (-128, -127, 0, 0), (-128, -128), (64, 64, 64, 63), (-32,)])

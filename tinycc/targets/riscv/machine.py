@@ -61,9 +61,9 @@ class Riscv(Core):
 
     prices = Prices(operation=1.4, staged_byte=0.7)
     byte_order = (0,)
-    lane_tiles = ((2, 3), (3, 2), (1, 4))
+    lane_tiles, compact_tile = ((2, 3), (3, 2), (1, 4)), (2, 2)
     dense_channels, depthwise_outputs = 16, 12
-    held_weights, held_constants = 8, 7
+    held_weights, epilogue_registers = 8, 10
     unrolled_products = 170
 
     def assembler(self, parameters: str) -> Assembler:
@@ -150,6 +150,9 @@ class RiscvAssembler(Assembler):
 
     def while_negative(self, name: str) -> LoopForm:
         return LoopForm(head=[f"bgez {name}, .end"], foot=[f"bltz {name}, .top"])
+
+    def unless_zero(self, name: str, addend: int) -> LoopForm:
+        return LoopForm(head=[f"addi {name}, {name}, {addend}", f"beqz {name}, .end"])
 
 
 RV32 = Riscv()

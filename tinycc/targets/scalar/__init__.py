@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tinycc.compiler.graph import Node
+from tinycc.compiler.operators import Elementwise
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
@@ -12,6 +13,7 @@ from tinycc.targets.scalar.assembler import Core
 from tinycc.targets.scalar.convolution import convolution_kernels
 from tinycc.targets.scalar.dense import dense_kernels
 from tinycc.targets.scalar.depthwise import depthwise_kernels
+from tinycc.targets.scalar.elementwise import elementwise_kernels
 from tinycc.targets.scalar.layer import Layer
 
 FEW_PIXELS = 4
@@ -20,6 +22,8 @@ FEW_PIXELS = 4
 def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
     if contraction := Contraction.of(node):
         yield from _contraction_kernels(core, contraction)
+    elif isinstance(node.op, Elementwise):
+        yield from elementwise_kernels(core, node, node.op)
 
 
 def _contraction_kernels(core: Core, contraction: Contraction) -> Iterator[Kernel]:

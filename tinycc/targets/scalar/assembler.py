@@ -27,19 +27,19 @@ class Core(Machine):
     byte_order: tuple[int, ...]
     """It reads signed bytes in batches, and comes to the bytes of a batch in this order."""
     lane_tiles: tuple[tuple[int, int], ...]
-    """The pairs of pixels, and the channels, that a convolution has registers for."""
+    """The pairs of pixels, and the channels, that a convolution has registers for. The first is the fastest."""
+    compact_tile: tuple[int, int]
     dense_channels: int
     depthwise_outputs: int
     held_weights: int
     """Of a depthwise window's line."""
-    held_constants: int
-    """Of one channel's requantization."""
+    epilogue_registers: int
+    """For one channel's constants, and for working on a sum."""
     unrolled_products: int
     """The most that a loop's body should have."""
 
     @abstractmethod
-    def assembler(self, parameters: str) -> "Assembler":
-        """For a routine with up to four of them."""
+    def assembler(self, parameters: str) -> "Assembler": ...
 
     def lay_out(self, lines: Sequence[Line | str]) -> Sequence[str]:
         texts: list[str] = []
@@ -124,6 +124,10 @@ class Assembler(Builder, ABC):
     @abstractmethod
     def while_negative(self, name: str) -> LoopForm:
         """For a short body."""
+
+    @abstractmethod
+    def unless_zero(self, name: str, addend: int) -> LoopForm:
+        """Adds a number of up to 255 to a register, and skips a short body if that gives 0."""
 
     def read_inputs(self, pointer: str, name: str, count: int, is_aligned: bool) -> Iterator[int]:
         """Loads each of so many signed bytes in turn, and gives its index. It reads no byte beyond them."""

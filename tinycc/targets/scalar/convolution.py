@@ -19,7 +19,8 @@ from tinycc.targets.tiling import ceil_divide
 
 LANE_BYTES, STRIP_LANE_BYTES = 3072, 6144
 """Of the lanes that one call of the tiles works on."""
-MOST_TILES = 12
+MOST_TILES, FLAT_TAPS = 12, 36
+PRODUCTS_A_TRIP = 24
 TAP_COST = 2.4
 """Of a multiply and its share of a group, in loads."""
 
@@ -28,13 +29,16 @@ FIRST, COUNT, TILE, PAIR, WHOLE = map(Var, ("first", "count", "tile", "pair", "w
 
 
 def convolution_kernels(layer: Layer) -> Iterator[Kernel]:
-    """With a lane for each window, in the least scratch and in a larger one; and with a lane for a strip of windows."""
+    """With a lane for each window: in the least scratch, in more, and in the least code. Then with lanes of strips."""
     grouping = cache(lambda runs: Grouping.cheapest(layer.weights.reshape(layer.channels, runs, -1), layer.pixels))
     patches = _Plan(layer, *_best_shape(layer), strip=1, tiles=1)
     tiles = min(LANE_BYTES // patches.unit_bytes, MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
     plans = [patches]
     if tiles > 1:
         plans.append(_Plan(layer, patches.pairs, patches.width, strip=1, tiles=tiles))
+    compact = _Plan(layer, *layer.core.compact_tile, strip=1, tiles=max(tiles, 1), is_compact=True)
+    if compact.width < patches.width or patches.is_flat:
+        plans.append(compact)
     if strips := _strips(layer):
         plans.append(strips)
     for plan in plans:
@@ -75,6 +79,7 @@ class _Plan:
     strip: int
     tiles: int
     """The units that are packed at once."""
+    is_compact: bool = False
 
     @property
     def lanes(self) -> int:
@@ -102,7 +107,8 @@ class _Plan:
 
     @property
     def is_flat(self) -> bool:
-        return self.taps.is_flat(self.layer.core, self.pairs * self.width)
+        most = min(self.layer.core.unrolled_products // (self.pairs * self.width), FLAT_TAPS)
+        return not self.is_compact and self.layer.contraction.reduction <= most
 
     @cached_property
     def walk(self) -> Walk:
@@ -162,6 +168,7 @@ class _Plan:
         )
         lanes_hold = f"strips of {self.strip}" if self.strip > 1 else f"{self.tiles * self.lanes} pixels a block"
         encoding = f"two pixels a multiply, {self.lanes}x{self.width} tiles, {lanes_hold}"
+        encoding += ", compact" if self.is_compact else ""
         return layer.kernel(f"convolution_{size}", summary, encoding, body, row_multiple=self.row_multiple)
 
     def _tile(self, grouping: Grouping) -> LaneTile:
@@ -171,7 +178,7 @@ class _Plan:
         else:
             steps = self.unit_bytes, self.lanes * channels
         extras = ceil_divide(8 * grouping.extras, channels) / 8
-        shape = self.pairs, self.width, channels, self.taps
+        shape = self.pairs, self.width, channels, self.taps, self.is_flat, 1 if self.is_compact else PRODUCTS_A_TRIP
         return LaneTile(layer.core, *shape, grouping.size, extras, layer.epilogue, self.strip * channels, *steps)
 
     def _pack_unit(self, unit: Expr) -> Body:

@@ -2,6 +2,8 @@
 
 A word holds an input's weights for four channels, each plus 128, and is never taken apart. Its sums are kept with the
 word shifted right by 0, 8, 16 and 24 bits, and each of those, less 256 times the next, is one channel's.
+
+After a ReLU about half the inputs are zero, and their weights are skipped. The cost assumes that none is.
 """
 
 from collections.abc import Iterator
@@ -23,7 +25,8 @@ from tinycc.targets.scalar.epilogue import Epilogue
 from tinycc.targets.scalar.layer import Layer
 from tinycc.targets.tiling import cut
 
-UNROLLED_PRODUCTS, UNROLLED_INPUTS = 64, 16
+UNROLLED_PRODUCTS, UNROLLED_INPUTS = 96, 16
+RELU_ZERO_POINT = -128
 HIGH_SUMS = 6
 PIXEL = Var("pixel")
 
@@ -36,6 +39,8 @@ class Rows:
     depth: int
     channels: int
     is_aligned: bool
+    skips_zeros: bool
+    """If so, it multiplies the inputs less their zero point."""
     weight_offset: int
     """How much more than its value a stored weight is."""
     epilogue: Epilogue
@@ -51,21 +56,25 @@ def dense_kernels(layer: Layer) -> Iterator[Kernel]:
     constants = band.constant("constants", (layer.constants[0] if is_uniform else layer.constants).view("<i4").ravel())
     is_aligned = depth % WORD == 0 or layer.pixels == 1
     step = 0 if is_uniform else layer.epilogue.nbytes
-    rows = Rows(core, depth, channels, is_aligned, 128 + zero_point, layer.epilogue, step)
+    skips_zeros = contraction.input.zero_point == RELU_ZERO_POINT
+    rows = Rows(core, depth, channels, is_aligned, skips_zeros, 128 + zero_point, layer.epilogue, step)
 
     def pack() -> Array:
         unsigned = contraction.weights[:, 0, 0, core.reading_order(depth, is_aligned)].view(np.uint8) ^ 0x80
-        parts = []
+        starts, parts = layer.starts, []
+        if skips_zeros:
+            starts = starts + RELU_ZERO_POINT * unsigned.sum(axis=1, dtype=np.int64)
         for first in range(0, channels, core.dense_channels):
             own = slice(first, first + core.dense_channels)
-            parts += [padded(unsigned[own].T, WORD).ravel().view("<u4"), as_words(layer.starts[own])]
+            parts += [padded(unsigned[own].T, WORD).ravel().view("<u4"), as_words(starts[own])]
         return np.concatenate(parts).view("<i4")
 
     weights = layer.records(depth * ((channels + WORD - 1) // WORD) + channels, pack)
     x, y = band.operand(contraction.node) + PIXEL * depth, band.result(contraction.node) + PIXEL * channels
     pixels = layer.pixels if contraction.banding.accumulates else ROWS * layer.image.across.outputs
     body = loop(PIXEL, pixels, call(_routine(rows), x, y, weights, constants))
-    yield layer.kernel("dense", "Multiplies each row by the weights.", "four weights a word", body)
+    encoding = "four weights a word, skipping zero inputs" if skips_zeros else "four weights a word"
+    yield layer.kernel("dense", "Multiplies each row by the weights.", encoding, body)
 
 
 @lru_cache(maxsize=256)
@@ -96,8 +105,13 @@ def _write_tile(asm: Assembler, rows: Rows, width: int) -> None:
     most = min(WORD * max(UNROLLED_PRODUCTS // (WORD * width), 1), UNROLLED_INPUTS)
     for count in asm.stretches("x", rows.depth, most, 1, spill=True):
         for _ in asm.read_inputs("x", "input", count, rows.is_aligned):
-            for own in words:
-                _multiply_word(asm, own)
+            if rows.skips_zeros:
+                with asm.capture() as body:
+                    _multiply(asm, words)
+                asm.loop(asm.unless_zero("input", -RELU_ZERO_POINT), body, trips=1)
+            else:
+                _multiply(asm, words)
+            asm.advance("weights", WORD * len(words))
     asm.restore("y")
     asm.restore("constants")
     for index, name in enumerate(sums):
@@ -114,11 +128,13 @@ def _write_tile(asm: Assembler, rows: Rows, width: int) -> None:
     asm.save_all("y", "constants")
 
 
-def _multiply_word(asm: Assembler, sums: list[str]) -> None:
-    asm.read_words("weights", "word")
-    for index, name in reversed(list(enumerate(sums))):
-        product = "product" if index else "word"
-        if index:
-            asm.shift(product, "word", "right unsigned", 8 * index)
-        asm.times(product, product, "input")
-        asm.plus(name, name, product)
+def _multiply(asm: Assembler, words: list[list[str]]) -> None:
+    """By one input. `words` has the sums of each word of weights."""
+    for place, sums in enumerate(words):
+        asm.load(asm.core.word_load, "word", "weights", WORD * place)
+        for index, name in reversed(list(enumerate(sums))):
+            product = "product" if index else "word"
+            if index:
+                asm.shift(product, "word", "right unsigned", 8 * index)
+            asm.times(product, product, "input")
+            asm.plus(name, name, product)

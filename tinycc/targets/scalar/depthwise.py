@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,6 +23,8 @@ from tinycc.targets.tiling import ceil_divide, even_width
 
 RUN_COST = 1.0
 """Of starting a run, in outputs."""
+COMPACT_RUN = 3
+"""Shorter runs are offered too, for their smaller code, down to this."""
 AT, DOWN, START = Var("at", INT8.pointer()), Var("down"), Var("start")
 
 
@@ -42,6 +43,7 @@ class Run:
 
 
 def depthwise_kernels(layer: Layer) -> Iterator[Kernel]:
+    """The runs go across the image, or down it if it has one column."""
     core, image = layer.core, layer.image
     if layer.weights.min() < -128 or layer.weights.max() > 127:
         return
@@ -61,10 +63,13 @@ def depthwise_kernels(layer: Layer) -> Iterator[Kernel]:
 
     length = (image.down if goes_down else image.across).outputs
     longest = min(core.depthwise_outputs, core.unrolled_products // places.size, length)
-    for outputs in sorted(range(1, longest + 1), key=lambda n: ceil_divide(length, n) * (n + RUN_COST)):
-        with suppress(OutOfRegisters):
+    while longest:
+        outputs = min(range(1, longest + 1), key=lambda n: ceil_divide(length, n) * (n + RUN_COST))
+        try:
             yield _kernel(layer, run, outputs, records.view("<i4").ravel(), goes_down)
-            return
+            longest = outputs // 2 if outputs >= 2 * COMPACT_RUN else 0
+        except OutOfRegisters:
+            longest = outputs - 1
 
 
 def _kernel(layer: Layer, run: Run, outputs: int, records: Array, goes_down: bool) -> Kernel:

@@ -44,7 +44,7 @@ class Epilogue:
 
         `outputs` has each sum, less its start, and its offset from `y`. The pointer moves past the constants.
         """
-        held = max(first, asm.core.held_constants)
+        held = asm.core.epilogue_registers - min(self.pieces, 3)
         asm.read_words(constants, *self.names[first:held])
         self._write_outputs(asm, constants, self.names[held:], outputs)
         asm.advance(constants, WORD * len(self.names[held:]))

@@ -20,8 +20,6 @@ from tinycc.targets.tiling import cut
 
 LANE_BITS = 16
 HALF = 1 << LANE_BITS - 1
-FEWEST_PRODUCTS_A_TRIP = 24
-FLAT_TAPS = 36
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,6 @@ class Taps:
     @property
     def extent(self) -> int:
         return (self.runs - 1) * self.pitch + self.length
-
-    def is_flat(self, core: Core, products_a_tap: int) -> bool:
-        """Whether the window is written out with no loop, and its groups can span runs."""
-        return self.runs * self.length <= min(core.unrolled_products // products_a_tap, FLAT_TAPS)
 
 
 @dataclass(frozen=True)
@@ -54,6 +48,10 @@ class LaneTile:
     width: int
     channels: int
     taps: Taps
+    is_flat: bool
+    """Whether the window is written out with no loop, so that its groups can span runs."""
+    products_a_trip: int
+    """The fewest in a loop's body."""
     group: int
     extras: float
     """The mean for a channel. It is 0 only if there are none."""
@@ -63,10 +61,6 @@ class LaneTile:
     x_step: int
     y_step: int
     """From one tile of pixels to the next."""
-
-    @property
-    def is_flat(self) -> bool:
-        return self.taps.is_flat(self.core, self.pairs * self.width)
 
     @property
     def tap_bytes(self) -> int:
@@ -158,7 +152,7 @@ class _TileWriter:
     def _write_loops(self) -> None:
         asm, tile, taps = self._asm, self._tile, self._tile.taps
         whole = math.lcm(tile.group, len(tile.core.byte_order))
-        most = whole * math.ceil(FEWEST_PRODUCTS_A_TRIP / (whole * tile.pairs * len(self._channels)))
+        most = whole * math.ceil(tile.products_a_trip / (whole * tile.pairs * tile.width))
         if taps.length < 2 * most:
             runs: Iterator[object] = asm.stretches("x", taps.runs, 1, taps.length * tile.tap_bytes + self._gap)
         else:

@@ -1,6 +1,6 @@
 """Armv6-M on the machine IR: its table, its idioms, and its spelling of the scalar kernels' operations.
 
-Nearly every instruction sets the flags, so code stays in its written order. The table names only a loop's use of them.
+Nearly every instruction sets the flags, so code stays in its written order, and only a few rows name them.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -33,6 +33,7 @@ TABLE = Table(
     (
         Row("adds subs", ("<=r>, <r>, <r>", "<=r>, <r>, #<0..7>", "<+r>, #<0..255>"), size=2),
         Row("count_down", "<+r>", size=2, implicit="<=zero>"),
+        Row("add_and_test", "<+r>, #<0..255>", size=2, implicit="<=zero>"),
         Row("add", ("<+h>, <r>", "<+r>, <h>", "<+h>, <h>"), size=2),
         Row("mov", ("<=h>, <r>", "<=r>, <h>", "<=h>, <h>"), size=2),
         Row("movs", ("<=r>, <r>", "<=r>, #<0..255>"), size=2),
@@ -63,6 +64,7 @@ TABLE = Table(
     flags=("zero",),
 )
 MACROS = {
+    "add_and_test": ("adds {0}, #{1}",),
     "count_down": ("subs {0}, #1",),
     "load_signed_byte": ("movs {0}, #{2}", "ldrsb {0}, [{1}, {0}]"),
     "hold": ("cmp {0}, {1}", "bls 1f", "asrs {0}, {0}, #31", "mvns {0}, {0}", "ands {0}, {1}", "1:"),
@@ -84,9 +86,9 @@ class Thumb1(Core):
 
     prices = Prices(operation=1.8, staged_byte=1.2)
     byte_order = (0, 3, 1, 2)
-    lane_tiles = ((2, 1), (1, 1))
+    lane_tiles, compact_tile = ((2, 1), (1, 1)), (2, 1)
     dense_channels, depthwise_outputs = 8, 6
-    held_weights, held_constants = 3, 3
+    held_weights, epilogue_registers = 3, 5
     unrolled_products = 150
 
     def assembler(self, parameters: str) -> Assembler:
@@ -211,6 +213,9 @@ class Thumb1Assembler(Assembler):
 
     def while_negative(self, name: str) -> LoopForm:
         return LoopForm(head=[f"cmp {name}, #0", "bge .end"], foot=[f"cmp {name}, #0", "blt .top"])
+
+    def unless_zero(self, name: str, addend: int) -> LoopForm:
+        return LoopForm(head=[f"add_and_test {name}, #{addend}", "beq .end"])
 
     def _other_operand(self, result: str, a: str, b: str) -> str:
         """For an instruction whose result is one of its two operands: sets that, and returns the other."""
