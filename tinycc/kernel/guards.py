@@ -36,6 +36,9 @@ class Guard:
 
     probe: Probe | None = None
 
+    mover: Callable[[], Function] | None = None
+    """For `tinycc_move` in such a build. It takes the destination, the source and its end, all multiples of 16."""
+
 
 TUNED = "TUNED"
 """The macro of an instruction set's own guard, which every one of its kernels needs."""

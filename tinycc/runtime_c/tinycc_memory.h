@@ -69,6 +69,12 @@ typedef volatile uint16_t tinycc_halfword;
 
 /* Like memmove. */
 static inline void tinycc_move(void *to, const void *from, size_t bytes) {
+#ifdef TINYCC_MOVE_VECTORS
+    if (!(((uintptr_t)to | (uintptr_t)from | bytes) & 15)) {
+        TINYCC_MOVE_VECTORS(to, from, (const uint8_t *)from + bytes);
+        return;
+    }
+#endif
     if (((uintptr_t)to | (uintptr_t)from | bytes) & 3) {
 #ifdef __GNUC__ /* If it saw through these, a compiler could use memcpy or its own code, with unaligned accesses. */
         __asm__("" : "+r"(from), "+r"(bytes));

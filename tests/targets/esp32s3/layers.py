@@ -16,6 +16,7 @@ from tests.strategies import (
     quantization,
 )
 from tinycc.compiler.graph import Value
+from tinycc.compiler.operators import Concat, Pad, Slice
 from tinycc.compiler.types import DType, TensorType
 
 WIDTHS = (1, 2, 3, 8, 12, 16, 20, 24, 32, 33, 38, 48)
@@ -107,6 +108,32 @@ def elementwise(random):
     return layer(random, add, image)
 
 
+def int16(random):
+    add, depth = pick(random, (add_conv, pick(random, 1, 3, 8, 40)), (add_depthwise, pick(random, *WIDTHS[1:])))
+    choices = {"channels": pick(random, *WIDTHS)} if add is add_conv else {}
+    return layer(random, add, shape(random, depth), DType.INT16, **choices)
+
+
+def copies(random):
+    image, axis = shape(random), pick(random, 1, 2, 3, 3, 3)
+
+    def concatenate(builder, random, x):
+        other = builder.input("b", x.type.with_shape((*image[:axis], pick(random, *WIDTHS, 150), *image[axis + 1 :])))
+        return builder.apply(Concat(axis), x, other, x)
+
+    def cut(builder, random, x):
+        starts = [int(random.integers(length)) if index in (1, axis) else 0 for index, length in enumerate(image)]
+        return builder.apply(Slice(tuple(starts), tuple(np.subtract(image, starts).tolist()), (1,) * 4), x)
+
+    def pad(builder, random, x):
+        pads = [(pick(random, 0, 3, 16), pick(random, 1, 8)) if index == axis else (0, 0) for index in range(4)]
+        return builder.apply(Pad(tuple(pads), 5), x)
+
+    return layer(
+        random, pick(random, concatenate, cut, pad), image, pick(random, DType.INT8, DType.INT8, DType.FLOAT32)
+    )
+
+
 FAMILIES = {  # How many of each, and what must be among their kernels' encodings.
     convolution: (12, ["16 channels"]),
     folded: (6, ["2 pixels at once", "4 pixels at once"]),
@@ -114,12 +141,14 @@ FAMILIES = {  # How many of each, and what must be among their kernels' encoding
     barely_saturating: (3, ["lanes$"]),
     overpadded: (4, ["16 channels"]),
     grouped: (6, ["16 channels"]),
-    depthwise: (10, ["lanes$", "planes"]),
+    depthwise: (10, ["lanes$", "by groups"]),
     odd_channels: (5, ["in C"]),
     dense: (10, ["vectors$", "as the input comes", "with carries"]),
-    pool: (10, ["lanes$", "planes"]),
+    pool: (10, ["lanes$", "by groups"]),
     whole_image: (6, ["sums in vector lanes"]),
     elementwise: (14, ["16 elements"]),
+    int16: (14, ["carries, a byte", "groups, a byte", "lanes, a byte"]),
+    copies: (18, ["copied in vectors"]),
 }
 
 

@@ -6,9 +6,10 @@ import pytest
 import tinycc
 from tests.small_models import classifier
 from tests.support import flags_for
+from tests.targets.esp32s3.routines import run_routines
 from tinycc.data.samples import random_samples
 from tinycc.errors import ToolError
-from tinycc.targets.esp32s3.probe import EXPECTED, PIE_GUARD
+from tinycc.targets.esp32s3.probe import EXPECTED, probe
 from tinycc.targets.esp32s3.table import MNEMONICS
 from tinycc.targets.xtensa.toolchain import XtensaToolchain
 from tinycc.validation.harness import Firmware
@@ -17,7 +18,7 @@ WIDE_NOP = "or a1, a1, a1"
 
 
 def probe_lines(symbol="probe"):
-    (routine,) = PIE_GUARD.probe.function().callees
+    (routine,) = probe().callees
     return list(routine.lines(symbol))
 
 
@@ -28,15 +29,9 @@ def mnemonic_of(line):
 
 def outcomes(work, routines):
     """Of each, which is given as lines of assembly for a symbol."""
-    text = '#include <stdint.h>\n#include "board.h"\n'
-    for index, lines in enumerate(routines):
-        body = "\\n".join([".text", ".p2align 2", f"probe{index}:", *lines(f"probe{index}")])
-        text += f'__asm__("{body}");\nvoid probe{index}(uint32_t *);\n'
-    calls = "".join(f"probe{index}(&word); board_write(&word, 4);" for index in range(len(routines)))
-    (work / "main.c").write_text(f"{text}int main(void) {{ uint32_t word; {calls} return 0; }}")
-    toolchain = XtensaToolchain("esp32s3")
-    toolchain.run(toolchain.build([work / "main.c"], ["-O2"], work), work, 60)
-    return np.fromfile(work / "output.bin", "<u4").tolist()
+    named = {f"probe{index}": lines(f"probe{index}") for index, lines in enumerate(routines)}
+    calls = "".join(f"void {name}(uint32_t *); {name}(&word); board_write(&word, 4);" for name in named)
+    return run_routines(work, named, f"int main(void) {{ uint32_t word; {calls} return 0; }}").view("<u4").tolist()
 
 
 def test_it_runs_every_instruction_that_kernels_can_use():
@@ -56,7 +51,7 @@ def test_it_notices_any_computation_that_does_nothing(tmp_path):
 
 
 def test_it_takes_a_few_hundred_cycles():
-    (routine,) = PIE_GUARD.probe.function().callees
+    (routine,) = probe().callees
     assert routine.cycles({}) < 400
 
 

@@ -129,13 +129,14 @@ class Module:
         """Loop bodies come before the procedures that run them, so the model is last."""
         for prefix, entry in entries.items():
             self._add(entry, prefix, ARENA.name, resumable and entry is program)
-        self.probes = dict(self._add_probes())
+        guards = self.builds.guards
+        self.probes = {x: self._define(x, x.probe.function(), "init") for x in guards if x.probe}
+        self.movers = {x: self._define(x, x.mover(), "moves") for x in guards if x.mover}
 
-    def _add_probes(self) -> Iterator[tuple[Guard, Definition]]:
-        for guard in self.builds.guards:
-            if guard.probe:
-                builds = [build for build in self.builds.all if guard in build]
-                yield guard, self.library.add(guard.probe.function(), {}, builds, "init")[-1]
+    def _define(self, guard: Guard, function: Function, user: str) -> Definition:
+        """For the builds in which the guard holds."""
+        builds = [build for build in self.builds.all if guard in build]
+        return self.library.add(function, {}, builds, user, is_stand_in=False)[-1]
 
     def _fixed_in_every_call(self) -> dict[str, dict[str, int]]:
         """For each kernel's fingerprint, the numbers that all the layers which share it pass."""

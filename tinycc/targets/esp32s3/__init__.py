@@ -3,9 +3,14 @@
 from dataclasses import replace
 
 from tinycc.targets.esp32s3.kernels import vector_kernels
-from tinycc.targets.esp32s3.vectors import LANES
+from tinycc.targets.esp32s3.vectors import LANES, PRICES
 from tinycc.targets.target import InstructionSet
 
 
 def with_vectors(scalar: InstructionSet) -> InstructionSet:
-    return replace(scalar, kernels=lambda node: [*vector_kernels(node), *scalar.kernels(node)], peak_macs=LANES)
+    return replace(
+        scalar,
+        kernels=lambda node: [*vector_kernels(node), *scalar.kernels(node)],
+        peak_macs=LANES,
+        copy_cost=PRICES.staged_byte,
+    )

@@ -32,6 +32,17 @@ def slot_bytes(carry_shift: int) -> int:
     return RAW_BYTES + COUNT_BYTES if carry_shift else RAW_BYTES
 
 
+def spare_bits(carry_shift: int) -> int:
+    """How far above a lane's top byte the counts stand."""
+    return carry_shift - (LANE_BITS - 8) if carry_shift else 0
+
+
+def by_halves(numbers: Sequence[Array], channels: Array) -> Array:
+    """Each channel's numbers as halfwords in `ZIPPED` order: for each row of `channels`, one half's and the other's."""
+    vectors = np.stack(numbers).astype("<i2")[:, channels[:, ZIPPED].reshape(-1, 2, 8)].transpose(1, 2, 0, 3)
+    return np.ascontiguousarray(vectors).view(np.int8).reshape(len(channels), -1)
+
+
 def transfer(direction: str, pointer: str, onward: int = RAW_BYTES) -> list[str]:
     """Stores (`st`) or loads (`ld`) QACC. The pointer ends `onward` bytes from the slot's start."""
     steps = (16, 16, 4, onward - 36)

@@ -1,4 +1,4 @@
-"""The guard of the vector kernels, and the probe with which `NAME_init` checks the chip.
+"""The probe with which `NAME_init` checks the chip.
 
 Nothing here has run on a board, so our reading of an instruction could be wrong. The probe runs every instruction of
 `table.py`, on values that reach the corners that kernels rely on, and mixes all the results into one word.
@@ -9,7 +9,6 @@ from functools import cache
 
 from tinycc.kernel.build import call, function
 from tinycc.kernel.expressions import Buffer
-from tinycc.kernel.guards import Condition, Guard, Probe
 from tinycc.kernel.statements import Function
 from tinycc.kernel.types import UINT32
 from tinycc.targets.esp32s3.accumulator import RAW_BYTES, transfer
@@ -19,7 +18,7 @@ from tinycc.targets.machine import Builder
 WORDS = (0x82817F80, 0xB3037D7E, 0x9C29FB5A, 0x6FDF4011)
 """Neighbouring bytes have products of both signs, large and small."""
 TRIPS_TO_SATURATE = 36
-EXPECTED = 0xC09BFDA7
+EXPECTED = 0xD00C163C
 
 
 def _mix(*registers: str) -> Iterator[str]:
@@ -47,7 +46,7 @@ def _lanes() -> Iterator[str]:
     yield from ("ee.vld.128.xp q_x, at, =16", "ee.vld.128.ip q_y, at, -16")
     yield from ("ee.vzip.8 q_x, q_y", "ee.srci.2q q_x, q_y, 3", "ee.vzip.16 q_x, q_y", "ee.vunzip.8 q_x, q_y")
     yield from ("ee.vunzip.16 q_x, q_y", *_mix("q_x", "q_y"))
-    for mnemonic in ("andq", "vadds.s8", "vadds.s16", "vmax.s8", "vmin.s8", "vcmp.lt.s16"):
+    for mnemonic in ("andq", "vadds.s8", "vadds.s16", "vmax.s8", "vmin.s8", "vmax.s16", "vmin.s16", "vcmp.lt.s16"):
         yield from (f"ee.{mnemonic} q_x, q_a, q_b", *_mix("q_x"))
     yield from ("ssai 16", "ee.vmul.u16.ld.incp q_y, at, q_x, q_a, q_b", "ssai 0")
     yield from ("ee.vadds.s16.ld.incp q_y, at, q_x, q_x, q_y", *_mix("q_x", "q_y"), "addi at, at, -32")
@@ -97,15 +96,7 @@ def _builder() -> Builder:
 
 
 @cache
-def _probe() -> Function:
+def probe() -> Function:
     routine = _builder().finish("try_vectors", "Runs each vector instruction that the kernels use.")
     outcome = Buffer("outcome", UINT32.pointer(writable=True))
     return function("probe", "Mixes what the vector unit computes into `outcome`.", call(routine, outcome))
-
-
-PIE_GUARD = Guard(
-    "USE_PIE",
-    (Condition("defined(CONFIG_IDF_TARGET_ESP32S3)", "sdkconfig.h does not name an ESP32-S3"),),
-    header="sdkconfig.h",
-    probe=Probe("vector unit", _probe, EXPECTED),
-)

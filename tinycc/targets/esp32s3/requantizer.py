@@ -27,16 +27,17 @@ from tinycc.targets.esp32s3.accumulator import (
     LEAST,
     RAW_BYTES,
     ZIPPED,
+    by_halves,
     halfwords_of,
     slot_bytes,
+    spare_bits,
 )
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, Item, Load, Piece, emit
+from tinycc.targets.esp32s3.windows import GROUP, Chunk, Windows
 from tinycc.targets.machine import Builder
 
 RESCALE = Operator("tinycc_rescale({0}, {1}, {2})", 14, FIXED_POINT_HEADER)
-TOP_BIT = 12
-"""The bit of a lane at which its top byte starts."""
 RAISES = np.repeat([1 << 12, 1 << 8, 1 << 4, 1], 2)
 """What moves a lane to the top of the two halfwords that hold it, for each place of a zipped half."""
 LOW_DIGIT_MASK, OFFSET_UNIT = 0xF000, -(1 << 15)
@@ -51,7 +52,7 @@ class Steps(NamedTuple):
 
     @property
     def spare_bits(self) -> int:
-        return self.carry_shift - TOP_BIT if self.carry_shift else 0
+        return spare_bits(self.carry_shift)
 
     @property
     def vectors(self) -> int:
@@ -73,14 +74,14 @@ class Requantizer:
         if not carry_shift:
             least, greatest = (np.clip(x - sums.missing, LEAST, GREATEST) for x in (sums.least, sums.greatest))
             sums = replace(sums, least=least + sums.missing, greatest=greatest + sums.missing)
-        line = Digits(Steps(carry_shift, False, False).spare_bits).solve(sums)
+        line = Digits(spare_bits(carry_shift)).solve(sums)
         return cls(sums, line, carry_shift) if line else None
 
     @classmethod
     def uniform(cls, sums: Sums) -> "Requantizer | None":
         """For one channel's sums in every lane, if they have a line."""
         found = cls.of(sums)
-        return found if found and found.line.is_solved.all() else None
+        return found if found and not found.odd_channels else None
 
     @cached_property
     def steps(self) -> Steps:
@@ -100,8 +101,15 @@ class Requantizer:
         digits.append(high_digit(rest) >> spare)
         if self.steps.has_negative_step:
             digits.append(line.negative_step >> DIGIT_BITS + spare)
-        by_half = np.stack(digits).astype("<i2")[:, channels[:, ZIPPED].reshape(-1, 2, 8)].transpose(1, 2, 0, 3)
-        return np.ascontiguousarray(by_half).view(np.int8).reshape(len(channels), -1)
+        return by_halves(digits, channels)
+
+    @property
+    def odd_channels(self) -> int:
+        return int((~self.line.is_solved).sum())
+
+    def finish(self, windows: Windows, chunk: Chunk, constants: Expr) -> Body:
+        outputs = self.requantize(chunk.y, chunk.slots, chunk.pixels, windows.step, windows.output, constants)
+        return outputs, self._mend(windows, chunk)
 
     def requantize(
         self, y: Expr, slots: Expr, count: Operand, step: int, piece: Piece, constants: Expr | None = None
@@ -113,21 +121,20 @@ class Requantizer:
         shared = constant("requantizing", self._shared(), LANES)
         return call(_routine(self.steps, piece), y, slots, constants, shared, count, step, shift)
 
-    def mend(self, y: Expr, slots: Expr, count: Operand, step: int, channels: Array, group: Expr) -> Body:
-        """Redoes the lanes of a group that have no line. `group` is 16 times its row in `channels`."""
-        sums, rows = self.sums, []
-        for row, lane in np.argwhere(~self.line.is_solved[channels]).tolist():
-            numbers = (
-                np.broadcast_to(x, sums.least.shape)[channels[row, lane]] for x in (sums.missing, *sums.multipliers)
-            )
-            carries = RAW_BYTES + 2 * ZIPPED.tolist().index(lane) + 1
-            rows.append([row * LANES, lane, *halfwords_of(lane), carries, *numbers])
+    def _mend(self, windows: Windows, chunk: Chunk) -> Body:
+        """Redoes the lanes of the chunk's group that have no line."""
+        channels, rows = windows.lanes[:, : windows.output.size], []
+        for group, lane in np.argwhere(~self.line.is_solved[channels]).tolist():
+            own, carries = self.sums.of_channels(channels[group, lane]), RAW_BYTES + 2 * ZIPPED.tolist().index(lane) + 1
+            rows.append([group * LANES, lane, *halfwords_of(lane), carries, own.missing, *own.multipliers])
         if not rows:
             return None
         table, at = constant("odd_channels", np.array(rows, np.int32).ravel()), Var("odd")
-        callee = _mender(self.carry_shift, sums.zero_point, sums.bounds)
-        mending = call(callee, channel=table + at, out=y, slots=slots, count=count, step=step)
-        is_here = when(table[at].equals(group), mending, likelihood=1 / len(channels))
+        callee = _mender(self.carry_shift, self.sums.zero_point, self.sums.bounds)
+        mending = call(
+            callee, channel=table + at, out=chunk.y, slots=chunk.slots, count=chunk.pixels, step=windows.step
+        )
+        is_here = when(table[at].equals(GROUP), mending, likelihood=1 / len(channels))
         return loop(at, len(rows) * len(rows[0]), is_here, step=len(rows[0]))
 
     def _shared(self) -> Array:
@@ -139,7 +146,12 @@ class Requantizer:
             vectors += [late // unit, unit]
         if self.steps.clamps:
             vectors += [(bound & 0xFF) * 0x101 for bound in self.sums.bounds]
-        return np.array([np.broadcast_to(x, 8) for x in vectors]).astype("<i2").ravel()
+        return halfword_vectors(vectors)
+
+
+def halfword_vectors(vectors: Sequence[Array | int]) -> Array:
+    """A number fills a vector."""
+    return np.array([np.broadcast_to(x, 8) for x in vectors]).astype("<i2").ravel()
 
 
 def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: int, bounds: tuple[int, int]) -> Expr:
@@ -147,19 +159,20 @@ def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: int,
     return clamp(apply(RESCALE, total, mantissa, shift), bounds[0] - zero_point, bounds[1] - zero_point) + zero_point
 
 
-def digits(slots: str, onward: int, raises: str) -> Iterator[Item]:
-    """Cuts a slot into `q_high0`, `q_high1`, and `q_low0` and `q_low1` with other bits below their top four.
+def digits(slots: str, shared: str) -> Iterator[Item]:
+    """Cuts a slot into `q_high0`, `q_high1`, and `q_low0` and `q_low1`, which still need `q_mask`.
 
     Once the halves are zipped, a lane lies in the same place of two vectors that are 4 bytes apart. SAR_BYTE must be 4.
     """
     yield from (f"ee.vld.128.ip q_low0, {slots}, 16", f"ee.vld.128.ip q_low1, {slots}, 16")
-    yield from (f"ee.vldbc.32.ip q_tails, {slots}, 4", f"ee.vldbc.32.ip q_other, {slots}, {onward - 36}")
+    yield from (f"ee.vldbc.32.ip q_tails, {slots}, 4", f"ee.vldbc.32.ip q_other, {slots}, {RAW_BYTES - 36}")
     yield from ("ee.vzip.16 q_low0, q_low1", "ee.vzip.16 q_tails, q_other", "ee.src.q q_high0, q_low0, q_low1")
     yield from ("ee.srci.2q q_tails, q_low1, 3", "ee.src.q q_high1, q_low1, q_tails")
-    yield Load("q_raise", raises)
+    yield Load("q_raise", shared)
     yield from ("ssai 16", "ee.vmul.u16 q_spill0, q_low0, q_raise", "ee.vmul.u16 q_spill1, q_low1, q_raise", "ssai 0")
     yield from (f"ee.vmul.u16 q_{x}, q_{x}, q_raise" for x in ("high0", "high1", "low0", "low1"))
-    yield from (f"ee.vadds.s16 q_high{half}, q_high{half}, q_spill{half}" for half in (0, 1))
+    yield from ("ee.vadds.s16 q_high0, q_high0, q_spill0", Load("q_mask", shared))
+    yield "ee.vadds.s16 q_high1, q_high1, q_spill1"
 
 
 def _scaled(steps: Steps, half: int) -> Iterator[Item]:
@@ -209,8 +222,7 @@ def _routine(steps: Steps, piece: Piece) -> Assembly:
     asm.restore("shift")
     asm("movi four, 4", "wur.sar_byte four")
     for _ in asm.count_down("count"):
-        items: list[Item] = ["mov shared, table", *digits("slots", RAW_BYTES, "shared")]
-        items.insert(-1, Load("q_mask", "shared"))
+        items: list[Item] = ["mov shared, table", *digits("slots", "shared")]
         items += [Load("q_upper0", "constants"), "ee.andq q_low0, q_low0, q_mask"]
         items += [Load("q_lower0", "constants"), "ee.andq q_low1, q_low1, q_mask"]
         first = list(_scaled(steps, 0))

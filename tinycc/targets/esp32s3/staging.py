@@ -7,10 +7,13 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from tinycc.compiler.graph import Node
+from tinycc.compiler.operators import Dense
+from tinycc.kernel.band import operand
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.esp32s3.table import core
-from tinycc.targets.esp32s3.vectors import LANES, Piece, aligned_to, emit, splat
+from tinycc.targets.esp32s3.vectors import LANES, Piece, aligned_to, emit, repeated_byte, splat
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide
 
@@ -18,25 +21,33 @@ MOST_UNROLLED = 6
 
 
 class RowCopy(NamedTuple):
-    """A staged row is `before` vectors of padding, `inside` of the input, and `after` of padding."""
+    """A staged row is `before` vectors of padding, `inside` of the input, and `after` of padding.
+
+    Sizes are in elements, each of which gives one staged byte.
+    """
 
     before: int
     inside: int
     after: int
     spacing: int
-    """From one vector to the next, in the input."""
-    alignment: int
+    """From one vector's elements to the next one's, in the input."""
     size: int
     last_size: int
     last_padding: int
-    """The bytes of padding that share the last vector with the input."""
-    row_bytes: int
+    """The padding that shares the last vector with the input."""
+    row_length: int
     """Of the input."""
+    itemsize: int
+    alignment: int
+    """In bytes, of every vector's elements in the input."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The bytes from one pixel to the next and from one row to the next, as the windows read them."""
+    """The bytes from one pixel to the next and from one row to the next, as the windows read them.
+
+    An int16 input is always staged, as a plane of high bytes and another of low ones.
+    """
 
     pixel: int
     row: int
@@ -49,28 +60,34 @@ class Layout:
     """Whether the copy holds only one group's channels."""
 
     @classmethod
-    def whole_rows(cls, image: Image, alignment: int, group_alignment: int = LANES) -> "Layout":
-        """`alignment` is that of the input's rows."""
-        depth, length = image.depth, image.row_length
-        if not image.is_padded:
+    def whole_rows(cls, node: Node, image: Image, group_alignment: int) -> "Layout":
+        depth, length, (itemsize, alignment) = image.depth, image.row_length, _elements(node)
+        if not image.is_padded and itemsize == 1:
             return cls(depth, length, aligned_to(alignment, group_alignment))
         left, right = (pad * depth for pad in (image.across.pad, image.across.pad_after))
-        before, count, both = (ceil_divide(nbytes, LANES) for nbytes in (left, length, length + right))
-        last = length - (count - 1) * LANES
-        copy = RowCopy(before, count, both - count, LANES, alignment, LANES, last, min(LANES - last, right), length)
+        before, inside, both = (ceil_divide(count, LANES) for count in (left, length, length + right))
+        last = length - (inside - 1) * LANES
+        shared = min(LANES - last, right)
+        copy = RowCopy(before, inside, both - inside, LANES, LANES, last, shared, length, itemsize, alignment)
         return cls(depth, (before + both) * LANES, group_alignment, before * LANES - left, copy)
 
     @classmethod
-    def planes(cls, image: Image, alignment: int) -> "Layout":
-        """Of up to 16 channels at a time, with a vector for each pixel."""
-        across, size, alignment = image.across, min(image.depth, LANES), aligned_to(alignment, image.depth)
-        counts = across.pad, across.length, across.pad_after
-        copy = RowCopy(*counts, image.depth, alignment, size, size, 0, image.row_length)
+    def per_group(cls, node: Node, image: Image) -> "Layout":
+        """With a vector for each pixel, whatever the number of channels."""
+        across, size, (itemsize, alignment) = image.across, min(image.depth, LANES), _elements(node)
+        counts, alignment = (across.pad, across.length, across.pad_after), aligned_to(alignment, image.depth * itemsize)
+        copy = RowCopy(*counts, image.depth, size, size, 0, image.row_length, itemsize, alignment)
         return cls(LANES, sum(counts) * LANES, LANES, 0, copy, is_per_group=True)
 
     def tap_offsets(self, image: Image) -> list[int]:
         down, across = image.down.dilation * self.row, image.across.dilation * self.pixel
         return [row * down + column * across for row in range(image.down.size) for column in range(image.across.size)]
+
+
+def _elements(node: Node) -> tuple[int, int]:
+    """The input's itemsize, and the alignment of a band's rows. Work that accumulates is taken whole."""
+    x, is_whole = operand(node, 0, LANES), node.op.banding(node.signature).accumulates and isinstance(node.op, Dense)
+    return x.type.pointee.itemsize, LANES if is_whole else x.alignment
 
 
 class Fetch(NamedTuple):
@@ -87,30 +104,48 @@ def fetches(offsets: Sequence[int], sizes: Sequence[int], period: int, origin: i
     return tuple(Fetch(piece, there + following.lead - here) for (here, piece), (there, following) in places)
 
 
+def staged_byte(value: int, itemsize: int, plane: int) -> int:
+    """A low byte is staged less 128, to be signed."""
+    return value >> 8 * (itemsize - 1) if plane == 0 else value % 256 - 128
+
+
 @cache
-def stager(copy: RowCopy) -> Assembly:
-    asm = Builder(core(), "void *to, const int8_t *x, int above, int rows, int below, int padding", may_alias=False)
+def stager(copy: RowCopy, plane: int) -> Assembly:
+    asm = Builder(core(), "void *to, const void *x, int above, int rows, int below, int padding", may_alias=False)
 
     def pad(vectors: int) -> None:
         for _ in asm.repeat(vectors, vectors if 0 < vectors <= MOST_UNROLLED else 1):
             asm("ee.vst.128.ip q_padding, to, 16")
 
-    def move(piece: Piece, onward: int) -> None:
-        emit(asm, [*piece.load("q_x", "x", onward), "ee.vst.128.ip q_x, to, 16"])
+    def lead(size: int) -> int:
+        return Piece(min(size * copy.itemsize, LANES), copy.alignment).lead
 
-    whole, last = Piece(copy.size, copy.alignment), Piece(copy.last_size, copy.alignment)
-    first, alike = whole if copy.inside > 1 else last, max(copy.inside - 2, 0)
+    def move(size: int, onward: int, following: int) -> None:
+        """`following` is the size of the next."""
+        offsets = range(0, size * copy.itemsize, LANES)
+        sizes = [min(size * copy.itemsize - offset, LANES) for offset in offsets]
+        step = onward * copy.itemsize + lead(following) - lead(size)
+        if copy.itemsize > len(offsets):
+            asm("ee.zero.q q_x1")
+        for index, (piece, moved) in enumerate(fetches(offsets, sizes, copy.alignment, 0, step)):
+            emit(asm, piece.load(f"q_x{index}", "x", moved))
+        if copy.itemsize > 1:
+            asm("ee.vunzip.8 q_x0, q_x1", *(["ee.xorq q_x1, q_x0, q_signs"] if plane else []))
+        asm(f"ee.vst.128.ip q_x{copy.itemsize - 1}, to, 16")
+
+    first, alike = copy.size if copy.inside > 1 else copy.last_size, max(copy.inside - 2, 0)
     splat(asm, "q_padding", "padding")
-    asm.add("x", "x", first.lead)
+    splat(asm, "q_signs", repeated_byte(-128))
+    asm.add("x", "x", lead(first))
     for _ in asm.count_down("above", may_be_zero=True):
         pad(1)
     for _ in asm.count_down("rows", may_be_zero=True):
         pad(copy.before)
         for _ in asm.repeat(alike, alike if 0 < alike <= MOST_UNROLLED else 2):
-            move(whole, copy.spacing + whole.lead)
+            move(copy.size, copy.spacing, copy.size)
         if copy.inside > 1:
-            move(whole, copy.spacing + last.lead)
-        move(last, copy.row_bytes - (copy.inside - 1) * copy.spacing + first.lead)
+            move(copy.size, copy.spacing, copy.last_size)
+        move(copy.last_size, copy.row_length - (copy.inside - 1) * copy.spacing, first)
         if copy.last_padding:
             unit = math.gcd(4, copy.last_size, copy.last_padding)
             asm("addi edge, to, -16")

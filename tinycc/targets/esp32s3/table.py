@@ -25,7 +25,7 @@ _INSTRUCTIONS = (  # The mnemonics, their latency, the state that they use, and 
     ("ee.vst.128.ip ee.vst.128.xp ee.vst.l.64.ip ee.vst.h.64.ip", 1, "", _STORE),
     ("ee.zero.q ee.movi.32.q ee.movi.32.a ee.andq ee.xorq ee.srci.2q", 1, "", _NONE),
     ("ee.vzip.8 ee.vzip.16 ee.vunzip.8 ee.vunzip.16", 1, "", _NONE),
-    ("ee.vadds.s8 ee.vadds.s16 ee.vmax.s8 ee.vmin.s8 ee.vcmp.lt.s16", 1, "", _NONE),
+    ("ee.vadds.s8 ee.vadds.s16 ee.vmax.s8 ee.vmin.s8 ee.vmax.s16 ee.vmin.s16 ee.vcmp.lt.s16", 1, "", _NONE),
     ("ee.vadds.s16.ld.incp", 2, "", _LOAD),
     ("wur.sar_byte", 1, "<=sar_byte>", _NONE),
     ("ee.src.q", 1, "<sar_byte>", _NONE),

@@ -11,7 +11,8 @@ from tinycc.targets.machine import Builder
 
 LANES = 16
 """Of bytes in a vector."""
-PRICES = Prices(operation=1.6, staged_byte=0.7)
+PRICES = Prices(operation=1.6, staged_byte=0.3)
+"""A staged byte takes 0.13 cycles in vectors, as most can be, and 0.7 in words."""
 LOAD_DISTANCE = 2
 """An instruction that is so far behind a load does not wait for it."""
 

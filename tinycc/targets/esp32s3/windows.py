@@ -20,8 +20,8 @@ from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.drivers.loops import chunked
-from tinycc.targets.esp32s3.probe import PIE_GUARD
-from tinycc.targets.esp32s3.staging import Fetch, Layout, fetches, stager
+from tinycc.targets.esp32s3.guard import PIE_GUARD
+from tinycc.targets.esp32s3.staging import Fetch, Layout, fetches, staged_byte, stager
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Piece, aligned_to, repeated_byte
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
@@ -32,6 +32,17 @@ CACHED_WEIGHT_BYTES = 24 << 10
 """A layer with more weights is also offered with its whole band as one strip."""
 GROUP = Var("group")
 """16 times the group's number."""
+FIRST = Var("first_channel")
+TOP, HEIGHT = Var("top"), Var("height")
+"""Of the strip, within the band."""
+
+
+class Tile(NamedTuple):
+    """The rows of a strip, and the rows and the columns of a chunk."""
+
+    strip: int
+    rows: int
+    columns: int
 
 
 class Chunk(NamedTuple):
@@ -40,12 +51,19 @@ class Chunk(NamedTuple):
     x: Expr
     y: Expr
     slots: Expr
-    columns: Expr
-    rows: Expr
+    columns: Operand = 1
+    rows: Operand = 1
+    plane_bytes: int = 0
+    """Of an int16 layer: how far behind the high bytes and their slots the low ones are."""
 
     @property
     def pixels(self) -> Expr:
-        return self.columns * self.rows
+        return lift(self.columns) * self.rows
+
+    @property
+    def planes(self) -> list["Chunk"]:
+        low = self._replace(x=self.x + self.plane_bytes, slots=self.slots + self.plane_bytes)
+        return [self, low] if self.plane_bytes else [self]
 
 
 class Route(NamedTuple):
@@ -88,6 +106,10 @@ class Windows:
         return np.tile(channel_tiles(self.channels, LANES // self.fold), self.fold)
 
     @property
+    def itemsize(self) -> int:
+        return self.node.output.type.dtype.itemsize
+
+    @property
     def step(self) -> int:
         """Between the outputs of one slot and the next."""
         return self.channels * self.fold
@@ -103,10 +125,8 @@ class Windows:
     @cached_property
     def _steps(self) -> tuple[int, int | None]:
         """From one window to the next, and from one row of them to the next unless that follows."""
-        across, down = (
-            self.image.across.stride * self.layout.pixel * self.fold,
-            self.image.down.stride * self.layout.row,
-        )
+        across = self.image.across.stride * self.layout.pixel * self.fold
+        down = self.image.down.stride * self.layout.row
         if self._columns == 1:
             return down, None
         return across, None if down == across * self._columns else down
@@ -137,63 +157,63 @@ class Windows:
             return LANES
         return half if self.channels - half >= LANES else 0
 
-    def _tile(self, pixels: int, staged_bytes: int) -> tuple[int, int, int]:
-        """The rows of a strip, and the rows and the columns of a chunk."""
+    def _tile(self, pixels: int, staged_bytes: int) -> Tile:
         down, strip = self.image.down, self.image.down.outputs
         if self.layout.copy:
             strip = even_width(strip, max((staged_bytes // self.layout.row - down.span(1)) // down.stride + 1, 1))
         if self._steps[1] is None:
-            return strip, 1, even_width(strip * self._columns, pixels)
-        return strip, even_width(strip, max(pixels // self._columns, 1)), even_width(self._columns, pixels)
+            return Tile(strip, 1, even_width(strip * self._columns, pixels))
+        return Tile(strip, even_width(strip, max(pixels // self._columns, 1)), even_width(self._columns, pixels))
 
-    def _driver(self, tile: tuple[int, int, int], work: Callable[[Chunk], Body], padding: int, slot_bytes: int) -> Body:
-        (strip, most_rows, most_columns), layout, down = tile, self.layout, self.image.down
-        top, height, first = Var("top"), Var("height"), Var("first_channel")
-        x, y = operand(self.node, 0, LANES), result(self.node, LANES)
-        slots_bytes = most_rows * most_columns * slot_bytes
-        memory = scratch(slots_bytes + (down.span(strip) * layout.row if layout.copy else 0), LANES).viewed_as(INT8)
-        outputs, inputs = self.groups_of
-        group_start = first // outputs * inputs if outputs < self.channels else lift(0)
+    def _driver(self, tile: Tile, work: Callable[[Chunk], Body], padding: int, slot_bytes: int) -> Body:
+        """Scratch holds the slots and then the staged strip, for each plane."""
+        layout, down, (outputs, inputs) = self.layout, self.image.down, self.groups_of
+        slots_bytes = tile.rows * tile.columns * slot_bytes
+        plane_bytes = slots_bytes + (down.span(tile.strip) * layout.row if layout.copy else 0)
+        memory = scratch(self.itemsize * plane_bytes, LANES).viewed_as(INT8)
+        group_start = FIRST // outputs * inputs if outputs < self.channels else lift(0)
+        x, staged = operand(self.node, 0, LANES), memory + slots_bytes
 
-        staging, source = None, x + top * (down.stride * layout.row) + group_start
-        if layout.copy:
-            source = memory + slots_bytes + layout.origin + (0 if layout.is_per_group else group_start)
-            staging = self._stage(
-                memory + slots_bytes, x + (group_start if layout.is_per_group else 0), top, height, padding
-            )
-
-        row, rows, column, columns = (Var(f"chunk_{x}") for x in ("row", "rows", "column", "columns"))
-        across, row_step = self._steps
-        pixel = (top + row) * self._columns + column
-        chunk = Chunk(
-            source + row * (row_step or 0) + column * across, y + pixel * self.step + first, memory, columns, rows
-        )
-        if row_step is None:
-            inner = _chunks(column, columns, height * self._columns, strip * self._columns, most_columns, work(chunk))
-            chunks = [let(row, 0), let(rows, 1), inner]
+        staging: Body = None
+        if not layout.copy:
+            source = x + TOP * (down.stride * layout.row) + group_start
+        elif layout.is_per_group:
+            source, staging = staged, self._stage(staged, plane_bytes, x + group_start, padding)
         else:
-            inner = _chunks(column, columns, self._columns, self._columns, most_columns, work(chunk))
-            chunks = [_chunks(row, rows, height, strip, most_rows, inner)]
+            source, staging = staged + layout.origin + group_start, self._stage(staged, plane_bytes, x, padding)
+        first = Chunk(source, result(self.node, LANES) + TOP * (self._columns * self.step) + FIRST, memory)
+        chunks = self._chunks(tile, first._replace(plane_bytes=plane_bytes * (self.itemsize - 1)), work)
 
         start, count = (CHANNEL, CHANNELS) if self._multiple else (lift(0), lift(self.channels))
-        steps_back = let(first, minimum(GROUP, max(self.channels - LANES, 0)) if self.channels % LANES else GROUP)
-        per_group = staging if layout.is_per_group else None
-        groups = loop(GROUP, start + count, steps_back, per_group, chunks, start=start, step=LANES)
-        band_rows = ROWS if down.outputs > 1 else 1
-        return _chunks(top, height, band_rows, down.outputs, strip, None if per_group else staging, groups)
+        steps_back = let(FIRST, minimum(GROUP, max(self.channels - LANES, 0)) if self.channels % LANES else GROUP)
+        before, within = (None, staging) if layout.is_per_group else (staging, None)
+        groups = loop(GROUP, start + count, steps_back, within, chunks, start=start, step=LANES)
+        return _in_chunks(TOP, HEIGHT, ROWS if down.outputs > 1 else 1, down.outputs, tile.strip, before, groups)
 
-    def _stage(self, to: Expr, x: Expr, top: Expr, height: Expr, padding: int) -> Body:
+    def _chunks(self, tile: Tile, first: Chunk, work: Callable[[Chunk], Body]) -> Body:
+        """Of one group in one strip, which starts where `first` does."""
+        row, rows, column, columns = (Var(f"chunk_{x}") for x in ("row", "rows", "column", "columns"))
+        (across, down), width = self._steps, self._columns
+        chunk = first._replace(x=first.x + column * across, y=first.y + column * self.step, columns=columns)
+        if down is None:
+            return _in_chunks(column, columns, HEIGHT * width, tile.strip * width, tile.columns, work(chunk))
+        chunk = chunk._replace(x=chunk.x + row * down, y=chunk.y + row * (width * self.step), rows=rows)
+        in_row = _in_chunks(column, columns, width, width, tile.columns, work(chunk))
+        return _in_chunks(row, rows, HEIGHT, tile.strip, tile.rows, in_row)
+
+    def _stage(self, to: Expr, plane_bytes: int, x: Expr, padding: int) -> Iterator[Body]:
         assert self.layout.copy
         image, start, above, below = self.image, Var("start"), Var("above"), Var("below")
-        count, vectors = image.down.reach(height), self.layout.row // LANES
-        split = image.down.split(start, count)
-        stored = x + image.offset(maximum(start, 0) - image.first_row, 0)
-        rows = above * vectors, count - above - below, below * vectors
-        copy = call(stager(self.layout.copy), to, stored, *rows, repeated_byte(padding))
-        return [let(start, image.down.start(ROW + top)), let(above, split.before), let(below, split.after), copy]
+        count, vectors = image.down.reach(HEIGHT), self.layout.row // LANES
+        split, stored = image.down.split(start, count), x + image.offset(maximum(start, 0) - image.first_row, 0)
+        yield let(start, image.down.start(ROW + TOP)), let(above, split.before), let(below, split.after)
+        for plane in range(self.itemsize):
+            routine, fill = stager(self.layout.copy, plane), repeated_byte(staged_byte(padding, self.itemsize, plane))
+            rows = above * vectors, count - above - below, below * vectors
+            yield call(routine, to + plane * plane_bytes, stored, *rows, fill)
 
 
-def _chunks(start: Var, size: Var, stop: Operand, limit: int, most: int, *body: Body) -> Body:
+def _in_chunks(start: Var, size: Var, stop: Operand, limit: int, most: int, *body: Body) -> Body:
     """As `chunked`, for a `stop` that is at most `limit`."""
     return [let(start, 0), let(size, stop), *body] if limit <= most else chunked(start, size, stop, most, *body)
 

@@ -18,8 +18,8 @@ from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8, INT32
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.esp32s3.accumulator import LEAST, RAW_BYTES, transfer
+from tinycc.targets.esp32s3.guard import PIE_GUARD
 from tinycc.targets.esp32s3.kernels.depthwise import lane_encoding, lane_routes, multiplier
-from tinycc.targets.esp32s3.probe import PIE_GUARD
 from tinycc.targets.esp32s3.requantizer import Requantizer
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Piece, aligned_to, emit, repeated_byte, splat

@@ -19,7 +19,7 @@ from tinycc.kernel.statements import Assembly
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.esp32s3.accumulator import Reach, carry, carry_masks, store_carries, transfer
-from tinycc.targets.esp32s3.kernels.weighted import Scaling, input_alignment, weighted_kernels
+from tinycc.targets.esp32s3.kernels.weighted import Scaling, weighted_kernels
 from tinycc.targets.esp32s3.staging import Fetch, Layout
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, aligned_to, emit
@@ -47,7 +47,7 @@ def convolution_kernels(layer: Contraction, scaling: Scaling) -> Iterator[Kernel
         return  # The groups would not lie alike in every vector.
     image = Image.of(layer.window, layer.input_shape, layer.output_shape)
     starts = channel_tiles(channels, LANES)[:, 0] // outputs * inputs
-    layout = Layout.whole_rows(image, input_alignment(layer.node), aligned_to(*starts.tolist()))
+    layout = Layout.whole_rows(layer.node, image, aligned_to(*starts.tolist()))
     for fold in folds(channels, image.across.outputs):
         yield from _kernels(layer, scaling, Windows(layer.node, image, channels, layout, fold, (outputs, inputs)))
 

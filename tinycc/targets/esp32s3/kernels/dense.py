@@ -28,7 +28,7 @@ from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.drivers.loops import chunked
-from tinycc.targets.esp32s3.probe import PIE_GUARD
+from tinycc.targets.esp32s3.guard import PIE_GUARD
 from tinycc.targets.esp32s3.requantizer import requantized
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Item, Load, emit

@@ -15,7 +15,7 @@ from tinycc.kernel.expressions import Expr
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.esp32s3.accumulator import Reach, transfer
-from tinycc.targets.esp32s3.kernels.weighted import Scaling, input_alignment, weighted_kernels
+from tinycc.targets.esp32s3.kernels.weighted import Scaling, weighted_kernels
 from tinycc.targets.esp32s3.staging import Layout
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, Item, Load, Piece, aligned_to, clamped, emit, hold_bounds
@@ -30,16 +30,13 @@ MOST_HELD = 6
 
 def lane_routes(node: Node, window: Window) -> Iterator[tuple[Windows, Route]]:
     image = Image.of(window, node.inputs[0].type.shape[1:], node.output.type.shape[1:])
-    depth, alignment = image.depth, input_alignment(node)
     if image.down.size * image.across.size > MOST_TAPS:
         return
-    rows, planes = (
-        Layout.whole_rows(image, alignment, aligned_to(depth * (depth > LANES))),
-        Layout.planes(image, alignment),
-    )
+    depth = image.depth
+    rows = Layout.whole_rows(node, image, aligned_to(depth) if depth > LANES else LANES)
     ways = [Windows(node, image, depth, rows)] if not rows.copy or depth % LANES == 0 else []
     if depth % LANES or (rows.copy and depth > LANES):
-        ways.append(Windows(node, image, depth, planes))
+        ways.append(Windows(node, image, depth, Layout.per_group(node, image)))
     if image.across.stride == 1:
         ways += [Windows(node, image, depth, rows, fold) for fold in folds(depth, image.across.outputs)[1:]]
     for windows in ways:
@@ -72,7 +69,7 @@ def max_pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
 
 
 def lane_encoding(windows: Windows) -> str:
-    return "16 channels in vector lanes" + (", staged as planes" if windows.layout.is_per_group else "")
+    return "16 channels in vector lanes" + (", staged by groups" if windows.layout.is_per_group else "")
 
 
 @cache

@@ -19,7 +19,7 @@ from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.drivers.loops import chunked, tiled
 from tinycc.targets.esp32s3.accumulator import RAW_BYTES, transfer
-from tinycc.targets.esp32s3.probe import PIE_GUARD
+from tinycc.targets.esp32s3.guard import PIE_GUARD
 from tinycc.targets.esp32s3.requantizer import Requantizer
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Piece, aligned_to, clamped, emit, hold_bounds
