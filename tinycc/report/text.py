@@ -6,7 +6,7 @@ from typing import Any
 
 Facts = Mapping[str, Any]
 MOST_NAMES = 4
-NOTABLE = 0.1
+NOTABLE_REREADS, NOTABLE_WAITS = 0.3, 0.1
 """The share of the flash that must be read again, and of the time that memory must take, for a summary to say so."""
 
 
@@ -81,10 +81,8 @@ def estimated_time(facts: Facts) -> str:
 
 
 def _rereads_matter(facts: Facts) -> bool:
-    waits = facts["estimated_memory_cycles"] or 0
-    return bool(
-        waits > NOTABLE * facts["estimated_cost"] and facts["flash_reread_bytes"] > NOTABLE * facts["flash_bytes"]
-    )
+    waits_matter = (facts["estimated_memory_cycles"] or 0) > NOTABLE_WAITS * facts["estimated_cost"]
+    return bool(waits_matter and facts["flash_reread_bytes"] > NOTABLE_REREADS * facts["flash_bytes"])
 
 
 def _ram_parts(facts: Facts) -> str:

@@ -39,5 +39,5 @@ def test_a_format_that_was_chosen_is_kept_under_other_options():
 
 
 def test_a_format_that_no_kernel_reads_is_refused():
-    with pytest.raises(tinycc.ModelError, match=r"3-bit values, which no kernel.*one of these: dense; sparse"):
+    with pytest.raises(tinycc.ModelError, match="3-bit values, which no kernel for this target reads"):
         tinycc.compile(pruned_layer(Format(value_bits=3)))

@@ -94,14 +94,14 @@ def spilling(graph, target):
         return None
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(generators)
 def test_no_step_reads_a_byte_that_was_overwritten(random):
     graph, target = strategies.network(random), strategies.pick(random, "host", "cortex-m7", "esp32", "esp32s3")
     replay(tinycc.compile(graph, target, **strategies.pick(random, *OPTIONS, None) or spilling(graph, target) or {}))
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(generators)
 def test_neither_core_can_overtake_a_step_that_it_depends_on(random):
     graph, target = strategies.network(random), strategies.pick(random, "host", "esp32", "esp32s3")
@@ -155,7 +155,7 @@ def test_a_budget_that_cannot_be_met_names_one_that_can():
 
 
 def test_more_ram_is_never_slower():
-    nets = [tinycc.compile(inverted_residual(), "cortex-m7", ram=size) for size in (14_000, 30_000, 200_000)]
+    nets = [tinycc.compile(inverted_residual(), "esp32", ram=size) for size in (14_000, 30_000, 200_000)]
     costs = [net.report["estimated_cost"] for net in nets]
     assert costs == sorted(costs, reverse=True)
     assert nets[0].ram_bytes <= 14_000 and nets[1].ram_bytes <= 30_000

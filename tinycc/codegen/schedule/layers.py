@@ -131,10 +131,9 @@ class Layer:
             return found
         if readers := [ways for ways in found if (ways[0].weight_format or Format()) == wanted]:
             return readers
-        formats = "; ".join(dict.fromkeys(str(ways[0].weight_format or Format()) for ways in found))
         raise ModelError(
-            f"layer {self.node.name!r} has its weights as {wanted}, which no kernel for this target reads. "
-            f"Leave out their format, or give one of these: {formats}"
+            f"layer {self.node.name!r} has its weights as {wanted}, which no kernel for this target reads; "
+            "leave the format out of their type, and the best one is chosen"
         )
 
 

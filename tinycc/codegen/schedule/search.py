@@ -20,7 +20,7 @@ from tinycc.compiler.graph import Graph
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
-USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.05, 0.002, 5.0
+USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.03, 0.002, 5.0
 """The percent of time that one percent of RAM is worth: by default, under a --ram budget, and with --optimize ram."""
 FLASH_WEIGHT, BASE_FLASH = 0.1, 64 << 10
 """The same for the weights, on top of what any firmware has. Pruned weights stay sparse unless that is much slower."""
@@ -28,6 +28,8 @@ SLOWEST_FOR_RAM, SLOWEST_FOR_STREAMING = 1.9, 1.25
 """How many times the default's time --optimize ram and --stream-input may take."""
 TWO_CORES_RAM = 1.2
 """Each core has its own scratch, so two may take this much more than an interpreter."""
+CACHED_RAM_WAITS = 0.3
+"""Where RAM is cached, firmware can move the arena to a tightly coupled memory. Waits then count for this much."""
 EVICTED_BY_FIRMWARE = 0.25
 """The share of a small model that the rest of the firmware is taken to push out of the cache between runs."""
 
@@ -126,6 +128,9 @@ def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps
     if (setup := target.chip.sdk_default) and options.optimize != Objective.RAM:
         # Many projects keep their SDK's slow flash mode, in which reading flash again costs several times as much.
         costs = replace(costs, reread=max(costs.reread, Costs.of(replace(target, flash_mode=setup.flash_mode)).reread))
+    if costs.ram:
+        flash, ram = CACHED_RAM_WAITS * costs.flash, CACHED_RAM_WAITS * costs.ram
+        costs = replace(costs, flash=flash, reread=flash, ram=ram)
     fastest = [
         (x, min((ways[0] for ways in x.kernels), key=lambda kernel: kernel.cost(x.rows))) for x in network.layers
     ]
