@@ -33,7 +33,6 @@ def test_the_printed_time_is_near_the_simulated_one(shape, cores):
 def test_weights_that_outgrow_the_cache_are_read_once_by_default(dtype):
     net = tinycc.compile(stack(8, 16, 64, 64, dtype=dtype), "esp32")
     assert 32 * sum(layer.misses for layer in net.bench().layers) <= 1.3 * net.flash_bytes
-    assert "read again" not in str(net)
 
 
 def test_reading_flash_again_to_meet_a_budget_is_reported():

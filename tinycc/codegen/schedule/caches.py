@@ -33,7 +33,8 @@ def _evicting_the_oldest(cache: Cache, first: Amount, second: Amount) -> Amount:
     spare = cache.ways - first_lines - second_lines
     both = first_more * second_more
     overfull = np.where(spare == 0, first_more + second_more - both, np.where(spare == 1, both, 0))
-    share = overfull * way * (cache.ways + 1) / (first + second + 1)
+    missed_lines = overfull * (cache.ways + 1) + np.where(spare == 0, both, 0)
+    share = missed_lines * way / (first + second + 1)
     return np.where(spare < 0, 1, np.minimum(share, 1))[()]
 
 
