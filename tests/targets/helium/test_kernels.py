@@ -1,29 +1,33 @@
 """Every Helium kernel against the interpreter, whole and in bands."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 
+import tinycc
 from tests import strategies as make
 from tests.codegen.plain.cases import with_weights
 from tests.support import ALIGNED_ACCESSES, WARNINGS, assert_kernels_match
 from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Elementwise, Lookup
+from tinycc.compiler.interpreter import evaluate
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.kernel.verifier import verify
 from tinycc.targets.helium.kernels import helium_kernels
 
 INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
+VALID = ((0, 0), (0, 0))
+LARGE_LAYERS = 40
 
 
 def window(height, width, stride=1, pads=None, dilations=(1, 1)):
     same = (((height - 1) // 2, height // 2), ((width - 1) // 2, width // 2))
     strides = (stride, stride if width > 1 or height == 1 else 1)
     return {"size": (height, width), "strides": strides, "dilations": dilations, "pads": pads or same}
-
-
-VALID = ((0, 0), (0, 0))
 
 
 @pytest.fixture
@@ -142,7 +146,7 @@ def test_elementwise_layers(random):
 
 
 def test_additions_that_no_line_fits(random, monkeypatch):
-    monkeypatch.setattr("tinycc.targets.helium.kernels.elementwise.affine_form", lambda node: None)
+    monkeypatch.setattr("tinycc.targets.helium.kernels.recipes.affine_form", lambda node: None)
     check([binary(random, function, (40, 50), (40, 50), INT8) for function in ("add", "sub") * 3], "add", "sub")
 
 
@@ -164,3 +168,64 @@ def test_float_layers(random):
         quant = Quantization(tuple(random.uniform(0.001, 0.01, len(weights))), (0,) * len(weights), 0)
         graphs.append(with_weights(graph, weights, quant))
     check(graphs, "VFMA")
+
+
+def test_quantizing_is_exact_beside_every_half_step(random):
+    builder, inputs, results = Builder(), [], []
+    for dtype, scale in [(INT8, 1 / 255), (INT8, 0.5), (INT16, 3e-4), *((INT8, x) for x in random.uniform(0, 9, 4))]:
+        halves = ((np.arange(-300, 300) * dtype.itemsize**6 + 0.5) * scale).astype(np.float32)
+        near = (halves.view(np.int32)[:, None] + np.arange(-2, 3, dtype=np.int32)).view(np.float32)
+        inputs.append(np.append(near, np.float32([np.inf, -np.inf, 3e38, -0.0, 1e-42]))[None])
+        x = builder.input("x", TensorType(inputs[-1].shape, FLOAT32))
+        results.append(
+            builder.apply(Elementwise("convert"), x, dtype=dtype, quant=make.quantization(random, dtype, scale))
+        )
+    graph = builder.finish(*results)
+    net = tinycc.compile(graph, "cortex-m55")
+    assert all("Helium" in stage.kernel.encoding for stage in net.sources.program.stages)
+    for node, x, y in zip(graph.nodes, inputs, net.run(*inputs), strict=True):
+        np.testing.assert_array_equal(y, evaluate(node, [x])[0])
+
+
+def scaled_layer(random, op, shape, weights_shape, exponents, dtypes=(INT8, INT8), bias_type=np.int32):
+    """Each channel's multiplier is about 2 to one of those powers, with weights to suit it."""
+    builder, channels = Builder(), weights_shape[0]
+    x = builder.input("x", TensorType(shape, dtypes[0], Quantization.per_tensor(1.0, 3 * (dtypes[0] == INT8))))
+    scales = 2.0 ** (np.resize(exponents, channels) + random.choice([0, -0.3], channels))
+    limits = np.clip(0.3 / scales, 1, 127).astype(int).reshape(-1, *[1] * (len(weights_shape) - 1))
+    weights = random.integers(-limits, limits + 1, weights_shape).astype(np.int8)
+    constants = Value.constant(weights, quant=Quantization(tuple(scales), (0,) * channels, 0))
+    bias = Value.constant((random.uniform(-60, 60, channels) / scales).astype(bias_type))
+    quant = Quantization.per_tensor(1.0, -9 * (dtypes[1] == INT8))
+    return builder.finish(builder.apply(op, x, constants, bias, dtype=dtypes[1], quant=quant))
+
+
+def test_every_step_of_requantizing(random):
+    """Multipliers past 1, with no shift, and so small that a channel is nearly dead; with ties, and with clamps."""
+    graphs = []
+    for exponents, clamp in product([(-1, -3), (1, 0, -1, -6), (-2, -24)], [NO_CLAMP, (-50.0, 70.0)]):
+        graphs.append(scaled_layer(random, Dense(clamp), (30, 4), (7, 4), exponents))
+        graphs.append(scaled_layer(random, Dense(clamp), (1, 4), (21, 4), exponents))
+        graphs.append(scaled_layer(random, Conv(clamp, Window((2, 2))), (1, 4, 4, 9), (9, 2, 2, 1), exponents))
+    for dtypes, bias_type in [((INT8, INT16), np.int32), ((INT16, INT16), np.int64)]:
+        graphs.append(scaled_layer(random, Dense(), (30, 4), (8, 4), (1, 0, -1, -9, -17), dtypes, bias_type))
+    check(graphs)
+
+
+def test_large_layers_find_registers_and_reach_their_operands(random):
+    """Too large to run, but their routines are written out, which checks every operand's range."""
+    written = 0
+    for _ in range(LARGE_LAYERS):
+        depth = make.pick(random, 1, 3, 6, 8, 30, 64, 129, 260, 1100)
+        shape = (1, make.pick(random, 1, 5, 40), make.pick(random, 1, 2, 7, 66, 300), depth)
+        add, choices = make.pick(random, make.add_conv, make.add_depthwise, make.add_dense, make.add_pool), {}
+        if add is make.add_depthwise:
+            choices = {"multiplier": make.pick(random, 1, 1, 2, 3)}
+        elif add is not make.add_pool:
+            choices = {"channels": make.pick(random, 1, 8, 35, 140)}
+        (node,) = make.layer(random, add, shape, make.pick(random, INT8, INT8, INT16, FLOAT32), **choices).nodes
+        for kernel in helium_kernels(node):
+            verify(driver := kernel.generate())
+            written += sum(bool(routine.lines("routine")) for routine in driver.callees)
+            assert all(x.contents().nbytes == x.nbytes for x in driver.buffers if x.contents)
+    assert written > LARGE_LAYERS / 2

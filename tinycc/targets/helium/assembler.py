@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
+
 from tinycc.kernel.analysis import Prices
 from tinycc.targets.cortex_m.assembler import Core
 from tinycc.targets.cortex_m.instructions import FLOATS
@@ -78,6 +80,10 @@ class Assembler(Builder):
 def _steps(mnemonic: str, register: str, pointer: str) -> Sequence[int]:
     form = TABLE.form(f"{mnemonic} {register}, [{pointer}], #{NUMBER}")
     return next(spec.allowed or () for text, spec in form.operands if text == NUMBER)
+
+
+def float_bits(number: float) -> int:
+    return int(np.float32(number).view(np.uint32))
 
 
 def widest_lanes(count: int, itemsize: int) -> int:

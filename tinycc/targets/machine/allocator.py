@@ -30,6 +30,7 @@ class Choices:
             if a.prefix != b.prefix and table.parts_of(a.registers) & table.parts_of(b.registers):
                 raise AssemblyError(f"{a.prefix} and {b.prefix} registers overlap, so one kind must be named outright")
         self._sets = sorted(set(self.allowed.values()), key=lambda registers: (-len(registers), registers))
+        self._demand = {x: sum(1 / len(pool) for pool in self._sets if x in pool) for pool in self._sets for x in pool}
 
     @property
     def pools(self) -> tuple[Pool, ...]:
@@ -42,17 +43,16 @@ class Choices:
 
     def take(self, name: str, free: list[str]) -> str:
         """The free register that other kinds of name can best spare, and of those the last to have been freed."""
-        usable = [register for register in reversed(free) if register in self.allowed[name]]
-        if not usable:
+        usable = filter(self.allowed[name].__contains__, reversed(free))
+        if not (register := min(usable, key=self._demand.__getitem__, default="")):
             raise OutOfRegisters
-        register = min(usable, key=lambda register: sum(1 / len(pool) for pool in self._sets if register in pool))
         free.remove(register)
         return register
 
     def free_beside(self, held: Iterable[str]) -> list[str]:
         """The most favoured last."""
         taken = set(held)
-        return [x for x in reversed(dict.fromkeys(x for pool in self._sets for x in pool)) if x not in taken]
+        return [x for x in reversed(self._demand) if x not in taken]
 
 
 def spare_registers(pool: Pool, blocks: Mapping[Block, Lifetimes]) -> int:

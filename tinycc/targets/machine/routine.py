@@ -1,6 +1,7 @@
 """A finished routine: its cycles, its size, and its text once registers have been allocated."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from tinycc.kernel.expressions import Var
 from tinycc.targets.machine.allocator import Choices, allocate
@@ -12,6 +13,8 @@ from tinycc.targets.machine.rows import AssemblyError
 from tinycc.targets.machine.scheduler import Rules
 
 WORD = 4
+_SYMBOL = "$self"
+"""Stands for the routine's symbol in its labels, so that registers are allocated once however it is named."""
 
 
 class Routine:
@@ -37,8 +40,12 @@ class Routine:
 
     def lines(self, symbol: str) -> list[str]:
         """Everything behind the routine's label."""
+        return [line.replace(_SYMBOL, symbol) for line in self._lines]
+
+    @cached_property
+    def _lines(self) -> list[str]:
         self._verify_arguments()
-        allocated, machine = list(self._allocated(symbol)), self._machine
+        allocated, machine = list(self._allocated()), self._machine
         instructions = [line for line in allocated if isinstance(line, Line)]
         used = machine.table.real_registers.intersection(x for line in instructions for x in line.operands)
         slots = sorted({slot for line in instructions for slot in line.form.slots}.difference(self._stacked))
@@ -55,7 +62,7 @@ class Routine:
             if self._arguments[name] not in self._choices.allowed[name]:
                 raise AssemblyError(f"`{name}` cannot be used in {self._arguments[name]}: copy it first")
 
-    def _allocated(self, symbol: str) -> Iterator[Line | str]:
+    def _allocated(self) -> Iterator[Line | str]:
         """The instructions, with stack slots still by name, and the labels."""
         held = self._arguments
         loops: list[Loop] = []
@@ -64,7 +71,7 @@ class Routine:
             nonlocal held
             for part in body:
                 if isinstance(part, Loop):
-                    own = {label: f".L{symbol}_{label[1:]}{len(loops)}" for label in (".top", ".end")}
+                    own = {label: f".L{_SYMBOL}_{label[1:]}{len(loops)}" for label in (".top", ".end")}
                     loops.append(part)
                     blocks = [block for block in (*part.head, *part.body) if isinstance(block, Block)]
                     targets = {label for block in blocks for form in block.forms for label in form.labels}

@@ -46,7 +46,8 @@ def _contraction_kernels(site: Site, only_simple: bool) -> Iterator[Kernel]:
     zero_points = set(layer.weight_zero_points.tolist())
     if len(zero_points) > 1:
         return
-    yield from paired_kernels(site)
+    if not only_simple:
+        yield from paired_kernels(site)
     if layer.groups > 1 and layer.weights.shape[3] == 1:
         yield from depthwise_kernels(site)
         return
@@ -54,7 +55,7 @@ def _contraction_kernels(site: Site, only_simple: bool) -> Iterator[Kernel]:
         yield from packed_kernels(site)
     yield from dense_kernels(site)
     if zero_points == {0}:
-        yield from chained_kernels(site)
         if not only_simple:
+            yield from chained_kernels(site)
             yield from winograd_kernels(site)
         yield from sparse_kernels(site)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Lookup, Pool, Reduce
-from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Sums
@@ -16,6 +15,7 @@ from tinycc.targets.helium.kernels.depthwise import depthwise_kernels
 from tinycc.targets.helium.kernels.elementwise import elementwise_kernels, lookup_kernels
 from tinycc.targets.helium.kernels.floating import float_kernels
 from tinycc.targets.helium.kernels.pooling import mean_kernels, pool_kernels
+from tinycc.targets.helium.kernels.recipes import is_quantized
 from tinycc.targets.helium.kernels.strips import STRIPS
 from tinycc.targets.helium.requantizer import Requantizer
 
@@ -32,13 +32,11 @@ def _kernels(node: Node) -> Iterator[Kernel]:
         yield from float_kernels(layer) if layer.input.dtype.is_float else _integer_kernels(layer)
     elif isinstance(node.op, Lookup):
         yield from lookup_kernels(node)
-    elif any(x.type.dtype not in (DType.INT8, DType.INT16) or not x.type.quant for x in (*node.inputs, *node.outputs)):
-        return
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op)
-    elif isinstance(node.op, Pool):
+    elif isinstance(node.op, Pool) and is_quantized(node.inputs[0].type):
         yield from pool_kernels(node, node.op)
-    elif isinstance(node.op, Reduce):
+    elif isinstance(node.op, Reduce) and is_quantized(node.inputs[0].type):
         yield from mean_kernels(node, node.op)
 
 

@@ -15,7 +15,7 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
 from tinycc.targets.arithmetic.contraction import Contraction
-from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked
+from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, float_bits, load_of, masked
 from tinycc.targets.helium.guards import FLOAT_HELIUM_GUARD
 from tinycc.targets.helium.kernels.lines import Block, Lines
 from tinycc.targets.helium.kernels.tiles import COUNTS, Tiles
@@ -130,7 +130,7 @@ def _finish(asm: Assembler, shape: _Shape, pixels: int, channels: int) -> None:
             asm(*(f"{mnemonic} {name}, {name}, q_terms" for name in sums[vector :: len(vectors)]))
     for bound, operands in zip(shape.clamp, ("q_bound, {}", "{}, q_bound"), strict=True):
         if math.isfinite(bound):
-            asm.splat("q_bound", int(np.float32(bound).view(np.uint32)))
+            asm.splat("q_bound", float_bits(bound))
             for name in sums:
                 asm(f"vcmp.f32 gt, {operands.format(name)}", f"vpsel {name}, q_bound, {name}")
     if channels % LANES:

@@ -167,7 +167,7 @@ class Block:
         pixel_bytes, column_bytes = image.depth * itemsize, column * itemsize
         copy = _copy_columns(pixel_bytes, column_bytes, image.row_length * image.down.dilation * itemsize)
         counts: dict[str, Operand] = {"rows": taps, "columns": stored}
-        if pixel_bytes < 4:
+        if _scatters(pixel_bytes, column_bytes):
             places = np.arange(SCATTERED_PIXELS)[:, None] * column_bytes + np.arange(pixel_bytes)
             counts |= {"places": constant("places", places.astype("<u2").ravel()), "eights": stored // SCATTERED_PIXELS}
             counts["columns"] = stored % SCATTERED_PIXELS
@@ -182,9 +182,14 @@ class Block:
         ]
 
 
+def _scatters(pixel_bytes: int, column_bytes: int) -> bool:
+    """Pixels too small for a vector go eight at a time, to places that must fit 16 bits."""
+    return pixel_bytes < 4 and SCATTERED_PIXELS * column_bytes <= 1 << 16
+
+
 @lru_cache(256)
 def _copy_columns(pixel_bytes: int, column_bytes: int, row_bytes: int) -> Assembly:
-    scatters = ", const uint16_t *places, int eights" if pixel_bytes < 4 else ""
+    scatters = ", const uint16_t *places, int eights" if _scatters(pixel_bytes, column_bytes) else ""
     asm = Assembler(f"const void *row, void *to, int rows, int columns{scatters}")
     if scatters:
         asm.restore("places")
