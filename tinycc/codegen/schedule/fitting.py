@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.schedule.groups import Pricing
@@ -20,6 +21,8 @@ BYTE_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0, 1e6)
 """The cost charged for a byte of flash, rising until the flash budget is met."""
 THRIFTY_PRICES = (0.0, 4.0, 32.0)
 """Those that are worth paying with no budget, to stay under an interpreter's flash."""
+NEAR_MISS = 1.08
+"""The interpreter's flash is a low estimate, so where no price reaches it, coming this close is still worth one."""
 SMALL_FLASH_PRICES = (0.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
 """Those that --optimize flash tries."""
 GROWTH_WEIGHT = 1 / 3
@@ -48,7 +51,8 @@ def fit(
     elif options.flash:
         first = 0.0
     else:
-        first = next((price for price in THRIFTY_PRICES if likely_flash(program_at(price)) <= usual_flash), 0.0)
+        tries = product((usual_flash, NEAR_MISS * usual_flash), THRIFTY_PRICES)
+        first = next((price for most, price in tries if likely_flash(program_at(price)) <= most), 0.0)
     limit = options.flash or (target.flash_bytes if target.is_board else None)
     if limit is None or flash_bytes(program_at(first)) <= limit:
         return program_at(first)

@@ -1,4 +1,7 @@
-"""RV32IM on the machine IR: its table, its idioms, and its spelling of the scalar kernels' operations."""
+"""RV32IM on the machine IR: its table, its idioms, and its spelling of the scalar kernels' operations.
+
+Sizes count on the compressed instructions that all these chips have, where any registers allow them.
+"""
 
 from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
@@ -27,26 +30,31 @@ SAVED = (*(f"s{number}" for number in range(12)), "ra")
 IMMEDIATES = range(-2048, 2048)
 STACK_ALIGNMENT = 16
 
-_ADDRESS = "<-2048..2047>(<r>)"
+_ADDRESS, _SLOT = "<-2048..2047>(<r>)", "<0..252/4>(sp)"
 _BRANCH = ESPRESSIF_TIMING.taken_branch
 TABLE = Table(
-    {"r": RegisterClass((*ARGUMENTS, *TEMPORARIES, *SAVED), fixed=("sp",))},
+    {"r": RegisterClass((*ARGUMENTS, *TEMPORARIES, *SAVED))},
     (
         Row("add sub mul", "<=r>, <r>, <r>"),
+        Row("add_to", "<+r>, <r>", size=2),
         Row("addi", "<=r>, <r>, <-2048..2047>"),
         Row("slli srai srli", "<=r>, <r>, <1..31>"),
-        Row("mv", "<=r>, <r>"),
+        Row("mv", "<=r>, <r>", size=2),
         Row("lui", "<=r>, <0..1048575>"),
         Row("li", "<=r>, <-2048..2047>"),
+        Row("lw", f"<=r>, {_SLOT}", ESPRESSIF_TIMING.load_to_use, size=2, memory=Memory.LOAD),
+        Row("sw", f"<r>, {_SLOT}", size=2, memory=Memory.STORE),
         Row("lb lw", f"<=r>, {_ADDRESS}", ESPRESSIF_TIMING.load_to_use, memory=Memory.LOAD),
         Row("sb sw", f"<r>, {_ADDRESS}", memory=Memory.STORE),
-        Row("beqz bnez bgez bltz", "<r>, <label>", cycles=_BRANCH, size=8),
+        Row("beqz bgez bltz", "<r>, <label>", cycles=_BRANCH),
+        Row("bnez", "<r>, <label>", cycles=_BRANCH, size=8),
         Row("bne", "<r>, <r>, <label>", cycles=_BRANCH, size=8),
         Row("hold", "<+r>, <r>", cycles=_BRANCH, size=12),
         Row("add_unless_negative", "<+r>, <r>", cycles=_BRANCH, size=8),
     ),
 )
 MACROS = {
+    "add_to": ("add {0}, {0}, {1}",),
     "hold": ("bgeu {1}, {0}, 1f", "sgtz {0}, {0}", "mul {0}, {0}, {1}", "1:"),
     "add_unless_negative": ("bltz {0}, 1f", "add {0}, {0}, {1}", "1:"),
 }
@@ -56,7 +64,7 @@ _SHIFTS = {"left": "slli", "right": "srai", "right unsigned": "srli"}
 class Riscv(Core):
     table, macros, pipeline = TABLE, MACROS, Pipeline(call_cycles=20, lookahead=6)
     argument_registers = ARGUMENTS
-    frame_code_bytes = 8 * len(SAVED) + 12
+    frame_code_bytes = 4 * len(SAVED) + 10
     word_load, word_store, stack_pointer = "lw", "sw", "sp"
 
     prices = Prices(operation=1.4, staged_byte=0.7)
@@ -111,7 +119,10 @@ class RiscvAssembler(Assembler):
         self(f"mv {result}, {source}")
 
     def plus(self, result: str, a: str, b: str) -> None:
-        self(f"add {result}, {a}, {b}")
+        if result in (a, b):
+            self(f"add_to {result}, {b if result == a else a}")
+        else:
+            self(f"add {result}, {a}, {b}")
 
     def minus(self, result: str, a: str, b: str) -> None:
         self(f"sub {result}, {a}, {b}")
@@ -129,7 +140,7 @@ class RiscvAssembler(Assembler):
         self(f"hold {value}, {limit}")
 
     def plus_unless_negative(self, total: str, a: str, step: str) -> None:
-        self(f"add {total}, {total}, {a}", f"add_unless_negative {total}, {step}")
+        self(f"add_to {total}, {a}", f"add_unless_negative {total}, {step}")
 
     def workable(self, name: str, spare: str) -> str:
         return name
