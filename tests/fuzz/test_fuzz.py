@@ -10,7 +10,9 @@ from tests.fuzz.campaign import Campaign
 from tinycc.codegen.plain import plain_kernels
 
 
-@pytest.mark.parametrize(("target", "count"), [("host", 72), ("cortex-m7", 12), ("cortex-m4", 12), ("esp32", 12)])
+@pytest.mark.parametrize(
+    ("target", "count"), [("host", 72), ("cortex-m7", 12), ("cortex-m4", 12), ("cortex-m55", 12), ("esp32", 12)]
+)
 def test_random_networks_agree(target, count):
     failures = {}
     campaign = Campaign(target, failures.__setitem__)

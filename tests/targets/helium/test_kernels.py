@@ -48,6 +48,7 @@ def check(graphs, *expected, declined=0):
 def test_convolutions(random, dtype):
     cases = [((1, 4, 5, depth), window(1, 1)) for depth in (4, 5, 8, 12, 16, 24, 48, 64, 216)]
     cases += [
+        ((1, 1, 3, 8), window(1, 2, 1, VALID) | {"channels": 4}),
         ((1, 9, 21, 1), window(10, 4, 2)),
         ((1, 6, 19, 3), window(3, 3, 2)),
         ((1, 4, 101, 2), window(3, 3)),

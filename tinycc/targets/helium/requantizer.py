@@ -111,6 +111,7 @@ class Requantizer:
 
         Moves `@y` and `weights` on to the next four. Each trip ends one pixel and begins the next.
         """
+        asm.fence()  # The sums have only just been stored.
         asm.restore("sums")
         asm.restore("y")
         asm.add("next_y", "y", LANES * self.itemsize)

@@ -19,9 +19,10 @@ from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, flo
 from tinycc.targets.helium.guards import FLOAT_HELIUM_GUARD
 from tinycc.targets.helium.kernels.lines import Block, Lines
 from tinycc.targets.helium.kernels.tiles import COUNTS, Tiles
+from tinycc.targets.helium.requantizer import LANES
 from tinycc.targets.tiling import ceil_divide, cut, even_unroll
 
-LANES, MOST_SUMS, UNROLL = 4, 6, 6
+MOST_SUMS, UNROLL = 6, 6
 WEIGHT_TYPES = (DType.FLOAT32, DType.INT8)
 """Sums of int8 ones are scaled at the end. GNU as 2.40 misencodes the instruction that float16 ones would need."""
 

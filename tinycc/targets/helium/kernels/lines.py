@@ -8,26 +8,24 @@ padding, the input already lies so, and is read in place.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 
 from tinycc.compiler.types import Array
-from tinycc.kernel.band import ROW, ROWS, constant, operand, result
-from tinycc.kernel.build import Body, call, let, loop, stage, when
+from tinycc.kernel.band import ROW, ROWS, operand, result
+from tinycc.kernel.build import Body, let, loop, stage, when
 from tinycc.kernel.expressions import Expr, Operand, Var, lift, maximum
-from tinycc.kernel.statements import Assembly
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.drivers.geometry import Axis, Image
 from tinycc.targets.drivers.loops import chunked
-from tinycc.targets.helium.assembler import VECTOR_BYTES, Assembler, load_of, store_of, widest_lanes
+from tinycc.targets.helium.assembler import VECTOR_BYTES
+from tinycc.targets.helium.kernels.columns import copy_to_columns
 from tinycc.targets.helium.kernels.tiles import HEIGHT, WIDTH, Tiles
-from tinycc.targets.tiling import ceil_divide, tile_starts
+from tinycc.targets.tiling import ceil_divide
 
 BLOCK_PIXELS = (96, 48, 24, 12, 6, 3)
 IN_PLACE_LIMITS, STAGED_LIMITS = (1536, 384), (8192, 1024)
 """Of the scratch for a block, in bytes."""
-SCATTERED_PIXELS = 8
 
 
 @dataclass(frozen=True)
@@ -154,23 +152,12 @@ class Block:
         return chunked(line, HEIGHT, line_count, self.height, across)
 
     def _staging(self, to: Expr, top: Expr, left: Expr, address: Callable[[Operand, Operand], Expr]) -> Body:
-        image, column, itemsize, input = (
-            self.lines.image,
-            self.lines.column,
-            self.lines.itemsize,
-            self.lines.layer.input,
-        )
-        padding = 0.0 if input.dtype.is_float else input.zero_point
-        columns = image.across.reach(self.known_width or WIDTH)
+        """Of one line. Where some of the window's rows are padding, all is padded first."""
+        image, column, x = self.lines.image, self.lines.column, self.lines.layer.input
+        padding, columns = 0.0 if x.dtype.is_float else x.zero_point, image.across.reach(self.known_width or WIDTH)
         before, inside, after = image.across.split(left, columns)
-        (first_tap, end_tap), first, taps, stored = image.down.stored_taps(top), *map(Var, ("tap", "taps", "stored"))
-        pixel_bytes, column_bytes = image.depth * itemsize, column * itemsize
-        copy = _copy_columns(pixel_bytes, column_bytes, image.row_length * image.down.dilation * itemsize)
-        counts: dict[str, Operand] = {"rows": taps, "columns": stored}
-        if _scatters(pixel_bytes, column_bytes):
-            places = np.arange(SCATTERED_PIXELS)[:, None] * column_bytes + np.arange(pixel_bytes)
-            counts |= {"places": constant("places", places.astype("<u2").ravel()), "eights": stored // SCATTERED_PIXELS}
-            counts["columns"] = stored % SCATTERED_PIXELS
+        first_tap, end_tap = image.down.stored_taps(top)
+        first, taps, stored = Var("first_tap"), Var("taps"), Var("stored")
         source = address(top + first * image.down.dilation, left + before)
         edges = stage(to, padding, before * column), stage(to + (before + stored) * column, padding, after * column)
         return [
@@ -178,51 +165,5 @@ class Block:
             let(taps, maximum(end_tap - first, 0)),
             let(stored, inside),
             when(taps < image.down.size, stage(to, padding, columns * column), otherwise=edges),
-            call(copy, source, to + before * column + first * image.depth, **counts),
+            copy_to_columns(image, column, source, to + before * column + first * image.depth, taps, stored),
         ]
-
-
-def _scatters(pixel_bytes: int, column_bytes: int) -> bool:
-    """Pixels too small for a vector go eight at a time, to places that must fit 16 bits."""
-    return pixel_bytes < 4 and SCATTERED_PIXELS * column_bytes <= 1 << 16
-
-
-@lru_cache(256)
-def _copy_columns(pixel_bytes: int, column_bytes: int, row_bytes: int) -> Assembly:
-    scatters = ", const uint16_t *places, int eights" if _scatters(pixel_bytes, column_bytes) else ""
-    asm = Assembler(f"const void *row, void *to, int rows, int columns{scatters}")
-    if scatters:
-        asm.restore("places")
-        for index in range(pixel_bytes):
-            asm.load("vldrw.u32", f"q_places{index}", "places", index * VECTOR_BYTES)
-    for _ in asm.count_down("rows", may_be_zero=True):
-        asm("mov x, row", "mov y, to", "mov count, columns")
-        for _ in asm.times(None, "eights", may_be_zero=True) if scatters else ():
-            for index in range(pixel_bytes):
-                asm.stream("vldrb.u16", "q_bytes", "x", SCATTERED_PIXELS)
-                asm(f"vstrb.16 q_bytes, [y, q_places{index}]")
-            asm.advance("y", SCATTERED_PIXELS * column_bytes)
-        for _ in asm.count_down("count", "columns", may_be_zero=True):
-            _copy_pixel(asm, pixel_bytes, column_bytes, is_aligned=pixel_bytes % 4 == 0)
-        asm.advance("row", row_bytes)
-        asm.advance("to", pixel_bytes)
-    return asm.finish("copy_columns", f"Spreads rows of {pixel_bytes}-byte pixels over columns of {column_bytes}.")
-
-
-def _copy_pixel(asm: Assembler, size: int, column_bytes: int, is_aligned: bool) -> None:
-    """In the widest pieces that it holds, of which the last steps back."""
-    width = widest_lanes(size, 1) if size >= 4 else 1
-    load, store, register = ("ldrb", "strb", "byte")
-    if width > 1:
-        load, store, register = load_of(width, 1, is_aligned), store_of(width, 1, is_aligned), "q_bytes"
-    starts = [0, *tile_starts(size, width).tolist()]
-
-    def piece(x_step: int, y_step: int) -> None:
-        asm.stream(load, register, "x", x_step)
-        asm.stream(store, register, "y", y_step)
-
-    for _ in asm.repeat(max(len(starts) - 3, 0), unroll=4):
-        piece(width, width)
-    if size > width:
-        piece(starts[-1] - starts[-2], starts[-1] - starts[-2])
-    piece(width, column_bytes - starts[-1])

@@ -71,9 +71,8 @@ class Strips:
     @property
     def vectors(self) -> int:
         """Those that one window lies in."""
-        return ceil_divide(
-            (self.image.across.span(1) - 1) * self.height + self.image.down.span(self.phases), self.lanes
-        )
+        whole_columns = (self.image.across.span(1) - 1) * self.height
+        return ceil_divide(whole_columns + self.image.down.span(self.phases), self.lanes)
 
     @property
     def channel_bytes(self) -> int:
@@ -91,17 +90,16 @@ class Strips:
 
 @lru_cache(256)
 def depthwise_block(strips: Strips, requantizer: Requantizer) -> Assembly:
-    parameters = (
-        "const void *x, const void *weights, void *y, void *sums, void *strips, const int32_t *table, int pixels"
-    )
-    asm = Assembler(parameters, stack_bytes=VECTOR_BYTES)
+    """`table` says where each row of the block's input starts, and which are padding."""
+    working = "void *sums, void *strips, const int32_t *table"
+    asm = Assembler(f"const void *x, const void *weights, void *y, {working}, int pixels", stack_bytes=VECTOR_BYTES)
     asm.save_all("x", "y", "sums")
     _set_up(asm, strips)
     depth, groups = strips.image.depth, STRIPS * strips.multiplier // LANES
     chunks = ceil_divide(depth, STRIPS)
     asm.constant("groups", strips.first_groups)
     asm.constant("x_step", strips.first_channels * strips.itemsize)
-    asm.constant("y_overlap", (strips.first_groups * LANES - strips.first_channels * strips.multiplier))
+    asm.constant("y_overlap", strips.first_groups * LANES - strips.first_channels * strips.multiplier)
     asm.save_all("groups", "x_step", "y_overlap")
     for _ in asm.repeat(chunks, spill=True):
         _transpose(asm, strips)
@@ -218,7 +216,6 @@ def _group_sums(asm: Assembler, strips: Strips) -> None:
         asm.advance("first_sum", 4 * width)
         if strips.multiplier == 1:
             asm.advance("strip", width * strips.pitch)
-    asm.fence()
 
 
 def _move_weights(asm: Assembler, strips: Strips, width: int, source: int, to: int) -> None:
@@ -237,17 +234,14 @@ def _move_weights(asm: Assembler, strips: Strips, width: int, source: int, to: i
 
 
 def _sweep(asm: Assembler, strips: Strips, width: int, phases: range) -> None:
-    """Across the columns, or down the only one."""
+    """Across the columns, or down the only one. Each place, `step` elements on, has an output for each phase."""
     down, across = strips.image.down, strips.image.across
     if strips.columns > 1:
-        places, step, place_pixels, phase_pixels = across.outputs, across.stride * strips.height, 1, across.outputs
+        places, step = across.outputs, across.stride * strips.height
+        place_pixels, phase_pixels = 1, across.outputs
     else:
-        places, step, place_pixels, phase_pixels = (
-            strips.rows // strips.phases,
-            strips.phases * down.stride,
-            strips.phases,
-            1,
-        )
+        places, step = strips.rows // strips.phases, strips.phases * down.stride
+        place_pixels, phase_pixels = strips.phases, 1
     for channel in range(width):
         if strips.multiplier > 1:
             asm.restore("offset", f"offset{channel}")
