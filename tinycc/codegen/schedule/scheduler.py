@@ -32,9 +32,9 @@ class Frontier(NamedTuple):
     picks: list[Array]
     """For each layer and limit, the best group that ends with that layer."""
 
-    def best(self, ram_weight: float, most_cost: float = math.inf) -> int:
-        """The index of the least `cost * ram ** ram_weight`."""
-        scores = np.log(self.costs + 1) + ram_weight * np.log(self.limits + BASE_RAM)
+    def best(self, ram_weight: float, byte_weight: float = 0, most_cost: float = math.inf) -> int:
+        """The index of the least `cost * ram ** ram_weight`, where each byte also adds `byte_weight` of the cost."""
+        scores = np.log(self.costs + 1) + ram_weight * np.log(self.limits + BASE_RAM) + byte_weight * self.limits
         return int(np.where(self.costs <= most_cost, scores, math.inf).argmin())
 
 

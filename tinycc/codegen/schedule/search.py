@@ -22,8 +22,11 @@ from tinycc.targets.target import Target
 
 USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.03, 0.002, 5.0
 """The percent of time that one percent of RAM is worth: by default, under a --ram budget, and with --optimize ram."""
+WHOLE_RAM_WEIGHT = 0.15
+"""By default, the share of the time that all of the chip's RAM is worth beside that: the firmware needs RAM too."""
 FLASH_WEIGHT, BASE_FLASH = 0.1, 64 << 10
-"""The same for the weights, on top of what any firmware has. Pruned weights stay sparse unless that is much slower."""
+"""The percent of time that one percent of the weights is worth, counted on top of what any firmware has in flash.
+So pruned weights stay sparse unless that is much slower."""
 SLOWEST_FOR_RAM, SLOWEST_FOR_STREAMING = 1.9, 1.25
 """How many times the default's time --optimize ram and --stream-input may take."""
 TWO_CORES_RAM = 1.2
@@ -48,6 +51,7 @@ class Search:
     ) -> None:
         """`loop_steps` is for the body of a loop."""
         self.options, self.isa = options, target.isa
+        self._byte_weight = WHOLE_RAM_WEIGHT / (target.ram_bytes or math.inf)
         if options.cores > target.chip.cores:
             raise TinyccError(f"{target.name} has one core to run a model on; leave out --cores")
 
@@ -104,7 +108,7 @@ class Search:
 
     def _groups(self, scheduler: Scheduler, allowed: float) -> list[Group]:
         options, frontier = self.options, scheduler.frontier(allowed)
-        usual = frontier.best(USUAL_RAM_WEIGHT)
+        usual = frontier.best(USUAL_RAM_WEIGHT, self._byte_weight)
         if options.optimize == Objective.RAM:
             chosen = frontier.best(SCARCE_RAM_WEIGHT, most_cost=SLOWEST_FOR_RAM * frontier.costs[usual])
         elif options.ram and options.optimize == Objective.SPEED:
@@ -117,7 +121,7 @@ class Search:
 
     def _without_the_input(self, streamed: Frontier, held: Frontier) -> int:
         """The limit that saves the input's bytes on a schedule that holds it whole, or as many as the time allows."""
-        usual = held.best(USUAL_RAM_WEIGHT)
+        usual = held.best(USUAL_RAM_WEIGHT, self._byte_weight)
         is_small = streamed.limits <= held.limits[usual] - self.network.inputs[0].nbytes
         is_slow = streamed.costs > SLOWEST_FOR_STREAMING * held.costs[usual]
         return int(max(is_small.sum() - 1, is_slow.sum()))
