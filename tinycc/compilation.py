@@ -48,7 +48,8 @@ class Compilation:
 
         self.imported = frontends.load(options.model, self.importing)
         layout = Layout(options.data_columns, options.data_label, options.data_hop)
-        reader = DataReader(self.imported, scale, offset, codegen.audio, layout)
+        features = codegen.audio.fitted_to(self.imported) if codegen.audio else None
+        reader = DataReader(self.imported, scale, offset, features, layout)
         self.compressed: Compressed | None = None
         self.evaluation: Evaluation | None = None
         data, scoring = (options.calibration, options.finetune, options.data), None
@@ -145,6 +146,14 @@ def _compression(options: Options) -> Compression:
     )
 
 
+def _detector(options: Options) -> audio.Detector | None:
+    if options.audio_threshold is None:
+        return None
+    background = parse_numbers("--audio-background", options.audio_background)
+    classes = () if background is None else tuple(background.tolist())
+    return audio.Detector(options.audio_threshold, options.audio_smoothing, options.audio_hold_off, classes)
+
+
 def _codegen_options(options: Options, target: Target) -> CodegenOptions:
     section = options.weights_section
     if isinstance(target, Board) and section is None and not options.weights_blob:
@@ -163,4 +172,5 @@ def _codegen_options(options: Options, target: Target) -> CodegenOptions:
         weights_blob=options.weights_blob,
         weights_in_ram=parse_size("--weights-in-ram", options.weights_in_ram),
         audio=None if options.audio is None else audio.spec(options.audio, options.audio_rate),
+        detector=_detector(options),
     )

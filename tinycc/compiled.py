@@ -8,9 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from tinycc.arguments import as_path, output_file
+from tinycc.audio.framing import as_int16
 from tinycc.codegen.emit.build_files import with_build_files
 from tinycc.codegen.emit.projects import project_files
 from tinycc.codegen.emit.sources import Port
@@ -19,7 +21,6 @@ from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
 from tinycc.data.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
-from tinycc.errors import TinyccError
 from tinycc.frontends import IR_SUFFIX
 from tinycc.options import PathLike
 from tinycc.output_files import write_file, write_folder
@@ -32,6 +33,7 @@ from tinycc.validation.bench import Benchmark, benchmark
 from tinycc.validation.extremes import extreme_samples
 from tinycc.validation.golden.file import Golden, write_golden
 from tinycc.validation.harness import Firmware, Mode, Sample
+from tinycc.validation.listening import Heard, Listener
 from tinycc.validation.references import check_references
 from tinycc.validation.shared_results import SharedResults
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
@@ -127,11 +129,12 @@ class CompiledModel:
 
     def run_audio(self, audio: ArrayLike | PathLike) -> Array | list[Array]:
         """Like `run`, from a sound file, a clip or a first axis of clips, through the generated features."""
-        if not (spec := self.sources.options.audio):
-            raise TinyccError("to run from sound, say how the features are made with --audio")
-        clips = spec.clips(spec.read(audio) if isinstance(audio, str | os.PathLike) else audio)
-        results = self._audio_firmware.run([clip] for clip in clips.reshape(-1, spec.clip_samples))
-        return shaped_as_given(results, clips.ndim == 1)
+        clips = self._listener.spec.clips(self._sound(audio))
+        return shaped_as_given(self._listener.run_clips(np.atleast_2d(clips)), clips.ndim == 1)
+
+    def listen(self, audio: ArrayLike | PathLike) -> Heard:
+        """Stream a sound file or samples of any length through the generated code, for scores and detections."""
+        return self._listener.listen(self._sound(audio))
 
     def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
         """Compare every layer on the inputs given, or on seeded random ones and the extreme ones."""
@@ -179,6 +182,9 @@ class CompiledModel:
     def _samples(self, inputs: tuple[ArrayLike, ...]) -> list[tuple[Array, ...]]:
         return fit_samples(self.graph.inputs, inputs, self._compilation.real_integers)
 
+    def _sound(self, audio: ArrayLike | PathLike) -> Array:
+        return self._listener.spec.read(audio) if isinstance(audio, str | os.PathLike) else as_int16(audio)
+
     def _output_file(self, path: PathLike, suffix: str) -> Path:
         model = self._compilation.options.model
         return output_file(path, [suffix], [model] if isinstance(model, str | os.PathLike) else [])
@@ -188,8 +194,8 @@ class CompiledModel:
         return Firmware(self.sources)
 
     @cached_property
-    def _audio_firmware(self) -> Firmware:
-        return Firmware(self.sources, from_audio=True)
+    def _listener(self) -> Listener:
+        return Listener(self.sources)
 
     def __str__(self) -> str:
         return summary(self.report, self.sources.usage)

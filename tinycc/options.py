@@ -15,7 +15,7 @@ from tinycc.errors import TinyccError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from tinycc.audio import FeatureSpec
+    from tinycc.audio import AudioSpec
     from tinycc.data.columns import Names
     from tinycc.data.reader import Data
 
@@ -27,6 +27,10 @@ Size = int | str | None
 
 NEEDS_ONE_OF = {
     "audio_rate": ("audio",),
+    "audio_threshold": ("audio",),
+    "audio_smoothing": ("audio_threshold",),
+    "audio_hold_off": ("audio_threshold",),
+    "audio_background": ("audio_threshold",),
     "time_axis": ("hop",),
     "float_ports": ("quantize", "max_drop"),
     "epochs": ("finetune",),
@@ -79,10 +83,16 @@ class Options:
     weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")
     weights_in_ram: Size = _option("SIZE", "Copy so much of the most read weights and code to RAM.")
-    audio: "FeatureSpec | PathLike | None" = _option(
-        "PRESET|FILE", "Add audio features: mlperf-kws, kws-8khz or a TOML file."
+    audio: "AudioSpec | PathLike | None" = _option(
+        "PRESET|FILE", "Add audio features: a preset such as micro-wake-word, or a TOML file."
     )
     audio_rate: int | None = _option("HZ", "The microphone's rate, if it is higher.", kind=int, takes=COUNT)
+    audio_threshold: float | None = _option(
+        "SCORE", "Add NAME_audio_detect, for scores above this.", kind=float, takes=NUMBER
+    )
+    audio_smoothing: int = _option("N", "Detect by the mean of the last N scores.", 1, int, takes=COUNT)
+    audio_hold_off: float = _option("SECONDS", "The least time between two detections.", 1.0, float, takes=NUMBER)
+    audio_background: "ArrayLike | None" = _option("0,1,..", "Classes that are never detected, such as silence.")
     self_test: bool = _flag("Add NAME_self_test, which checks it on a board.")
     self_test_from: PathLike | None = _option("FILE", "Add NAME_self_test with a golden file's samples.", takes=PATH)
     build_files: bool = _flag("Add CMakeLists.txt and the other manifests.", True)

@@ -14,6 +14,7 @@ from tinycc.cli.bench import print_benchmark
 from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.explore import explore_command
 from tinycc.cli.model_options import AsJson, InputFiles, Seed, takes_model
+from tinycc.cli.sound import run_sound
 from tinycc.cli.tables import print_table, shortened
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def run_command(
     if output:
         output_file(output, [".npy", ".npz"] if len(net.outputs) == 1 else [".npz"], inputs or ())
     if inputs and len(inputs) == 1 and inputs[0].suffix.lower() in (".wav", ".flac"):
-        result = net.run_audio(inputs[0])
+        result = run_sound(net, inputs[0])
     else:
         result = net.run(*(read_inputs(inputs, ports) if inputs else random_samples(ports, 1)[0]))
     arrays = {

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tinycc.audio import FeatureSpec
+from tinycc.audio import AudioSpec, Detector
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
@@ -27,7 +27,7 @@ class Hop:
     axis: int | None = None
     """By default, the first input's first axis that is longer than 1."""
     keeps_rows: bool = True
-    """False where RAM is too short to keep rows from one hop to the next."""
+    """False where rows cannot be kept from one hop to the next: RAM is too short, or the audio features change."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class CodegenOptions:
     weights_section: str | None = None
     weights_blob: bool = False
     weights_in_ram: int | None = None
-    audio: FeatureSpec | None = None
+    audio: AudioSpec | None = None
+    detector: Detector | None = None
 
     def __post_init__(self) -> None:
         if self.stream_input and (self.keep_input or self.yielding):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tinycc.audio import FeatureSpec
+from tinycc.audio import AudioSpec
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
@@ -21,7 +21,7 @@ class Preprocessing:
     ports: Sequence[Value]
     scale: Array | None
     offset: Array | None
-    audio: FeatureSpec | None
+    audio: AudioSpec | None
     real_integers: set[tuple[int, str]] = field(default_factory=set)
     """Each input's position with each type of integers that it was given as real values."""
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinycc.audio import FeatureSpec
+from tinycc.audio import AudioSpec
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.types import Array
@@ -72,7 +72,7 @@ class DataReader:
         graph: Graph,
         scale: Array | None = None,
         offset: Array | None = None,
-        audio: FeatureSpec | None = None,
+        audio: AudioSpec | None = None,
         layout: Layout | None = None,
     ) -> None:
         self.graph, self._preprocessing = graph, Preprocessing(graph.inputs, scale, offset, audio)

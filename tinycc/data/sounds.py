@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tinycc.audio import FeatureSpec
+from tinycc.audio import AudioSpec
 from tinycc.audio.files import open_sound, read_samples
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
@@ -25,7 +25,7 @@ class Sounds:
     """`hop` is the samples from one clip of a long sound to the next. Without it, a long sound is refused."""
 
     port: Value
-    audio: FeatureSpec | None
+    audio: AudioSpec | None
     hop: int | None
     file_at_rate: dict[int, Path] = field(default_factory=dict)
     """Of all the folders that were read for this model."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from tinycc.codegen.emit.audio import AudioFrontEnd
 from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sizes import flash_of
 from tinycc.codegen.emit.sources import Port, Sources
@@ -55,6 +56,7 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "estimated_millijoules": seconds * target.active_milliwatts if seconds and target.active_milliwatts else None,
         "sdk_default": _with_setup(sources, setup) if setup else None,
         "hop": _hop(sources, sources.slide, time) if sources.slide else None,
+        "audio": _audio(sources.audio, target) if sources.audio else None,
         "inputs": [_port(port) for port in sources.inputs],
         "outputs": [_port(port) for port in sources.outputs],
         "layers": _layers(program),
@@ -85,6 +87,17 @@ def _hop(sources: Sources, slide: Slide, run: Timing) -> dict[str, Any]:
         "better_steps": slider.better_hop,
         "estimated_cost": round(time.cycles if clock_hz else time.cycles - time.waits),
         "estimated_milliseconds": clock_hz and 1000 * time.cycles / clock_hz,
+    }
+
+
+def _audio(audio: AudioFrontEnd, target: Target) -> dict[str, Any]:
+    cost = audio.cost(target)
+    return {
+        "hop_samples": audio.hop_samples,
+        "hop_milliseconds": 1000 * audio.period,
+        "needs_whole_clip": audio.spec.needs_whole_clip,
+        "estimated_cost": round(cost),
+        "estimated_milliseconds": target.clock_hz and 1000 * cost / target.clock_hz,
     }
 
 

@@ -24,7 +24,9 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
     if setup := facts["sdk_default"]:
         lines.append(f"         with {setup['name']}, {estimated_time(setup)}")
     if facts["hop"]:
-        lines += _hop(facts["hop"], facts["estimated_cost"])
+        lines += _hop(facts["hop"], facts["estimated_cost"], facts["audio"])
+    if facts["audio"]:
+        lines += _audio(facts["audio"], (facts["hop"] or facts)["estimated_milliseconds"])
     if facts["slow_ram_bytes"]:
         lines.append(f"  slow memory  {facts['slow_ram_bytes']:,} bytes")
     if _rereads_matter(facts):
@@ -97,10 +99,12 @@ def _ram_parts(facts: Facts) -> str:
     return text
 
 
-def _hop(hop: Facts, run_cost: int) -> list[str]:
+def _hop(hop: Facts, run_cost: int, audio: Facts | None) -> list[str]:
     if hop["keeps_rows"]:
         time = f"about {milliseconds(hop['estimated_milliseconds'])}, " if hop["estimated_milliseconds"] else ""
         saving = f"{time}{run_cost / max(hop['estimated_cost'], 1):.1f} times less than a whole run"
+    elif audio and audio["needs_whole_clip"]:
+        saving = "a whole run, since all the audio features change with the clip's peak"
     elif hop["lacks_memory"]:
         saving = "a whole run, since the rows to keep do not fit the memory budgets"
     else:
@@ -109,6 +113,19 @@ def _hop(hop: Facts, run_cost: int) -> list[str]:
     if hop["better_steps"]:
         lines.append(f"         --hop {hop['better_steps']} is a multiple of more strides, and would save much more")
     return lines
+
+
+def _audio(audio: Facts, model_milliseconds: float | None) -> list[str]:
+    period = audio["hop_milliseconds"]
+    line = f"  audio  the model runs every {milliseconds(period)}"
+    if not model_milliseconds:
+        return [line]
+    time = audio["estimated_milliseconds"]
+    load = (time + model_milliseconds) / period
+    line += f"; its features take about {milliseconds(time)}, and the two together {load:.0%} of the time"
+    if load > 1:
+        return [line, "         That cannot keep up with a microphone: run the model less often, with a longer --hop."]
+    return [line]
 
 
 def _widened(parts: Sequence[Facts]) -> list[str]:

@@ -20,7 +20,7 @@ TINYCC_FFT_INLINE void tinycc_butterfly(float *z, int span, float ar, float ai, 
     z[2 * span] = sr - ur, z[2 * span + 1] = si - ui, z[3 * span] = tr - vi, z[3 * span + 1] = ti + vr;
 }
 
-/* Windows `floats` samples into transforms of four points. `places` is where each goes, in bit-reversed order. */
+/* Windows `floats` samples into transforms of four points. `places` is where each goes, in digit-reversed order. */
 TINYCC_FFT_INLINE void tinycc_fft_load(float *data, int floats, const int16_t *samples, const float *window,
                                        const uint16_t *places) {
     const int quarter = floats / 4;
@@ -50,13 +50,53 @@ TINYCC_FFT_INLINE void tinycc_fft_join4(float *data, int floats, int span, const
     }
 }
 
-/* Joins the two halves: the last pass where the points are an odd power of two. */
-TINYCC_FFT_INLINE void tinycc_fft_join2(float *data, int floats, const float *turns) {
-    for (float *a = data, *b = data + floats / 2; b != data + floats; a += 2, b += 2, turns += 4) {
-        const float real = b[0] * turns[0] - b[1] * turns[1], imaginary = b[0] * turns[1] + b[1] * turns[0];
-        const float ar = a[0], ai = a[1];
-        a[0] = ar + real, a[1] = ai + imaginary, b[0] = ar - real, b[1] = ai - imaginary;
+/* Joins transforms of `span` floats in pairs. */
+TINYCC_FFT_INLINE void tinycc_fft_join2(float *data, int floats, int span, const float *turns) {
+    for (float *group = data; group != data + floats; group += 2 * span) {
+        const float *turn = turns;
+        for (float *a = group, *b = group + span; a != group + span; a += 2, b += 2, turn += 2 * floats / span) {
+            const float real = b[0] * turn[0] - b[1] * turn[1], imaginary = b[0] * turn[1] + b[1] * turn[0];
+            const float ar = a[0], ai = a[1];
+            a[0] = ar + real, a[1] = ai + imaginary, b[0] = ar - real, b[1] = ai - imaginary;
+        }
     }
+}
+
+/* Turns two points that lie equally far from both ends of a transform, and gives their sum and their difference. */
+TINYCC_FFT_INLINE void tinycc_fft_fold(float folded[4], const float *a, const float *a_turn, const float *b,
+                                       const float *b_turn) {
+    const float ar = a[0] * a_turn[0] - a[1] * a_turn[1], ai = a[0] * a_turn[1] + a[1] * a_turn[0];
+    const float br = b[0] * b_turn[0] - b[1] * b_turn[1], bi = b[0] * b_turn[1] + b[1] * b_turn[0];
+    folded[0] = ar + br, folded[1] = ai + bi, folded[2] = ar - br, folded[3] = ai - bi;
+}
+
+/* Writes two such results, from the first point and the folded ones, each with the cosine and sine of its angle. */
+TINYCC_FFT_INLINE void tinycc_fft_unfold(float *a, float *b, const float *first, const float *outer, float cosine,
+                                         float sine, const float *inner, float inner_cosine, float inner_sine) {
+    const float real = first[0] + outer[0] * cosine + inner[0] * inner_cosine;
+    const float imaginary = first[1] + outer[1] * cosine + inner[1] * inner_cosine;
+    const float across = outer[3] * sine + inner[3] * inner_sine, up = outer[2] * sine + inner[2] * inner_sine;
+    a[0] = real + across, a[1] = imaginary - up, b[0] = real - across, b[1] = imaginary + up;
+}
+
+/* Joins transforms of `span` floats in threes or fives. */
+TINYCC_FFT_INLINE void tinycc_fft_join_odd(float *data, int floats, int span, int radix, const float *turns) {
+    const float cos72 = 0.309016994f, sin72 = 0.951056516f, cos144 = -0.809016994f, sin144 = 0.587785252f;
+    const int stride = 2 * floats / (radix * span), last = radix - 1;
+    for (float *group = data; group != data + floats; group += radix * span)
+        for (int at = 0; at < span; at += 2) {
+            float *z = group + at, outer[4], inner[4] = {0, 0, 0, 0};
+            const int angle = at * stride;
+            tinycc_fft_fold(outer, z + span, turns + angle, z + last * span, turns + last * angle);
+            if (radix == 5) {
+                tinycc_fft_fold(inner, z + 2 * span, turns + 2 * angle, z + 3 * span, turns + 3 * angle);
+                tinycc_fft_unfold(z + span, z + 4 * span, z, outer, cos72, sin72, inner, cos144, sin144);
+                tinycc_fft_unfold(z + 2 * span, z + 3 * span, z, outer, cos144, sin144, inner, cos72, -sin72);
+            } else {
+                tinycc_fft_unfold(z + span, z + 2 * span, z, outer, -0.5f, 0.866025404f, inner, 0, 0);
+            }
+            z[0] += outer[0] + inner[0], z[1] += outer[1] + inner[1];
+        }
 }
 
 /* Four times the squared magnitude of a bin of the real signal, from that bin of the transform and its mirror image. */

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
 from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sources import Sources
 from tinycc.data.samples import random_samples
 from tinycc.targets.target import Target
 from tinycc.targets.toolchain import Count, ModelsFlash
 from tinycc.validation.harness import Firmware, Mode, Sample
+from tinycc.validation.listening import Listener
 
 PIPELINE_ONLY = (
     "Emulated, not measured on a board. It leaves out caches, flash wait states, mispredicted branches "
@@ -123,12 +122,9 @@ class Benchmark:
 
 def benchmark(sources: Sources) -> Benchmark:
     (sample,) = random_samples(sources.program.network.graph.inputs, 1)
-    audio = sources.options.audio
-    if audio:
-        sample = [audio.clips(np.random.default_rng(0).uniform(-0.5, 0.5, audio.clip_samples))]
-    firmware = Firmware(sources, Mode.PROFILE, from_audio=bool(audio))
+    firmware = Firmware(sources, Mode.PROFILE)
     counts, layers = firmware.profile(sample), []
-    measured = sources.slide if sources.slide and sources.slide.stages and not audio else sources.program
+    measured = sources.slide if sources.slide and sources.slide.stages else sources.program
     for stage in measured.stages:
         node, count = stage.layer.node, counts.get(stage.index, Count(0))
         share = sum(stage.heights) / stage.layer.rows if measured is sources.slide else 1
@@ -138,7 +134,8 @@ def benchmark(sources: Sources) -> Benchmark:
         identity = stage.index, node.short_name, describe(stage), y.shape, stage.kernel.encoding
         limit = macs / rate if macs else elements
         layers.append(LayerCost(*identity, macs, elements, **asdict(count), estimate=round(stage.cost), limit=limit))
-    return Benchmark(sources.target, layers, counts.get(len(layers)), _with_sdk_default(firmware, sample))
+    features = Listener(sources).features_count() if sources.audio else None
+    return Benchmark(sources.target, layers, features, _with_sdk_default(firmware, sample))
 
 
 def _with_sdk_default(firmware: Firmware, sample: Sample) -> DefaultSetup | None:

@@ -24,7 +24,7 @@ TRACE_HEADER = struct.Struct("<4I")
 SLOWEST_EMULATION = 100_000
 """Units of cost a second, far below what a busy machine manages. It sets the time limit."""
 COST_PER_INPUT_BYTE = 100
-"""Allows for reading it, and for audio features."""
+"""Allows for reading it."""
 
 
 class Mode(Enum):
@@ -49,10 +49,7 @@ def timed_toolchain(target: Target) -> Toolchain:
 
 
 class Firmware:
-    """Each call starts from the initial state and feeds its samples in sequence.
-
-    With `from_audio` a sample is a clip, and the features are profiled as one more layer.
-    """
+    """Each call starts from the initial state and feeds its samples in sequence."""
 
     def __init__(
         self,
@@ -60,13 +57,11 @@ class Firmware:
         mode: Mode = Mode.RUN,
         flags: Sequence[str] = ("-O2",),
         toolchain: Toolchain | None = None,
-        from_audio: bool = False,
     ) -> None:
         self.sources, self.toolchain = sources, toolchain or sources.target.isa.toolchain
-        self._from_audio = from_audio
         require_installed(self.toolchain)
         files = {f"model/{name}": data for name, data in sources.files.items()}
-        files["harness.c"] = sources.render("harness.c", from_audio=from_audio).encode()
+        files["harness.c"] = sources.render("harness.c").encode()
         self._work = work_folder(self, files)
         self._running = Lock()  # Runs share the files in that folder.
         c_files = [self._work / name for name in files if name.endswith(".c")]
@@ -118,7 +113,7 @@ class Firmware:
     def _feed(self, samples: Iterable[Sample], warm_ups: int = 0) -> tuple[int, float]:
         """Write input.bin. Returns the number of samples and the time that they may take."""
         sources, count, as_pushed = self.sources, 0, self.sources.program.network.as_pushed
-        slide = None if self._from_audio else sources.slide
+        slide = sources.slide
         cost = sources.program.cost + (slide.cost * slide.slider.window.hops_to_fill if slide else 0)
         (self._work / "output.bin").unlink(missing_ok=True)
         with (self._work / "input.bin").open("wb") as file:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from tinycc.codegen.emit.audio import AudioFrontEnd
+from tinycc.codegen.emit.audio import AudioFrontEnd, with_audio_fitted
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.fitting import fit
@@ -22,7 +22,8 @@ CODE_STEP = 4096
 
 def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None = None) -> Sources:
     """`source` is the graph before the passes, whose size is the flash to stay under."""
-    if not options.hop:
+    options = with_audio_fitted(graph, options)
+    if not (options.hop and options.hop.keeps_rows):
         return _within_budgets(graph, name, target, options, source)
     for turned in (False, True):
         with suppress(BudgetError):
@@ -53,7 +54,7 @@ def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOpt
             raise BudgetError(f"{error}{shares}") from None
         return sources(program)
 
-    audio = AudioFrontEnd.feeding(graph, options.audio) if options.audio and limit else None
+    audio = AudioFrontEnd.feeding(graph, options) if limit else None
     taken = {"the audio features": audio.state_bytes} if audio else {}
     # Where code runs from RAM, its size is known only once the schedule is.
     while (result := fitted(taken)).needed_ram_bytes > (limit or math.inf):

@@ -9,7 +9,8 @@ from typing import Any
 
 import jinja2
 
-from tinycc.audio import FILTER_BITS
+from tinycc.audio import micro
+from tinycc.audio.framing import FILTER_BITS
 from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.audio import CODE_BYTES as AUDIO_CODE_BYTES
 from tinycc.codegen.emit.audio import AudioFrontEnd
@@ -65,7 +66,7 @@ class Sources:
         self.slide = program.hop if isinstance(program.hop, Slide) else None
         self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
-        self.audio = AudioFrontEnd.feeding(graph, options.audio) if options.audio else None
+        self.audio = AudioFrontEnd.feeding(graph, options)
         self.inputs = _ports("input", graph.inputs, network.inputs, program)
         self.outputs = _ports("output", graph.outputs, network.outputs, program)
 
@@ -133,6 +134,8 @@ class Sources:
             lines.append(f"{name}_bind_weights(&arena, blob, blob_bytes);")
         if self.program.layout.slow_bytes:
             lines.append(f"{name}_bind_slow_memory(&arena, slow_memory);")
+        if self.audio:
+            return [f'#include "{name}_audio.h"', *lines[1:], *self.audio.usage(name)]
         for port in self.inputs[1 if options.stream_input or options.hop else 0 :]:
             lines.append(f"memcpy({name}_{port.role}(&arena), {port.role}, {upper}_{port.role.upper()}_BYTES);")
         if options.stream_input:
@@ -159,7 +162,7 @@ class Sources:
             headers.append("tinycc_cores.h")
         if self.audio:
             parts += ["audio.h", "audio.c"]
-            headers.append("tinycc_fft.h")
+            headers.append(self.audio.front.header)
         templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", **{f"{name}_{part}": part for part in parts}}
         texts = {file: self.render(template, states=states) for file, template in templates.items()}
         texts |= self.runtime_files(headers)
@@ -235,5 +238,5 @@ def _environment() -> jinja2.Environment:
         "initializer": c_text.initializer,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS}
+    environment.globals |= {"ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS, "micro": micro}
     return environment

@@ -5,26 +5,15 @@ import pytest
 import soundfile
 
 import tinycc
+from tests.audio.sounds import passing_through, speech_like
 from tests.support import flags_for
 from tinycc import audio
-from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import quantize
-from tinycc.compiler.types import DType, Quantization, TensorType
-from tinycc.validation.harness import Firmware
+from tinycc.compiler.types import Quantization
+from tinycc.validation.listening import Listener
 
 MLPERF, NARROW = audio.spec("mlperf-kws"), audio.spec("kws-8khz")
 ODD = audio.FeatureSpec(4000, 51, 51, 64, mel_bands=12, frames=7, low_hz=0, high_hz=2000, power=True)
-
-
-def speech_like(spec):
-    random, time = np.random.default_rng(0), np.linspace(0, 1, spec.clip_samples)
-    return 0.4 * np.sin(2000 * time**2) * np.sin(3 * time) + random.normal(0, 0.01, (2, len(time)))
-
-
-def passing_through(spec, target="host", quant=None):
-    builder = Builder()
-    x = builder.input("x", TensorType((1, *spec.shape), DType.INT8 if quant else DType.FLOAT32, quant))
-    return tinycc.compile(builder.finish(x), target, audio=spec)
 
 
 @pytest.mark.parametrize(
@@ -40,15 +29,14 @@ def passing_through(spec, target="host", quant=None):
     ],
 )
 def test_the_generated_features_are_pythons(spec, target):
-    clips = [*spec.clips(speech_like(spec)), spec.clips([0]), spec.clips([-32768, 32767] * 20)]
-    firmware = Firmware(passing_through(spec, target).sources, flags=flags_for(target), from_audio=True)
-    (features,) = firmware.run([clip] for clip in clips)
+    clips = [*spec.clips(speech_like(spec.clip_samples)), spec.clips([0]), spec.clips([-32768, 32767] * 20)]
+    (features,) = Listener(passing_through(spec, target).sources, flags_for(target)).run_clips(np.array(clips))
     np.testing.assert_allclose(features[:, 0], spec.features(clips), atol=5e-3)
 
 
 def test_features_are_quantized_for_the_model_and_come_from_a_sound_file(tmp_path):
     net = passing_through(NARROW, quant=Quantization.per_tensor(0.2, 10))
-    soundfile.write(tmp_path / "word.wav", speech_like(NARROW).T[:7000], 8000, "PCM_24")
+    soundfile.write(tmp_path / "word.wav", speech_like(8000).T[:7000], 8000, "PCM_24")
     expected = quantize(NARROW.features(NARROW.read(tmp_path / "word.wav")), net.inputs[0].type)
     error = np.abs(net.run_audio(tmp_path / "word.wav")[0].astype(int) - expected)
     assert expected.shape == (13, 50) and error.max() <= 1 and error.mean() < 0.01
@@ -56,7 +44,7 @@ def test_features_are_quantized_for_the_model_and_come_from_a_sound_file(tmp_pat
 
 def test_python_features_are_tensorflows():
     signal = pytest.importorskip("tensorflow").signal
-    clip = MLPERF.clips(speech_like(MLPERF)[0])
+    clip = MLPERF.clips(speech_like(16000)[0])
     spectra = np.abs(signal.stft(np.float32(clip / clip.max()), 480, 320, 512))
     bands = spectra @ signal.linear_to_mel_weight_matrix(40, 257, 16000, 20, 4000).numpy()
     expected = signal.mfccs_from_log_mel_spectrograms(np.log(bands + 1e-6))[:, :10]
@@ -76,7 +64,7 @@ def test_settings_come_from_a_toml_file(tmp_path):
     path.write_text(text)
     assert audio.spec(path) == ODD
     for old, new, complaint in [
-        ("fft=64", "fft=60", "power of two"),
+        ("fft=64", "fft=56", "power of two"),
         ("fft=64", "ftt=64", "'ftt'"),
         ("fft=64", "", "lacks fft"),
         ("true", '"yes"', "power cannot be 'yes' .*expected bool"),
