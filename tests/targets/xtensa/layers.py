@@ -43,7 +43,8 @@ def quads(random):
     """Weights from -127 to 127 in a multiple of four channels, with some of the patterns that borrow when packed."""
     shape = (1, pick(random, 2, 5), pick(random, 1, 4), pick(random, 3, 7, 24, 72, 260, 520))
     size, groups = ((3, 3) if shape[3] < 24 else pick(random, (1, 1), (1, 1), (2, 1))), 2 if shape[3] == 72 else 1
-    graph = layer(random, add_conv, shape, channels=8, size=size, groups=groups, pads=((1, 1), (1, 1)), style="normal")
+    window = {"size": size, "dilations": (1, pick(random, 1, 2) if shape[2] > 1 else 1), "pads": ((1, 1), (1, 1))}
+    graph = layer(random, add_conv, shape, channels=8, groups=groups, style="normal", **window)
     weights = graph.nodes[0].inputs[1].array.clip(-127, 127)
     edges = random.choice(np.array([-127, -1, 0, 127], np.int8), weights.shape)
     return with_constants(graph, np.where(random.random(weights.shape) < 30 / shape[3], edges, weights))
