@@ -37,7 +37,7 @@ def _accesses(data: str, base: str, size: int, reach: int = 127) -> tuple[str, s
 
 
 SCALAR_ROWS = (
-    _load("ldr ldrb", _accesses("<=r>", "r", 1, 255), latency=2, busy=1),
+    _load("ldr ldrb", _accesses("<=&r>", "r", 1, 255), latency=2, busy=1),
     _store("str strb", _accesses("<r>", "r", 1, 255), busy=1),
     _store("strd", _accesses("<r>, <r>", "r", 4, 255), busy=1),
     Row("beq bne", "<label>", cycles=2, implicit="<nzcv>"),
