@@ -29,7 +29,7 @@ CONTENTION = 0.6
 """The share of the other core's fetching that a core waits for: running the same loop, they tend to miss together."""
 SCRATCH_BYTES_PER_CYCLE = 2
 """What an inner loop reads of its staged inputs: a word every other cycle."""
-PREFETCH_OVERLAP, PREFETCHED_SCRATCH_WAIT = 0.75, 1 / 3
+PREFETCH_OVERLAP, PREFETCHED_SCRATCH_WAIT = 0.55, 1 / 3
 """The share of the computing that prefetched weights arrive during, and the share of a scratch miss that remains."""
 
 BandSizes = tuple[tuple[int, int], ...]

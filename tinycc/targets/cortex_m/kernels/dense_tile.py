@@ -104,7 +104,7 @@ def dense_function(core: Core, tiles: DenseTiles) -> Assembly:
     """`to_pixel1`... are the bytes from `y` to the other pixels' outputs. With 0, a pixel's are lost."""
     others = "".join(f", int to_pixel{pixel}" for pixel in range(1, tiles.pixels))
     asm = Assembler(core, "const void *x, const int8_t *w, const int32_t *table, void *y" + others)
-    unroll = even_unroll(tiles.quads, UNROLL * min(tiles.pixels, 2))
+    unroll = even_unroll(tiles.quads, UNROLL * (2 if tiles.pixels > 1 or tiles.weights == Weights.CHAINED else 1))
     asm.save_all("x", "table", "y")
     for channels in tiles.each(asm):
         _start(asm, tiles, channels)

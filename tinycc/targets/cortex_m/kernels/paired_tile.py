@@ -14,7 +14,7 @@ from tinycc.targets.tiling import ceil_divide, even_unroll, even_width
 SPACING = 21
 FRACTION_BITS = 32 - SPACING
 ACCUMULATORS = 4
-STAGED_WORDS_A_TRIP = 26
+STAGED_WORDS_A_TRIP, BATCHED_WORDS = 28, 28
 UNROLLED_PRODUCTS, FINISHING_PRODUCTS = 170, 7
 """In a stretch of a row. Making an accumulator's outputs takes as much code as seven products."""
 
@@ -32,7 +32,7 @@ class Series(NamedTuple):
 class PairedTile:
     """In flash each output channel has its epilogue's table, its head start, and its weights in the order of `pairs`.
 
-    In scratch a row has a word for each series, for each two of their elements in turn.
+    In scratch a row has a word for each series of a batch of groups, for each two of their elements in turn.
     """
 
     image: Image
@@ -58,9 +58,20 @@ class PairedTile:
     def words(self, series: Series) -> int:
         return ceil_divide(self.image.across.outputs + series.taps - 1, 2)
 
+    @cached_property
+    def batch(self) -> int:
+        """The groups that are staged together, so that a short row's loop has enough to do."""
+        words = len(self.series) * self.words(self.series[0])
+        return next((x for x in (4, 2) if self.groups % x == 0 and x * words <= BATCHED_WORDS), 1)
+
+    @property
+    def word_distance(self) -> int:
+        """The bytes from one word of a series to its next."""
+        return 4 * self.batch * len(self.series)
+
     @property
     def row_words(self) -> int:
-        return len(self.series) * self.words(self.series[0])
+        return self.word_distance // 4 * self.words(self.series[0])
 
     @property
     def record_bytes(self) -> int:
@@ -84,21 +95,18 @@ def paired_function(core: Core, tile: PairedTile) -> Assembly:
     line_bytes = 4 * tile.row_words * tile.image.down.stride
     asm.restore("lines")
     asm.constant("line_bytes", line_bytes)
-    asm("mla end, lines, line_bytes, staged")
-    asm.save("end")
-    for _ in asm.repeat(tile.groups, spill=True):
+    asm("mul swept, lines, line_bytes")
+    asm.save("swept")
+    for _ in asm.repeat(tile.groups // tile.batch, spill=True):
         _stage(asm, tile)
-        for _ in asm.repeat(tile.channels, spill=True):
-            _pack_weights(asm, tile)
-            asm.restore("y")
-            asm.save("y", "out")
-            asm.advance("y", tile.steps.saturation.dtype.itemsize)
-            asm.save("y")
-            asm.restore("inputs", "staged")
-            asm.restore("end")
-            for _ in asm.until("inputs", "end", "lines", spill=True):
-                _sweep_row(asm, tile)
-                asm.advance("inputs", line_bytes)
+        asm.restore("group", "staged")
+        asm.save("group")
+        for _ in asm.repeat(tile.batch, spill=True):
+            for _ in asm.repeat(tile.channels, spill=True):
+                _pack_weights(asm, tile)
+                _sweep(asm, tile, line_bytes)
+            if tile.batch > 1:
+                asm.advance_saved("group", 4 * len(tile.series))
     summary = (
         "One channel at a time, each row from right to left. Each 64-bit accumulator makes two\n"
         f"outputs from {len(tile.pairs)} products of two inputs by two weights."
@@ -108,21 +116,20 @@ def paired_function(core: Core, tile: PairedTile) -> Assembly:
 
 def _stage(asm: Assembler, tile: PairedTile) -> None:
     across, depth = tile.image.across, tile.image.depth
+    group_depth = depth // tile.groups
 
-    def offsets(word: int) -> tuple[tuple[int | None, ...], ...]:
-        """For each series that has this word, where its two inputs lie from the word's start. None is for padding."""
-        start = 2 * word * across.stride
-        columns = [(s, (s.phase - across.pad, s.phase - across.pad + across.stride)) for s in tile.series]
-        return tuple(
-            tuple(
-                x * depth + s.channel if 0 <= start + x < across.length else None for x in both if word < tile.words(s)
-            )
-            for s, both in columns
-        )
+    def offsets(word: int) -> list[list[int | None]]:
+        """For each series, where the two inputs of this word lie from the word's start. None is for padding."""
+        found: list[list[int | None]] = []
+        for group, series in product(range(tile.batch), tile.series):
+            columns = [series.phase - across.pad + i * across.stride for i in (0, 1) if word < tile.words(series)]
+            start, channel = 2 * word * across.stride, group * group_depth + series.channel
+            found.append([x * depth + channel if 0 <= start + x < across.length else None for x in columns])
+        return found
 
     asm.restore("x")
     asm("mov from, x")
-    asm.advance("x", depth // tile.groups)
+    asm.advance("x", tile.batch * group_depth)
     asm.save("x")
     asm.restore("to")
     asm.restore("stored")
@@ -139,7 +146,7 @@ def _stage(asm: Assembler, tile: PairedTile) -> None:
         asm.advance("from", tile.image.row_length - words * step)
 
 
-def _stage_word(asm: Assembler, offsets: tuple[int | None, ...], at: int) -> None:
+def _stage_word(asm: Assembler, offsets: list[int | None], at: int) -> None:
     names = ["padding" if offset is None else name for name, offset in zip(("low", "high"), offsets, strict=False)]
     for name, offset in zip(names, offsets, strict=True):
         if offset is not None:
@@ -177,21 +184,36 @@ def _is_whole(tile: PairedTile, series: int, pair: int) -> bool:
     return 2 * pair + 1 < tile.series[series].taps
 
 
+def _sweep(asm: Assembler, tile: PairedTile, line_bytes: int) -> None:
+    asm.restore("y")
+    asm.save("y", "out")
+    asm.advance("y", tile.steps.saturation.dtype.itemsize)
+    asm.save("y")
+    asm.restore("inputs", "group")
+    asm.restore("swept")
+    asm("add end, inputs, swept")
+    for _ in asm.until("inputs", "end", "lines", spill=True):
+        _sweep_row(asm, tile)
+        asm.advance("inputs", line_bytes)
+
+
 def _sweep_row(asm: Assembler, tile: PairedTile) -> None:
     """A long row ends with a loop over *stretches* of a few tiles. `carry` takes a part of an output to the next."""
-    width, word_bytes = tile.image.across.outputs, 4 * len(tile.series)
+    width, word_bytes = tile.image.across.outputs, tile.word_distance
     most = ACCUMULATORS * max(UNROLLED_PRODUCTS // (ACCUMULATORS * (len(tile.pairs) + FINISHING_PRODUCTS)), 1)
     stretches = (width // 2) // most if width // 2 >= 2 * most else 0
     looped = stretches * most
     asm.advance("inputs", looped * word_bytes)
     _stretch(asm, tile, width // 2 + 1 - looped, width - 2 * looped, 2 * looped)
-    if stretches:
-        asm.advance_saved("out", 2 * looped * tile.pixel_bytes)
+    asm.advance("out", (2 * looped or width) * tile.pixel_bytes)
+    asm.save("out")
     for _ in asm.repeat(stretches, spill=True):
         asm.advance("inputs", -most * word_bytes)
         _stretch(asm, tile, most, 2 * most, -2 * most)
-        asm.advance_saved("out", -2 * most * tile.pixel_bytes)
-    asm.advance_saved("out", width * tile.pixel_bytes)
+        asm.advance("out", -2 * most * tile.pixel_bytes)
+        asm.save("out")
+    if stretches:
+        asm.advance_saved("out", width * tile.pixel_bytes)
 
 
 def _stretch(asm: Assembler, tile: PairedTile, accumulators: int, outputs: int, first: int) -> None:
@@ -224,7 +246,7 @@ def _multiply(asm: Assembler, tile: PairedTile, accumulators: range, outputs: in
         pairs, loaded = {pair: index for index, (_, _, pair) in run}, set[int]()
         row_at = 4 * (row * tile.image.down.dilation * tile.row_words + series)
         for word in reversed(range(accumulators.start + min(pairs), accumulators.stop + max(pairs))):
-            asm.load("ldr", "pixels", "inputs", row_at + 4 * word * len(tile.series))
+            asm.load("ldr", "pixels", "inputs", row_at + word * tile.word_distance)
             for j, pair in ((word - pair, pair) for pair in reversed(pairs) if word - pair in accumulators):
                 is_long = 2 * j < outputs
                 if not (is_long or _is_whole(tile, series, pair)):

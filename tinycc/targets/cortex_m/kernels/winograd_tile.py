@@ -153,11 +153,8 @@ def _finish(asm: Assembler, depth: int, channels: int, steps: Steps) -> None:
             for row in _ORDER:
                 at = row * panel_row_bytes(depth) + 16 * depth + 16 * tile + 8 * channel + 4 * column
                 asm.load("ldr", f"m{row}", "w", at)
-            asm("add half, m1, m2")
-            asm("asr half, half, #1")
-            asm("sub m1, m1, half")
-            asm(f"add top{channel}{column}, m0, half")
-            asm(f"add bottom{channel}{column}, m1, m3")
+            asm("add plus, m1, m2", "sub minus, m1, m2")
+            asm(f"add top{channel}{column}, m0, plus, asr #1", f"add bottom{channel}{column}, m3, minus, asr #1")
         asm.restore("table")
         sums = {i: [f"{row}{i}{column}" for row in ("bottom", "top") for column in (0, 1)] for i in (0, 1)}
         steps.emit(asm, sums, "table", 4)
