@@ -157,13 +157,20 @@ def test_pairs_of_taps(random, check):
         (make.add_depthwise, (1, 7, 11, 5), {"size": (5, 5), "pads": ((2, 2), (2, 2)), "style": "extreme"}),
         (make.add_depthwise, (1, 5, 14, 700), {"strides": (2, 2), "pads": ((0, 1), (0, 1))}),
         (make.add_depthwise, (1, 6, 20, 2), {"size": (2, 9), "dilations": (2, 1), "multiplier": 3}),
+        (make.add_depthwise, (1, 13, 5, 300), {}),
+        (make.add_depthwise, (1, 110, 3, 2), {"strides": (2, 1)}),
+        (make.add_conv, (1, 25, 6, 1), {"size": (4, 4), "strides": (1, 1), "pads": ((2, 1), (1, 1))}),
         (make.add_conv, (1, 9, 21, 3), {"strides": (2, 2), "channels": 5}),
-        (make.add_conv, (1, 12, 40, 1), {"size": (10, 8), "strides": (2, 2), "pads": ((4, 5), (3, 3))}),
+        (
+            make.add_conv,
+            (1, 12, 40, 1),
+            {"size": (10, 8), "strides": (2, 2), "pads": ((4, 5), (3, 3)), "style": "normal"},
+        ),
         (make.add_conv, (1, 2, 13, 4), {"size": (1, 4), "strides": (1, 3), "pads": ((2, 2), (5, 6)), "groups": 2}),
     ]
     graphs += [make.layer(random, add, shape, **SAME | choices) for add, shape, choices in cases]
     assert all(any("pairs of taps" in x.encoding for x in CORTEX_M7.kernels(graph.nodes[0])) for graph in graphs)
-    check(graphs, only="pairs of taps")
+    check(graphs, "by columns", "rows at a time", only="pairs of taps")
 
 
 def test_dense(random, check):

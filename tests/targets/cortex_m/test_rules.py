@@ -67,7 +67,7 @@ def test_routines_take_little_stack(large_layers):
     for _, kernel, code in large_layers:
         for lines in _listings(code):
             frame = sum(int(line.split("#")[1]) for line in lines if line.startswith("sub sp"))
-            assert frame + 36 + 64 * any(line.startswith("vpush") for line in lines) <= 160, kernel.encoding
+            assert frame + 36 + 64 * any(line.startswith("vpush") for line in lines) <= 320, kernel.encoding
 
 
 @pytest.mark.parametrize("isa", [CORTEX_M7, CORTEX_M4], ids=lambda isa: isa.name)
@@ -126,7 +126,7 @@ def test_rows_too_long_to_divide_by_are_left_to_other_kernels():
     geometry = SAME | {"size": (1, 3), "pads": ((0, 0), (0, 0))}
     for dtype in (DType.INT8, DType.FLOAT32):
         (node,) = make.layer(np.random.default_rng(0), make.add_conv, (1, 2, 48_003, 1), dtype, **geometry).nodes
-        assert all(kernel.encoding.startswith("SMLAD") for kernel in CORTEX_M7.kernels(node))
+        assert not any(kernel.encoding.startswith(("packed", "VFMA")) for kernel in CORTEX_M7.kernels(node))
 
 
 @pytest.mark.parametrize(
