@@ -11,7 +11,16 @@ from tinycc.codegen.plain import plain_kernels
 
 
 @pytest.mark.parametrize(
-    ("target", "count"), [("host", 72), ("cortex-m7", 12), ("cortex-m4", 12), ("cortex-m55", 12), ("esp32", 12)]
+    ("target", "count"),
+    [
+        ("host", 72),
+        ("cortex-m7", 12),
+        ("cortex-m4", 12),
+        ("cortex-m55", 12),
+        ("esp32", 12),
+        ("cortex-m0plus", 8),
+        ("esp32c3", 8),
+    ],
 )
 def test_random_networks_agree(target, count):
     failures = {}

@@ -100,7 +100,9 @@ def test_weights_with_a_zero_point(random, check):
         graph = make.layer(random, make.add_dense, shape, channels=5, style="uniform")
         quant = Quantization.per_tensor(1 / (150 * math.sqrt(shape[1])), zero_point)
         graphs.append(with_weights(graph, graph.nodes[0].inputs[1].array, quant))
-    check(graphs, "four weights a word", "two pixels a multiply")
+    graph = make.layer(random, make.add_depthwise, (1, 4, 7, 3), style="uniform", **SAME)
+    graphs.append(with_weights(graph, graph.nodes[0].inputs[1].array, Quantization.per_tensor(1 / 400, -21)))
+    check(graphs, "four weights a word", "two pixels a multiply", "depthwise")
 
 
 def test_a_factor_of_many_pieces(random, check):

@@ -3,7 +3,9 @@ import pytest
 from tinycc.errors import ToolError
 from tinycc.targets.registry import find_target
 
-M0_LOOP = "1: ldr r2, [%1]\\n ldm %1!, {r2, r3}\\n mul r2, r3\\n sub %1, #8\\n sub %0, #1\\n bne 1b"
+M0_LOOP = (
+    ".syntax unified\\n 1: ldr r2, [%1]\\n ldm %1!, {r2, r3}\\n muls r2, r3\\n subs %1, #8\\n subs %0, #1\\n bne 1b"
+)
 RISCV_LOOP = "1: lw t0, 0(%1)\\n mulh t0, t0, t0\\n addi %0, %0, -1\\n bnez %0, 1b"
 
 
@@ -42,6 +44,7 @@ def test_what_the_chip_cannot_do_is_a_fault(target, body, tmp_path):
     ("target", "loop", "scratch", "instructions", "cycles"),
     [
         ("cortex-m0plus", M0_LOOP, '"r2", "r3"', 6, 2 + 3 + 1 + 1 + 1 + 2),
+        ("cortex-m3", M0_LOOP, '"r2", "r3"', 6, 2 + 3 + 1 + 1 + 1 + 3),
         ("esp32c3", RISCV_LOOP, '"t0"', 4, 2 + 5 + 1 + 3),
         ("rp2350-riscv", RISCV_LOOP, '"t0"', 4, 2 + 1 + 1 + 2),
     ],

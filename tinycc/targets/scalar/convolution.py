@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+import numpy as np
+
 from tinycc.kernel import band
 from tinycc.kernel.build import Body, add_to, assign, call, let, loop, stage, when
 from tinycc.kernel.contract import Kernel
@@ -30,7 +32,8 @@ FIRST, COUNT, TILE, PAIR, WHOLE = map(Var, ("first", "count", "tile", "pair", "w
 
 def convolution_kernels(layer: Layer) -> Iterator[Kernel]:
     """With a lane for each window: in the least scratch, in more, and in the least code. Then with lanes of strips."""
-    grouping = cache(lambda runs: Grouping.cheapest(layer.weights.reshape(layer.channels, runs, -1), layer.pixels))
+    weights = layer.contraction.weights - layer.contraction.weight_zero_points.astype(np.int16)[:, None, None, None]
+    grouping = cache(lambda runs: Grouping.cheapest(weights.reshape(layer.channels, runs, -1), layer.pixels))
     patches = _Plan(layer, *_best_shape(layer), strip=1, tiles=1)
     tiles = min(LANE_BYTES // patches.unit_bytes, MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
     plans = [patches]

@@ -11,9 +11,10 @@ from tinycc.compiler.types import Array
 from tinycc.kernel import band
 from tinycc.kernel.build import Body, call, loop, when
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Var, lift
+from tinycc.kernel.expressions import Var
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
+from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.drivers.loops import overlapping
 from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.scalar.assembler import WORD, Assembler, Core, as_words, padded
@@ -36,28 +37,32 @@ class Run:
     pieces: tuple[tuple[int, ...], ...]
     """The places of the taps, in sets that lie along the run and whose weights are held together."""
     x_step: int
-    y_step: int
     depth: int
     multiplier: int
+    weight_zero_point: int
     epilogue: Epilogue
+
+    @property
+    def y_step(self) -> int:
+        return self.depth * self.multiplier
 
 
 def depthwise_kernels(layer: Layer) -> Iterator[Kernel]:
     """The runs go across the image, or down it if it has one column."""
     core, image = layer.core, layer.image
-    if layer.weights.min() < -128 or layer.weights.max() > 127:
+    if (zero_point := shared(layer.contraction.weight_zero_points)) is None:
         return
     goes_down = image.across.outputs == 1
     rows, columns = (np.arange(axis.size) * axis.dilation for axis in (image.down, image.across))
-    places, weights = rows[:, None] * layer.input.pitch + columns * image.depth, layer.weights[..., 0]
-    steps = image.across.stride * image.depth, layer.channels
+    places, weights = rows[:, None] * layer.input.pitch + columns * image.depth, layer.contraction.weights[..., 0]
+    x_step = image.across.stride * image.depth
     if goes_down:
         places, weights = places.T, weights.transpose(0, 2, 1)
-        steps = image.down.stride * layer.input.pitch, layer.channels
+        x_step = image.down.stride * layer.input.pitch
     held = even_width(places.shape[1], core.held_weights)
     pieces = [np.s_[..., line, at : at + held] for line in range(len(places)) for at in range(0, places.shape[1], held)]
     shape = tuple(tuple(places[piece].tolist()) for piece in pieces)
-    run = Run(core, shape, *steps, image.depth, layer.channels // image.depth, layer.epilogue)
+    run = Run(core, shape, x_step, image.depth, layer.channels // image.depth, zero_point, layer.epilogue)
     stored = padded(np.concatenate([core.stored(weights[piece]) for piece in pieces], axis=1), WORD)
     records = np.concatenate([as_words(layer.starts)[:, None], stored.view("<u4"), layer.constants], axis=1)
 
@@ -84,7 +89,7 @@ def _kernel(layer: Layer, run: Run, outputs: int, records: Array, goes_down: boo
             return overlapping(START, LINES, width, call(_routine(run, width), x_at, y_at, weights))
         x_at, y_at = x_at + DOWN * (image.down.stride * layer.input.pitch), y_at + DOWN * y_pitch
         one = call(_routine(run, width), x_at, y_at, weights)
-        return loop(DOWN, LINES, overlapping(START, lift(image.across.outputs), width, one))
+        return loop(DOWN, LINES, overlapping(START, image.across.outputs, width, one))
 
     body = when(outputs <= LINES, runs(outputs), otherwise=runs(1)) if row_multiple > 1 else runs(outputs)
     size = "x".join(map(str, layer.contraction.window.size))
@@ -108,7 +113,7 @@ def _routine(run: Run, outputs: int) -> Assembly:
             asm.read_words("weights", "start")
             unset = asm.start_sums(sums, "start")
             for places in run.pieces:
-                _multiply_piece(asm, places, run.x_step, sums, unset)
+                _multiply_piece(asm, run, places, sums, unset)
             asm.advance("weights", -sum(run.core.batched(len(places)) for places in run.pieces) % WORD)
             asm.restore("y")
             run.epilogue.write(asm, "weights", [(name, index * run.y_step) for index, name in enumerate(sums)])
@@ -117,12 +122,14 @@ def _routine(run: Run, outputs: int) -> Assembly:
     return asm.finish("depthwise_run", f"{outputs} outputs of each channel. An input is loaded once for all its taps.")
 
 
-def _multiply_piece(asm: Assembler, places: tuple[int, ...], step: int, sums: list[str], unset: dict[str, str]) -> None:
+def _multiply_piece(asm: Assembler, run: Run, places: tuple[int, ...], sums: list[str], unset: dict[str, str]) -> None:
     weights = list(asm.read_bytes("weights", [f"weight{index}" for index in range(len(places))]))
+    for weight in weights:
+        asm.add(weight, weight, -run.weight_zero_point)
     uses = defaultdict(list)
     for index, total in enumerate(sums):
         for place, weight in zip(places, weights, strict=True):
-            uses[place + index * step].append((total, weight))
+            uses[place + index * run.x_step].append((total, weight))
     for place, products in sorted(uses.items()):
         asm.load(asm.signed_byte_load, "input", "x", place)
         for index, (total, weight) in enumerate(products, 1):

@@ -50,11 +50,6 @@ class Layer:
         return self.image.down.outputs * self.image.across.outputs
 
     @cached_property
-    def weights(self) -> Array:
-        """Less their zero point."""
-        return self.contraction.weights - self.contraction.weight_zero_points.astype(np.int16)[:, None, None, None]
-
-    @cached_property
     def starts(self) -> Array:
         """What each channel's sum of stored inputs times weights starts from, for the epilogue."""
         return np.asarray(self.contraction.folded_bias() - self.requantization.start)

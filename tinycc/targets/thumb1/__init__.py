@@ -5,23 +5,20 @@ from functools import partial
 
 from tinycc.targets.chip import Chip
 from tinycc.targets.cortex_m.guards import CORTEX_M_GUARD
-from tinycc.targets.cortex_m.toolchain import ArmToolchain
 from tinycc.targets.scalar import tuned_kernels
 from tinycc.targets.target import InstructionSet
 from tinycc.targets.thumb1.machine import THUMB1
-from tinycc.targets.thumb1.toolchain import M0PlusToolchain
+from tinycc.targets.thumb1.toolchain import M0PLUS_TOOLCHAIN, M3_TOOLCHAIN
 
 CORTEX_M0PLUS = InstructionSet(
     "cortex-m0plus",
-    M0PlusToolchain(),
+    M0PLUS_TOOLCHAIN,
     partial(tuned_kernels, THUMB1),
     CORTEX_M_GUARD,
     plain_cost=2.6,
     copy_cost=THUMB1.prices.staged_byte,
 )
-CORTEX_M3 = replace(
-    CORTEX_M0PLUS, name="cortex-m3", toolchain=ArmToolchain("cortex-m3", None, "mps2-an385", 0x21000000), plain_cost=1.6
-)
+CORTEX_M3 = replace(CORTEX_M0PLUS, name="cortex-m3", toolchain=M3_TOOLCHAIN, plain_cost=1.6)
 
 
 def thumb1_for(chip: Chip) -> InstructionSet:
