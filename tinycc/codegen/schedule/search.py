@@ -143,4 +143,4 @@ def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps
     costs = replace(costs, weight_price=FLASH_WEIGHT * cycles / (least_weights + BASE_FLASH))
     code, weights = footprint(fastest)
     cached_ram = max((layer.traffic_bytes for layer in network.layers), default=0) if costs.ram else 0
-    return costs.between_runs(code, weights + cached_ram, least=1 / loop_steps if loop_steps else EVICTED_BY_FIRMWARE)
+    return costs.between_runs(code, weights + cached_ram, least=EVICTED_BY_FIRMWARE / max(loop_steps, 1))
