@@ -45,7 +45,7 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "target_slow_ram_bytes": target.slow_ram_bytes,
         "clock_hz": target.clock_hz,
         "flash_mode": target.assumed_flash_mode if len(target.chip.flash_modes) > 1 else None,
-        "cores": sources.options.cores,
+        "cores": program.cores,
         "active_milliwatts": target.active_milliwatts,
         "source_macs": source_macs,
         "macs": program.network.graph.macs,

@@ -28,7 +28,7 @@ def network(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_two_threads_never_race(seed):
     net = tinycc.compile(network(seed), name="net", cores=2, **OPTIONS[seed % 3])
-    assert any(step.core for step in net.sources.program.steps)
+    assert net.report["cores"] == 2
     samples = random_samples(net.graph.inputs, 3)
     on_threads = Firmware(net.sources, flags=THREAD_SANITIZER).run(samples)
     on_one = Firmware(net.sources, flags=("-O1", "-UBOARD_HAS_TWO_CORES")).run(samples)
@@ -40,9 +40,11 @@ def test_every_layer_is_right_when_either_core_lags(seed, target):
     assert_matches(network(seed), target, cores=2, samples=3, **OPTIONS[seed % 3])
 
 
-def test_a_model_with_nothing_to_share_still_meets():
+def test_a_model_with_nothing_to_share_runs_on_core_0():
     builder = Builder()
-    assert_matches(builder.finish(builder.input("x", TensorType((1, 4), DType.FLOAT32))), cores=2, samples=3)
+    x = builder.input("x", TensorType((1, 4), DType.FLOAT32))
+    net = assert_matches(builder.finish(builder.elementwise("neg", x)), cores=2, samples=3)
+    assert net.report["cores"] == 1 and b"net_run_core" in net.files["net.h"]
 
 
 def test_two_cores_are_faster_at_either_flash_speed():

@@ -48,7 +48,7 @@ class Costs:
     slow_ram: float
 
     reread: float
-    """What is charged for flash that is read again within a run."""
+    """What is charged for flash that is read again within a run, by the same core or the other."""
 
     weight_price: float = 0
     """What the search charges for each byte of weights, beside the time to fetch it."""
@@ -125,12 +125,8 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     tensors, scratch = (layer.traffic_bytes, kernel.scratch_bytes) if costs.ram else (0, 0)
     scratch_misses = 0.0
     if scratch:
-        sweeps = max(cycles * SCRATCH_BYTES_PER_CYCLE / scratch, 1)
-        passes_missed = costs.cold_data + repeats * missed_share(costs.data_cache, held + scratch)
-        streamed = tensors * costs.cold_data + weights * passes_missed
-        scratch_misses = scratch * (
-            costs.cold_data + sweeps * missed_share(costs.data_cache, scratch, streamed=streamed / sweeps)
-        )
+        weight_misses = weights * (costs.cold_data + repeats * missed_share(costs.data_cache, held + scratch))
+        scratch_misses = _scratch_misses(scratch, cycles, tensors * costs.cold_data + weight_misses, costs)
     missed = repeats and costs.missed(code, held, (tensors + scratch_misses) / passes)[1]
 
     # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
@@ -143,10 +139,19 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
         waits = max((own + CONTENTION * (fetched - own)) * price, fetched * price - computed_meanwhile)
     waits += scratch_misses * costs.ram * (PREFETCHED_SCRATCH_WAIT if kernel.prefetches_scratch else 1)
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
+    fetched_twice = code * (caches - 1) * costs.cold_code + (fetched - weights) * costs.cold_data
+    waits += fetched_twice * (costs.reread - costs.flash)
 
     buffers = tensors / 2 / calls + scratch  # A line buffer belongs to both its writer and its reader.
     revisited = code * caches * (calls - 1), fetched * revisits, buffers * (calls - 1)
     return Usage(cycles, waits, fetched * repeats * missed, code, held, buffers, *revisited)
+
+
+def _scratch_misses(scratch: int, cycles: float, streamed: float, costs: Costs) -> float:
+    """In bytes. The inner loop sweeps over the scratch while `streamed` other bytes push it out of the cache."""
+    sweeps = max(cycles * SCRATCH_BYTES_PER_CYCLE / scratch, 1)
+    missed = missed_share(costs.data_cache, scratch, streamed=streamed / sweeps)
+    return float(scratch * (costs.cold_data + sweeps * missed))
 
 
 def _work(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: Costs) -> tuple[float, float, int]:
@@ -179,7 +184,6 @@ def footprint(chosen: Iterable[tuple[Layer, Kernel]]) -> tuple[int, int]:
     """The bytes of code and of weights. What layers share counts once."""
     code, weights = {}, {}
     for layer, kernel in chosen:
-        constants = tuple(value for value in layer.node.inputs if value.is_constant)
         code[kernel.encoding, layer.kind] = kernel.code_bytes
-        weights[constants or layer] = kernel.weight_bytes + layer.candidates.inner_bytes
+        weights[layer.constants or layer] = kernel.weight_bytes + layer.candidates.inner_bytes
     return sum(code.values()), sum(weights.values())

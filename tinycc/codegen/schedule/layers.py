@@ -109,6 +109,10 @@ class Layer:
         return not self.operands
 
     @cached_property
+    def constants(self) -> tuple[Value, ...]:
+        return tuple(value for value in self.node.inputs if value.is_constant)
+
+    @cached_property
     def kind(self) -> Hashable:
         """Layers of one kind are taken to share their code."""
         return type(self.node.op), *(value.type.shape for value in (*self.node.inputs, *self.node.outputs))

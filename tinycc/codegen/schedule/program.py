@@ -109,6 +109,11 @@ class Steps:
     arena_bytes: int
 
     @cached_property
+    def cores(self) -> int:
+        """Those that have a step to take."""
+        return 1 + max((step.core for step in self.steps), default=0)
+
+    @cached_property
     def cost(self) -> float:
         """On all the cores together, with memory that never stalls."""
         moves = [step.size for step in self.steps if isinstance(step, Move)]

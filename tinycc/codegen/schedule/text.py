@@ -50,7 +50,7 @@ def _groups(program: Program) -> Iterator[str]:
 
 def _steps(program: Program) -> list[str]:
     lines = [f"{number}: {_step(step)}" for number, step in enumerate(program.steps)]
-    if any(step.core for step in program.steps):
+    if program.cores > 1:
         by_core = turns(program)
         for core, own in enumerate(by_core):
             for step, after in own:

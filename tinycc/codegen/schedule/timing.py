@@ -37,7 +37,7 @@ def timing(
     program: Steps, target: Target, code_bytes: int | None = None, in_ram: Mapping[Stage, InRam] | None = None
 ) -> Timing:
     """`code_bytes` is what the generated code has in flash, once that is known."""
-    costs = replace(Costs.of(target), cores=max((stage.choice.cores for stage in program.stages), default=1))
+    costs = replace(Costs.of(target), cores=program.cores)
     kernels = {stage: _left_in_flash(stage, (in_ram or {}).get(stage)) for stage in program.stages}
     code, weights = footprint((stage.layer, kernel) for stage, kernel in kernels.items())
     code_bytes = code if code_bytes is None else code_bytes
@@ -49,6 +49,7 @@ def timing(
 
     moves = [step.size for step in program.steps if isinstance(step, Move)]
     cycles, waits, rereads = costs.moving(len(moves), sum(moves)), 0.0, []
+    first_readers = {stage.layer.constants: stage for stage in reversed(program.stages)}
     for _, members in groupby(program.stages, lambda stage: stage.group):
         stages = list(members)
         by_layer, sink = np.array([_usage(stage, kernels[stage], costs) for stage in stages]), stages[-1]
@@ -57,6 +58,9 @@ def timing(
         cycles += used.cycles.sum().item()
         waits += used.waits.sum().item() + thrashing
         waits += sum(costs.holding(x, place.slow) for x, place in zip(sink.layer.results, sink.results, strict=True))
+        # Layers that share weights, as the steps of an unrolled recurrence do, each read them.
+        later = (x for x in stages if x.layer.constants and first_readers[x.layer.constants] is not x)
+        reread += costs.cold_data * sum(kernels[stage].weight_bytes for stage in later)
         rereads.append(round(used.reread.sum().item() + reread))
     return Timing(cycles + waits, waits, rereads)
 
