@@ -70,6 +70,11 @@ COUNT = Expected("a whole number of 1 or more", Annotated[int, Meta(ge=1)])
 SEED = Expected("a whole number of 0 or more", Annotated[int, Meta(ge=0)])
 PATH = Expected("a path", Annotated[str, Meta(pattern=r"\A[^\0]*\Z")], _as_system_path)
 NAME_OR_PATH = Expected("a name or a path", PATH.type, PATH.prepare)
+LINES = Expected(
+    "a path or a list of strings",
+    str | list[str],
+    lambda x: os.fspath(x) if isinstance(x, os.PathLike) else as_builtins(x),
+)
 SHAPES = Expected("a dictionary of shapes by input name or position, such as {0: (1, 96, 96, 3)}", dict[Any, list[int]])
 VALUES = Expected(
     "a dictionary of numbers by input name or position, such as {'rate': 16000}",

@@ -1,12 +1,13 @@
 """Takes a model through the compiler: import, compression, passes and code generation."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tinycc import audio, frontends, passes
+from tinycc import answers, audio, frontends, passes
 from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.emit.dump import kernel_ir, machine_code
@@ -28,6 +29,8 @@ from tinycc.targets.registry import find_target
 from tinycc.targets.target import Target
 from tinycc.validation import golden
 from tinycc.validation.loops import is_quantized
+from tinycc.vision.feed import Feed
+from tinycc.vision.frames import Camera
 
 if TYPE_CHECKING:
     from tinycc.compression.outcome import Compressed
@@ -37,19 +40,26 @@ if TYPE_CHECKING:
 class Compilation:
     """What each stage made of the model. All options are checked before the model is read."""
 
-    def __init__(self, options: Options, warns: bool = True) -> None:
+    def __init__(self, options: Options, warns: bool = True, pixel_scaling: Sequence[Any] = ()) -> None:
+        """`pixel_scaling` stands in for the options' scale and offset, where only pictures given later need them."""
         self.options, self.importing = options, _import_options(options)
         name, target = _c_name(options), find_target(options.target)
         codegen, compression = _codegen_options(options, target), _compression(options)
         max_drop = None if options.max_drop is None else parse_percent(options.max_drop)
-        scale = parse_numbers("--data-scale", options.data_scale)
-        offset = parse_numbers("--data-offset", options.data_offset)
+        scaling = pixel_scaling or (options.data_scale, options.data_offset)
+        self._scale, self._offset = map(parse_numbers, ("--data-scale", "--data-offset"), scaling)
+        camera = None if options.camera is None else Camera.parse(options.camera)
         progress, skipped = options.progress or quietly, options.skip_pass or ()
 
         self.imported = frontends.load(options.model, self.importing)
         layout = Layout(options.data_columns, options.data_label, options.data_hop)
         features = codegen.audio.fitted_to(self.imported) if codegen.audio else None
-        reader = DataReader(self.imported, scale, offset, features, layout)
+        feed = Feed.of(self.imported, self._scale, self._offset, camera, "a camera's frame") if camera else None
+        decoder = answers.decoder_for(self.imported, options)
+        codegen = replace(
+            codegen, camera=feed, boxes=decoder, labels=answers.labels_for(self.imported, options, decoder)
+        )
+        reader = DataReader(self.imported, self._scale, self._offset, features, layout, feed, has_boxes=bool(decoder))
         self.compressed: Compressed | None = None
         self.evaluation: Evaluation | None = None
         data, scoring = (options.calibration, options.finetune, options.data), None
@@ -61,6 +71,8 @@ class Compilation:
             datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
             reader.check_layout_was_used()
             scoring = datasets.scoring
+            named = (x.class_names for x in vars(datasets).values() if x and x.class_names)
+            codegen = replace(codegen, labels=answers.labels_for(self.imported, options, decoder, next(named, ())))
             self.compressed = Compressor(
                 self.imported, datasets, progress, skipped, lambda *x: evaluate(*x).worst_loss
             ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
@@ -78,7 +90,7 @@ class Compilation:
         wants_test = options.self_test or options.self_test_from
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
         if scoring:
-            self.evaluation = evaluate(self.imported, graph, scoring, progress)
+            self.evaluation = evaluate(self.imported, graph, scoring, progress, decoder)
         if self.compressed and warns:
             drifts = [measured.drift for measured in (self.evaluation, self.compressed) if measured]
             self.compressed.warn(drifts if max_drop is None else [])
@@ -88,8 +100,14 @@ class Compilation:
     def rebuilt(self, **changes: Any) -> Sources:
         """The same graph, under other options for code generation."""
         name, target = self.sources.name, self.sources.target
-        codegen = _codegen_options(replace(self.options, **changes), target)
+        codegen, known = _codegen_options(replace(self.options, **changes), target), self.sources.options
+        codegen = replace(codegen, camera=known.camera, boxes=known.boxes, labels=known.labels)
         return generate(self._optimized, name, target, codegen, self.standard)
+
+    @cached_property
+    def feed(self) -> Feed:
+        """How pictures become the first input."""
+        return self.sources.options.camera or Feed.of(self.imported, self._scale, self._offset, None, "the picture")
 
     @property
     def standard(self) -> Graph:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tinycc.arguments import as_path, output_file
+from tinycc.arguments import NUMBER, as_path, output_file
 from tinycc.audio.framing import as_int16
 from tinycc.codegen.emit.build_files import with_build_files
 from tinycc.codegen.emit.projects import project_files
@@ -20,7 +20,9 @@ from tinycc.compilation import Compilation
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
 from tinycc.compiler.types import Array
+from tinycc.data.dataset import real
 from tinycc.data.samples import fit_samples, holds_one_sample, random_samples, shaped_as_given
+from tinycc.errors import TinyccError
 from tinycc.frontends import IR_SUFFIX
 from tinycc.options import PathLike
 from tinycc.output_files import write_file, write_folder
@@ -37,6 +39,8 @@ from tinycc.validation.listening import Heard, Listener
 from tinycc.validation.references import check_references
 from tinycc.validation.shared_results import SharedResults
 from tinycc.validation.verify import Verification, check_generated_code, check_passes
+from tinycc.vision.boxes import USUAL_THRESHOLD, Box
+from tinycc.vision.drawing import DRAWN_SUFFIXES, drawn
 
 
 class CompiledModel:
@@ -135,6 +139,35 @@ class CompiledModel:
     def listen(self, audio: ArrayLike | PathLike) -> Heard:
         """Stream a sound file or samples of any length through the generated code, for scores and detections."""
         return self._listener.listen(self._sound(audio))
+
+    def read_picture(self, path: PathLike) -> Array:
+        """The real values of the first input for a picture file, as the camera would see it if there is one."""
+        return self._compilation.feed.of_picture(as_path("read_picture", path))
+
+    def read_frame(self, frame: bytes) -> Array:
+        """The same for one of the camera's frames, to the bit as the generated C has it."""
+        return self._compilation.feed.of_frame(frame)
+
+    def boxes(self, outputs: Array | Sequence[Array], threshold: float = USUAL_THRESHOLD) -> list[Box]:
+        """A detector's, best first, from what `run` returned for one sample."""
+        NUMBER.check("threshold", threshold)
+        if not (decoder := self.sources.options.boxes):
+            raise TinyccError("to decode boxes, say what kind of detector this is with --boxes")
+        arrays = list(outputs) if isinstance(outputs, Sequence) else [outputs]
+        if list(map(np.size, arrays)) != [port.type.size for port in self.outputs]:
+            raise TinyccError("boxes takes the outputs of one sample, as run returns them")
+        return decoder.boxes(real(list(map(np.asarray, arrays)), self.graph.outputs), threshold)
+
+    def draw_boxes(self, picture: PathLike, boxes: Sequence[Box], output: PathLike) -> None:
+        """Write a copy of the picture with the boxes on it."""
+        source = as_path("draw_boxes", picture)
+        path, names = output_file(output, DRAWN_SUFFIXES, [source]), [self.label(box.label) for box in boxes]
+        write_file(path, drawn(source, self._compilation.feed.seen(source), boxes, names, path.suffix))
+
+    def label(self, number: int) -> str:
+        """A class's name, or else its number."""
+        labels = self.sources.options.labels
+        return labels[number] if 0 <= number < len(labels) else str(number)
 
     def verify(self, *inputs: ArrayLike, samples: int = 4, seed: int = 0, references: bool = True) -> Verification:
         """Compare every layer on the inputs given, or on seeded random ones and the extreme ones."""

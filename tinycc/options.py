@@ -35,8 +35,9 @@ NEEDS_ONE_OF = {
     "float_ports": ("quantize", "max_drop"),
     "epochs": ("finetune",),
     "learning_rate": ("finetune",),
-    "data_scale": ("calibration", "finetune", "data"),
-    "data_offset": ("calibration", "finetune", "data"),
+    "anchors": ("boxes",),
+    "data_scale": ("calibration", "finetune", "data", "camera"),
+    "data_offset": ("calibration", "finetune", "data", "camera"),
     "data_columns": ("calibration", "finetune", "data"),
     "data_label": ("calibration", "finetune", "data"),
     "data_hop": ("calibration", "finetune", "data"),
@@ -93,6 +94,14 @@ class Options:
     audio_smoothing: int = _option("N", "Detect by the mean of the last N scores.", 1, int, takes=COUNT)
     audio_hold_off: float = _option("SECONDS", "The least time between two detections.", 1.0, float, takes=NUMBER)
     audio_background: "ArrayLike | None" = _option("0,1,..", "Classes that are never detected, such as silence.")
+    camera: str | None = _option(
+        "FORMAT:WxH", "Add C that makes the input from frames, such as rgb565:320x240.", takes=TEXT
+    )
+    labels: PathLike | Sequence[str] | None = _option(
+        "FILE", "The classes' names, one on each line.", takes=arguments.LINES
+    )
+    boxes: str | None = _option("fomo|yolo|ssd", "Add C that decodes a detector's boxes.", takes=TEXT)
+    anchors: "ArrayLike | PathLike | None" = _option("W,H,..|FILE.npy", "The detector's anchors, if it needs them.")
     self_test: bool = _flag("Add NAME_self_test, which checks it on a board.")
     self_test_from: PathLike | None = _option("FILE", "Add NAME_self_test with a golden file's samples.", takes=PATH)
     build_files: bool = _flag("Add CMakeLists.txt and the other manifests.", True)

@@ -5,10 +5,10 @@ from PIL import Image
 
 from tests.data.reading import read, taking
 from tinycc.audio import PRESETS
-from tinycc.data.folders import IMAGES
 from tinycc.data.reader import DataReader
 from tinycc.data.tables import Layout
 from tinycc.errors import TinyccError
+from tinycc.vision.pictures import IMAGES
 
 
 @pytest.mark.parametrize("suffix", ["png", "pgm", "tif"])

@@ -1,6 +1,5 @@
 """The verbs."""
 
-import io
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,13 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option, Typer, echo
 
 import tinycc
-from tinycc.arguments import output_file
 from tinycc.cli import golden, script
 from tinycc.cli.bench import print_benchmark
 from tinycc.cli.evaluate import evaluate_command
 from tinycc.cli.explore import explore_command
 from tinycc.cli.model_options import AsJson, InputFiles, Seed, takes_model
-from tinycc.cli.sound import run_sound
+from tinycc.cli.run import run_command
 from tinycc.cli.tables import print_table, shortened
 
 if TYPE_CHECKING:
@@ -76,41 +74,7 @@ def inspect_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     return echo(summary(net.report, usage=()))
 
 
-@app.command("run")
-@takes_model
-def run_command(
-    net: "CompiledModel",
-    inputs: InputFiles = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="Save the outputs as .npz, or one as .npy.")] = None,
-) -> None:
-    """Build a model and run it: natively for host, in an emulator for a chip."""
-    import numpy as np
-
-    from tinycc.data.input_files import read_inputs
-    from tinycc.data.samples import random_samples
-    from tinycc.output_files import write_file
-
-    ports = net.graph.inputs
-    if output:
-        output_file(output, [".npy", ".npz"] if len(net.outputs) == 1 else [".npz"], inputs or ())
-    if inputs and len(inputs) == 1 and inputs[0].suffix.lower() in (".wav", ".flac"):
-        result = run_sound(net, inputs[0])
-    else:
-        result = net.run(*(read_inputs(inputs, ports) if inputs else random_samples(ports, 1)[0]))
-    arrays = {
-        port.role: x for port, x in zip(net.outputs, result if isinstance(result, list) else [result], strict=True)
-    }
-    if not inputs:
-        echo("No --input was given, so the inputs are random.")
-    for port in net.outputs:
-        echo(f"{port.role} {port.name!r}: {port.type}\n{arrays[port.role]}")
-    if output:
-        saved = io.BytesIO()
-        if output.suffix.lower() == ".npy":
-            np.save(saved, result)
-        else:
-            np.savez(saved, allow_pickle=False, **arrays)
-        write_file(output, saved.getvalue())
+app.command("run")(run_command)
 
 
 @app.command("verify")
@@ -127,7 +91,9 @@ def verify_command(
     """
     from tinycc.data.input_files import read_inputs
 
-    result = net.verify(*(read_inputs(inputs, net.graph.inputs) if inputs else ()), samples=samples, seed=seed)
+    result = net.verify(
+        *(read_inputs(inputs, net.graph.inputs, net.read_picture) if inputs else ()), samples=samples, seed=seed
+    )
     echo(result)
     echo("PASS" if result.passed else "FAIL")
     raise Exit(not result.passed)

@@ -50,7 +50,7 @@ def _print_layers(errors: dict[str, float]) -> None:
 def _print_scores(facts: dict[str, Any]) -> None:
     if not facts["original"]:
         return
-    shape = "{:.2%}" if facts["classes"] else "{:.5g}"
+    shape = "{:.2%}" if facts["classes"] or "true_boxes" in facts else "{:.5g}"
     rows = [[name, shape.format(x), shape.format(facts["compiled"][name])] for name, x in facts["original"].items()]
     echo()
     print_table(["", "original", f"compiled for {facts['run_on']}"], rows)

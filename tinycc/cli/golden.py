@@ -32,7 +32,7 @@ def record_command(
     """Store inputs, outputs, a digest of each layer and the sizes."""
     from tinycc.data.input_files import read_inputs
 
-    path, arrays = output or Path(f"{net.name}.golden"), read_inputs(inputs or (), net.graph.inputs)
+    path, arrays = output or Path(f"{net.name}.golden"), read_inputs(inputs or (), net.graph.inputs, net.read_picture)
     golden = net.golden_record(path, *arrays, samples=samples, seed=seed)
     echo(f"Wrote {path}: {golden}")
 

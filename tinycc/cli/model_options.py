@@ -16,7 +16,7 @@ from tinycc.progress import Progress
 
 InputFiles = Annotated[
     list[Path] | None,
-    Option("--input", "-i", help="A .npy or raw .bin file for each input, or one .npz. By default, random inputs."),
+    Option("--input", "-i", help="A picture, a .npy or .bin file for each input, or one .npz. By default, random."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Seed = Annotated[int, Option(min=0, help="The seed of the random inputs.")]
@@ -36,9 +36,14 @@ def takes_model(command: Callable[..., None]) -> Callable[..., None]:
     def run(own: dict[str, Any], save_ir: Path | None, **given: Any) -> None:
         from tinycc.compilation import Compilation
         from tinycc.compiled import CompiledModel
+        from tinycc.vision.pictures import is_picture
 
+        # A picture is a use for --data-scale too, which the options alone would refuse.
+        scaling = []
+        if any(map(is_picture, own.get("inputs") or ())):
+            scaling = [given.pop(name) for name in ("data_scale", "data_offset")]
         with ProgressDisplay() as progress:
-            net = CompiledModel(Compilation(_options(given, progress)))
+            net = CompiledModel(Compilation(_options(given, progress), pixel_scaling=scaling))
         if save_ir:
             net.save_ir(save_ir)
         command(net, **own)

@@ -7,6 +7,8 @@ from enum import StrEnum
 from tinycc.audio import AudioSpec, Detector
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
+from tinycc.vision.boxes import BoxDecoder
+from tinycc.vision.feed import Feed
 
 
 class Objective(StrEnum):
@@ -44,6 +46,9 @@ class CodegenOptions:
     weights_section: str | None = None
     weights_blob: bool = False
     weights_in_ram: int | None = None
+    camera: Feed | None = None
+    boxes: BoxDecoder | None = None
+    labels: tuple[str, ...] = ()
     audio: AudioSpec | None = None
     detector: Detector | None = None
 
@@ -58,6 +63,8 @@ class CodegenOptions:
             raise TinyccError(f"{other} does a little of a run in each call, on one core; leave out it or --cores")
         if self.stream_input and self.hop:
             raise TinyccError("--hop keeps the input's window, so it cannot be streamed too; leave out --stream-input")
+        if self.camera and (self.audio or self.hop):
+            raise TinyccError(f"--camera writes the whole input; leave out {'--audio' if self.audio else '--hop'}")
         if self.stream_input and self.audio:
             raise TinyccError("--audio streams samples and writes the whole input; leave out --stream-input")
         if self.weights_section is not None:

@@ -23,6 +23,8 @@ class Dataset:
     rows: Array
     labels: Array | None = None
     class_names: tuple[str, ...] = ()
+    true_boxes: Callable[[int], Array] | None = None
+    """For a detector: a row's objects, each as its class, x, y, width and height."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,23 +1,13 @@
 """Folders of images or sound files, with a subfolder for each class."""
 
-import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
-from tinycc.data.array_files import check_size
 from tinycc.errors import TinyccError
+from tinycc.vision.pictures import IMAGES
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-IMAGES = (
-    *(".avif", ".bmp", ".dib", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg"),
-    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"),
-)
 SOUNDS = (".aif", ".aiff", ".au", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".w64", ".wav", ".wave")
 NOTES = (
     *(".csv", ".db", ".html", ".ini", ".json", ".log", ".md"),
@@ -25,10 +15,6 @@ NOTES = (
 )
 """The suffixes or names of what lies beside samples, and is none."""
 SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
-IMAGE_FORMATS = ("AVIF", "BMP", "DIB", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "QOI", "TIFF", "WEBP", "TGA")
-"""Pillow knows many more, whatever a file's name says, and runs other programs for some."""
-MOST_PIXELS = 64 << 20
-MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
 def files_by_class(folder: Path) -> tuple[list[Path], Array | None]:
@@ -59,42 +45,3 @@ def _check_all_are_read(files: list[Path], are_sounds: bool) -> None:
     for path in files:
         if (path.suffix or path.name).lower() not in suffixes + NOTES:
             raise TinyccError(f"{path} is not {kind} file that tinycc reads; save it as {usual}, or move it away")
-
-
-def read_image(path: Path, port: Value) -> Array:
-    """From 0 to 255, scaled to the port's height and width without cropping, with its channels last or first."""
-    from PIL import Image, ImageOps
-
-    lengths = [length for length in port.type.shape if length > 1]
-    channels_first = len(lengths) == 3 and lengths[2] not in MODES
-    if channels_first:
-        lengths = [*lengths[1:], lengths[0]]
-    elif len(lengths) == 2:
-        lengths.append(1)
-    if len(lengths) != 3 or lengths[2] not in MODES:
-        raise TinyccError(f"{path} is an image, and input {port.name!r}, a {port.type}, is not; give arrays instead")
-    height, width, channels = lengths
-    Image.init()
-    formats = [name for name in IMAGE_FORMATS if name in Image.OPEN]  # An older Pillow lacks some.
-    try:
-        # Pillow warns of odd metadata, and of sizes that are refused here anyway.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=formats) as image:
-            check_size(f"the number of pixels in {path}", image.width * image.height, MOST_PIXELS)
-            ImageOps.exif_transpose(image, in_place=True)
-            pixels = _in_bytes(image).convert(MODES[channels]).resize((width, height), Image.Resampling.BILINEAR)
-    except MemoryError:  # Pillow asks for as much as a damaged length says.
-        raise TinyccError(f"the image {path} is damaged; remove it, or save it again") from None
-    except (OSError, ValueError, TypeError, SyntaxError, Image.DecompressionBombError) as error:
-        raise TinyccError(f"cannot read the image {path}: {error}; remove it, or save it again") from None
-    return np.asarray(pixels).transpose(2, 0, 1) if channels_first else np.asarray(pixels)
-
-
-def _in_bytes(image: "Image") -> "Image":
-    """Pillow's own conversion would clip deeper pixels at 255."""
-    from PIL.Image import fromarray
-
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        return fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.mode in ("I", "F"):
-        raise ValueError("its pixels have 32 bits, so their range is unknown")
-    return image

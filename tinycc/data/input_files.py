@@ -1,6 +1,6 @@
 """Reads the files that `run`, `verify` and `golden record` take their inputs from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +10,15 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, TensorType
 from tinycc.data.array_files import StoredArray, check_size, input_keys, open_arrays
 from tinycc.errors import TinyccError
+from tinycc.vision.pictures import is_picture
 
 RAW_SUFFIXES, NUMPY_SUFFIXES = (".bin", ".raw"), (".npy", ".npz")
 
 
-def read_inputs(paths: Sequence[Path], ports: Sequence[Value]) -> list[Array]:
-    """A .npy or raw .bin file for each port, or one .npz with an array for each."""
+def read_inputs(
+    paths: Sequence[Path], ports: Sequence[Value], read_picture: Callable[[Path], Array] | None = None
+) -> list[Array]:
+    """A .npy or raw .bin file for each port, or one .npz with an array for each. The first may be a picture."""
     arrays: list[Array] = []
     for path in paths:
         if len(arrays) >= len(ports):
@@ -25,8 +28,12 @@ def read_inputs(paths: Sequence[Path], ports: Sequence[Value]) -> list[Array]:
                 arrays.append(_read_raw(path, ports[len(arrays)].type))
             elif path.suffix.lower() in NUMPY_SUFFIXES:
                 arrays += _read_numpy(path, ports)
+            elif read_picture and not arrays and is_picture(path):
+                arrays.append(read_picture(path))
             else:
-                raise TinyccError(f"--input takes .npy, .npz or raw .bin files; save what {path} holds as one of those")
+                raise TinyccError(
+                    f"--input takes .npy, .npz or raw .bin files, or a picture; save what {path} holds as one of those"
+                )
         except OSError as error:
             raise TinyccError(f"cannot read {path}: {error.strerror or error}") from None
     return arrays

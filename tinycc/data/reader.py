@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from tinycc.compiler.types import Array
 from tinycc.data.array_files import StoredArray, check_size, input_keys, open_arrays
 from tinycc.data.conversion import Preprocessing, check_finite
 from tinycc.data.dataset import Dataset, real
-from tinycc.data.folders import files_by_class, is_sound, read_image
+from tinycc.data.folders import files_by_class, is_sound
 from tinycc.data.heads import class_axis
 from tinycc.data.ranges import check_ranges
 from tinycc.data.samples import random_samples
@@ -26,6 +27,9 @@ from tinycc.data.sounds import Sounds
 from tinycc.data.tables import Layout, read_csv
 from tinycc.data.windows import Windows
 from tinycc.errors import TinyccError
+from tinycc.vision.annotations import annotation_file, checked_boxes, true_boxes
+from tinycc.vision.feed import Feed, Region
+from tinycc.vision.pictures import read_image
 
 Data = Any
 """A path; an array; a tuple or a mapping of `x` and `y`; or an iterable of samples or batches in those forms."""
@@ -74,7 +78,10 @@ class DataReader:
         offset: Array | None = None,
         audio: AudioSpec | None = None,
         layout: Layout | None = None,
+        camera: Feed | None = None,
+        has_boxes: bool = False,
     ) -> None:
+        self._camera, self._has_boxes = camera, has_boxes
         self.graph, self._preprocessing = graph, Preprocessing(graph.inputs, scale, offset, audio)
         self._layout, self._has_read_table = layout or Layout(), False
         self._sounds: Sounds | None = None
@@ -87,6 +94,8 @@ class DataReader:
         """`name` stands for data that is not a file in messages."""
         dataset = self._of_any(data, name)
         check_ranges(self.graph, dataset)
+        if self._has_boxes and (labels := dataset.labels) is not None:
+            return replace(dataset, labels=None, true_boxes=lambda row: checked_boxes(labels[row], dataset.name))
         return dataset
 
     def check_layout_was_used(self) -> None:
@@ -164,10 +173,16 @@ class DataReader:
             files, labels = [file for file, _ in clips], None if labels is None else labels.repeat(counts)
 
         def read(row: int) -> list[Array]:
+            if self._camera and not is_sound(files[row]):
+                return [self._camera.of_picture(files[row])]
             media = sounds.read(*clips[row]) if is_sound(files[row]) else read_image(files[row], port)
             return self._preprocessing.sample(str(files[row]), row, [media])
 
-        return _dataset(str(folder), read, len(files), labels)
+        def boxes(row: int) -> Array:
+            return true_boxes(files[row], self._camera.seen(files[row]) if self._camera else Region())
+
+        dataset = _dataset(str(folder), read, len(files), None if self._has_boxes else labels)
+        return replace(dataset, true_boxes=boxes) if self._has_boxes and any(map(annotation_file, files)) else dataset
 
     def _of_columns(
         self, name: str, columns: list[Column], labels: Array | None, names: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from tinycc.codegen.emit.audio import AudioFrontEnd
+from tinycc.codegen.emit.camera import CameraCode
 from tinycc.codegen.emit.functions import describe
 from tinycc.codegen.emit.sizes import flash_of
 from tinycc.codegen.emit.sources import Port, Sources
@@ -57,6 +58,8 @@ def facts(sources: Sources, source_macs: int) -> dict[str, Any]:
         "sdk_default": _with_setup(sources, setup) if setup else None,
         "hop": _hop(sources, sources.slide, time) if sources.slide else None,
         "audio": _audio(sources.audio, target) if sources.audio else None,
+        "camera": _camera(sources.camera, target) if sources.camera else None,
+        "labels": list(sources.options.labels),
         "inputs": [_port(port) for port in sources.inputs],
         "outputs": [_port(port) for port in sources.outputs],
         "layers": _layers(program),
@@ -96,6 +99,18 @@ def _audio(audio: AudioFrontEnd, target: Target) -> dict[str, Any]:
         "hop_samples": audio.hop_samples,
         "hop_milliseconds": 1000 * audio.period,
         "needs_whole_clip": audio.spec.needs_whole_clip,
+        "estimated_cost": round(cost),
+        "estimated_milliseconds": target.clock_hz and 1000 * cost / target.clock_hz,
+    }
+
+
+def _camera(code: CameraCode, target: Target) -> dict[str, Any]:
+    cost, (_, _, down, across) = code.operations * target.isa.plain_cost, code.camera.crop(*code.feed.shape[:2])
+    return {
+        "frame": str(code.camera),
+        "crop": [across, down],
+        "first_channel_range": code.feed.levels[0, [0, -1]].tolist(),
+        "state_bytes": code.state_bytes,
         "estimated_cost": round(cost),
         "estimated_milliseconds": target.clock_hz and 1000 * cost / target.clock_hz,
     }

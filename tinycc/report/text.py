@@ -27,6 +27,8 @@ def summary(facts: Facts, usage: Sequence[str]) -> str:
         lines += _hop(facts["hop"], facts["estimated_cost"], facts["audio"])
     if facts["audio"]:
         lines += _audio(facts["audio"], (facts["hop"] or facts)["estimated_milliseconds"])
+    if facts["camera"]:
+        lines.append(_camera(facts["camera"]))
     if facts["slow_ram_bytes"]:
         lines.append(f"  slow memory  {facts['slow_ram_bytes']:,} bytes")
     if _rereads_matter(facts):
@@ -60,7 +62,14 @@ def losses(facts: Facts) -> list[str]:
         moved = f"{drift['relative_error']:.2%} RMS, at most {drift['largest_error']:.3g}"
         lines.append(f"The outputs moved by {moved}, on {drift['samples']:,} samples of {drift['source']}{classes}")
         lines += _worst_parts(drift["outputs"])
-    if evaluation and evaluation["compiled"]:
+    if evaluation and "true_boxes" in evaluation:
+        scores = ("{precision:.1%} and {recall:.1%}".format(**evaluation[side]) for side in ("compiled", "original"))
+        lines.append(
+            "Precision and recall {} on {boxes:,} boxes; the original's are {}".format(
+                *scores, boxes=evaluation["true_boxes"]
+            )
+        )
+    elif evaluation and evaluation["compiled"]:
         title, key, shape = ("Accuracy", "accuracy", ".2%") if evaluation["classes"] else ("MAE", "mae", ".5g")
         compiled, original = (format(evaluation[side][key], shape) for side in ("compiled", "original"))
         lines.append(f"{title} {compiled} as built for the {evaluation['run_on']}; the original's is {original}")
@@ -87,8 +96,18 @@ def _rereads_matter(facts: Facts) -> bool:
     return bool(waits_matter and facts["flash_reread_bytes"] > NOTABLE_REREADS * facts["flash_bytes"])
 
 
+def _camera(camera: Facts) -> str:
+    time = f"; about {milliseconds(camera['estimated_milliseconds'])} more" if camera["estimated_milliseconds"] else ""
+    crop, (black, white) = camera["crop"], camera["first_channel_range"]
+    return f"  camera {camera['frame']}, its middle {crop[0]}x{crop[1]}, with 0-255 as {black:.3g} to {white:.3g}{time}"
+
+
 def _ram_parts(facts: Facts) -> str:
-    others = {"audio state": facts["audio_state_bytes"], "weights and code": facts["weights_in_ram_bytes"]}
+    others = {
+        "audio state": facts["audio_state_bytes"],
+        "camera line": facts["camera"] and facts["camera"]["state_bytes"],
+        "weights and code": facts["weights_in_ram_bytes"],
+    }
     parts = [f"{name} {size:,}" for name, size in others.items() if size]
     if parts:
         text = ", ".join([f"arena {facts['arena_bytes']:,}", *parts])

@@ -23,6 +23,8 @@ from tinycc.progress import Progress, tracked
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Regression, Score, Scorer, channel_losses, drop
 from tinycc.validation.harness import Firmware
+from tinycc.vision.annotations import Matches
+from tinycc.vision.boxes import BoxDecoder
 
 RUN_ON = "host"
 """Emulation would take hours on a data set. `verify` is what checks a chip's own code."""
@@ -44,6 +46,8 @@ class Evaluation:
     class_names: tuple[str, ...]
     layers: dict[str, float]
     original_weight_bytes: int
+    detections: tuple[Matches, ...] = ()
+    """For a detector with true boxes: the original's, and the compiled model's."""
 
     @property
     def drop(self) -> float:
@@ -80,6 +84,9 @@ class Evaluation:
             "classes": [],
             "confusion": [],
         }
+        if self.detections:
+            before, after = self.detections
+            facts |= {"original": before.metrics, "compiled": after.metrics, "true_boxes": after.true}
         if isinstance(score := self.compiled, Classification):
             names = dict(enumerate(self.class_names))
             facts["classes"] = [{"name": names.get(x.label, str(x.label)), **x._asdict()} for x in score.classes]
@@ -87,7 +94,9 @@ class Evaluation:
         return facts
 
 
-def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress) -> Evaluation:
+def evaluate(
+    original: Graph, compiled: Graph, data: Dataset, progress: Progress, decoder: BoxDecoder | None = None
+) -> Evaluation:
     """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
     labels = Labels.of(original, data)
     meter = DriftMeter(original, labels)
@@ -95,15 +104,20 @@ def evaluate(original: Graph, compiled: Graph, data: Dataset, progress: Progress
     constants = {x for node in original.all_nodes() for x in node.inputs if x.is_constant}
     original = optimize(original)
     scorers = [Scorer(labels), Scorer(labels)] if labels else []
+    detections = tuple(Matches(decoder.gives_only_places) for _ in range(2)) if decoder and data.true_boxes else ()
     rows = tracked(data.rows.tolist(), "Evaluating", progress)
     for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data), strict=True):
         meter.add(outputs[0], outputs[1], row)
         for scorer, each in zip(scorers, outputs, strict=False):
             scorer.add(row, each)
+        if decoder and data.true_boxes:
+            truth = data.true_boxes(row)
+            for matches, each in zip(detections, outputs, strict=True):
+                matches.add(decoder.boxes(each), truth)
     before, after = (scorers[0].score, scorers[1].score) if scorers else (None, None)
     layers = _layer_errors(original, compiled, data.shuffled(original)[:LAYER_SAMPLES])
     weight_bytes = sum(x.type.nbytes for x in constants)
-    return Evaluation(meter.drift(data.name), before, after, data.class_names, layers, weight_bytes)
+    return Evaluation(meter.drift(data.name), before, after, data.class_names, layers, weight_bytes, detections)
 
 
 def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 from tinycc.codegen.emit.audio import AudioFrontEnd, with_audio_fitted
+from tinycc.codegen.emit.camera import CameraCode
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.fitting import fit
@@ -35,7 +36,7 @@ def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, s
 
 def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None) -> Sources:
     sources = cache(lambda program: Sources(program, name, target, options))
-    usual_flash = math.inf if options.audio else interpreter_flash(source or graph)
+    usual_flash = math.inf if options.audio or options.camera or options.boxes else interpreter_flash(source or graph)
     limit = options.ram_limit(target)
 
     def fitted(taken: dict[str, int]) -> Sources:
@@ -56,6 +57,8 @@ def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOpt
 
     audio = AudioFrontEnd.feeding(graph, options) if limit else None
     taken = {"the audio features": audio.state_bytes} if audio else {}
+    if options.camera and options.stream_input:
+        taken["the camera's line"] = CameraCode(options.camera, graph, is_streamed=True).state_bytes
     # Where code runs from RAM, its size is known only once the schedule is.
     while (result := fitted(taken)).needed_ram_bytes > (limit or math.inf):
         taken["code, which this board runs from RAM"] = round_up(result.code_in_ram_bytes, CODE_STEP)

@@ -49,6 +49,12 @@ def comment(text: str) -> str:
     return re.sub(r"[^ -~]|[*\\?]", "_", shown)
 
 
+def string_literal(text: str) -> str:
+    """In UTF-8. An octal escape has three digits, so the character after it cannot join it."""
+    safe = re.sub(rb'[^ -~]|["?\\]', lambda byte: b"\\%03o" % ord(byte[0]), text.encode(errors="replace"))
+    return f'"{safe.decode()}"'
+
+
 def float_literal(value: float) -> str:
     text = f"{value:.9g}"
     return NON_FINITE.get(text) or (f"{text}f" if "." in text or "e" in text else f"{text}.0f")

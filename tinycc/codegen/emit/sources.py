@@ -1,6 +1,7 @@
 """Renders a program as the files of its output folder."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,6 +16,8 @@ from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.audio import CODE_BYTES as AUDIO_CODE_BYTES
 from tinycc.codegen.emit.audio import AudioFrontEnd
 from tinycc.codegen.emit.builds import Build
+from tinycc.codegen.emit.camera import CODE_BYTES as CAMERA_CODE_BYTES
+from tinycc.codegen.emit.camera import CameraCode
 from tinycc.codegen.emit.functions import ACTION_SPACING, Module
 from tinycc.codegen.emit.library import Definition
 from tinycc.codegen.emit.placement import Placement, place_in_ram
@@ -27,7 +30,7 @@ from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.sliding.slide import Slide
 from tinycc.compiler.graph import State, Value
 from tinycc.compiler.types import TensorType
-from tinycc.kernel.operators import MEMORY_HEADER
+from tinycc.kernel.operators import FIXED_POINT_HEADER, MEMORY_HEADER
 from tinycc.kernel.to_c import PREFIX, renamed
 from tinycc.kernel.types import c_type
 from tinycc.targets.boards import Board
@@ -39,6 +42,10 @@ TWO_CORES_BYTES = 900, 1400
 """The likely and the greatest size of the code that takes turns, with its helper task."""
 STATE_CODE_BYTES = 32
 """Of resetting one state."""
+BOX_CODE_BYTES = 1100, 3000
+"""Likely and at most, for each of a detector's outputs."""
+LABEL_BYTES = 8
+"""Beside its text: its pointer, its end and its alignment."""
 
 Guarded = Constant | Definition | Blob
 
@@ -67,6 +74,7 @@ class Sources:
         self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
         self.audio = AudioFrontEnd.feeding(graph, options)
+        self.camera = CameraCode(options.camera, graph, options.stream_input) if options.camera else None
         self.inputs = _ports("input", graph.inputs, network.inputs, program)
         self.outputs = _ports("output", graph.outputs, network.outputs, program)
 
@@ -83,6 +91,11 @@ class Sources:
             flash = flash.plus(self.module.procedures[-1].turn_bytes).plus(*TWO_CORES_BYTES)
         if self.audio:
             flash = flash.plus(sum(table.nbytes for table in self.audio.tables.values())).plus(*AUDIO_CODE_BYTES)
+        if self.camera:
+            flash = flash.plus(sum(table.nbytes for table in self.camera.tables.values())).plus(*CAMERA_CODE_BYTES)
+        for head in self.options.boxes.heads if self.options.boxes else ():
+            flash = flash.plus(0 if head.anchors is None else head.anchors.nbytes).plus(*BOX_CODE_BYTES)
+        flash = flash.plus(sum(len(label.encode(errors="replace")) + LABEL_BYTES for label in self.options.labels))
         return flash._replace(weights=0) if self.options.weights_blob else flash
 
     @property
@@ -105,13 +118,21 @@ class Sources:
         return self.audio.state_bytes if self.audio else 0
 
     @property
+    def camera_state_bytes(self) -> int:
+        return self.camera.state_bytes if self.camera else 0
+
+    @property
+    def label_aliases(self) -> list[str]:
+        return _aliases(self.options.labels)
+
+    @property
     def needed_ram_bytes(self) -> int:
         """What a RAM budget must hold. Weights in RAM take only what is left of it."""
-        return self.program.arena_bytes + self.audio_state_bytes + self.code_in_ram_bytes
+        return self.program.arena_bytes + self.audio_state_bytes + self.camera_state_bytes + self.code_in_ram_bytes
 
     @property
     def ram_bytes(self) -> int:
-        return self.program.arena_bytes + self.audio_state_bytes + self.placement.nbytes
+        return self.program.arena_bytes + self.audio_state_bytes + self.camera_state_bytes + self.placement.nbytes
 
     @cached_property
     def placement(self) -> Placement:
@@ -136,13 +157,24 @@ class Sources:
             lines.append(f"{name}_bind_slow_memory(&arena, slow_memory);")
         if self.audio:
             return [f'#include "{name}_audio.h"', *lines[1:], *self.audio.usage(name)]
-        for port in self.inputs[1 if options.stream_input or options.hop else 0 :]:
+        for port in self.inputs[1 if options.stream_input or options.hop or options.camera else 0 :]:
             lines.append(f"memcpy({name}_{port.role}(&arena), {port.role}, {upper}_{port.role.upper()}_BYTES);")
-        if options.stream_input:
-            lines.append(f"while (!{name}_push_row(&arena, next_row())) {{}}")
-        else:
-            lines.append(f"while (!{name}_slide(&arena, next_steps())) {{}}" if options.hop else f"{name}_run(&arena);")
+        lines += self._running
+        lines[1:1] = [f'#include "{name}_{part}.h"' for part in ("camera", "boxes") if getattr(options, part)]
+        if options.boxes:
+            return [*lines, f"{name}_box_t boxes[10];", f"int count = {name}_boxes(&arena, 0.5f, boxes, 10);"]
         return lines + [f"const {port.c_type} *{port.role} = {name}_{port.role}(&arena);" for port in self.outputs]
+
+    @property
+    def _running(self) -> list[str]:
+        name, options = self.name, self.options
+        if options.camera and options.stream_input:
+            return [f"static {name}_camera_t camera;", f"while (!{name}_camera_row(&camera, &arena, next_row())) {{}}"]
+        if options.camera:
+            return [f"{name}_camera_frame(&arena, frame);", f"{name}_run(&arena);"]
+        if options.stream_input:
+            return [f"while (!{name}_push_row(&arena, next_row())) {{}}"]
+        return [f"while (!{name}_slide(&arena, next_steps())) {{}}" if options.hop else f"{name}_run(&arena);"]
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -163,6 +195,12 @@ class Sources:
         if self.audio:
             parts += ["audio.h", "audio.c"]
             headers.append(self.audio.front.header)
+        if self.camera:
+            parts += ["camera.h", "camera.c"]
+            headers.append(FIXED_POINT_HEADER)
+        if self.options.boxes:
+            parts += ["boxes.h", "boxes.c"]
+            headers.append("tinycc_math.h")
         templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", **{f"{name}_{part}": part for part in parts}}
         texts = {file: self.render(template, states=states) for file, template in templates.items()}
         texts |= self.runtime_files(headers)
@@ -209,11 +247,18 @@ def runtime_headers(names: Sequence[str]) -> dict[str, str]:
 
 
 def _ports(kind: str, values: Sequence[Value], tensors: Sequence[Tensor], program: Program) -> list[Port]:
-    aliases = [c_text.identifier(value.name) for value in values]
+    aliases = _aliases([value.name for value in values])
     return [
-        Port(f"{kind}{index}", value.name, value.type, program.place(tensor), alias * (aliases.count(alias) == 1))
+        Port(f"{kind}{index}", value.name, value.type, program.place(tensor), alias)
         for index, (value, tensor, alias) in enumerate(zip(values, tensors, aliases, strict=True))
     ]
+
+
+def _aliases(names: Sequence[str]) -> list[str]:
+    """Each as part of a C identifier, or "" where two would clash."""
+    aliases = list(map(c_text.identifier, names))
+    counts = Counter(aliases)
+    return [alias if counts[alias] == 1 else "" for alias in aliases]
 
 
 def _fill_byte(state: State) -> int | None:
@@ -236,6 +281,7 @@ def _environment() -> jinja2.Environment:
         "comment": c_text.comment,
         "float_literal": c_text.float_literal,
         "initializer": c_text.initializer,
+        "string_literal": c_text.string_literal,
         "thousands": "{:,}".format,
     }
     environment.globals |= {"ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS, "micro": micro}

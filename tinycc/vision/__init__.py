@@ -1,0 +1,1 @@
+"""Pictures in and boxes out, in Python to the bit as the generated C has them."""
