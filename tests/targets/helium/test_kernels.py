@@ -57,6 +57,9 @@ def test_convolutions(random, dtype):
         ((1, 6, 8, 8), window(1, 1, 2)),
         ((1, 40, 1, 6), window(3, 1)),
         ((1, 40, 1, 8), window(5, 1, 2, VALID)),
+        ((1, 40, 1, 12), window(3, 1, 1, ((16, 0), (0, 0)), (8, 1))),
+        ((1, 3, 14, 20), window(1, 3, 1, VALID, (1, 3))),
+        ((1, 7, 12, 3), window(3, 3, 2, dilations=(2, 3))),
         ((1, 9, 3, 4), window(2, 3, 1, VALID)),
         ((1, 5, 5, 6), window(3, 3) | {"groups": 3}),
     ]
@@ -114,10 +117,12 @@ def test_pools_and_means(random, dtype):
     for shape, choices in cases:
         choices.pop("dilations")
         graphs.append(make.layer(random, make.add_pool, shape, dtype, kind="max", **choices))
+        if choices["pads"] == VALID:
+            graphs.append(make.layer(random, make.add_pool, (*shape[:3], 14), dtype, kind="average", **choices))
     for shape in [(1, 2, 3, 38), (1, 2, 1, 3), (1, 1, 5, 64)]:
         graphs.append(make.layer(random, make.add_pool, shape, dtype, kind="average", size=shape[1:3], pads=VALID))
         graphs.append(make.layer(random, make.add_mean, shape, dtype))
-    check(graphs, "maximum", "sums")
+    check(graphs, "maximum", "average", "sums")
 
 
 def add_lookup(builder, random, x):
@@ -160,6 +165,7 @@ def test_float_layers(random):
         (make.add_depthwise, (1, 9, 1, 136), window(3, 1, 1, VALID)),
         (make.add_dense, (1, 130), {"channels": 53}),
         (make.add_dense, (5, 7), {}),
+        (make.add_conv, (1, 30, 1, 5), window(3, 1, dilations=(4, 1))),
         (make.add_conv, (1, 4, 1, 3), window(4, 1, 1, VALID) | {"channels": 30}),
     ]
     graphs = [make.layer(random, add, shape, FLOAT32, **choices) for add, shape, choices in cases]

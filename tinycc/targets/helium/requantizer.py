@@ -151,6 +151,11 @@ class Requantizer:
             asm(step.text.format(step.constant))
 
 
+def channel_groups(first: int, stop: int) -> Array:
+    """The channels from `first` to `stop`, four to a row. The last is repeated to fill its row."""
+    return np.asarray(np.minimum(np.arange(first, stop, LANES)[:, None] + np.arange(LANES), stop - 1))
+
+
 def _step(name: str, values: Constant, text: str, scalar_text: str = "") -> tuple[Step, Array | None]:
     if (number := shared(values)) is not None:
         return Step(scalar_text or text, name, number), None

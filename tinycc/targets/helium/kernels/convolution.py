@@ -20,7 +20,8 @@ from tinycc.targets.helium.requantizer import SUMS_BYTES, Requantizer
 
 def convolution_kernels(layer: Contraction, requantizer: Requantizer) -> Iterator[Kernel]:
     lines = Lines.of(layer)
-    patches = Patches(lines.window_length, lines.itemsize, may_overrun=not lines.is_in_place)
+    run_pitch = lines.image.across.dilation * lines.column
+    patches = Patches(lines.run_length, lines.runs, run_pitch, lines.itemsize, may_overrun=not lines.is_in_place)
     for block in lines.blocks(SUMS_BYTES):
         yield _kernel(block, patches, requantizer)
 

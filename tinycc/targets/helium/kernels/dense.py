@@ -14,7 +14,7 @@ from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked
-from tinycc.targets.helium.requantizer import LANES, Requantizer
+from tinycc.targets.helium.requantizer import LANES, Requantizer, channel_groups
 from tinycc.targets.tiling import ceil_divide, cut
 
 TILE_CHANNELS, BLOCK_CHANNELS = 6, 96
@@ -64,7 +64,7 @@ def _packed(shape: _Shape, requantizer: Requantizer, weights: Array) -> Array:
     for first in range(0, shape.channels, BLOCK_CHANNELS):
         stop = min(first + BLOCK_CHANNELS, shape.channels)
         pieces += [vectors[tile:][:TILE_CHANNELS].swapaxes(0, 1) for tile in range(first, stop, TILE_CHANNELS)]
-        pieces.append(requantizer.table(np.minimum(np.arange(first, stop, LANES)[:, None] + range(LANES), stop - 1)))
+        pieces.append(requantizer.table(channel_groups(first, stop)))
     return np.concatenate([piece.ravel() for piece in pieces])
 
 

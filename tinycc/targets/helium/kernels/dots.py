@@ -3,7 +3,9 @@
 VMLADAVA adds sixteen products to a core register. A tile's six take twelve cycles, in whose gaps the five loads fit.
 """
 
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,38 +14,49 @@ from tinycc.compiler.types import Array
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.helium.assembler import VECTOR_BYTES, Assembler, load_of, widest_lanes
 from tinycc.targets.helium.kernels.tiles import Tiles
-from tinycc.targets.helium.requantizer import LANES, SUMS_BYTES, Requantizer
+from tinycc.targets.helium.requantizer import LANES, SUMS_BYTES, Requantizer, channel_groups
 from tinycc.targets.tiling import ceil_divide
 
 TILE_CHANNELS = 2
-MOST_UNROLLED = 8
+MOST_UNROLLED = 9
 """Of the steps in the middle of a window."""
 
 
-class Patches(NamedTuple):
-    """How a window of `length` elements in a row is cut into vectors."""
+@dataclass(frozen=True)
+class Patches:
+    """How a window is cut into vectors. It is `runs` of `length` elements, which start `run_pitch` elements apart."""
 
     length: int
+    runs: int
+    run_pitch: int
     itemsize: int
     may_overrun: bool
-    """Whether the bytes behind a window may be read. If not, the last vector steps back, and meets weights of 0."""
+    """Whether the bytes behind a run may be read. If not, its last vector steps back, and meets weights of 0."""
 
     @property
     def lanes(self) -> int:
         return VECTOR_BYTES // self.itemsize if self.may_overrun else widest_lanes(self.length, self.itemsize)
 
+    @cached_property
+    def starts_in_run(self) -> list[int]:
+        """Of the vectors, in elements."""
+        last = self.length if self.may_overrun else self.length - self.lanes
+        return [min(start, last) for start in range(0, self.length, self.lanes)]
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        """Of all the vectors, in bytes. Each is one step of the sum."""
+        starts = (run * self.run_pitch + start for run in range(self.runs) for start in self.starts_in_run)
+        return [start * self.itemsize for start in starts]
+
     @property
     def steps(self) -> int:
-        return ceil_divide(self.length, self.lanes)
+        return len(self.offsets)
 
     @property
     def held(self) -> int:
         """The steps whose weights stay in registers while the pixels go by."""
         return self.steps if self.steps <= 3 else 2
-
-    def start(self, step: int) -> int:
-        """In elements."""
-        return step * self.lanes if self.may_overrun else min(step * self.lanes, self.length - self.lanes)
 
 
 def packed_bytes(patches: Patches, requantizer: Requantizer, channels: int) -> int:
@@ -51,14 +64,14 @@ def packed_bytes(patches: Patches, requantizer: Requantizer, channels: int) -> i
 
 
 def packed(patches: Patches, requantizer: Requantizer, weights: Array) -> Array:
-    """From [channel, element] to the order in which the routine reads them, with the requantizer's table between."""
+    """From [channel, run, element] to the order in which the routine reads them, with the requantizer's table."""
     channels, lanes = len(weights), patches.lanes
-    vectors = np.zeros((channels, patches.steps, lanes), np.int8)
-    for step in range(patches.steps):
-        fresh, skipped = weights[:, step * lanes :][:, :lanes], step * lanes - patches.start(step)
-        vectors[:, step, skipped : skipped + fresh.shape[1]] = fresh
-    groups = np.minimum(np.arange(0, channels, LANES)[:, None] + np.arange(LANES), channels - 1)
-    pairs = vectors[groups.reshape(-1, TILE_CHANNELS)].swapaxes(1, 2)
+    vectors = np.zeros((channels, patches.runs, len(patches.starts_in_run), lanes), np.int8)
+    for index, start in enumerate(patches.starts_in_run):
+        fresh, skipped = weights[..., index * lanes :][..., :lanes], index * lanes - start
+        vectors[:, :, index, skipped : skipped + fresh.shape[2]] = fresh
+    groups = channel_groups(0, channels)
+    pairs = vectors[groups].reshape(-1, TILE_CHANNELS, patches.steps, lanes).swapaxes(1, 2)
     return np.hstack([pairs.reshape(len(groups), -1), requantizer.table(groups)]).ravel()
 
 
@@ -81,7 +94,7 @@ def convolve(patches: Patches, requantizer: Requantizer, channels: int, tiles: T
             asm.advance("channels_left", -LANES)
             asm.save("channels_left")
         requantizer.pixels(asm, tiles.pixels, channels, is_ragged)
-    summary = f"Windows of {patches.length} elements, for {channels} channels. Each four channels' sums go to scratch"
+    summary = f"Windows of {patches.steps} vectors, for {channels} channels. Each four channels' sums go to scratch"
     return asm.finish("convolve", f"{summary}, from tiles of three pixels by two channels, and are then requantized.")
 
 
@@ -107,27 +120,27 @@ class _Tile(NamedTuple):
     pitch: int
 
     def write(self) -> None:
-        steps, held = self.patches.steps, self.patches.held
+        steps, held, offsets = self.patches.steps, self.patches.held, self.patches.offsets
         for step in range(held):
             self._step(step)
         if steps > held:
             self._load_weights(0)
-            middle = steps - held - 2
-            for _ in self.asm.repeat(middle, unroll=max(middle, 1) if middle <= MOST_UNROLLED else 2):
-                self._step(held)
-            self._step(steps - 2)
+            for _, alike in groupby(range(held, steps - 1), lambda step: offsets[step + 1] - offsets[step]):
+                first, *others = alike
+                count = 1 + len(others)
+                for _ in self.asm.repeat(count, unroll=count if count <= MOST_UNROLLED else 2):
+                    self._step(first)
             self._step(steps - 1)
 
     def _step(self, step: int) -> None:
         """Weights that are not held are loaded as late as they can be, and the first channel's a step ahead."""
         asm, patches = self.asm, self.patches
         is_last, is_held = step == patches.steps - 1, step < patches.held
-        following = self.pixels * self.pitch if is_last else patches.start(step + 1) * patches.itemsize
+        following = self.pixels * self.pitch if is_last else patches.offsets[step + 1]
         multiply = f"vmladav{'a' if step else ''}.s{128 // patches.lanes}"
         weights = f"q_held{step}_" if is_held else "q_weights"
         for pixel in range(self.pixels):
-            distance = following - patches.start(step) * patches.itemsize
-            asm.stream(load_of(patches.lanes, patches.itemsize), "q_x", f"x{pixel}", distance)
+            asm.stream(load_of(patches.lanes, patches.itemsize), "q_x", f"x{pixel}", following - patches.offsets[step])
             asm(f"{multiply} sum{pixel}_0, q_x, {weights}0")
             if not is_held and pixel == 0:
                 self._load_weights(1, rewinds=is_last)

@@ -45,10 +45,7 @@ class _Shape(NamedTuple):
 def float_kernels(layer: Contraction) -> Iterator[Kernel]:
     lines, channels, is_depthwise = Lines.of(layer), len(layer.weights), layer.groups > 1
     weight_type = layer.node.inputs[1].type.dtype
-    if weight_type not in WEIGHT_TYPES or layer.weight_zero_points.any():
-        return
-    # The gaps in a window would need weights of 0, whose products with an infinite input are not 0.
-    if lines.image.across.span(1) > lines.image.across.size:
+    if weight_type not in WEIGHT_TYPES or layer.weight_zero_points.any() or lines.runs > 1:
         return
     if is_depthwise and not (layer.groups == channels == layer.input_shape[2] and channels % LANES == 0):
         return

@@ -39,12 +39,13 @@ class Lines:
     def of(cls, layer: Contraction) -> "Lines":
         image = Image.of(layer.window, layer.input_shape, layer.output_shape)
         down, across = image.down, image.across
+        has_gaps = down.span(1) > down.size  # Copying only the rows that are read leaves them out.
         if down.outputs == across.outputs == 1:  # A dense layer's rows are then pieces of its one pixel.
             return cls(layer, image, 0)
         if image.is_pointwise:
             pixels = down.length * across.length
             return cls(layer, Image(Axis(), Axis(pixels, outputs=pixels), image.depth), across.length)
-        if across.outputs == 1 and across.size == across.length and not across.overhangs:
+        if across.outputs == 1 and across.size == across.length and not across.overhangs and not has_gaps:
             return cls(layer, Image(Axis(), down, image.row_length), 1)
         return cls(layer, image, 0)
 
@@ -60,13 +61,19 @@ class Lines:
 
     @property
     def column(self) -> int:
-        """Its elements, with enough to spare that every window starts on a word."""
-        multiple = 4 // math.gcd(4, self.image.across.stride * self.itemsize)
+        """Its elements, with enough to spare that every run starts on a word."""
+        across = self.image.across
+        multiple = 4 // math.gcd(4, math.gcd(across.stride, across.dilation if self.runs > 1 else 0) * self.itemsize)
         return ceil_divide(self.image.down.size * self.image.depth, multiple) * multiple
 
     @property
-    def window_length(self) -> int:
-        return (self.image.across.span(1) - 1) * self.column + self.image.down.size * self.image.depth
+    def runs(self) -> int:
+        """Of a window: one, unless a dilation keeps its columns apart."""
+        return self.image.across.size if self.image.across.dilation > 1 else 1
+
+    @property
+    def run_length(self) -> int:
+        return (self.image.across.size // self.runs - 1) * self.column + self.image.down.size * self.image.depth
 
     def blocks(self, pixel_bytes: int) -> list["Block"]:
         """A large one and a small one, for a kernel that needs so much more scratch for each pixel."""
@@ -82,12 +89,12 @@ class Lines:
         return list(dict.fromkeys(map(largest, IN_PLACE_LIMITS if self.is_in_place else STAGED_LIMITS)))
 
     def arranged(self, weights: Array) -> Array:
-        """From [channel, down, across, depth] to [channel, element of a window]."""
+        """From [channel, down, across, depth] to [channel, run, element]."""
         down, across = self.image.down, self.image.across
         taps = weights.reshape(len(weights), down.size, across.size, -1).swapaxes(1, 2)
-        columns = np.zeros((len(weights), across.span(1), self.column), weights.dtype)
-        columns[:, :: across.dilation, : down.size * self.image.depth] = taps.reshape(*taps.shape[:2], -1)
-        return columns.reshape(len(weights), -1)[:, : self.window_length]
+        columns = np.zeros((len(weights), across.size, self.column), weights.dtype)
+        columns[..., : down.size * self.image.depth] = taps.reshape(*taps.shape[:2], -1)
+        return columns.reshape(len(weights), self.runs, -1)[..., : self.run_length]
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,8 @@ class Block:
         lines, image = self.lines, self.lines.image
         line_pitch = image.down.stride * image.row_length * lines.itemsize if lines.is_in_place else self._line_bytes
         pitch = image.across.stride * lines.column * lines.itemsize
+        if self.width == 1 < self.height:  # Tiles then go down the lines.
+            return Tiles(None, line_pitch, 0)
         return Tiles(self.known_width, pitch, line_pitch if self.height > 1 else 0)
 
     @property

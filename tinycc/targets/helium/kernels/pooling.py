@@ -1,4 +1,4 @@
-"""Max pools, and averages over all of an image's pixels."""
+"""Small pools, and averages over all of an image's pixels."""
 
 import math
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT32
 from tinycc.targets.arithmetic.requantization import Sums
-from tinycc.targets.drivers.max_pooling import max_pool
+from tinycc.targets.drivers.max_pooling import max_pool, pool_by_rows
 from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked, store_of, widest_lanes
 from tinycc.targets.helium.requantizer import LANES, Requantizer
 from tinycc.targets.tiling import ceil_divide, cut
@@ -25,15 +25,23 @@ SUMMED_TOGETHER = 16
 
 
 def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
-    x, output = node.inputs[0].type, node.output.type
-    if x.shape[3] >= LANES and (driver := max_pool(node, op, partial(_maximum, x.dtype.itemsize))):
+    x, count = node.inputs[0].type, math.prod(op.window.size)
+    fills_a_vector = x.shape[3] >= LANES
+    if fills_a_vector and (driver := max_pool(node, op, partial(_windows, None, x.dtype.itemsize))):
         yield Kernel.of(driver, node, PRICES, "Helium maximum")
-    count = x.size // output.size
     # A factor that is a little too large takes halves away from zero. Its error must not reach any other quotient.
-    if op.kind == "average" and op.is_global(node.signature) and -x.dtype.bounds[0] * count**2 < 1 << 30:
-        reciprocal = Multiplier(np.array([min((1 << 31) // count + 1, (1 << 31) - 1)]), np.array([0]))
-        least, greatest = (np.array([bound * count]) for bound in x.dtype.bounds)
-        yield from _averages(node, Sums(least, greatest, reciprocal, 0, stored_bounds(op.clamp, output)))
+    if op.kind != "average" or op.window.is_padded or -x.dtype.bounds[0] * count**2 >= 1 << 30:
+        return
+    reciprocal = Multiplier(np.array([min((1 << 31) // count + 1, (1 << 31) - 1)]), np.array([0]))
+    least, greatest = (np.array([bound * count]) for bound in x.dtype.bounds)
+    sums = Sums(least, greatest, reciprocal, 0, stored_bounds(op.clamp, node.output.type))
+    if op.is_global(node.signature):
+        yield from _averages(node, sums)
+        return
+    if not (fills_a_vector and (requantizer := Requantizer.of(sums, x.dtype))):
+        return
+    if driver := pool_by_rows(node, op, partial(_windows, requantizer, x.dtype.itemsize)):
+        yield Kernel.of(driver, node, PRICES, "Helium average")
 
 
 def mean_kernels(node: Node, op: Reduce) -> Iterator[Kernel]:
@@ -91,32 +99,40 @@ def _outputs(requantizer: Requantizer, channels: int) -> Assembly:
 
 
 @lru_cache(256)
-def _maximum(itemsize: int, rows: int, columns: int, depth: int, stride: int) -> Assembly:
-    """A pixel's last vector steps back, if the channels do not fill it."""
+def _windows(
+    averaging: Requantizer | None, itemsize: int, rows: int, columns: int, depth: int, stride: int
+) -> Assembly:
+    """Averages, or with no requantizer maxima. A pixel's last vector steps back, if the channels do not fill it."""
     lines = [f"line{row}" for row in range(rows)]
     asm = Assembler(", ".join(["void *y, int pixels", *(f"const void *{line}" for line in lines)]))
     for line in lines[2:]:
         asm.restore(line)
-    lanes, is_aligned = widest_lanes(depth, itemsize), math.gcd(depth * itemsize, 4) == 4
-    load, store = load_of(lanes, itemsize, is_aligned), store_of(lanes, itemsize, is_aligned)
+    if averaging:
+        averaging.prepare(asm)
+    lanes, is_aligned = LANES if averaging else widest_lanes(depth, itemsize), depth * itemsize % 4 == 0
+    load, combine = load_of(lanes, itemsize, is_aligned), "vadd.i32" if averaging else f"vmax.s{128 // lanes}"
     first, *others = [(line, column * depth * itemsize) for column in range(columns) for line in lines]
 
-    def vector(start: int, step: int) -> None:
-        for pointer in ("y", *lines):
-            asm.advance(pointer, start * itemsize)
-        asm.load(load, "q_greatest", *first)
+    def vector() -> None:
+        asm.load(load, "q_sum", *first)
         for tap in others:
             asm.load(load, "q_x", *tap)
-            asm(f"vmax.s{128 // lanes} q_greatest, q_greatest, q_x")
-        asm.store(store, "q_greatest", "y")
-        for pointer in ("y", *lines):
-            asm.advance(pointer, step * itemsize)
+            asm(f"{combine} q_sum, q_sum, q_x")
+        if averaging:
+            averaging.vector(asm, lanes)
+        else:
+            asm.stream(store_of(lanes, itemsize, is_aligned), "q_sum", "y", lanes * itemsize)
+        for line in lines:
+            asm.advance(line, lanes * itemsize)
 
     for _ in asm.count_down("pixels"):
         for _ in asm.repeat(depth // lanes, unroll=2):
-            vector(0, lanes)
+            vector()
         if depth % lanes:
-            vector(depth % lanes - lanes, lanes)
+            for pointer in ("y", *lines):
+                asm.advance(pointer, (depth % lanes - lanes) * itemsize)
+            vector()
         for line in lines:
             asm.advance(line, (stride - 1) * depth * itemsize)
-    return asm.finish("max_pool", f"Windows of {rows}x{columns}, {lanes} channels at a time.")
+    name = "average_pool" if averaging else "max_pool"
+    return asm.finish(name, f"Windows of {rows}x{columns}, {lanes} channels at a time.")

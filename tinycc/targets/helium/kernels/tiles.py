@@ -12,8 +12,8 @@ HEIGHT, WIDTH = Var("height"), Var("width")
 COUNTS: dict[str, Expr] = {
     "pixels": HEIGHT * WIDTH,
     "lines": HEIGHT,
-    "tiles": WIDTH // TILE_PIXELS,
-    "singles": WIDTH % TILE_PIXELS,
+    "tiles": HEIGHT * WIDTH // TILE_PIXELS,
+    "singles": HEIGHT * WIDTH % TILE_PIXELS,
 }
 """The arguments for `Tiles.parameters`."""
 
