@@ -228,7 +228,7 @@ def average(random):
 FAMILIES = {
     convolution: (16, ["weights in registers", "weights streamed"]),
     long_convolution: (6, ["weights streamed"]),
-    quads: (12, ["from 3 sums"]),
+    quads: (12, [r"3 sums, \d", "3 sums, unpacked"]),
     heavy: (3, ["streamed.* for .* channels", "MADD"]),
     busy: (4, ["weights in registers"]),
     overpadded: (6, ["weights", "depthwise"]),

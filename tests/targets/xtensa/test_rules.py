@@ -55,7 +55,7 @@ def test_integer_kernels_keep_weights_as_bytes_and_use_no_floats(name):
     for kernel in XTENSA.kernels(node):
         driver = kernel.generate()
         assert sum(x.contents().nbytes for x in driver.buffers if x.contents) == kernel.weight_bytes
-        assert kernel.weight_bytes <= weights.size + 21 * len(weights)
+        assert kernel.weight_bytes <= weights.size * (1.6 if "unpacked" in kernel.encoding else 1) + 21 * len(weights)
         assert not any(re.search(r"\bf\d+\b", line) for routine in driver.callees for line in routine.lines("name"))
 
 

@@ -63,10 +63,14 @@ class Records:
     count: int
     rows: Callable[[], Array]
 
+    @property
+    def _weight_words(self) -> int:
+        return ceil_divide(self.count, 4) + (1 if have_zero_points(self.requantizer.epilogue) else 0)
+
     @cached_property
     def words(self) -> int:
-        epilogue = self.requantizer.epilogue
-        return (1 if have_zero_points(epilogue) else 0) + ceil_divide(self.count, 4) + len(epilogue.fields)
+        """For each channel."""
+        return self._weight_words + len(self.requantizer.epilogue.fields)
 
     @cached_property
     def buffer(self) -> Buffer:

@@ -23,7 +23,7 @@ from tinycc.targets.xtensa.kernels.staged import StagedConvolution
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, dot_product, unrolled_loops, unrolling
 from tinycc.targets.xtensa.streams import Half, Stream, multiply, streamed
-from tinycc.targets.xtensa.strips import Strips
+from tinycc.targets.xtensa.strips import Chunk, Strips
 from tinycc.targets.xtensa.table import BYTE_REACH, WORD
 from tinycc.targets.xtensa.weights import Records, padded, start_widening, widen_into_homes, widened
 
@@ -33,6 +33,8 @@ LONGEST_UNROLLED = 72
 LONGEST_WINDOW = 8192
 BUSY_OUTPUTS = 4096
 """With fewer outputs, unrolling saves less time than its code takes to fetch."""
+UNPACKED_CHUNKS = ((3 << 10, 48), (10 << 10, 2))
+"""With up to so many weights, a layer is offered with them unpacked for chunks of up to so many pixels."""
 
 
 @dataclass(frozen=True)
@@ -156,9 +158,9 @@ def convolution_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     for_quads = suits_quads(requantizer) and (requantizer.with_one_shift(QUAD) or requantizer)
     for several_strips in (False, True):
         chunks = [chunk for chunk in strips.chunks() if (chunk.strips > 1) == several_strips]
-        if chunks and for_quads and (way := _by_quads(in_words, for_quads, several_strips)):
-            yield from way.kernels(chunks)
-            chunks = [] if several_strips else chunks[:1]  # One channel at a time needs the least scratch.
+        if for_quads and (quads := list(_quad_kernels(in_words, for_quads, chunks, several_strips))):
+            yield from quads
+            chunks = [] if several_strips else chunks[:1]  # One channel at a time needs less scratch.
         ways = (_by_channels(layout, requantizer, resident, several_strips) for layout, resident in layouts)
         if chunks and (way := next(filter(None, ways), None)):
             yield from way.kernels(chunks)
@@ -189,12 +191,19 @@ def _by_channels(
     return StagedConvolution(encoding, strips, records, 0 if resident else WORD * sweep.pairs, *found)
 
 
-def _by_quads(strips: Strips, requantizer: Requantizer, several_strips: bool) -> StagedConvolution | None:
+def _quad_kernels(
+    strips: Strips, requantizer: Requantizer, chunks: list[Chunk], several_strips: bool
+) -> Iterator[Kernel]:
+    """Weights are stored unpacked only where they are few, or where chunks must be tiny to save RAM."""
     layer, shifts = requantizer.layer, requantizer.constants["shift"].reshape(-1, QUAD)
     geometry = _window(strips, 4), strips.step, strips.pitch if several_strips else 0, len(layer.weights)
     has_one_shift = requantizer.epilogue.rounds_in_bias and not np.ptp(shifts, axis=1).any()
-    sweep = QuadSweep(*geometry, requantizer.epilogue, has_one_shift, is_busy=layer.output.size >= BUSY_OUTPUTS)
-    if not (found := _routine(sweep)):
-        return None
-    records = QuadRecords(requantizer, strips.padding, len(sweep.window), partial(_weights, strips, requantizer, 4, 1))
-    return StagedConvolution("MAC16, 4 channels from 3 sums", strips, records, sweep.below, *found)
+    most_pixels = next((pixels for weights, pixels in UNPACKED_CHUNKS if layer.weights.size <= weights), 0)
+    small = [chunk for chunk in chunks if chunk.strips * chunk.columns <= most_pixels]
+    for stores_all, own in ((False, chunks), (True, small)):
+        sweep = QuadSweep(*geometry, requantizer.epilogue, has_one_shift, stores_all, layer.output.size >= BUSY_OUTPUTS)
+        if own and (found := _routine(sweep)):
+            weights = partial(_weights, strips, requantizer, multiple=4, turn=0)
+            records = QuadRecords(requantizer, strips.padding, len(sweep.window), weights, stores_all)
+            encoding = "MAC16, 4 channels from 3 sums, unpacked" if stores_all else "MAC16, 4 channels from 3 sums"
+            yield from StagedConvolution(encoding, strips, records, sweep.below, *found).kernels(own)

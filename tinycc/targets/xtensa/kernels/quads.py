@@ -9,7 +9,8 @@ Then `P0 - 256*P1 + 65536*P2` is `S0 + 2**24 * S3`. The compiler has proved that
 24 bits of that. `P0 - S0` is 256*S1, which is what the epilogue wants, and so on down the chain. With sums of -5, 2, 7
 and 3: P0, P1 and P2 are 507, 1794 and 775, and 507 - 459264 + 50790400 is 3 * 2**24 - 5.
 
-Flash holds the first and the third packed weights. The second shares a byte with each, and is put together at run time.
+Flash holds the first and the third packed weights. The second shares a byte with each, and is put together at run time,
+once for each chunk. A small layer may store all three instead, in half as much flash again, and stream them from there.
 """
 
 from dataclasses import dataclass
@@ -20,12 +21,13 @@ import numpy as np
 from tinycc.compiler.types import Array
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.machine import Builder
+from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.requantizer import Requantizer
 from tinycc.targets.xtensa.routines import builder, dot_product, hold
 from tinycc.targets.xtensa.streams import Half, Stream, multiply, streamed
 from tinycc.targets.xtensa.table import WORD
-from tinycc.targets.xtensa.weights import Arrays, Records
+from tinycc.targets.xtensa.weights import Arrays, Records, padded
 
 QUAD, SUMS = 4, 3
 LEAST_PRODUCTS = 21
@@ -47,12 +49,13 @@ class QuadSweep:
     channels: int
     epilogue: Epilogue
     has_one_shift: bool
+    stores_all: bool
     is_busy: bool
 
     @property
     def below(self) -> int:
         """The bytes of packed weights, which lie under the staged inputs."""
-        return 2 * SUMS * len(self.window)
+        return 0 if self.stores_all else 2 * SUMS * len(self.window)
 
     @cached_property
     def inputs(self) -> tuple[Stream, list[Half]]:
@@ -65,10 +68,14 @@ class QuadSweep:
         asm("ssr shift")
         saved = ["staged", "columns", "height"] if self.pitch else []
         asm.save_all(*saved)
-        self._unpack_weights(asm)
         weight_stream, weights = streamed("w", ("m2", "m3"), [(n + 1) % len(inputs) for n in range(len(inputs))], 0)
         products = list(map(multiply, inputs, weights))
-        asm(*weight_stream.prime("staged", -self.below))
+        if self.stores_all:
+            asm(*weight_stream.prime("record"))
+            asm.advance("record", WORD * QUAD * _words_of_all(count))
+        else:
+            self._unpack_weights(asm)
+            asm(*weight_stream.prime("staged", -self.below))
         asm.settle("record")
         for channel in self._held_factors:
             self._load(asm, "factor", channel, into=f"factor{channel}")
@@ -164,19 +171,35 @@ def suits_quads(requantizer: Requantizer) -> bool:
     return is_narrow and has_quads and layer.input.dtype.itemsize == 1 and layer.weights.min() > -128
 
 
+def _words_of_all(count: int) -> int:
+    """A channel's share of its quad's three packed weights."""
+    return ceil_divide(SUMS * count, 2 * QUAD)
+
+
+@dataclass(frozen=True)
 class QuadRecords(Records):
-    """One for each quad: words of the first and third packed weights in turn, then each constant of the four."""
+    """One for each quad: its packed weights, and then each constant of the four channels."""
 
     tile = QUAD
 
+    stores_all: bool
+
+    @property
+    def _weight_words(self) -> int:
+        return _words_of_all(self.count) if self.stores_all else self.count // 4
+
     def _pack(self) -> Array:
         weights = self.rows().astype(np.int16).reshape(-1, QUAD, self.count)
-        first, third = (np.ascontiguousarray(weights[:, n] + 256 * weights[:, n + 1]).view("<u4") for n in (0, 2))
-        words = np.stack([first + np.uint32(OFFSETS), third], axis=2).reshape(len(weights), -1)
-        constants = self.requantizer.table(self.added).reshape(len(weights), QUAD, -1)
+        quads, packed = len(weights), weights[:, :-1] + 256 * weights[:, 1:]
+        if self.stores_all:
+            words = np.ascontiguousarray(padded(np.roll(packed.reshape(quads, -1), 1, axis=1), 2 * QUAD)).view("<u4")
+        else:  # Words of the first and the third take turns.
+            first, _, third = np.ascontiguousarray(np.roll(packed, 1, axis=2)).view("<u4").swapaxes(0, 1)
+            words = np.stack([first + np.uint32(OFFSETS), third], axis=2).reshape(quads, -1)
+        constants = self.requantizer.table(self.added).reshape(quads, QUAD, -1)
         # A sum's start also cancels the bias that comes with the sum before it, and the first bias cancels the starts.
-        biases = self.requantizer.biases(self.added).reshape(-1, QUAD)
+        biases = self.requantizer.biases(self.added).reshape(quads, QUAD)
         starts = biases[:, 1:] + (biases[:, :-1] >> 8)
         constants[:, 1:, 0] = starts
         constants[:, 0, 0] = biases[:, 0] - starts @ [1 << 8, -1 << 16, 1 << 24]
-        return np.concatenate([words, constants.swapaxes(1, 2).reshape(len(weights), -1)], axis=1).ravel()
+        return np.concatenate([words, constants.swapaxes(1, 2).reshape(quads, -1)], axis=1).ravel()
