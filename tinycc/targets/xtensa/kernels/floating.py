@@ -14,6 +14,7 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import Clamp
 from tinycc.compiler.types import Array, DType
+from tinycc.kernel.analysis import Prices
 from tinycc.kernel.band import CHANNEL, CHANNELS, ROWS, constant, operand, packed_constant, result, scratch
 from tinycc.kernel.build import Body, assign, call, function, let, loop, when
 from tinycc.kernel.contract import Kernel
@@ -26,12 +27,14 @@ from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import even_unroll
 from tinycc.targets.xtensa.kernels.staged import BLOCK, BLOCK_CHANNELS, channels_in_block, kind_of
-from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, kernel
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder
 from tinycc.targets.xtensa.table import WORD
 
 TILES = ((1, 8), (3, 3))
 """Pixels by channels: with their factors they fill the 16 registers."""
 MOST_COPIES = 3
+LISTING_PRICES = Prices(operation=0.6)
+"""The C compiler unrolls the loops that list places, and shares most of their arithmetic."""
 
 PLACES = Var("places", FLOAT.pointer().pointer(writable=True))
 FIRST_PIXEL = Var("first_pixel")
@@ -136,7 +139,7 @@ def _kernel(layer: Contraction, image: Image, tile: Tile) -> Kernel:
         chunked(BLOCK, BLOCK_CHANNELS, CHANNEL + CHANNELS, block, tiles, first=CHANNEL),
     )
     encoding = f"MADD.S, {tile.pixels} pixels by {tile.channels} channels"
-    return kernel(driver, layer.node, encoding, channel_multiple=multiple, passes=lambda rows: 1)
+    return Kernel.of(driver, layer.node, LISTING_PRICES, encoding, channel_multiple=multiple, passes=lambda rows: 1)
 
 
 def _list_places(layer: Contraction, image: Image, tile: Tile, pixels: Expr) -> Body:
