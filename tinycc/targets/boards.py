@@ -1,6 +1,6 @@
 """Reads boards from TOML: the built-in ones, and users' own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from tinycc.errors import TinyccError
+from tinycc.targets.chip import Chip
 from tinycc.targets.parts import chip_of_part
-from tinycc.targets.target import Target
+from tinycc.targets.target import InstructionSet, Target
 from tinycc.toml_file import as_record, read_toml
 
 BUILT_IN = Path(__file__).with_name("boards.toml")
@@ -44,29 +45,36 @@ class Board(Target):
     """Whether start-up copies the code to the memory that holds the arena."""
 
 
-def read_boards(path: Path, chips: Mapping[str, Target]) -> list[Board]:
+def read_boards(
+    path: Path,
+    chips: Mapping[str, Chip],
+    instruction_set: Callable[[Chip], InstructionSet],
+    is_wanted: Callable[[str], bool] = lambda name: True,
+) -> list[Board]:
     """The file holds one board's keys, or a table of them for each board."""
     document = read_toml(path, "board file")
     has_tables = document and all(isinstance(value, dict) for value in document.values())
     tables = document if has_tables else {path.stem: document}
     try:
-        return [_board(name, table, chips) for name, table in tables.items()]
+        return [_board(name, table, chips, instruction_set) for name, table in tables.items() if is_wanted(name)]
     except ValueError as error:
         raise TinyccError(f"cannot use the board file {path}: {error}; docs/targets.md has an example") from None
 
 
-def _board(name: str, table: Mapping[str, Any], chips: Mapping[str, Target]) -> Board:
+def _board(
+    name: str, table: Mapping[str, Any], chips: Mapping[str, Chip], instruction_set: Callable[[Chip], InstructionSet]
+) -> Board:
     keys = as_record(table, _Keys)
     if not (chip := chips.get(keys.chip.strip().lower()) or chips.get(chip_of_part(keys.chip) or "")):
         raise ValueError(f"there is no chip {keys.chip!r}, only {', '.join(chips)}")
-    if keys.flash_mode and keys.flash_mode not in chip.chip.flash_modes:
-        modes = ", ".join(chip.chip.flash_modes) or "none"
+    if keys.flash_mode and keys.flash_mode not in chip.flash_modes:
+        modes = ", ".join(chip.flash_modes) or "none"
         raise ValueError(f"{chip.name} has no flash_mode {keys.flash_mode!r}; its modes are: {modes}")
     return Board(
         keys.name or name,
         keys.description or f"a board with {chip.name}",
-        chip.chip,
-        chip.isa,
+        chip,
+        instruction_set(chip),
         ram_bytes=_scaled(keys.ram_kb, 1024),
         flash_bytes=_scaled(keys.flash_kb, 1024),
         clock_hz=_scaled(keys.clock_mhz, 10**6),

@@ -4,49 +4,55 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 
 from tinycc.errors import TinyccError
-from tinycc.targets.boards import BUILT_IN, Board, read_boards
+from tinycc.targets.boards import BUILT_IN, read_boards
 from tinycc.targets.chip import Chip, built_in_chips
-from tinycc.targets.cortex_m import cortex_m_for
-from tinycc.targets.esp32s3 import with_vectors
-from tinycc.targets.helium import helium_for
-from tinycc.targets.host import PLAIN_C
 from tinycc.targets.parts import chip_of_part, plain
-from tinycc.targets.riscv import riscv_for
 from tinycc.targets.target import InstructionSet, Target
-from tinycc.targets.thumb1 import thumb1_for
-from tinycc.targets.xtensa import xtensa_for
 
-INSTRUCTION_SETS: dict[str, Callable[[Chip], InstructionSet]] = {
-    "c99": lambda chip: PLAIN_C,
-    "thumb1": thumb1_for,
-    "thumb2": cortex_m_for,
-    "helium": helium_for,
-    "rv32im": riscv_for,
-    "xtensa": lambda chip: with_vectors(xtensa_for(chip)) if "pie" in chip.features else xtensa_for(chip),
+INSTRUCTION_SETS = {
+    "c99": "tinycc.targets.host:plain_c_for",
+    "thumb1": "tinycc.targets.thumb1:thumb1_for",
+    "thumb2": "tinycc.targets.cortex_m:cortex_m_for",
+    "helium": "tinycc.targets.helium:helium_for",
+    "rv32im": "tinycc.targets.riscv:riscv_for",
+    "xtensa": "tinycc.targets.xtensa:xtensa_for",
+    "xtensa-pie": "tinycc.targets.esp32s3:vectors_for",
 }
-"""By the name that chips.toml uses: the kernels and the tools for a chip with those features."""
+"""By the name that chips.toml uses: the function that gives the kernels and tools for a chip with certain features.
 
-CHIPS = [Target.of_chip(chip, INSTRUCTION_SETS[chip.instruction_set](chip)) for chip in built_in_chips()]
+Only the one that is needed is imported, which keeps a compile quick."""
+
+CHIPS = {chip.name: chip for chip in built_in_chips()}
+
+
+@cache
+def instruction_set(chip: Chip) -> InstructionSet:
+    make: Callable[[Chip], InstructionSet] = resolve_name(INSTRUCTION_SETS[chip.instruction_set])
+    return make(chip)
 
 
 def all_targets() -> list[Target]:
-    return [*CHIPS, *_boards(BUILT_IN)]
+    return [*map(_chip_target, CHIPS.values()), *read_boards(BUILT_IN, CHIPS, instruction_set)]
 
 
 def find_target(name: str | os.PathLike[str]) -> Target:
     """A chip, a part number, a built-in board, or the board in a .toml file."""
     name = os.fspath(name)
     if name.lower().endswith(".toml"):
-        board, *others = _boards(Path(name))
+        board, *others = read_boards(Path(name), CHIPS, instruction_set)
         if others:
             raise TinyccError(f"{name} holds {len(others) + 1} boards; give each a file of its own")
         return board
+    if named := next((chip for chip in CHIPS.values() if plain(chip.name) == plain(name)), None):
+        return _chip_target(named)
+    if boards := read_boards(BUILT_IN, CHIPS, instruction_set, lambda board: plain(board) == plain(name)):
+        return boards[0]
     targets = {plain(target.name): target for target in all_targets()}
-    if target := targets.get(plain(name)):
-        return target
     # A board's name may start with its part's, and a slip in it must not quietly drop the board's budgets.
     is_board_slip = any(targets[x].is_board for x in get_close_matches(plain(name), targets, cutoff=0.92))
     if (chip := chip_of_part(name)) and not is_board_slip:
@@ -69,5 +75,5 @@ def _meant(name: str, targets: Mapping[str, Target]) -> Target | None:
     return None
 
 
-def _boards(path: Path) -> list[Board]:
-    return read_boards(path, {chip.name: chip for chip in CHIPS})
+def _chip_target(chip: Chip) -> Target:
+    return Target.of_chip(chip, instruction_set(chip))

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from tinycc.targets.chip import Chip
 from tinycc.targets.esp32s3.kernels import vector_kernels
 from tinycc.targets.esp32s3.vectors import LANES, PRICES
 from tinycc.targets.target import InstructionSet
+from tinycc.targets.xtensa import xtensa_for
 
 
-def with_vectors(scalar: InstructionSet) -> InstructionSet:
+def vectors_for(chip: Chip) -> InstructionSet:
+    scalar = xtensa_for(chip)
     return replace(
         scalar,
         kernels=lambda node: [*vector_kernels(node), *scalar.kernels(node)],

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tinycc.errors import ToolError
+from tinycc.targets.chip import Chip
 from tinycc.targets.target import InstructionSet
 from tinycc.targets.toolchain import BOARD_HEADERS, Count, call, missing_packages
 
@@ -44,3 +45,7 @@ class HostToolchain:
 
 
 PLAIN_C = InstructionSet("c99", HostToolchain(), unit="operations", copy_cost=0.6)
+
+
+def plain_c_for(chip: Chip) -> InstructionSet:
+    return PLAIN_C
