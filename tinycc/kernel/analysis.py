@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeGuard
 from weakref import WeakKeyDictionary
 
 from tinycc.kernel import operators as op
-from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, Space, Sum, Var, parts, wrapped
+from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, Space, Sum, Var, wrapped
 from tinycc.kernel.statements import (
     Assembly,
     Assign,
@@ -92,7 +92,7 @@ def code_bytes(routine: Function | Assembly) -> int:
 def _operations(statement: Statement) -> float:
     """Of the statement itself. Constant offsets are free, since they ride on loads and stores."""
     count = 0.0
-    for part in (x for expr in statement.expressions for x in parts(expr)):
+    for part in statement.parts:
         if isinstance(part, Apply):
             count += part.operator.cost
         elif isinstance(part, Sum):
@@ -125,7 +125,7 @@ def _summary(body: Block) -> _Summary:
     followed: list[tuple[Statement, list[_Summary]]] = []
     for statement in reversed(body):
         operations += _operations(statement)
-        inside = (x for expr in statement.expressions for x in parts(expr) if isinstance(x, Apply))
+        inside = (x for x in statement.parts if isinstance(x, Apply))
         accesses += [(x.operands[0], x.type.itemsize) for x in inside if x.operator is op.ELEMENT]
         inner = list(map(_summary, statement.bodies))
         deciding.update(*(x.deciding for x in inner))

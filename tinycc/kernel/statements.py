@@ -16,9 +16,24 @@ class Statement:
         values = (getattr(self, field.name) for field in fields(self) if field.name != "variable")
         return tuple(x for x in values if isinstance(x, Expr))
 
+    @cached_property
+    def parts(self) -> tuple[Expr, ...]:
+        """Its expressions and all those inside them."""
+        return tuple([x for expr in self.expressions for x in parts(expr)])
+
     @property
     def bodies(self) -> tuple["Block", ...]:
         return ()
+
+    @cached_property
+    def free_variables(self) -> dict[str, Var]:
+        """Those that it takes from outside, by name."""
+        free: dict[str, Var] = {}
+        for body in self.bodies:
+            free |= free_variables(body)
+        if isinstance(self, For):
+            free.pop(self.variable.name, None)
+        return free | {x.name: x for x in self.parts if isinstance(x, Var)}
 
 
 Block = tuple[Statement, ...]
@@ -178,7 +193,7 @@ class Function:
                 targets.append(statement.target)
             elif isinstance(statement, Walk):
                 targets += (pointer for pointer, _ in statement.steps)
-            inner = (x for expr in statement.expressions for x in parts(expr) if isinstance(x, Apply))
+            inner = (x for x in statement.parts if isinstance(x, Apply))
             targets += (x.operands[0] for x in inner if x.operator.changes_operand)
         return frozenset(x.name for x in targets if isinstance(x, Var))
 
@@ -211,10 +226,5 @@ def free_variables(block: Block) -> dict[str, Var]:
     for statement in reversed(block):
         if isinstance(statement, Let):
             free.pop(statement.variable.name, None)
-        for body in statement.bodies:
-            inner = free_variables(body)
-            if isinstance(statement, For):
-                inner.pop(statement.variable.name, None)
-            free |= inner
-        free |= variables(*statement.expressions)
+        free |= statement.free_variables
     return free

@@ -125,6 +125,7 @@ def test_the_greatest_sums_stay_in_their_fields(monkeypatch, target, random, pix
         results.append(builder.apply(Dense(), x, constants[0], Value.constant(constants[1]), quant=quant))
     graph = builder.finish(*results)
     monkeypatch.setattr("tinycc.compilation.find_target", partial(_offering, encoding))
+    monkeypatch.setattr("tinycc.targets.cortex_m.kernels.packed.suits_chains", lambda layer: False)
     net = tinycc.compile(graph, target, ram=1 << 20, flash=1 << 20)
     assert sum(encoding in stage.kernel.encoding for stage in net.sources.program.stages) >= 4
     for first in (-128, 127):

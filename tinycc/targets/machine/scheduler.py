@@ -1,6 +1,5 @@
 """Orders a block's instructions for a core's pipeline, and counts its cycles."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -88,7 +87,7 @@ class _ListScheduler:
         self.previous: Form | None = None
 
     def run(self) -> Schedule:
-        pipeline, forms = self.pipeline, self.forms
+        pipeline = self.pipeline
         cycle = retired = 0
         has_free_slot = False
         while self.pending:
@@ -100,12 +99,11 @@ class _ListScheduler:
             if not smooth:
                 cycle += 1
                 continue
-            first = self._issue(self._best_leader(smooth, ready) if pipeline.dual_issue else smooth[0], cycle)
+            leader = self._leader_of(ready[0], ready[-1]) if pipeline.dual_issue and len(ready) > 1 else None
+            first = self._issue(smooth[0] if leader is None else leader, cycle)
             last, has_free_slot = first, pipeline.dual_issue
-            for index in self._ready(cycle) if pipeline.dual_issue else ():
-                if pipeline.can_pair(first, forms[index]):
-                    last, has_free_slot = self._issue(index, cycle), False
-                    break
+            if pipeline.dual_issue and (partner := self._partner(first, cycle)) is not None:
+                last, has_free_slot = self._issue(partner, cycle), False
             if pipeline.retires_in_order:
                 retired = cycle + last.latency
             cycle += max(pipeline.issue_cycles(first), pipeline.issue_cycles(last))
@@ -129,37 +127,52 @@ class _ListScheduler:
     def _stall(self, index: int) -> int:
         return self.pipeline.stall(self.previous, self.forms[index]) if self.previous else 0
 
-    def _ready(self, cycle: int, retired: int = 0) -> list[int]:
-        """What can issue in this cycle, the most urgent first."""
-        forms, awaited, earliest, pipeline = self.forms, self.awaited, self.earliest, self.pipeline
-        takes_the_first = not (pipeline.dual_issue or pipeline.urgency)
-        busy_units, ready = 0, []
+    def _unblocked(self, cycle: int, retired: int) -> list[tuple[int, int, int]]:
+        """What has its operands and its units in this cycle, most urgent first: the rank, the index and the place."""
+        forms, awaited, earliest, urgency = self.forms, self.awaited, self.earliest, self.urgency
+        busy_units = 0
         for units, free_at in self.busy:
             busy_units |= units if free_at > cycle else 0
-        for place, index in enumerate(self.pending[: pipeline.lookahead]):
-            if awaited[index] or earliest[index] > cycle:
-                continue
-            if cycle + forms[index].latency < retired or forms[index].units & busy_units:
-                continue
-            for pressure in self.pressures:
-                if not pressure.allows(index, place):
-                    break
-            else:
-                if takes_the_first and not self._stall(index):
-                    return [index]
-                ready.append((place - self.urgency[index], index))
-        ready.sort()
-        return [index for _, index in ready]
+        found = [
+            (place - urgency[index], index, place)
+            for place, index in enumerate(self.pending[: self.pipeline.lookahead])
+            if not awaited[index]
+            and earliest[index] <= cycle
+            and cycle + forms[index].latency >= retired
+            and not forms[index].units & busy_units
+        ]
+        found.sort()
+        return found
 
-    def _best_leader(self, choices: Sequence[int], ready: Sequence[int]) -> int:
-        """The most urgent instruction, or one that can go before it in the same cycle."""
-        forms, urgent, can_pair = self.forms, ready[0], self.pipeline.can_pair
-        for other in ready[1:]:
-            if urgent in choices and can_pair(forms[urgent], forms[other]):
-                return urgent
-            if other in choices and can_pair(forms[other], forms[urgent]):
-                return other
-        return choices[0]
+    def _has_registers(self, index: int, place: int) -> bool:
+        return not place or all(pressure.allows(index, place) for pressure in self.pressures)
+
+    def _ready(self, cycle: int, retired: int = 0) -> list[int]:
+        """What can issue in this cycle, the most urgent first, as far as the choice can depend on it."""
+        pipeline, ready = self.pipeline, list[int]()
+        for _, index, place in self._unblocked(cycle, retired):
+            if not self._has_registers(index, place):
+                continue
+            ready.append(index)
+            if not pipeline.dual_issue:
+                if not self._stall(index):
+                    break
+            elif len(ready) > 1 and self._leader_of(ready[0], index) is not None:
+                break
+        return ready
+
+    def _partner(self, first: Form, cycle: int) -> int | None:
+        for _, index, place in self._unblocked(cycle, 0):
+            if self.pipeline.can_pair(first, self.forms[index]) and self._has_registers(index, place):
+                return index
+        return None
+
+    def _leader_of(self, urgent: int, other: int) -> int | None:
+        """Which of the two can go first, with no stall, if they pair."""
+        for first, second in ((urgent, other), (other, urgent)):
+            if self.pipeline.can_pair(self.forms[first], self.forms[second]) and not self._stall(first):
+                return first
+        return None
 
     def _issue(self, index: int, cycle: int) -> Form:
         flow, form, place = self.flow, self.forms[index], self.pending.index(index)

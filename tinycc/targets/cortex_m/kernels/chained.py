@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tinycc.compiler.types import Array, DType
+from tinycc.compiler.types import Array
 from tinycc.kernel import band
 from tinycc.kernel.build import Body, call, let, loop, when
 from tinycc.kernel.contract import Kernel
@@ -15,7 +15,7 @@ from tinycc.kernel.types import INT8
 from tinycc.targets.cortex_m.driver import GROUP, PIXEL, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.chained_tile import LOW_BYTE_OFFSET, PAIR, ChainTile, chain_function
-from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, MAGNITUDE_LIMIT
+from tinycc.targets.cortex_m.kernels.chains import CHAIN, FRACTION_BITS, MAGNITUDE_LIMIT, suits_chains
 from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.tiling import ceil_divide
 
@@ -27,9 +27,9 @@ CACHED_WEIGHT_BYTES, FEW_PIXELS = 8 << 10, 100
 
 def chained_kernels(site: Site) -> Iterator[Kernel]:
     layer, pixels = site.layer, math.prod(site.layer.output_shape[:2])
-    spare = MAGNITUDE_LIMIT - largest_magnitude(layer)
-    if layer.input.dtype != DType.INT8 or pixels < CHAIN or spare <= 0:
+    if not suits_chains(layer):
         return
+    spare = MAGNITUDE_LIMIT - largest_magnitude(layer)
     line = line_epilogue(layer, FRACTION_BITS, has_word=True) if 128 * spare >= WORD_HEAD_STARTS else None
     if not (epilogue := line or exact_epilogue(layer)):
         return

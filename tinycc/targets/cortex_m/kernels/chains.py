@@ -11,15 +11,25 @@ So if all four sums fit 24 bits, the low 24 bits are the first of them. Each lin
 (-792 - 1000) / 256 = -7.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+from tinycc.compiler.types import DType
+from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler
+from tinycc.targets.cortex_m.requantizer import largest_magnitude
 
 CHAIN = 4
 FRACTION_BITS = 8
 MAGNITUDE_LIMIT = 1 << 16
 """If the magnitudes of a channel's weights add up to less, no input can take its sum past 24 bits."""
+
+
+def suits_chains(layer: Contraction) -> bool:
+    """Whether a layer's pixels can be chained."""
+    is_plain = layer.input.dtype == DType.INT8 and not layer.weight_zero_points.any()
+    return is_plain and math.prod(layer.output_shape[:2]) >= CHAIN and largest_magnitude(layer) < MAGNITUDE_LIMIT
 
 
 def unchain(asm: Assembler, sums: Sequence[str], fraction_bits: int = 0) -> None:

@@ -28,6 +28,7 @@ from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import GROUP, LINE, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
+from tinycc.targets.cortex_m.kernels.chains import suits_chains
 from tinycc.targets.cortex_m.kernels.packed_blocks import FIRST, LANES, Block, Blocks
 from tinycc.targets.cortex_m.kernels.packed_fields import NARROW, WIDE, Fields
 from tinycc.targets.cortex_m.kernels.packed_tile import TAP_BYTES, PackedTile, multiplier, weight_packer
@@ -36,8 +37,8 @@ from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
-BLOCK_TRIPLES = (2, 3, 4, 6, 8, 12, 16, 32, 64)
-RESIDENT_BLOCK_TRIPLES = (1, 2, 4, 8, 16, 32)
+BLOCK_TRIPLES = (2, 4, 8, 16, 32, 64)
+RESIDENT_BLOCK_TRIPLES = (1, 4, 16)
 LARGEST_BLOCK_BYTES = 32 << 10
 
 
@@ -48,19 +49,19 @@ def packed_kernels(site: Site) -> Iterator[Kernel]:
         return
     is_narrow = NARROW.holds(largest_magnitude(layer), WORD_HEAD_STARTS)
     line = line_epilogue(layer, NARROW.fraction_bits, has_word=True) if is_narrow else None
-    for axis in _axes(site.image):
-        if driver := _PackedDriver.of(site, axis, line):
-            yield from driver.kernels()
+    axis = _sliding_axis(site.image)
+    if axis is None and not line and suits_chains(layer):  # They are as fast as wide fields, in far less scratch.
+        return
+    if driver := _PackedDriver.of(site, axis, line):
+        yield from driver.kernels()
 
 
-def _axes(image: Image) -> list[int | None]:
-    """To slide along: the axis on which windows overlap most, and none at all unless the layer has one dimension."""
+def _sliding_axis(image: Image) -> int | None:
+    """The one on which windows overlap most, if they do."""
     down, across = (x.size / x.stride if x.dilation == 1 and x.outputs > 1 else 0 for x in (image.down, image.across))
     if max(down, across) <= 1:
-        return [None]
-    is_narrow = image.across.outputs < 2 * LANES
-    axis = DOWN if down > across or (down == across and is_narrow) else ACROSS
-    return [axis, None] if min(image.down.outputs, image.across.outputs) > 1 else [axis]
+        return None
+    return DOWN if down > across or (down == across and image.across.outputs < 2 * LANES) else ACROSS
 
 
 @dataclass(frozen=True)

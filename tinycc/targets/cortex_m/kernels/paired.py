@@ -99,6 +99,7 @@ def _chunks(site: Site, tile: PairedTile, weights: Buffer, scratch: Expr, most_l
     image, aside, staged, words = site.image, tile.aside, scratch.viewed_as(INT32), tile.line_words
     start, before, stored = Var("start"), Var("before"), Var("stored")
     split, padding = aside.split(start, aside.reach(LINES)), tile.zero_point * (1 + (1 << SPACING))
+    first: Expr
     count: Operand
     if tile.by_columns:
         first, count, x = LINE, aside.outputs, site.x + image.offset(0, start + before)
