@@ -250,16 +250,6 @@ def test_float_with_narrow_weights(random, check):
     check(graphs)
 
 
-@pytest.mark.parametrize("function", ["logistic", "swish", "tanh"])
-def test_float_gates_are_accurate_everywhere(target, function):
-    sizes = np.concatenate([np.geomspace(1e-30, 3e38, 2000), np.linspace(0, 100, 4001), [math.inf, math.nan]])
-    x = np.concatenate([sizes, -sizes]).astype(np.float32)[None]
-    graph = _elementwise(Elementwise(function), TensorType(x.shape, FLOAT32), TensorType(x.shape, FLOAT32))
-    net = tinycc.compile(graph, target)
-    assert net.sources.program.stages[0].kernel.encoding == "interleaved series"
-    np.testing.assert_allclose(net.run(x), evaluate(graph.nodes[0], [x])[0], rtol=1e-6)
-
-
 def _scaled(random, groups, factors, bias=0, clamp=NO_CLAMP, weight_zero_point=0):
     """A 3x3 layer of eight channels with these multipliers."""
     builder = Builder()

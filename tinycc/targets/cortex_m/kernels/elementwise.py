@@ -1,10 +1,9 @@
-"""Quantizing, quantized add, subtract and multiply, table lookups, and the gates of recurrent layers."""
+"""Quantizing, quantized add, subtract and multiply, table lookups, and the int16 gates of recurrent layers."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import compress
 
-from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
+from tinycc.compiler.fixed_point import stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import DType
@@ -14,8 +13,7 @@ from tinycc.kernel.build import call, function
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.cortex_m.assembler import Assembler, Core
-from tinycc.targets.cortex_m.guards import FPU_GUARD
-from tinycc.targets.cortex_m.kernels import float_gates, recipes
+from tinycc.targets.cortex_m.kernels import recipes
 from tinycc.targets.cortex_m.saturation import Saturation
 
 SHORTEST_RUN = 4
@@ -30,17 +28,13 @@ def lookup_kernels(node: Node, core: Core) -> Iterator[Kernel]:
 def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Kernel]:
     output, types = node.output.type, [value.type for value in (*node.inputs, node.output)]
     quantizes = op.function == "convert" and (types[0].dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
-    is_float_gate = op.function in float_gates.RATES and op.clamp == NO_CLAMP and output.dtype == DType.FLOAT32
     integers = [output] if quantizes else types
     is_whole_product = _is_whole_product(op, node.signature)
-    if not (is_float_gate or is_whole_product or all(type.quant and type.dtype in recipes.LOADS for type in integers)):
+    if not (is_whole_product or all(type.quant and type.dtype in recipes.LOADS for type in integers)):
         return
     if not (runs := Runs.of(node)) or runs.length < SHORTEST_RUN:
         return
     asm = _assembler(core)
-    if is_float_gate:
-        yield replace(_kernel(node, asm, recipes.float_gate_recipe(asm, op.function), runs), guard=FPU_GUARD)
-        return
     if is_whole_product:
         if runs.length % 2 == 0:
             yield _kernel(node, asm, recipes.whole_product_recipe(asm), runs)

@@ -27,7 +27,7 @@ from tinycc.targets.cortex_m.assembler import CACHE_LINE
 from tinycc.targets.cortex_m.driver import LINE, LINES, Site
 from tinycc.targets.cortex_m.epilogue import Epilogue
 from tinycc.targets.cortex_m.kernels.paired_tile import FRACTION_BITS, SPACING, PairedTile, paired_function
-from tinycc.targets.cortex_m.requantizer import HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
+from tinycc.targets.cortex_m.requantizer import WORD_HEAD_STARTS, exact_epilogue, largest_magnitude, line_epilogue
 from tinycc.targets.drivers.geometry import Axis
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import even_width
@@ -48,9 +48,9 @@ def paired_kernels(site: Site) -> Iterator[Kernel]:
         return
     if layer.input.dtype != DType.INT8 or layer.weight_zero_points.any():
         return
-    if 128 * largest_magnitude(layer) + 4 * HEAD_STARTS >= 1 << (SPACING - 1):
+    if 128 * largest_magnitude(layer) + WORD_HEAD_STARTS >= 1 << (SPACING - 1):
         return
-    line = line_epilogue(layer, FRACTION_BITS)
+    line = line_epilogue(layer, FRACTION_BITS, has_word=True)
     if not (epilogue := line or exact_epilogue(layer)):
         return
     numbers = layer.groups, site.group_channels, layer.input.zero_point, epilogue.steps, FRACTION_BITS if line else 0
@@ -120,7 +120,8 @@ def _chunks(site: Site, tile: PairedTile, weights: Buffer, scratch: Expr, most_l
 
 def _records(site: Site, tile: PairedTile, epilogue: Epilogue) -> Array:
     channels = np.arange(len(site.layer.weights))[:, None]
-    starts = np.zeros_like(channels) if epilogue.head_starts is None else epilogue.head_starts[channels]
-    parts = (epilogue.table(channels), starts.astype(np.uint8), site.layer.weights.reshape(len(channels), -1))
+    head_starts = np.zeros_like(channels) if epilogue.head_starts is None else epilogue.head_starts[channels]
+    starts = (head_starts << FRACTION_BITS) + (1 << (FRACTION_BITS - 1))  # The half keeps a lower field from borrowing.
+    parts = (epilogue.table(channels), starts.astype("<i4"), site.layer.weights.reshape(len(channels), -1))
     records = np.hstack([part.view(np.int8) for part in parts])
     return np.pad(records, ((0, 0), (0, tile.record_bytes - records.shape[1]))).ravel()

@@ -43,7 +43,7 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class PairedTile:
-    """In flash each output channel has its epilogue's table, its head start, and its weights.
+    """In flash each output channel has its epilogue's table, the word that its sums start from, and its weights.
 
     In scratch a line has, for each two elements in turn, a word for each series of a `batch` of groups.
     """
@@ -110,7 +110,7 @@ class PairedTile:
 
     @property
     def record_bytes(self) -> int:
-        return self.steps.table_bytes(1) + 4 * ceil_divide(1 + self.depth * self.along.size * self.aside.size, 4)
+        return self.steps.table_bytes(1) + 4 + 4 * ceil_divide(self.depth * self.along.size * self.aside.size, 4)
 
     @property
     def pixel_bytes(self) -> int:
@@ -193,18 +193,16 @@ def _stage_word(asm: Assembler, offsets: list[int | None], at: int) -> None:
 
 
 def _pack_weights(asm: Assembler, tile: PairedTile) -> None:
-    """`start` gives a sum its head start, and half a unit so that the field below it cannot borrow."""
     table_bytes = tile.steps.table_bytes(1)
     asm.restore("w")
     for offset in range(0, table_bytes, 4):
         asm.load("ldr", "number", "w", offset)
         asm.store("str", "number", "sp", 4 * len(tile.pairs) + offset)
-    asm.load("ldrb", "start", "w", table_bytes)
-    asm(f"lsl start, start, #{FRACTION_BITS}", f"add start, start, #{1 << (FRACTION_BITS - 1)}")
+    asm.load("ldr", "start", "w", table_bytes)
     asm.save("start")
     for index, pair in enumerate(tile.pairs):
         for name, place in zip(("first", "second"), pair.weights, strict=False):
-            asm.load("ldrsb", name, "w", table_bytes + 1 + place)
+            asm.load("ldrsb", name, "w", table_bytes + 4 + place)
         asm(f"add both, second, first, lsl #{SPACING}" if len(pair.weights) == 2 else f"lsl both, first, #{SPACING}")
         asm.store("str", "both", "sp", 4 * index)
     asm.advance("w", tile.record_bytes, prefetch=True)

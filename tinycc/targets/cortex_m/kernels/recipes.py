@@ -14,7 +14,6 @@ from tinycc.compiler.types import Array, DType, Quantization, TensorType
 from tinycc.targets.arithmetic.addition import Affine, affine_form
 from tinycc.targets.arithmetic.segments import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments
 from tinycc.targets.cortex_m.assembler import Assembler
-from tinycc.targets.cortex_m.kernels import float_gates
 from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
 
 LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
@@ -156,15 +155,6 @@ def gate_recipe(asm: Assembler, op: Elementwise, signature: Signature, saturatio
 
     table = np.concatenate([segments.bases, segments.slopes])
     return Recipe("straight segments", lambda count: saturation.store(asm, outputs(count), SHIFT), table)
-
-
-def float_gate_recipe(asm: Assembler, function: str) -> Recipe:
-    def batch(count: int) -> None:
-        for first in range(0, count, float_gates.LANES):
-            float_gates.compute(asm, function, range(count)[first : first + float_gates.LANES])
-
-    table = float_gates.prepare(asm, function)
-    return Recipe("interleaved series", batch, table, longest=float_gates.LANES)
 
 
 def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation) -> Recipe | None:
