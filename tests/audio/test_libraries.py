@@ -31,6 +31,21 @@ def test_the_presets_are_librosas_defaults(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("preset", "printed"),
+    [
+        ("torchaudio-mel", [0.0, 2.75749e-06, 3.4022e-08, 2.36303e-07, 0.00725139]),
+        ("torchaudio-db", [-100.0, -55.5949, -74.6824, -66.2653, -21.3958]),
+        ("torchaudio-mfcc", [-209.728, -51.3278, -30.7304, 26.6573, -2.05168]),
+    ],
+)
+def test_the_presets_give_what_torchaudio_printed(preset, printed):
+    """torchaudio 2.10 gave these for WAVE. It needs all of PyTorch, so it is not run here."""
+    features = audio.spec(preset).features(CLIP)
+    assert features.shape[1] == 81
+    np.testing.assert_allclose(features[[0, 1, 7, 20, 39], [80, 79, 40, 60, 80]], printed, rtol=2e-4)
+
+
+@pytest.mark.parametrize(
     ("preset", "changes", "target"),
     [
         ("librosa-mel", {"frames": 32, "clip": 16000}, "host"),

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +66,7 @@ class MicroSpec(AudioSpec):
 
     @cached_property
     def hann(self) -> Array:
-        precision = np.float64 if self.signal_library else single
+        precision: Any = np.float64 if self.signal_library else single
         middles = np.asarray(np.arange(self.window) + 0.5, precision)
         angles = middles * (precision(2 * np.pi) / precision(self.window))
         cosines = np.cos(angles, dtype=np.float64).astype(precision)

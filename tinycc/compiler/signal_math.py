@@ -134,10 +134,14 @@ def roots(sums: Array, shift: Array) -> Array:
     return np.asarray(np.minimum(root.astype(np.int64), greatest) >> (shift & 31), np.uint32)
 
 
-def noise_estimate(levels: Array, noise: Array, smoothing: Array, extra_bits: int, bits: int) -> Array:
+def noise_estimate(
+    levels: Array, noise: Array, smoothing: Array, extra_bits: int, bits: int, clamps: bool = False
+) -> Array:
     """A running mean with `extra_bits` places. `smoothing` weighs the new and the old in even bands, then odd ones."""
     new, old = np.resize(smoothing.astype(np.uint64), (levels.shape[-1], 2)).T
-    return np.asarray(((levels << extra_bits) * new + noise * old) >> bits).astype(np.uint32)
+    scaled = levels << extra_bits
+    mean = np.asarray((scaled * new + noise * old) >> bits).astype(np.uint32)
+    return np.minimum(mean, scaled) if clamps else mean
 
 
 def without_noise(levels: Array, noise: Array, least_share: int, extra_bits: int, bits: int) -> Array:

@@ -3,7 +3,7 @@
 #ifndef TINYCC_FIXED_FFT_H
 #define TINYCC_FIXED_FFT_H
 
-#include "tinycc_memory.h"
+#include "tinycc_fixed_point.h"
 
 /* With their sizes and shifts known, these compile to much less. */
 #ifdef __GNUC__
@@ -16,16 +16,18 @@ TINYCC_SIGNAL_INLINE int32_t tinycc_q15_round(int32_t product) { return (product
 TINYCC_SIGNAL_INLINE int32_t tinycc_q15_half(int32_t x) { return tinycc_q15_round(x * 16383); }
 TINYCC_SIGNAL_INLINE int32_t tinycc_q15_quarter(int32_t x) { return tinycc_q15_round(x * 8191); }
 
+TINYCC_SIGNAL_INLINE void tinycc_q15_store(int16_t *z, int32_t real, int32_t imaginary) {
+    TINYCC_ALONE(int16_t, z[0]) = (int16_t)real;
+    TINYCC_ALONE(int16_t, z[1]) = (int16_t)imaginary;
+}
+
 /* A transform of four points, whose results go `span` numbers apart. */
 TINYCC_SIGNAL_INLINE void tinycc_q15_butterfly(int16_t *z, int span, int32_t ar, int32_t ai, int32_t br, int32_t bi,
                                                int32_t cr, int32_t ci, int32_t dr, int32_t di) {
     const int32_t sr = ar + cr, si = ai + ci, tr = ar - cr, ti = ai - ci;
     const int32_t ur = br + dr, ui = bi + di, vr = br - dr, vi = bi - di;
-    volatile int16_t *out = z; /* No compiler may join these into unaligned stores. */
-    out[0] = (int16_t)(sr + ur), out[1] = (int16_t)(si + ui);
-    out[2 * span] = (int16_t)(sr - ur), out[2 * span + 1] = (int16_t)(si - ui);
-    out[span] = (int16_t)(tr + vi), out[span + 1] = (int16_t)(ti - vr);
-    out[3 * span] = (int16_t)(tr - vi), out[3 * span + 1] = (int16_t)(ti + vr);
+    tinycc_q15_store(z, sr + ur, si + ui), tinycc_q15_store(z + 2 * span, sr - ur, si - ui);
+    tinycc_q15_store(z + span, tr + vi, ti - vr), tinycc_q15_store(z + 3 * span, tr - vi, ti + vr);
 }
 
 /* The same for points that need no turn: multiplying by 32,767 would change no number of their size. */
@@ -58,17 +60,16 @@ TINYCC_SIGNAL_INLINE void tinycc_q15_join(int16_t *data, int length, int span, c
 }
 
 /* Makes the bins of the real signal from the transform of its pairs of samples. */
-TINYCC_SIGNAL_INLINE void tinycc_q15_split(volatile int16_t *data, int length, const int16_t *turn) {
+TINYCC_SIGNAL_INLINE void tinycc_q15_split(int16_t *data, int length, const int16_t *turn) {
     const int32_t even = tinycc_q15_half(data[0]), odd = tinycc_q15_half(data[1]);
-    data[0] = (int16_t)(even + odd), data[1] = 0, data[length] = (int16_t)(even - odd), data[length + 1] = 0;
-    for (volatile int16_t *z = data + 2, *mirror = data + length - 2; z <= mirror; z += 2, mirror -= 2, turn += 2) {
+    tinycc_q15_store(data, even + odd, 0), tinycc_q15_store(data + length, even - odd, 0);
+    for (int16_t *z = data + 2, *mirror = data + length - 2; z <= mirror; z += 2, mirror -= 2, turn += 2) {
         const int32_t ar = tinycc_q15_half(z[0]), ai = tinycc_q15_half(z[1]);
         const int32_t br = tinycc_q15_half(mirror[0]), bi = tinycc_q15_half((int16_t)-mirror[1]);
         const int32_t sr = ar + br, si = ai + bi, dr = ar - br, di = ai - bi;
         const int32_t tr = (int16_t)tinycc_q15_round(dr * turn[0] - di * turn[1]);
         const int32_t ti = (int16_t)tinycc_q15_round(dr * turn[1] + di * turn[0]);
-        z[0] = (int16_t)((sr + tr) >> 1), z[1] = (int16_t)((si + ti) >> 1);
-        mirror[0] = (int16_t)((sr - tr) >> 1), mirror[1] = (int16_t)((ti - si) >> 1);
+        tinycc_q15_store(z, (sr + tr) >> 1, (si + ti) >> 1), tinycc_q15_store(mirror, (sr - tr) >> 1, (ti - si) >> 1);
     }
 }
 
@@ -82,9 +83,7 @@ TINYCC_SIGNAL_INLINE void tinycc_signal_fft(int16_t *spectrum, const int16_t *sa
         if (is_power_of_four) {
             const int32_t ar = tinycc_q15_half(a[0]), ai = tinycc_q15_half(a[1]);
             const int32_t br = tinycc_q15_half(a[length / 2]), bi = tinycc_q15_half(a[length / 2 + 1]);
-            volatile int16_t *out = z;
-            out[0] = (int16_t)(ar + br), out[1] = (int16_t)(ai + bi);
-            out[2] = (int16_t)(ar - br), out[3] = (int16_t)(ai - bi);
+            tinycc_q15_store(z, ar + br, ai + bi), tinycc_q15_store(z + 2, ar - br, ai - bi);
         } else {
             tinycc_q15_join_unturned(z, 2, a, length / 4);
         }

@@ -5,6 +5,15 @@
 #include "tinycc_fixed_fft.h"
 #include "tinycc_fixed_point.h"
 
+/* Before a loop whose body is hardly longer than its branch. */
+#if defined(__clang__)
+#define TINYCC_IN_FOURS _Pragma("unroll 4")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define TINYCC_IN_FOURS _Pragma("GCC unroll 4")
+#else
+#define TINYCC_IN_FOURS
+#endif
+
 /* Of a number above 0. */
 TINYCC_SIGNAL_INLINE int tinycc_bit_length(uint32_t x) {
 #ifdef __GNUC__
@@ -22,15 +31,15 @@ TINYCC_SIGNAL_INLINE uint32_t tinycc_word_at(uint64_t x, int bits) {
 }
 
 TINYCC_SIGNAL_INLINE void tinycc_signal_window(int16_t *y, const int16_t *x, const int16_t *weights, int shift, int count) {
-    for (const int16_t *end = x + count; x != end; y++)
-        TINYCC_ALONE(int16_t, *y) = (int16_t)tinycc_clamp(*x++ * *weights++ >> shift, -32768, 32767);
+    TINYCC_IN_FOURS for (int i = 0; i < count; i++)
+        TINYCC_ALONE(int16_t, y[i]) = (int16_t)tinycc_clamp(x[i] * weights[i] >> shift, -32768, 32767);
 }
 
 /* The bits by which the samples can be scaled up. TFLM mistakes a sample of -32,768, and models have learnt from that:
    its micro-frontend overlooks one, and in its Signal library the peak overflows and starts again. */
 TINYCC_SIGNAL_INLINE int32_t tinycc_signal_headroom(const int16_t *x, int as_signal_library, int count) {
     int32_t peak = 0;
-    for (const int16_t *at = x; at != x + count; at++) peak |= *at < 0 ? -*at : *at;
+    TINYCC_IN_FOURS for (int i = 0; i < count; i++) peak |= x[i] < 0 ? -x[i] : x[i];
     if (as_signal_library && TINYCC_RARELY(peak > 32767)) {
         peak = 0;
         for (int i = 0; i < count; i++) peak = x[i] > peak || x[i] == -32768 ? x[i] : tinycc_max(peak, -x[i]);
@@ -42,11 +51,11 @@ TINYCC_SIGNAL_INLINE int32_t tinycc_signal_headroom(const int16_t *x, int as_sig
 
 TINYCC_SIGNAL_INLINE void tinycc_signal_scale_up(int16_t *y, const int16_t *x, int32_t bits, int count) {
     const int32_t gain = 1 << (bits & 15);
-    for (const int16_t *end = x + count; x != end; y++) TINYCC_ALONE(int16_t, *y) = (int16_t)(*x++ * gain);
+    TINYCC_IN_FOURS for (int i = 0; i < count; i++) TINYCC_ALONE(int16_t, y[i]) = (int16_t)(x[i] * gain);
 }
 
 TINYCC_SIGNAL_INLINE void tinycc_signal_energies(tinycc_word *y, const int16_t *x, int count) {
-    for (const int16_t *end = x + 2 * count; x != end; x += 2) *y++ = (uint32_t)(x[0] * x[0]) + (uint32_t)(x[1] * x[1]);
+    TINYCC_IN_FOURS for (int i = 0; i < count; i++, x += 2) y[i] = (uint32_t)(x[0] * x[0]) + (uint32_t)(x[1] * x[1]);
 }
 
 /* `spans` has a first bin and a count for each gap between two bands' centres, from the gap below the first band.
@@ -97,10 +106,11 @@ TINYCC_SIGNAL_INLINE void tinycc_signal_roots(uint32_t *y, const uint64_t *x, in
 
 /* A running mean with `extra_bits` places. `smoothing` weighs the new and the old in even bands, then in odd ones. */
 TINYCC_SIGNAL_INLINE void tinycc_signal_noise(uint32_t *y, const uint32_t *x, const uint32_t *noise,
-                                              const uint32_t *smoothing, int extra_bits, int bits, int count) {
+                                              const uint32_t *smoothing, int extra_bits, int bits, int clamps, int count) {
     for (int i = 0; i < count; i++) {
-        const uint32_t *weights = smoothing + 2 * (i & 1);
-        y[i] = tinycc_word_at((uint64_t)(x[i] << extra_bits) * weights[0] + (uint64_t)noise[i] * weights[1], bits);
+        const uint32_t *weights = smoothing + 2 * (i & 1), scaled = x[i] << extra_bits;
+        const uint32_t mean = tinycc_word_at((uint64_t)scaled * weights[0] + (uint64_t)noise[i] * weights[1], bits);
+        y[i] = clamps && mean > scaled ? scaled : mean;
     }
 }
 

@@ -12,7 +12,6 @@ from tinycc.errors import ModelError
 from tinycc.validation.references.tflite import check_tflite
 
 REFUSED = {
-    "tflm_audio_preprocessor_int8.tflite": "(?s)SignalWindow.*SignalRfft.*outside the model",
     "unsupported/tflm_person_detect_vela.tflite": "Vela",
 }
 

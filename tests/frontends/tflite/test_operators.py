@@ -23,9 +23,9 @@ def test_operator_agrees(case, agrees):
 
 
 def test_no_supported_operator_goes_untested():
-    """Flex operators have tests of their own, on what TensorFlow converts."""
+    """Flex and Signal operators have tests of their own."""
     tested = {kind for case in CASES for kind in case.model(copies=3).kinds} | TESTED_AS_MODELS
-    assert tested == {kind for kind in SUPPORTED if not kind.startswith("CUSTOM:Flex")}
+    assert tested == {kind for kind in SUPPORTED if not kind.startswith(("CUSTOM:Flex", "CUSTOM:Signal"))}
 
 
 def test_maxima_and_minima_pass_over_nan(agrees):

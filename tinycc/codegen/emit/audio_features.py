@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tinycc.audio import FeatureSpec, MicroSpec
+from tinycc.codegen.plain import signal
 from tinycc.codegen.schedule.layers import round_up
 from tinycc.compiler import signal_math
 from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.types import Array, TensorType
 
-SOFT_FLOAT_OPERATIONS = 22
+SOFT_FLOAT_OPERATIONS = 35
 """How many times more operations the floating-point features take on a chip that has no FPU."""
 
 
@@ -117,9 +118,9 @@ class FloatFeatures:
     def operations(self, hop_frames: int, has_fpu: bool) -> float:
         """Simple operations of compiled C, from one run of the model to the next."""
         spec = self.spec
-        transform = spec.fft * (5 + sum({2: 4.5, 3: 9, 4: 5.5, 5: 11}[radix] for radix, _ in self.passes))
-        bands = len(self.bins) * (26 if spec.power else 38) + 14 * spec.mel_bands
-        finish = spec.mel_bands * ((4 if spec.scale == "linear" else 24) + 2.3 * spec.coefficients) + 25 * spec.width
+        transform = spec.fft * (7 + sum({2: 7, 3: 13, 4: 8, 5: 16}[radix] for radix, _ in self.passes))
+        bands = len(self.bins) * (40 if spec.power else 58) + 20 * spec.mel_bands
+        finish = spec.mel_bands * ((6 if spec.scale == "linear" else 36) + 3.5 * spec.coefficients) + 38 * spec.width
         finished_frames = spec.frames if spec.needs_whole_clip else hop_frames
         operations = hop_frames * (transform + bands) + finished_frames * finish
         return operations if has_fpu else operations * SOFT_FLOAT_OPERATIONS
@@ -131,7 +132,7 @@ class IntegerFeatures:
     port: TensorType
 
     template: ClassVar = "audio_micro.jinja"
-    header: ClassVar = "tinycc_signal.h"
+    header: ClassVar = signal.HEADER
 
     @property
     def bins(self) -> range:
@@ -168,5 +169,7 @@ class IntegerFeatures:
 
     def operations(self, hop_frames: int, has_fpu: bool) -> float:
         spec = self.spec
-        transform = 5 * spec.fft * math.log2(spec.fft)
-        return hop_frames * (16 * spec.window + transform + 16 * len(self.bins) + 160 * spec.mel_bands)
+        lengths = dict.fromkeys(signal.OPERATIONS, spec.mel_bands)
+        lengths |= dict.fromkeys(("window", "headroom", "scale_up"), spec.window)
+        lengths |= {"fft": spec.fft, "energies": 2 * len(self.bins), "band_sums": len(self.bins)}
+        return hop_frames * sum(signal.operations(step, length) for step, length in lengths.items())

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tinycc.codegen.plain import elementwise, matmul, movement, pools, reductions, resize, softmax, weighted
+from tinycc.codegen.plain import elementwise, matmul, movement, pools, reductions, resize, signal, softmax, weighted
 from tinycc.compiler import operators
 from tinycc.compiler.graph import Node
 from tinycc.kernel.contract import Kernel
@@ -22,6 +22,7 @@ _GENERATORS: dict[type[operators.Operator], Callable[[Node, Any], list[Kernel]]]
     operators.Pool: pools.pool_kernels,
     operators.Reduce: reductions.reduce_kernels,
     operators.Resize: resize.resize_kernels,
+    operators.Signal: signal.signal_kernels,
     operators.Slice: movement.slice_kernels,
     operators.Softmax: softmax.softmax_kernels,
     operators.Transpose: movement.transpose_kernels,

@@ -7,6 +7,7 @@ from tinycc.compiler.operators.movement import Broadcast, Concat, Gather, Pad, R
 from tinycc.compiler.operators.reduction import ArgReduce, Pool, Reduce
 from tinycc.compiler.operators.resize import Resize
 from tinycc.compiler.operators.scan import Scan
+from tinycc.compiler.operators.signal import Signal
 from tinycc.compiler.operators.softmax import Softmax
 from tinycc.compiler.operators.window import Window
 
@@ -30,6 +31,7 @@ __all__ = [
     "Resize",
     "RowWindow",
     "Scan",
+    "Signal",
     "Signature",
     "Slice",
     "Softmax",

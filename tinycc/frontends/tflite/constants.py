@@ -11,7 +11,8 @@ from tinycc.compiler.verifier import verify_type
 from tinycc.errors import ModelError
 from tinycc.frontends.tflite.model_file import FileTensor, Sparsity
 
-ELEMENTS = {dtype.value: dtype for dtype in DType} | {"int4": DType.INT8}
+ELEMENTS = {dtype.value: dtype for dtype in DType} | {"int4": DType.INT8, "uint32": DType.INT32, "uint64": DType.INT64}
+"""`signal.check_unsigned` keeps the last two from the operators that would mistake them."""
 UNSIGNED_OFFSET = 128
 BAD_INDEX = "the index of a sparse tensor is damaged"
 

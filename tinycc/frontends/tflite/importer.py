@@ -22,6 +22,7 @@ from tinycc.frontends.tflite import (
     movement,
     recurrent,
     reduction,
+    signal,
     space_to_batch,
     spectrum,
     svdf,
@@ -44,6 +45,7 @@ _FAMILIES = (
     movement,
     recurrent,
     reduction,
+    signal,
     space_to_batch,
     spectrum,
     svdf,
@@ -71,6 +73,7 @@ def load(path: Path, options: ImportOptions) -> Graph:
     file = read(path)
     _refuse_unsupported(file)
     main, builder = file.subgraphs[0], Builder()
+    signal.refuse_unsigned([*main.inputs, *main.outputs])
     scope = Scope(Session(file, _lower), builder, Variables(builder))
     for tensor, port in zip(main.inputs, declare_inputs(builder, main, options), strict=True):
         scope.bind(tensor, port)
@@ -108,6 +111,7 @@ def _port_type(tensor: FileTensor, main: Subgraph) -> TensorType:
 
 def _lower(scope: Scope, operator: FileOperator) -> None:
     try:
+        signal.check_unsigned(operator)
         layer = Layer(scope, operator)
         if operator.kind in flex.BUILTINS:
             layer = flex.BUILTINS[operator.kind](layer)

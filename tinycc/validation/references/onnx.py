@@ -7,6 +7,7 @@ from onnx import ModelProto
 
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Evaluator, Interpreter, evaluate
+from tinycc.compiler.operators import Signal
 from tinycc.compiler.types import Array
 from tinycc.frontends.onnx.export.exporter import export_with_names
 from tinycc.frontends.onnx.nodes import all_nodes
@@ -28,6 +29,8 @@ def check_onnxruntime(
 
     Each quantized layer is given the interpreter's own inputs, and must come within one step of it.
     """
+    if any(isinstance(node.op, Signal) for node in graph.all_nodes()):
+        return Check("interpreter against onnxruntime", skipped="ONNX has nothing like TFLM's Signal operators")
     if model is not None:
         try:
             return _check(_of_source(graph, model), samples, origin, evaluator)

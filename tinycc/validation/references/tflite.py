@@ -142,7 +142,9 @@ class _Comparison:
         if theirs.size != ours.size:
             self.mismatches.append(Mismatch(value.name, number, math.inf, 0))
             return ours
-        theirs = (theirs if theirs.dtype == ours.dtype else flip_sign(theirs)).reshape(ours.shape)
+        if theirs.dtype != ours.dtype:
+            theirs = flip_sign(theirs) if theirs.itemsize == 1 else theirs.view(ours.dtype)
+        theirs = theirs.reshape(ours.shape)
         if value.name in self.unchecked:
             return theirs
         if value.name in self.partly_written:

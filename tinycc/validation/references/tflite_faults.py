@@ -138,8 +138,13 @@ def hybrid_results(file: ModelFile) -> set[str]:
 
 
 def partly_written(file: ModelFile) -> set[str]:
-    """The tensors in which the runtimes leave stale entries, where tinycc has zeros: those past the last detection."""
-    return {tensor.name for x in file.operators() if x.kind == detection.KIND for tensor in x.outputs[:3]}
+    """The tensors in which the runtimes leave stale entries, where tinycc has zeros: those past the last detection,
+    and the energies outside their range, until those are cut off."""
+    operators = list(file.operators())
+    energies = {tensor for x in operators if x.kind == "CUSTOM:SignalEnergy" for tensor in x.outputs}
+    casts = _results(x for x in operators if x.kind == "CAST" and not energies.isdisjoint(x.operands))
+    detections = {tensor.name for x in operators if x.kind == detection.KIND for tensor in x.outputs[:3]}
+    return detections | casts | {tensor.name for tensor in energies}
 
 
 def wrong_in_both(file: ModelFile) -> set[str]:

@@ -26,6 +26,7 @@ from tinycc.compiler.operators import (
     Reduce,
     Reshape,
     Resize,
+    Signal,
     Slice,
     Softmax,
     Transpose,
@@ -33,6 +34,7 @@ from tinycc.compiler.operators import (
 )
 from tinycc.compiler.operators.resize import FRACTION_BITS
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.errors import TinyccError
 from tinycc.frontends.onnx.export.functions import export_elementwise
 from tinycc.frontends.onnx.export.writer import Writer
 
@@ -192,6 +194,10 @@ def _transpose(writer: Writer, node: Node, op: Transpose) -> str:
     return writer.emit("Transpose", x, perm=op.permutation) if op.permutation else x
 
 
+def _signal(writer: Writer, node: Node, op: Signal) -> str:
+    raise TinyccError(f"ONNX has nothing like layer {node.name!r}, a step of TFLM's audio front end; save a .tir file")
+
+
 EXPORTERS: dict[type[Operator], Callable[[Writer, Node, Any], str]] = {
     ArgReduce: _arg_reduce,
     Broadcast: _to_shape("Expand"),
@@ -207,6 +213,7 @@ EXPORTERS: dict[type[Operator], Callable[[Writer, Node, Any], str]] = {
     Reduce: _reduce,
     Reshape: _to_shape("Reshape"),
     Resize: _resize,
+    Signal: _signal,
     Slice: _slice,
     Softmax: _softmax,
     Transpose: _transpose,
