@@ -75,11 +75,11 @@ def carry_masks(shift: int) -> Array:
     return np.frombuffer(half[:16] + half[16:] * 4, np.int8)
 
 
-def halfwords_of(lane: int) -> tuple[int, int, int]:
-    """The two halfwords of a slot that hold a lane, the low one first, and the bit at which it starts."""
+def place_of(lane: int) -> tuple[int, int, int, int]:
+    """In a slot: the lane's low and high halfwords, the bit at which it starts, and the byte of its carries."""
     half, (first, bit) = lane // 8, divmod(lane % 8 * LANE_BITS, 16)
     low, high = (8 * half + index if index < 8 else 8 + 2 * half + index for index in (first, first + 1))
-    return low, high, bit
+    return low, high, bit, RAW_BYTES + 2 * ZIPPED.tolist().index(lane) + 1
 
 
 class Reach(NamedTuple):

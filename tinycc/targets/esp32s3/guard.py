@@ -2,11 +2,10 @@
 
 from functools import cache
 
-from tinycc.kernel.build import call, function
+from tinycc.kernel.build import call, declared, function
 from tinycc.kernel.expressions import Buffer
 from tinycc.kernel.guards import Condition, Guard, Probe
 from tinycc.kernel.statements import Function
-from tinycc.kernel.types import VOID
 from tinycc.targets.esp32s3.probe import EXPECTED, probe
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.machine import Builder
@@ -15,11 +14,8 @@ from tinycc.targets.machine import Builder
 @cache
 def _mover() -> Function:
     """It goes from the end if the destination starts within the source."""
-    buffers = (
-        Buffer("destination", VOID.pointer(writable=True)),
-        *(Buffer(x, VOID.pointer()) for x in ("source", "stop")),
-    )
-    asm = Builder(core(), buffers)
+    parameters = declared("void *destination, const void *source, const void *stop")
+    asm = Builder(core(), [Buffer(x.name, x.type) for x in parameters])
     asm(
         "sub size, stop, source",
         "sub ahead, destination, source",

@@ -14,30 +14,24 @@ import numpy as np
 from tinycc.compiler.fixed_point import can_overflow
 from tinycc.compiler.types import Array
 from tinycc.kernel.band import constant
-from tinycc.kernel.build import Body, assign, call, function, let, loop, when
-from tinycc.kernel.expressions import Expr, Operand, Var, apply, clamp
-from tinycc.kernel.operators import FIXED_POINT_HEADER, Operator
-from tinycc.kernel.statements import Assembly, Function
-from tinycc.kernel.types import HALFWORD, INT8, INT32, UINT32
+from tinycc.kernel.build import Body, call
+from tinycc.kernel.expressions import Expr, Operand
+from tinycc.kernel.statements import Assembly
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.digits import DIGIT_BITS, DigitLine, Digits, high_digit
 from tinycc.targets.esp32s3.accumulator import (
     GREATEST,
-    LANE_BITS,
     LEAST,
     RAW_BYTES,
-    ZIPPED,
     by_halves,
-    halfwords_of,
-    slot_bytes,
     spare_bits,
 )
+from tinycc.targets.esp32s3.odd_channels import redo_channels
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, Item, Load, Piece, emit
-from tinycc.targets.esp32s3.windows import GROUP, Chunk, Windows
+from tinycc.targets.esp32s3.windows import Chunk, Windows
 from tinycc.targets.machine import Builder
 
-RESCALE = Operator("tinycc_rescale({0}, {1}, {2})", 14, FIXED_POINT_HEADER)
 RAISES = np.repeat([1 << 12, 1 << 8, 1 << 4, 1], 2)
 """What moves a lane to the top of the two halfwords that hold it, for each place of a zipped half."""
 LOW_DIGIT_MASK, OFFSET_UNIT = 0xF000, -(1 << 15)
@@ -95,13 +89,13 @@ class Requantizer:
         """`group_bytes` for each row of `channels`, which gives the channel in each lane of a group."""
         line, spare = self.line, self.steps.spare_bits
         rest = -(line.offset >> 15)  # The offset's other digits are multiplied by `OFFSET_UNIT`.
-        digits = [high_digit(line.factor), line.factor, line.offset & 0x7FFF, rest]
+        numbers = [high_digit(line.factor), line.factor, line.offset & 0x7FFF, rest]
         if self.carry_shift:
-            digits.append(high_digit(rest) & (1 << spare) - 1)
-        digits.append(high_digit(rest) >> spare)
+            numbers.append(high_digit(rest) & (1 << spare) - 1)
+        numbers.append(high_digit(rest) >> spare)
         if self.steps.has_negative_step:
-            digits.append(line.negative_step >> DIGIT_BITS + spare)
-        return by_halves(digits, channels)
+            numbers.append(line.negative_step >> DIGIT_BITS + spare)
+        return by_halves(numbers, channels)
 
     @property
     def odd_channels(self) -> int:
@@ -109,7 +103,7 @@ class Requantizer:
 
     def finish(self, windows: Windows, chunk: Chunk, constants: Expr) -> Body:
         outputs = self.requantize(chunk.y, chunk.slots, chunk.pixels, windows.step, windows.output, constants)
-        return outputs, self._mend(windows, chunk)
+        return outputs, redo_channels(self.sums, ~self.line.is_solved, self.carry_shift, windows, chunk)
 
     def requantize(
         self, y: Expr, slots: Expr, count: Operand, step: int, piece: Piece, constants: Expr | None = None
@@ -120,22 +114,6 @@ class Requantizer:
         shift = self.line.shift - DIGIT_BITS - self.steps.spare_bits - 8
         shared = constant("requantizing", self._shared(), LANES)
         return call(_routine(self.steps, piece), y, slots, constants, shared, count, step, shift)
-
-    def _mend(self, windows: Windows, chunk: Chunk) -> Body:
-        """Redoes the lanes of the chunk's group that have no line."""
-        channels, rows = windows.lanes[:, : windows.output.size], []
-        for group, lane in np.argwhere(~self.line.is_solved[channels]).tolist():
-            own, carries = self.sums.of_channels(channels[group, lane]), RAW_BYTES + 2 * ZIPPED.tolist().index(lane) + 1
-            rows.append([group * LANES, lane, *halfwords_of(lane), carries, own.missing, *own.multipliers])
-        if not rows:
-            return None
-        table, at = constant("odd_channels", np.array(rows, np.int32).ravel()), Var("odd")
-        callee = _mender(self.carry_shift, self.sums.zero_point, self.sums.bounds)
-        mending = call(
-            callee, channel=table + at, out=chunk.y, slots=chunk.slots, count=chunk.pixels, step=windows.step
-        )
-        is_here = when(table[at].equals(GROUP), mending, likelihood=1 / len(channels))
-        return loop(at, len(rows) * len(rows[0]), is_here, step=len(rows[0]))
 
     def _shared(self) -> Array:
         """The vectors that are the same for every group, in the order in which they are loaded."""
@@ -152,11 +130,6 @@ class Requantizer:
 def halfword_vectors(vectors: Sequence[Array | int]) -> Array:
     """A number fills a vector."""
     return np.array([np.broadcast_to(x, 8) for x in vectors]).astype("<i2").ravel()
-
-
-def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: int, bounds: tuple[int, int]) -> Expr:
-    """One sum, by TFLM's own steps."""
-    return clamp(apply(RESCALE, total, mantissa, shift), bounds[0] - zero_point, bounds[1] - zero_point) + zero_point
 
 
 def digits(slots: str, shared: str) -> Iterator[Item]:
@@ -176,77 +149,53 @@ def digits(slots: str, shared: str) -> Iterator[Item]:
 
 
 def _scaled(steps: Steps, half: int) -> Iterator[Item]:
-    """Leaves eight outputs in the high bytes of `q_out0` or `q_out1`."""
+    """Leaves a half's eight totals in QACC. `q_upper` and `q_lower` are the factor's digits."""
 
     def add(a: str, b: str) -> str:
         return f"ee.vmulas.s16.qacc q_{a}, q_{b}"
 
-    def offset(name: str) -> Sequence[Item]:
-        return Load(f"q_{name}", "constants"), add(name, "unit")
+    def add_constant(name: str, times: str, step: int = LANES) -> Sequence[Item]:
+        return Load(f"q_{name}", "constants", step), add(name, times)
 
     def shift(bits: int) -> str:
         return f"ee.srcmb.s16.qacc q_unused, ={bits}, 0"
 
     high, carries, upper, lower = (f"{name}{half}" for name in ("high", "carries", "upper", "lower"))
-    rewind = LANES - 2 * steps.vectors * LANES if half else LANES
+    last_step = LANES - 2 * steps.vectors * LANES if half else LANES
     yield from ("ee.ldqa.u16.128.ip constants, 16", f"ee.vmulas.u16.qacc q_low{half}, q_{upper}", add(high, lower))
-    yield from offset("offset1")
+    if not half:
+        yield Load("q_unit", "shared")
+    yield from add_constant("offset1", "unit")
     if spare := steps.spare_bits:
         yield from (shift(spare), Load(f"q_{carries}", "slots"), add(carries, lower), shift(DIGIT_BITS - spare))
-        yield from (add(high, upper), *offset("offset2"), shift(spare), add(carries, upper))
+        yield from (add(high, upper), *add_constant("offset2", "unit"), shift(spare), add(carries, upper))
     else:
         yield from (shift(DIGIT_BITS), add(high, upper))
-    yield Load("q_offset3", "constants", LANES if steps.has_negative_step else rewind)
-    if not half and not steps.has_negative_step:
-        yield from (add("offset3", "unit"), Load("q_upper1", "constants"))
-    else:
-        yield add("offset3", "unit")
+    yield from add_constant("offset3", "unit", LANES if steps.has_negative_step else last_step)
     if steps.has_negative_step:
         yield from ("ee.zero.q q_zero", "ee.srcmb.s16.qacc q_sign, =0, 0", "ee.vcmp.lt.s16 q_sign, q_sign, q_zero")
-        yield from (Load("q_step", "constants", rewind), add("sign", "step"))
+        yield from add_constant("step", "sign", last_step)
         yield from (Load("q_late", "shared"), Load("q_late_unit", "shared", LANES if half else -LANES))
         yield add("late", "late_unit")
-        if not half:
-            yield Load("q_upper1", "constants")
-    yield f"ee.srcmb.s16.qacc q_out{half}, shift, 0"
-    if not half:
-        yield Load("q_lower1", "constants")
 
 
 @cache
 def _routine(steps: Steps, piece: Piece) -> Assembly:
-    parameters = (
-        "int8_t *y, const void *slots, const void *constants, const void *table, int count, int step, int shift"
-    )
-    asm = Builder(core(), parameters, may_alias=False)
+    pointers = "int8_t *y, const void *slots, const void *constants, const void *table"
+    asm = Builder(core(), f"{pointers}, int count, int step, int shift", may_alias=False)
     asm.restore("shift")
     asm("movi four, 4", "wur.sar_byte four")
+    # Each half's factor is loaded early, where there is arithmetic for the loads to ride on.
+    items: list[Item] = ["mov shared, table", *digits("slots", "shared")]
+    items += [Load("q_upper0", "constants"), "ee.andq q_low0, q_low0, q_mask"]
+    items += [Load("q_lower0", "constants"), "ee.andq q_low1, q_low1, q_mask", *_scaled(steps, 0)]
+    items += [Load("q_upper1", "constants"), "ee.srcmb.s16.qacc q_out0, shift, 0"]
+    items += [Load("q_lower1", "constants"), *_scaled(steps, 1), "ee.srcmb.s16.qacc q_out1, shift, 0"]
+    # Each output is the high byte of a saturated halfword.
+    items += ["ee.vunzip.16 q_out0, q_out1", "ee.vunzip.8 q_out0, q_out1"]
+    if steps.clamps:
+        items += [Load("q_least", "shared"), "ee.vmax.s8 q_out1, q_out1, q_least"]
+        items += [Load("q_most", "shared"), "ee.vmin.s8 q_out1, q_out1, q_most"]
     for _ in asm.count_down("count"):
-        items: list[Item] = ["mov shared, table", *digits("slots", "shared")]
-        items += [Load("q_upper0", "constants"), "ee.andq q_low0, q_low0, q_mask"]
-        items += [Load("q_lower0", "constants"), "ee.andq q_low1, q_low1, q_mask"]
-        first = list(_scaled(steps, 0))
-        items += [*first[:3], Load("q_unit", "shared"), *first[3:], *_scaled(steps, 1)]
-        items += ["ee.vunzip.16 q_out0, q_out1", "ee.vunzip.8 q_out0, q_out1"]
-        if steps.clamps:
-            items += [Load("q_least", "shared"), "ee.vmax.s8 q_out1, q_out1, q_least"]
-            items += [Load("q_most", "shared"), "ee.vmin.s8 q_out1, q_out1, q_most"]
         emit(asm, [*items, *piece.store("q_out1", "y", "step")])
     return asm.finish("requantize", f"Turns `count` slots of 16 sums into {piece.size} outputs each, `step` apart.")
-
-
-@cache
-def _mender(carry_shift: int, zero_point: int, bounds: tuple[int, int]) -> Function:
-    channel, out, slots = Var("channel", INT32.pointer()), Var("out", INT8.pointer(True)), Var("slots", INT8.pointer())
-    pixel, slot, total = Var("pixel"), Var("slot", INT8.pointer()), Var("sum", INT32)
-    _, lane, low, high, bit, carries, bias, mantissa, shift = (channel[index] for index in range(9))
-    halves = slot.viewed_as(HALFWORD)
-    word = halves[low].cast(UINT32) | halves[high].cast(UINT32) << 16
-    value = (word << 32 - LANE_BITS - bit).cast(INT32) >> 32 - LANE_BITS
-    if carry_shift:
-        value += slot[carries] * (1 << carry_shift)
-    each = [let(slot, slots + pixel * slot_bytes(carry_shift)), let(total, value + bias)]
-    each.append(
-        assign(out[pixel * Var("step") + lane], requantized(total, mantissa, shift, zero_point, bounds).cast(INT8))
-    )
-    return function("requantize_lane", "Requantizes one lane of `count` slots.", loop(pixel, Var("count"), each))

@@ -37,19 +37,19 @@ def stepping(stem: str, register: str, pointer: str, step: int) -> str:
 
 def emit(asm: Builder, items: Iterable[Item]) -> None:
     """Each `Load` is moved ahead of its place, and rides for free on the arithmetic there if that has such a form."""
-    slots: list[list[str]] = [[""]]  # An instruction, and the loads behind it that could not ride on it.
+    runs: list[list[str]] = [[""]]  # An instruction, and the loads behind it that could not ride on it.
     for item in items:
         if isinstance(item, str):
-            slots.append([item])
+            runs.append([item])
             continue
-        place = len(slots) - 1
-        while place > max(len(slots) - LOAD_DISTANCE, 0) and not _names(slots[place], item.pointer, item.register):
+        place = len(runs) - 1
+        while place > max(len(runs) - LOAD_DISTANCE, 0) and not _names(runs[place], item.pointer, item.register):
             place -= 1
-        if not _names(slots[place], item.pointer) and (fused := _with_load(slots[place][0], item)):
-            slots[place][0] = fused
+        if not _names(runs[place], item.pointer) and (fused := _with_load(runs[place][0], item)):
+            runs[place][0] = fused
         else:
-            slots[place].append(stepping("ee.vld.128", *item))
-    asm(*(text for slot in slots for text in slot if text))
+            runs[place].append(stepping("ee.vld.128", *item))
+    asm(*(text for slot in runs for text in slot if text))
 
 
 def _names(texts: Sequence[str], *registers: str) -> bool:

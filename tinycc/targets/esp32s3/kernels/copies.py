@@ -61,9 +61,7 @@ def pad_kernels(node: Node, op: Pad) -> Iterator[Kernel]:
     if op.mode != "constant" or others or first is None or axis <= first or not type.size:
         return
     runs, _, unit = split_at_axis(type.shape, axis)
-    before, length, after = (
-        count * unit * type.dtype.itemsize for count in (op.pads[axis][0], type.shape[axis], op.pads[axis][1])
-    )
+    before, after, length = (count * unit * type.dtype.itemsize for count in (*op.pads[axis], type.shape[axis]))
     if max(before, after) > MOST_FILL_BYTES:
         return
     fill = constant("fill", np.full(max(op.pads[axis]) * unit, op.fill).astype(type.dtype.numpy), LANES)

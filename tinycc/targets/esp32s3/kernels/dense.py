@@ -29,7 +29,7 @@ from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.esp32s3.guard import PIE_GUARD
-from tinycc.targets.esp32s3.requantizer import requantized
+from tinycc.targets.esp32s3.odd_channels import requantized
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Item, Load, emit
 from tinycc.targets.machine import Builder
@@ -37,10 +37,12 @@ from tinycc.targets.tiling import ceil_divide
 
 MOST_UNROLLED = 8
 OUTPUTS_AT_ONCE = 32
+MOST_PRODUCTS = (1 << 17) - 1
+"""Their sum fits the word of ACCX that is read."""
 
 
 def dense_kernels(layer: Contraction, sums: Sums) -> Iterator[Kernel]:
-    if sums.rounds_once or can_overflow(sums.reach, sums.multipliers) or layer.reduction >> 17:
+    if sums.rounds_once or can_overflow(sums.reach, sums.multipliers) or layer.reduction > MOST_PRODUCTS:
         return
     node, outputs, vectors = layer.node, len(layer.weights), ceil_divide(layer.reduction, LANES)
     x, y, pitch = operand(node, 0, LANES), result(node), vectors * LANES
@@ -63,13 +65,10 @@ def dense_kernels(layer: Contraction, sums: Sums) -> Iterator[Kernel]:
 
     unroll = max(count for count in range(1, MOST_UNROLLED + 1) if vectors % count == 0)
     totals, first, count = scratch(4 * min(outputs, OUTPUTS_AT_ONCE)).viewed_as(INT32), Var("first"), Var("count")
-    adding = call(
-        _adder(unroll), totals, x, (weights + first * pitch).span(count * pitch), vectors // unroll, count, pitch
-    )
-    each = stage(totals, 0, count), adding, finish(totals, first, count)
-    yield kernel(
-        "dot products of vectors", chunked(first, count, CHANNEL + CHANNELS, OUTPUTS_AT_ONCE, *each, first=CHANNEL)
-    )
+    own = (weights + first * pitch).span(count * pitch)
+    each = stage(totals, 0, count), call(_adder(unroll), totals, x, own, vectors // unroll, count, pitch)
+    body = chunked(first, count, CHANNEL + CHANNELS, OUTPUTS_AT_ONCE, each, finish(totals, first, count), first=CHANNEL)
+    yield kernel("dot products of vectors", body)
 
     rows = layer.banding.rows
     if rows > 1 and (length := layer.reduction // rows) % LANES == 0:

@@ -84,10 +84,8 @@ def multiplier(route: Route) -> Assembly:
 
 
 def _multiplier_holding(route: Route, count: int) -> Assembly:
-    asm, taps = (
-        Builder(core(), f"void *slots, const int8_t *weights, {route.parameters}", may_alias=False),
-        len(route.window),
-    )
+    asm = Builder(core(), f"void *slots, const int8_t *weights, {route.parameters}", may_alias=False)
+    taps = len(route.window)
     # Weights that are loaded again for each pixel take fewest registers if they are not neighbours.
     held = sorted({index * (taps - 1) // max(count - 1, 1) for index in range(count)})
     streamed = [tap for tap in range(taps) if tap not in held]

@@ -81,17 +81,10 @@ def _sum(node: Node) -> Work | None:
     if not form or (last_shift := form.shift - 8 * (FACTOR_DIGITS - 1)) < 0:
         return None
     *low, top = _signed_digits(form.offset)
-    half, rest = divmod(
-        -top, 256
-    )  # The offset's top digit is 256 times too large for a byte, so -128 multiplies it twice.
-    scalars = [
-        *_signed_digits(form.a_factor),
-        *_signed_digits(form.b_factor),
-        *low,
-        -(rest % 128),
-        half,
-        half + rest // 128,
-    ]
+    # The offset's top digit is up to 256 times too large for a byte, so most of it is two multiples of -128.
+    half, rest = divmod(-top, 256)
+    offset = [*low, -(rest % 128), half, half + rest // 128]
+    scalars = [*_signed_digits(form.a_factor), *_signed_digits(form.b_factor), *offset]
     if not all(-128 <= scalar <= 127 for scalar in scalars):
         return None
     vectors = np.pad(scalars, (0, LANES - len(scalars))), [1] * LANES, [-128] * LANES
