@@ -14,6 +14,7 @@ from tinycc.codegen.schedule.cores import Split
 from tinycc.codegen.schedule.groups import Group
 from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.program import Program
+from tinycc.codegen.schedule.search import CONTROL_BYTES, PROGRESS_BYTES
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.verifier import verify
 from tinycc.data.samples import random_samples
@@ -75,7 +76,8 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
         Group([layer], [Choice(layer, (kernel,), halved.get(layer.node, Split.NONE))], [band])
         for layer, kernel, band in chosen
     ]
-    sources = Sources(Program(network, groups, chip.isa), "net", chip, CodegenOptions())
+    program = Program(network, groups, chip.isa, control_bytes=CONTROL_BYTES + PROGRESS_BYTES if halved else 0)
+    sources = Sources(program, "net", chip, CodegenOptions(cores=2 if halved else 1))
     data = random_samples(merged.inputs, samples)
     if extremes:
         data.append([_saturated(array) for array in data[0]])

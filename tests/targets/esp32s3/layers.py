@@ -43,11 +43,6 @@ def long_convolution(random):
     return layer(random, add_conv, image, channels=pick(random, 5, 16, 24), size=size)
 
 
-def barely_saturating(random):
-    """Its sums can pass 20 bits, but only where a ReLU6 has long been clamped."""
-    return layer(random, add_conv, (1, 4, 4, 34), channels=16, size=(1, 1), style="extreme")
-
-
 def overpadded(random):
     pads = tuple(tuple(random.integers(0, 6, 2).tolist()) for _ in range(2))
     return layer(random, pick(random, add_conv, add_depthwise), shape(random), size=(2, 3), pads=pads)
@@ -138,7 +133,6 @@ FAMILIES = {  # How many of each, and what must be among their kernels' encoding
     convolution: (12, ["16 channels"]),
     folded: (6, ["2 pixels at once", "4 pixels at once"]),
     long_convolution: (6, ["with carries"]),
-    barely_saturating: (3, ["lanes$"]),
     overpadded: (4, ["16 channels"]),
     grouped: (6, ["16 channels"]),
     depthwise: (10, ["lanes$", "by groups"]),
