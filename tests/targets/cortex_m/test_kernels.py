@@ -98,6 +98,7 @@ def test_chains_of_pixels(random, check):
         ((1, 21, 1, 4), {"size": (3, 1), "strides": (2, 1), "dilations": (1, 1), "pads": ((0, 0), (0, 0))}),
         ((1, 2, 19, 4), {"size": (1, 3), "strides": (1, 2), "dilations": (1, 1), "pads": ((0, 0), (1, 2))}),
         ((1, 3, 3, 8), {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0))}),
+        ((1, 3, 5, 4), {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0)), "channels": 2}),
         ((1, 2, 4, 1100), {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0)), "style": "normal"}),
         ((1, 25, 1, 4), {"size": (2, 1), "strides": (3, 1), "dilations": (1, 1), "pads": ((1, 0), (0, 0))}),
         ((1, 13, 1, 4), {"size": (4, 1), "strides": (1, 1), "dilations": (1, 1), "pads": ((2, 1), (0, 0))}),

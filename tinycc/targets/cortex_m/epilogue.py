@@ -1,4 +1,7 @@
-"""From sums to outputs: the instructions, and the numbers that each channel gives them."""
+"""The epilogue takes a tile's sums to its outputs: a few stages of instructions, and each channel's numbers for them.
+
+The shortest is a *line*, a single SMMLA, for which each accumulator starts from a *head start* and not from 0.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -60,8 +60,7 @@ FPU_ROWS = (
     Row("vstr", f"<s late>, {_WORD_OFFSET}", 2, STORE, memory=Memory.STORE),
     Row("vmov", ("<=s>, <r>", "<=r>, <s>"), 3, FPU),
     Row("vcvt.f32.s32 vcvtb.f32.f16", "<=s>, <s>", 3, FPU),
-    Row("vadd.f32 vmul.f32 vsub.f32", "<=s>, <s>, <s>", 3, FPU),
-    Row("vdiv.f32", "<=s>, <s>, <s>", 16, FPU),
+    Row("vadd.f32 vmul.f32", "<=s>, <s>, <s>", 3, FPU),
     Row("vfma.f32", "<+s late late>, <s>, <s>", 5, FPU),
 )
 TABLE = Table(CLASSES, (*CORE_ROWS, *DSP_ROWS, *FPU_ROWS), FLAGS)

@@ -11,7 +11,7 @@ _EXTENDS = frozenset(("sxtb16", "sxtab16"))
 _LOOKAHEADS = {"vfma.f32": 1, "sxtab16": 32, "smull": 32}
 """For blocks that hold these. The FPU's results come so late that it pays to keep its loads together, as they were
 written. The other two mark loops with no slot to spare, which repay a wider search."""
-_M4_CYCLES = {"strd": 2, "vfma.f32": 3, "vdiv.f32": 14, "beq": 3, "bne": 3}
+_M4_CYCLES = {"strd": 2, "vfma.f32": 3, "beq": 3, "bne": 3}
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,7 @@ def chain_function(core: Core, tile: ChainTile) -> Assembly:
     asm.restore("left", "chains")
     for _ in asm.count_down("left", "chains", spill=True, may_be_zero=True):
         _link(asm, tile)
+        asm.fence()  # The tiles load what has just been stored.
         asm.restore("w", "weights")
         asm.restore("out")
         asm.save("out", "y")

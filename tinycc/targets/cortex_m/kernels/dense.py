@@ -56,7 +56,7 @@ def _int8_kernels(driver: "_DenseDriver") -> Iterator[Kernel]:
         yield driver.using(halfwords=False, weights=weights if fits else Weights.WIDENED).pixel_by_pixel()
         if streams:
             yield from driver.using(halfwords=False, weights=weights).as_rows_arrive()
-    has_few_pixels = math.prod(layer.output_shape[:2]) < 2 * CHAIN  # With more, chains of pixels are faster.
+    has_few_pixels = layer.output_shape[1] < CHAIN - 1  # in a band of one row; more go faster in chains of pixels
     if zero_point or not (can_borrow and fits) or (has_few_pixels and driver.tiles.channels >= FEWEST_WIDENED_CHANNELS):
         weights = Weights.CHAINED if can_borrow and not zero_point else Weights.RAW
         yield driver.using(weight_zero_point=zero_point, weights=weights if fits else Weights.WIDENED).pixel_by_pixel()

@@ -1,5 +1,9 @@
 """Depthwise convolution: a few neighbouring outputs of one channel at a time, two taps a multiply.
 
+It needs no staging, so it takes what `paired` does not, and is faster where each input meets few taps. With a row of
+taps (p, q, r), inputs are packed in twos as (x0, x1) and (x2, x3). Output 0 is then an SMLAD of the first by (p, q),
+plus x2 * r; output 1 is x1 * p, plus an SMLAD of the second by (q, r).
+
 Tiles run along the rows of an image, and along time in a 1-D layer. Padding at the sides is built into the tiles
 that touch it; a padded row is a line of zero points in scratch.
 """

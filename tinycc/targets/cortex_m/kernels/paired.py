@@ -65,7 +65,8 @@ def paired_kernels(site: Site) -> Iterator[Kernel]:
         return site.kernel("paired", f"SMLAL on pairs of taps, {how}", summary, body, prefetches=site.core.prefetches)
 
     most = _most_lines(rows, CHUNK_BYTES)
-    for lines in sorted({even_width(height, max(most // part, 1)) for part in (1, 2, 4)}):
+    choices = {even_width(height, max(most // part, 1)) for part in (1, 2, 4)}
+    for lines in sorted(choices | {1} if layer.groups == 1 else choices):  # Depthwise has another for little RAM.
         body = _chunks(site, rows, weights, band.scratch(_staged_bytes(rows, lines)), lines)
         yield kernel(f"{lines} rows at a time", "Stages and sweeps a few rows at a time, channel by channel.", body)
     columns = replace(rows, by_columns=True)

@@ -1,4 +1,8 @@
-"""Dense layers whose weights are mostly zeros, run from 4-bit column steps and the weights that are left."""
+"""Dense layers whose weights are mostly zeros, run from 4-bit column steps and the weights that are left.
+
+The row (0, 0, 7, 0, -3) is stored as the steps 2 and 2, and the weights 7 and -3. A gap of more than 15 columns takes
+an extra step whose weight is 0.
+"""
 
 from collections.abc import Iterator
 from functools import cache, lru_cache
