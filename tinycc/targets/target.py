@@ -42,6 +42,9 @@ class InstructionSet:
     plain_cost: float = 1.0
     """What one simple operation of compiled C costs, in `unit`: plain kernels count in those."""
 
+    software_float_cost: float | None = None
+    """With no FPU, what takes the place of `plain_cost` in a layer that does arithmetic on floats."""
+
     copy_cost: float = 0.4
     """Of moving one byte between word-aligned places."""
 

@@ -13,7 +13,7 @@ from tests.support import assert_kernels_match
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import evaluate
-from tinycc.compiler.operators import Dense
+from tinycc.compiler.operators import Dense, Elementwise
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Sums
@@ -91,6 +91,26 @@ def test_elementwise(random, check):
         a, b = (builder.input("x", TensorType(x, DType.INT8, make.quantization(random))) for x in (shape, other))
         graphs.append(builder.finish(make.add_binary(builder, random, a, b, function=function)))
     check(graphs, "add in 32 bits", "sub in 32 bits", "mul in 32 bits")
+
+
+@pytest.mark.parametrize(("scale", "zero_point"), [(0.0437, 5), (1 / 256, -128), (1.9999e9, 127)])
+def test_floats_round_as_tflm_does_beside_every_tie(target, scale, zero_point):
+    ties = (np.arange(-300, 300) + 0.5).astype("f4") * np.float32(scale)
+    near = (ties.view("i4")[:, None] + np.arange(-2, 3, dtype="i4")).view("f4")
+    x = np.concatenate([near.ravel(), ties * 1.002, [0, -0.0, 1e-44, np.inf, -np.inf, 3e38]], dtype="f4")[None]
+    builder, quant = Builder(), Quantization.per_tensor(scale, zero_point)
+    stored = builder.apply(
+        Elementwise("convert"), builder.input("x", TensorType(x.shape, DType.FLOAT32)), dtype=DType.INT8, quant=quant
+    )
+    graph = builder.finish(stored, builder.apply(Elementwise("convert"), stored, dtype=DType.FLOAT32, quant=None))
+    net = tinycc.compile(graph, target)
+    assert [stage.kernel.encoding for stage in net.sources.program.stages] == [
+        "quantize by a table",
+        "dequantize by a table",
+    ]
+    (expected,) = evaluate(graph.nodes[0], [x])
+    for found, wanted in zip(net.run(x), [expected, *evaluate(graph.nodes[1], [expected])], strict=True):
+        np.testing.assert_array_equal(found, wanted)
 
 
 def test_weights_with_a_zero_point(random, check):

@@ -13,7 +13,7 @@ from tinycc.codegen.schedule.loops import loop_driver
 from tinycc.codegen.schedule.program import Loop, Program
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, State, Value
-from tinycc.compiler.operators import Banding, Conv, Dense, Pool, Reshape, Scan
+from tinycc.compiler.operators import Banding, Conv, Dense, Elementwise, MatMul, Pool, Reduce, Reshape, Scan, Softmax
 from tinycc.compiler.operators.base import row_count
 from tinycc.errors import ModelError, TinyccError
 from tinycc.kernel.build import function, stage
@@ -24,6 +24,7 @@ from tinycc.targets.target import InstructionSet
 
 BodyCompiler = Callable[[Graph, int], Program]
 """Of a loop's body, and its number of steps."""
+ARITHMETIC = Conv | Dense | Elementwise | MatMul | Pool | Reduce | Softmax
 PUSHED = Buffer("pushed", UINT8.pointer(), alignment=1)
 """The row that the firmware gives."""
 
@@ -39,7 +40,7 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
         return _moved(node.output.type.nbytes, isa)
     if isinstance(node.op, Scan):
         return _loop(node, node.op, isa, compile_body)
-    plain = [_generated_once(_in_units(kernel, isa.plain_cost)) for kernel in plain_kernels(node)]
+    plain = [_generated_once(_in_units(kernel, _operation_cost(node, isa))) for kernel in plain_kernels(node)]
     return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
 
 
@@ -48,6 +49,13 @@ def _refuse_diverged(node: Node) -> None:
     _, weights, bias = node.inputs
     if not np.isfinite(weights.array).all() or np.isnan(bias.array).any():
         raise ModelError(f"layer {node.name!r} has weights that are infinite or NaN; train the model again")
+
+
+def _operation_cost(node: Node, isa: InstructionSet) -> float:
+    has_floats = any(value.type.dtype.is_float for value in (*node.inputs, *node.outputs))
+    if isa.software_float_cost and has_floats and isinstance(node.op, ARITHMETIC):
+        return isa.software_float_cost
+    return isa.plain_cost
 
 
 def _in_units(kernel: Kernel, factor: float) -> Kernel:

@@ -22,13 +22,14 @@ GUARD = Guard(
 
 
 def riscv_for(chip: Chip) -> InstructionSet:
-    is_hazard3 = "hazard3" in chip.features
+    is_hazard3, has_fpu = "hazard3" in chip.features, "fpu" in chip.features
     return InstructionSet(
         "rv32im",
-        RiscvToolchain(HAZARD3_TIMING if is_hazard3 else ESPRESSIF_TIMING, "fpu" in chip.features),
+        RiscvToolchain(HAZARD3_TIMING if is_hazard3 else ESPRESSIF_TIMING, has_fpu),
         partial(tuned_kernels, RV32),
         GUARD,
         ram_sections=RamSections(code=".time_critical") if is_hazard3 else RamSections(".dram1", ".iram1"),
         plain_cost=RV32.prices.operation,
+        software_float_cost=None if has_fpu else 26,
         copy_cost=RV32.prices.staged_byte,
     )

@@ -10,6 +10,7 @@ from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.pieces import in_pieces
 from tinycc.targets.scalar.assembler import Core
+from tinycc.targets.scalar.conversions import conversion_kernels
 from tinycc.targets.scalar.convolution import convolution_kernels
 from tinycc.targets.scalar.dense import dense_kernels
 from tinycc.targets.scalar.depthwise import depthwise_kernels
@@ -24,6 +25,7 @@ def tuned_kernels(core: Core, node: Node) -> Iterator[Kernel]:
         yield from _contraction_kernels(core, contraction)
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(core, node, node.op)
+        yield from conversion_kernels(core, node, node.op)
 
 
 def _contraction_kernels(core: Core, contraction: Contraction) -> Iterator[Kernel]:

@@ -155,7 +155,7 @@ class Assembler(Builder, ABC):
 def padded(array: Array, multiple: int) -> Array:
     """With zeros at the end of its last axis."""
     missing = np.zeros((*array.shape[:-1], -array.shape[-1] % multiple), array.dtype)
-    return np.concatenate([array, missing], axis=-1)
+    return np.asarray(np.concatenate([array, missing], axis=-1))
 
 
 def as_words(numbers: Array) -> Array:

@@ -16,7 +16,7 @@ from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.scalar.assembler import WORD
 from tinycc.targets.scalar.lane_tile import HALF, LaneTile, Taps, Walk, lane_routine, packer
 from tinycc.targets.scalar.lane_weights import Grouping, record_words, records
-from tinycc.targets.scalar.layer import LINE, LINES, Layer
+from tinycc.targets.scalar.layer import LINE, LINES, PADDED_BYTES, Layer
 from tinycc.targets.tiling import ceil_divide
 
 LANE_BYTES, STRIP_LANE_BYTES = 3072, 6144
@@ -139,7 +139,7 @@ class _Plan:
         weights = layer.records(
             record_words(tile, grouping), lambda: records(tile, grouping, layer.starts, layer.constants)
         )
-        rows = layer.chunk_rows(self.row_multiple)
+        rows = layer.chunk_rows(self.row_multiple, PADDED_BYTES if self.tiles * self.strip > 1 else 0)
         has_tail = self.row_multiple > 1
         tail_at = self.tiles * self.unit_bytes
         room_at = tail_at + (WORD * ceil_divide(self.lanes * strip_bytes, WORD) if has_tail else 0)

@@ -7,7 +7,7 @@ After a ReLU about half the inputs are zero, and their weights are skipped. The 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -23,7 +23,7 @@ from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.scalar.assembler import WORD, Assembler, Core, as_words, padded
 from tinycc.targets.scalar.epilogue import Epilogue
 from tinycc.targets.scalar.layer import Layer
-from tinycc.targets.tiling import cut
+from tinycc.targets.tiling import ceil_divide, cut
 
 UNROLLED_PRODUCTS, UNROLLED_INPUTS = 96, 16
 RELU_ZERO_POINT = -128
@@ -38,6 +38,9 @@ class Rows:
     core: Core
     depth: int
     channels: int
+    width: int
+    unrolled: int
+    """The products of a loop's trip, unless one word of inputs has more."""
     is_aligned: bool
     skips_zeros: bool
     """If so, it multiplies the inputs less their zero point."""
@@ -49,32 +52,48 @@ class Rows:
 
 
 def dense_kernels(layer: Layer) -> Iterator[Kernel]:
-    core, contraction, depth, channels = layer.core, layer.contraction, layer.image.depth, layer.channels
-    if (zero_point := shared(contraction.weight_zero_points)) is None:
+    """With the widest tile, and with one word of channels for the least code."""
+    if (zero_point := shared(layer.contraction.weight_zero_points)) is None:
         return
-    is_uniform = bool((layer.constants == layer.constants[0]).all())
-    constants = band.constant("constants", (layer.constants[0] if is_uniform else layer.constants).view("<i4").ravel())
-    is_aligned = depth % WORD == 0 or layer.pixels == 1
-    step = 0 if is_uniform else layer.epilogue.nbytes
-    skips_zeros = contraction.input.zero_point == RELU_ZERO_POINT
-    rows = Rows(core, depth, channels, is_aligned, skips_zeros, 128 + zero_point, layer.epilogue, step)
+    depth, is_uniform = layer.image.depth, bool((layer.constants == layer.constants[0]).all())
+    rows = Rows(
+        layer.core,
+        depth,
+        layer.channels,
+        width=layer.core.dense_channels,
+        unrolled=UNROLLED_PRODUCTS,
+        is_aligned=depth % WORD == 0 or layer.pixels == 1,
+        skips_zeros=layer.contraction.input.zero_point == RELU_ZERO_POINT,
+        weight_offset=128 + zero_point,
+        epilogue=layer.epilogue,
+        constants_step=0 if is_uniform else layer.epilogue.nbytes,
+    )
+    yield _kernel(layer, rows)
+    yield _kernel(layer, replace(rows, width=WORD, unrolled=0))
 
-    def pack() -> Array:
-        unsigned = contraction.weights[:, 0, 0, core.reading_order(depth, is_aligned)].view(np.uint8) ^ 0x80
-        starts, parts = layer.starts, []
-        if skips_zeros:
-            starts = starts + RELU_ZERO_POINT * unsigned.sum(axis=1, dtype=np.int64)
-        for first in range(0, channels, core.dense_channels):
-            own = slice(first, first + core.dense_channels)
-            parts += [padded(unsigned[own].T, WORD).ravel().view("<u4"), as_words(starts[own])]
-        return np.concatenate(parts).view("<i4")
 
-    weights = layer.records(depth * ((channels + WORD - 1) // WORD) + channels, pack)
-    x, y = band.operand(contraction.node) + PIXEL * depth, band.result(contraction.node) + PIXEL * channels
-    pixels = layer.pixels if contraction.banding.accumulates else ROWS * layer.image.across.outputs
+def _kernel(layer: Layer, rows: Rows) -> Kernel:
+    node, depth, channels = layer.contraction.node, rows.depth, rows.channels
+    words = layer.constants if rows.constants_step else layer.constants[0]
+    constants = band.constant("constants", words.view("<i4").ravel())
+    weights = layer.records(depth * ceil_divide(channels, WORD) + channels, lambda: _records(layer, rows))
+    x, y = band.operand(node) + PIXEL * depth, band.result(node) + PIXEL * channels
+    pixels = layer.pixels if layer.contraction.banding.accumulates else ROWS * layer.image.across.outputs
+    encoding = f"four weights a word, tiles of {rows.width}{', skipping zero inputs' if rows.skips_zeros else ''}"
     body = loop(PIXEL, pixels, call(_routine(rows), x, y, weights, constants))
-    encoding = "four weights a word, skipping zero inputs" if skips_zeros else "four weights a word"
-    yield layer.kernel("dense", "Multiplies each row by the weights.", encoding, body)
+    return layer.kernel("dense", "Multiplies each row by the weights.", encoding, body)
+
+
+def _records(layer: Layer, rows: Rows) -> Array:
+    order = rows.core.reading_order(rows.depth, rows.is_aligned)
+    unsigned = layer.contraction.weights[:, 0, 0, order].view(np.uint8) ^ 0x80
+    starts, parts = layer.starts, []
+    if rows.skips_zeros:
+        starts = starts + RELU_ZERO_POINT * unsigned.sum(axis=1, dtype=np.int64)
+    for first in range(0, rows.channels, rows.width):
+        own = slice(first, first + rows.width)
+        parts += [padded(unsigned[own].T, WORD).ravel().view("<u4"), as_words(starts[own])]
+    return np.concatenate(parts).view("<i4")
 
 
 @lru_cache(maxsize=256)
@@ -82,13 +101,13 @@ def _routine(rows: Rows) -> Assembly:
     asm = rows.core.assembler("const int8_t *x, int8_t *y, const int32_t *weights, const int32_t *constants")
     asm.save_all("x", "y", "constants")
     asm.constant("excess", 0)
-    for count in asm.stretches("x", rows.depth, UNROLLED_INPUTS, 1):
+    for count in asm.stretches("x", rows.depth, UNROLLED_INPUTS if rows.unrolled else WORD, 1):
         for _ in asm.read_inputs("x", "input", count, rows.is_aligned):
             asm.plus("excess", "excess", "input")
     asm.constant("input", rows.weight_offset)
     asm.times("excess", "excess", "input")
     asm.save("excess")
-    for times, width in cut(rows.channels, rows.core.dense_channels):
+    for times, width in cut(rows.channels, rows.width):
         for _ in asm.repeat(times, spill=True):
             _write_tile(asm, rows, width)
     return asm.finish("dense_row", "Sums words of four weights at each of their shifts, and then takes the sums apart.")
@@ -102,7 +121,7 @@ def _write_tile(asm: Assembler, rows: Rows, width: int) -> None:
     for name in sums:
         asm.copy(name, "zero")
     asm.restore("x")
-    most = min(WORD * max(UNROLLED_PRODUCTS // (WORD * width), 1), UNROLLED_INPUTS)
+    most = min(WORD * max(rows.unrolled // (WORD * width), 1), UNROLLED_INPUTS)
     for count in asm.stretches("x", rows.depth, most, 1, spill=True):
         for _ in asm.read_inputs("x", "input", count, rows.is_aligned):
             if rows.skips_zeros:

@@ -19,7 +19,7 @@ from tinycc.targets.drivers.loops import overlapping
 from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.scalar.assembler import WORD, Assembler, Core, as_words, padded
 from tinycc.targets.scalar.epilogue import Epilogue
-from tinycc.targets.scalar.layer import LINE, LINES, Layer
+from tinycc.targets.scalar.layer import LINE, LINES, PADDED_BYTES, Layer
 from tinycc.targets.tiling import ceil_divide, even_width
 
 RUN_COST = 1.0
@@ -80,7 +80,7 @@ def depthwise_kernels(layer: Layer) -> Iterator[Kernel]:
 def _kernel(layer: Layer, run: Run, outputs: int, records: Array, goes_down: bool) -> Kernel:
     image, weights = layer.image, layer.records(records.size, lambda: records)
     row_multiple = outputs if goes_down else 1
-    rows, y_pitch = layer.chunk_rows(row_multiple), image.across.outputs * layer.channels
+    rows, y_pitch = layer.chunk_rows(row_multiple, PADDED_BYTES // 2), image.across.outputs * layer.channels
     y = band.result(layer.contraction.node) + LINE * y_pitch
 
     def runs(width: int) -> Body:

@@ -64,7 +64,7 @@ def record_words(tile: LaneTile, grouping: Grouping) -> int:
         times * ceil_divide(runs * tile.core.batched(length * width), WORD)
         for times, width in cut(channels, tile.width)
     )
-    return weights + channels * (2 + len(tile.epilogue.names)) + grouping.extras
+    return int(weights + channels * (2 + len(tile.epilogue.names)) + grouping.extras)
 
 
 def records(tile: LaneTile, grouping: Grouping, starts: Array, constants: Array) -> Array:

@@ -67,12 +67,12 @@ class Layer:
         buffer = band.packed_constant("weights", INT32, words, pack)
         return buffer.span(buffer.nbytes)
 
-    def chunk_rows(self, multiple: int) -> int:
+    def chunk_rows(self, multiple: int, most_bytes: int) -> int:
         """How many output rows to pad the input of at once."""
         room, all_rows = self.input.room_bytes, self.image.down.outputs
         if not self.input.copies:
             return all_rows
-        more = (PADDED_BYTES - room(multiple)) // max(room(2 * multiple) - room(multiple), 1)
+        more = (most_bytes - room(multiple)) // max(room(2 * multiple) - room(multiple), 1)
         return min(multiple * (1 + max(more, 0)), all_rows)
 
     def each_chunk(self, pointer: Var, rows: int, room: Expr, *body: Body) -> Body:

@@ -16,9 +16,10 @@ CORTEX_M0PLUS = InstructionSet(
     partial(tuned_kernels, THUMB1),
     CORTEX_M_GUARD,
     plain_cost=2.6,
+    software_float_cost=32,
     copy_cost=THUMB1.prices.staged_byte,
 )
-CORTEX_M3 = replace(CORTEX_M0PLUS, name="cortex-m3", toolchain=M3_TOOLCHAIN, plain_cost=1.6)
+CORTEX_M3 = replace(CORTEX_M0PLUS, name="cortex-m3", toolchain=M3_TOOLCHAIN, plain_cost=1.5, software_float_cost=12)
 
 
 def thumb1_for(chip: Chip) -> InstructionSet:
