@@ -38,3 +38,19 @@ def test_the_page_shows_every_layer_and_names_stay_text(tmp_path, layers):
     assert elements.count("circle") == layers and elements.count("path") == layers - 1
     assert not {"script", "img", "link"} & set(elements)
     assert "&lt;script&gt;" in dom and f"{net.ram_bytes:,} B" in dom
+
+
+def test_a_loop_is_opened_in_the_page_and_by_inspect(command, tmp_path):
+    random, builder = np.random.default_rng(0), Builder()
+    builder.layer_name = "each image"
+    x = builder.input("x", TensorType((3, 6, 4, 4), DType.FLOAT32))
+    net = tinycc.compile(
+        builder.finish(strategies.add_conv(builder, random, x, channels=5, size=(1, 1), strides=(1, 1)))
+    )
+    (layer,) = net.report["layers"]
+    assert layer["loop"]["steps"] == 3 and 3 * layer["loop"]["layers"][0]["macs"] == layer["macs"]
+    assert net.report["ram_bytes"] - 32 < layer["ram_bytes"] <= net.report["ram_bytes"]
+    html = (net.write(tmp_path / "net", report=True) / "report.html").read_text()
+    assert "One of the loop's 3 steps" in html and "dense float32" in html and ">scratch</q>" in html
+    net.save_ir(tmp_path / "net.tir")
+    assert re.search(rf"^0\.0 .* {layer['macs']:,} ", command("inspect", "net.tir"), re.MULTILINE)

@@ -62,15 +62,33 @@ def compile_command(
 @takes_model
 def inspect_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     """List a model's layers, shapes and estimated costs."""
+    from tinycc.report.facts import nested
     from tinycc.report.text import summary
 
     if as_json:
         return echo(json.dumps(net.report, indent=1))
-    keys = ["operator", "output", "macs", "weight_bytes", "estimated_cost", "group", "kernel"]
-    print_table(
-        ["#", "layer", "operator", "result", "MACs", "weights", f"est. {net.report['cost_unit']}", "group", "kernel"],
-        ([layer["index"], shortened(layer["name"]), *map(layer.get, keys)] for layer in net.report["layers"]),
-    )
+    headings = [
+        "#",
+        "layer",
+        "operator",
+        "result",
+        "MACs",
+        "weights",
+        "RAM",
+        f"est. {net.report['cost_unit']}",
+        "group",
+        "kernel",
+    ]
+    rows = [
+        [
+            *(number, shortened(x["name"]), x["operator"], x["output"], runs * x["macs"], x["weight_bytes"]),
+            *(x["ram_bytes"], runs * x["estimated_cost"], x["group"], x["kernel"]),
+        ]
+        for number, runs, x in nested(net.report["layers"])
+    ]
+    print_table(headings, rows)
+    if len(rows) > len(net.report["layers"]):
+        echo("A loop's layers are numbered after it. Their MACs and costs are of all its steps, and part of its own.")
     return echo(summary(net.report, usage=()))
 
 

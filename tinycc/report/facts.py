@@ -1,6 +1,7 @@
 """The facts of a compiled model, as report.json holds them."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tinycc.codegen.emit.audio import AudioFrontEnd
@@ -139,12 +140,23 @@ def _port(port: Port) -> dict[str, Any]:
     } | quantization
 
 
+def nested(
+    layers: Sequence[Mapping[str, Any]], outer: str = "", runs: int = 1
+) -> Iterator[tuple[str, int, Mapping[str, Any]]]:
+    """Each layer and after it those of its loop, with a number such as 2.0 and how many times it runs."""
+    for layer in layers:
+        yield (number := f"{outer}{layer['index']}"), runs, layer
+        if loop := layer["loop"]:
+            yield from nested(loop["layers"], f"{number}.", runs * loop["steps"])
+
+
 def _layers(program: Program) -> list[dict[str, Any]]:
     writers: defaultdict[Tensor, list[int]] = defaultdict(list)
     layers = []
     for stage in program.stages:
         reads = {index for x in stage.layer.operands if x.tensor for index in writers[x.tensor.root]}
-        layers.append(_layer(stage) | {"reads": sorted(reads)})
+        ram_bytes = program.layout.state_bytes + program.groups[stage.group].ram_bytes
+        layers.append(_layer(stage) | {"ram_bytes": ram_bytes, "reads": sorted(reads)})
         for tensor in stage.layer.results:
             writers[tensor.root].append(stage.index)
     return layers
@@ -168,4 +180,5 @@ def _layer(stage: Stage) -> dict[str, Any]:
         "bands": len(stage.heights),
         "split": stage.split.value,
         "estimated_cost": round(stage.cost),
+        "loop": {"steps": stage.kernel.passes(1), "layers": inner} if body else None,
     }

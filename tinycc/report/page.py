@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from tinycc.report.facts import nested
 from tinycc.report.text import estimated_time, milliseconds
 
 ROW_HEIGHT = 24
@@ -38,6 +39,7 @@ def page(facts: Mapping[str, Any]) -> str:
         edges=[(source, x["index"], _bulge(x["index"] - source)) for x in layers for source in x["reads"]],
         fused=[members for _, group in groupby(layers, lambda x: x["group"]) if len(members := list(group)) > 1],
         encodings=_encodings(layers),
+        loops=[layer for _, _, layer in nested(layers) if layer["loop"]],
     )
 
 
@@ -48,7 +50,7 @@ def _bulge(distance: int) -> int:
 def _encodings(layers: list[Mapping[str, Any]]) -> list[tuple[str, int, int]]:
     """Each weight format with its layers and its bytes, largest first."""
     counts, sizes = Counter[str](), Counter[str]()
-    for layer in layers:
+    for _, _, layer in nested(layers):
         if format := layer["weight_format"]:
             counts[format] += 1
             sizes[format] += layer["weight_bytes"]
