@@ -25,8 +25,9 @@ SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
 """The same for one copy."""
 MEETING_OPERATIONS = 40
 """Of a core's waiting for the other before a step, and telling it afterwards."""
-CONTENTION = 0.6
-"""The share of the other core's fetching that a core waits for: running the same loop, they tend to miss together."""
+CONTENTION, SHARED_CONTENTION = 0.6, 0.9
+"""The share of the other core's fetching that a core waits for: running the same loop, they tend to miss together.
+The second is for cores that share a cache, whose misses of code keep them in step."""
 SCRATCH_BYTES_PER_CYCLE = 2
 """What an inner loop reads of its staged inputs: a word every other cycle."""
 PREFETCH_OVERLAP, PREFETCHED_SCRATCH_WAIT = 0.55, 1 / 3
@@ -136,7 +137,8 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     if kernel.prefetches:
         waits = max(fetched * price - PREFETCH_OVERLAP * computed_meanwhile, 0)
     else:
-        waits = max((own + CONTENTION * (fetched - own)) * price, fetched * price - computed_meanwhile)
+        contention = CONTENTION if caches > 1 else SHARED_CONTENTION
+        waits = max((own + contention * (fetched - own)) * price, fetched * price - computed_meanwhile)
     waits += scratch_misses * costs.ram * (PREFETCHED_SCRATCH_WAIT if kernel.prefetches_scratch else 1)
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
     fetched_twice = code * (caches - 1) * costs.cold_code + (fetched - weights) * costs.cold_data

@@ -14,6 +14,9 @@ from tinycc.codegen.schedule.program import Move, Stage, Steps
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.target import Target
 
+CALLER_BYTES = 1024
+"""The least code that any firmware runs between two runs."""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -43,7 +46,7 @@ def timing(
     code_bytes = code if code_bytes is None else code_bytes
     if costs.data_cache and not costs.data_cache.shared:  # Each core's cache holds only its own channels.
         weights -= sum(kernels[stage].weight_bytes // 2 for stage in program.stages if stage.split == Split.CHANNELS)
-    costs = costs.between_runs(code_bytes, weights + (program.arena_bytes if costs.ram else 0))
+    costs = costs.between_runs(code_bytes + CALLER_BYTES, weights + (program.arena_bytes if costs.ram else 0))
     unshared_code = sum(kernel.code_bytes for kernel in kernels.values())
     costs = replace(costs, cold_code=costs.cold_code * min(code_bytes / (unshared_code + 1), 1))
 
