@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tinycc.compiler.types import Array
 from tinycc.errors import TinyccError
 
 MOST_SMOOTHING, LONGEST_HOLD_OFF, LARGEST_THRESHOLD = 256, 3600, 1e9
@@ -49,16 +50,21 @@ class Detector:
         """Those after a detection that cannot give another, if a run comes every `period` seconds."""
         return max(math.ceil(round(self.hold_off / period, 6)) - 1, 0)
 
+    def sums(self, scores: Array) -> Array:
+        """Each keyword's last `smoothing` scores, added up in the C's order, for every run that has so many."""
+        keywords, runs = self.keywords(scores.shape[1]), max(len(scores) - self.smoothing + 1, 0)
+        sums = np.zeros((runs, len(keywords)), np.float32)
+        for age in range(self.smoothing):
+            sums += scores[age : age + runs, keywords]
+        return sums
+
     def detections(self, scores: ArrayLike, period: float, start: float = 0.0) -> list[Detection]:
         """From real scores of [runs, classes], which come every `period` seconds from `start`."""
         table = np.asarray(scores, np.float32)
-        if (runs := len(table) - self.smoothing + 1) <= 0:
+        if not len(table):
             return []
         table = table.reshape(len(table), -1)
-        keywords = self.keywords(table.shape[1])
-        sums = np.zeros((runs, len(keywords)), np.float32)
-        for age in range(self.smoothing):
-            sums += table[age : age + runs, keywords]
+        keywords, sums = self.keywords(table.shape[1]), self.sums(table)
         found, earliest = [], 0
         for run in np.flatnonzero(sums.max(axis=1) > np.float32(self.threshold) * np.float32(self.smoothing)).tolist():
             if run >= earliest:

@@ -18,6 +18,8 @@ GREATEST_LOG = 1420
 """That of 2 ** 32."""
 INT8_RANGE, INT8_LOGS = 26, 666
 """micro_speech spreads features from 0 to 26 over 256 steps. That is so many units of the logarithm."""
+BLOCK_FRAMES = 256
+"""Transformed at once, so that a long sound needs little memory."""
 
 single = np.float32
 """TFLM makes its tables in this precision, and some entries would differ in another."""
@@ -128,12 +130,16 @@ class MicroSpec(AudioSpec):
         gain = np.power(level, -single(self.pcan_strength), dtype=np.float64).astype(single) * (1 << GAIN_BITS)
         return np.asarray(np.minimum(gain + 0.5, signal_math.INT16_MAX), np.int64)
 
-    def _features_of_frames(self, frames: Array, clip: Array) -> Array:
+    def _levels(self, frames: Array) -> Array:
         windowed = signal_math.windowed(frames, self.hann, WEIGHT_BITS)
         bits = signal_math.signal_headroom(windowed) if self.signal_library else signal_math.headroom(windowed)
         padded = np.pad(signal_math.scaled_up(windowed, bits), [(0, 0), (0, self.fft - self.window)])
         energies = signal_math.energies(signal_math.real_fft(padded))
-        levels = signal_math.roots(signal_math.band_sums(energies, *self.filter_bank), bits)
+        return signal_math.roots(signal_math.band_sums(energies, *self.filter_bank), bits)
+
+    def _features_of_frames(self, frames: Array, clip: Array) -> Array:
+        blocks = np.split(frames, range(BLOCK_FRAMES, len(frames), BLOCK_FRAMES))
+        levels = np.concatenate([self._levels(block) for block in blocks])
         noise, latest = np.empty_like(levels), np.zeros(self.mel_bands, np.uint32)
         for index, frame in enumerate(levels):
             noise[index] = latest = signal_math.noise_estimate(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from typer import echo
 
 from tinycc.cli.model_options import AsJson, takes_model
+from tinycc.cli.sound import print_thresholds
 from tinycc.cli.tables import print_table, shortened
 from tinycc.errors import TinyccError
 
@@ -38,6 +39,8 @@ def evaluate_command(net: "CompiledModel", as_json: AsJson = False) -> None:
     _print_scores(facts)
     _print_sizes(facts["original_weight_bytes"], sizes, net.target.name)
     _print_classes(facts)
+    if facts["thresholds"]:
+        print_thresholds(facts["thresholds"])
     return _print_layers(facts["layer_errors"])
 
 

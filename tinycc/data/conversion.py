@@ -56,9 +56,11 @@ class Preprocessing:
     def sample(self, name: str, row: int, arrays: Sequence[Array]) -> list[Array]:
         sample = []
         for port, array in zip(self.ports, arrays, strict=True):
-            if self.audio and not holds_one_sample(port, array):
+            if self.audio and array.ndim == 1 and not holds_one_sample(port, array):
                 check_finite(name, row, array[None])
                 array = self.audio.features(array[: self.audio.clip_samples])
+            if self.audio and array.shape == self.audio.shape and array.size == max(port.type.shape):
+                array = array.ravel()
             with np.errstate(over="ignore", invalid="ignore"):
                 sample.append(self._real(name, port, array))
             check_finite(name, row, sample[-1][None])

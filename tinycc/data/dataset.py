@@ -25,6 +25,8 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     true_boxes: Callable[[int], Array] | None = None
     """For a detector: a row's objects, each as its class, x, y, width and height."""
+    recordings: Array | None = None
+    """For sound that a streaming model hears: the number of each row's file."""
 
     def __len__(self) -> int:
         return len(self.rows)

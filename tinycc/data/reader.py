@@ -18,7 +18,7 @@ from tinycc.compiler.graph import Graph, Value
 from tinycc.compiler.types import Array
 from tinycc.data.array_files import StoredArray, check_size, input_keys, open_arrays
 from tinycc.data.conversion import Preprocessing, check_finite
-from tinycc.data.dataset import Dataset, real
+from tinycc.data.dataset import Dataset, is_streaming, real
 from tinycc.data.folders import files_by_class, is_sound
 from tinycc.data.heads import class_axis
 from tinycc.data.ranges import check_ranges
@@ -164,11 +164,16 @@ class DataReader:
 
     def _of_folder(self, folder: Path) -> Dataset:
         port, (files, labels) = self._only_port(folder), files_by_class(folder)
+        audio, hop, recordings = self._preprocessing.audio, self._layout.hop, None
         if is_sound(files[0]):
-            self._sounds = sounds = self._sounds or Sounds(port, self._preprocessing.audio, self._layout.hop)
+            streams = is_streaming(self.graph)
+            if audio and streams:
+                hop = hop or audio.frames * audio.step * audio.factor
+            self._sounds = sounds = self._sounds or Sounds(port, audio, hop)
             starts = list(map(sounds.starts, files))
             counts = list(map(len, starts))
             check_size(f"the number of samples in {folder}", sum(counts), MOST_STREAMED_SAMPLES)
+            recordings = np.arange(len(files)).repeat(counts) if streams else None
             clips = [(file, start) for file, in_file in zip(files, starts, strict=True) for start in in_file]
             files, labels = [file for file, _ in clips], None if labels is None else labels.repeat(counts)
 
@@ -182,6 +187,7 @@ class DataReader:
             return true_boxes(files[row], self._camera.seen(files[row]) if self._camera else Region())
 
         dataset = _dataset(str(folder), read, len(files), None if self._has_boxes else labels)
+        dataset = replace(dataset, recordings=recordings)
         return replace(dataset, true_boxes=boxes) if self._has_boxes and any(map(annotation_file, files)) else dataset
 
     def _of_columns(

@@ -1,12 +1,13 @@
 """Sound files as clips of the length that a model takes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from tinycc.audio import AudioSpec
+from tinycc.audio import AudioSpec, MicroSpec
 from tinycc.audio.files import open_sound, read_samples
 from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array
@@ -14,6 +15,7 @@ from tinycc.errors import TinyccError
 
 SPARE_SHARE = 0.05
 """A sound may be this much longer than a clip: frames seldom fill a whole second."""
+REMEMBERED_FILES = 64
 
 
 def is_about_one_clip(samples: int, clip_samples: int) -> bool:
@@ -54,10 +56,22 @@ class Sounds:
 
     def read(self, path: Path, start: int) -> Array:
         """Features, or else the waveform from -1 to 1. A short sound ends in silence."""
+        if start and isinstance(self.audio, MicroSpec):
+            # The noise estimate carries on from the sound before, as it does on the device.
+            first, phase = divmod(start, self.audio.step * self.audio.factor)
+            features = self._features_of_file(path, phase)[first : first + self.audio.frames]
+            return features.T if self.audio.time_last else features
         with open_sound(path) as sound:
             sound.seek(start)
             samples = read_samples(path, sound, self.clip_samples)
         return self.audio.features(samples) if self.audio else np.pad(samples, (0, self.clip_samples - len(samples)))
+
+    @cached_property
+    def _features_of_file(self) -> Callable[[Path, int], Array]:
+        """Of all its frames from a first sample on."""
+        assert self.audio
+        spec = replace(self.audio, frames=0, clip=0, time_last=False)
+        return lru_cache(REMEMBERED_FILES)(lambda path, start: spec.features(spec.read(path)[start:]))
 
     def _check_rate(self, path: Path, rate: int) -> None:
         if self.audio:

@@ -86,7 +86,10 @@ def code_bytes(routine: Function | Assembly) -> int:
     """Of the routine without its callees: exact for assembly, and an estimate for C."""
     if isinstance(routine, Assembly):
         return routine.code_bytes
-    return int(OPERATION_BYTES * (FUNCTION_OPERATIONS + sum(map(_operations, everything(routine.body)))))
+    statements = list(everything(routine.body))
+    applied = (x.operator for statement in statements for x in statement.parts if isinstance(x, Apply))
+    repeated = sum(operator.cost - operator.size for operator in applied if operator.size is not None)
+    return int(OPERATION_BYTES * (FUNCTION_OPERATIONS + sum(map(_operations, statements)) - repeated))
 
 
 def _operations(statement: Statement) -> float:

@@ -37,6 +37,8 @@ class Operator:
     """Whether it is written out even when its operands are numbers."""
     changes_operand: bool = field(default=False, compare=False)
     """Whether its first operand is a variable that it may assign."""
+    size: float | None = field(default=None, compare=False)
+    """The operations in its code, if it has loops and so costs more than that."""
 
 
 def _infix(symbol: str, evaluate: Callable[[Any, Any], Any], binds: Binding, cost: float = 1) -> Operator:

@@ -23,8 +23,8 @@ from tinycc.progress import Progress, tracked
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Regression, Score, Scorer, channel_losses, drop
 from tinycc.validation.harness import Firmware
+from tinycc.validation.thresholds import ThresholdCurve
 from tinycc.vision.annotations import Matches
-from tinycc.vision.boxes import BoxDecoder
 
 RUN_ON = "host"
 """Emulation would take hours on a data set. `verify` is what checks a chip's own code."""
@@ -48,6 +48,8 @@ class Evaluation:
     original_weight_bytes: int
     detections: tuple[Matches, ...] = ()
     """For a detector with true boxes: the original's, and the compiled model's."""
+    thresholds: dict[str, Any] | None = None
+    """For a keyword model: the compiled one's curve."""
 
     @property
     def drop(self) -> float:
@@ -83,6 +85,7 @@ class Evaluation:
             "layer_errors": self.layers,
             "classes": [],
             "confusion": [],
+            "thresholds": self.thresholds,
         }
         if self.detections:
             before, after = self.detections
@@ -95,10 +98,12 @@ class Evaluation:
 
 
 def evaluate(
-    original: Graph, compiled: Graph, data: Dataset, progress: Progress, decoder: BoxDecoder | None = None
+    original: Graph, compiled: Graph, data: Dataset, progress: Progress, options: CodegenOptions | None = None
 ) -> Evaluation:
     """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
-    labels = Labels.of(original, data)
+    labels, decoder, curve = Labels.of(original, data), options.boxes if options else None, None
+    if options and options.audio and labels and labels.width == original.outputs[0].type.size:
+        curve = ThresholdCurve(data, labels, options.detector, options.labels)
     meter = DriftMeter(original, labels)
     # Before the passes, which remove dead channels and fold constants.
     constants = {x for node in original.all_nodes() for x in node.inputs if x.is_constant}
@@ -110,6 +115,8 @@ def evaluate(
         meter.add(outputs[0], outputs[1], row)
         for scorer, each in zip(scorers, outputs, strict=False):
             scorer.add(row, each)
+        if curve:
+            curve.add(row, outputs[1][0])
         if decoder and data.true_boxes:
             truth = data.true_boxes(row)
             for matches, each in zip(detections, outputs, strict=True):
@@ -117,7 +124,8 @@ def evaluate(
     before, after = (scorers[0].score, scorers[1].score) if scorers else (None, None)
     layers = _layer_errors(original, compiled, data.shuffled(original)[:LAYER_SAMPLES])
     weight_bytes = sum(x.type.nbytes for x in constants)
-    return Evaluation(meter.drift(data.name), before, after, data.class_names, layers, weight_bytes, detections)
+    drift, thresholds = meter.drift(data.name), curve.as_dict() if curve else None
+    return Evaluation(drift, before, after, data.class_names, layers, weight_bytes, detections, thresholds)
 
 
 def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:

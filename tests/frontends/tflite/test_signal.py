@@ -65,7 +65,7 @@ def test_the_front_end_is_tflms_and_the_presets(agrees, target):
 
 def test_tflms_preprocessor_verifies_and_is_saved(shared, tmp_path):
     net = tinycc.compile(shared / "models/tflm_audio_preprocessor_int8.tflite")
-    assert net.verify()
+    assert net.verify() and net.flash_bytes < 32 << 10
     net.save_ir(tmp_path / "saved.tir")
     assert tinycc.compile(tmp_path / "saved.tir", name=net.name).sources.files == net.sources.files
     with pytest.raises(tinycc.TinyccError, match="ONNX has nothing like"):

@@ -31,6 +31,8 @@ OPERATIONS = {
     "logarithms": 33,
 }
 """For each element of the first operand and, in the FFT, for each of its binary digits."""
+CODE_OPERATIONS = {"fft": 1400, "roots": 150, "window": 120}
+OTHER_CODE_OPERATIONS = 80
 
 
 def operations(step: str, length: int) -> float:
@@ -42,8 +44,9 @@ def signal_kernels(node: Node, op: Signal) -> list[Kernel]:
     x, y = band.operand(node) + frame * length, band.result(node) + frame * results
 
     def called(*arguments: Operand) -> Operator:
+        size = CODE_OPERATIONS.get(op.step, OTHER_CODE_OPERATIONS)
         slots = ", ".join(f"{{{index}}}" for index in range(len(arguments)))
-        return Operator(f"tinycc_signal_{op.step}({slots})", operations(op.step, length), HEADER)
+        return Operator(f"tinycc_signal_{op.step}({slots})", operations(op.step, length), HEADER, size=size)
 
     arguments: list[Operand]
     if op.step == "headroom":
