@@ -1,30 +1,42 @@
-"""Runs ../shared/referee/scoreboard and rewrites the tables and the chart of docs/performance.md.
+"""Runs ../shared/referee/scoreboard, and rewrites the tables of README.md and docs/performance.md, and the chart.
 
 Each run's result is kept in build/scoreboard, and is measured again only once its file is deleted.
 """
 
+import csv
 import json
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
 import matplotlib.pyplot as plt
-import numpy as np
+
+import tinycc
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGE, RESULTS = ROOT / "docs" / "performance.md", ROOT / "build" / "scoreboard"
-TARGETS = {"cortex-m7": "Cortex-M7, against TFLM with CMSIS-NN", "esp32": "ESP32, against ESP-NN"}
-WHOLE_VWW = "mlperf_vww_int8, dead filters kept"
+SHARED, PAGE, RESULTS = ROOT.parent / "shared", ROOT / "docs" / "performance.md", ROOT / "build" / "scoreboard"
+PEERS = {
+    "cortex-m7": "TFLM with CMSIS-NN",
+    "cortex-m55": "CMSIS-NN with Helium",
+    "cortex-m0plus": "CMSIS-NN",
+    "esp32": "ESP-NN",
+    "esp32s3": "ESP-NN's vector kernels",
+    "esp32c3": "ESP-NN",
+}
+TWO_CORES, LEAST_RAM, WEIGHTS_IN_RAM = ("--cores", "2"), ("--optimize", "ram"), ("--weights-in-ram", "64K")
+HOPS = {"mlperf_sww_int8": 1, "tflm_micro_speech_int8": 80, "mlperf_kws_int8": 2, "mltk_kws_alexa_int8": 8}
+COLUMNS = {"cortex-m7": "m7", "esp32": "esp32", "esp32s3": "esp32s3"}
+"""The prefixes of the peers' figures."""
 
 
 @cache
 def scores(target: str, only: str, *flags: str) -> dict[str, dict]:
     saved = RESULTS / f"{'_'.join([target, only, *flags])}.json"
     if not saved.exists():
-        command = [ROOT.parent / "shared/referee/scoreboard", target, "--only", only, "--json", "--", *flags]
+        command = [SHARED / "referee/scoreboard", target, "--only", only, "--json", "--", *flags]
         result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if result.returncode:
             raise SystemExit(result.stdout + result.stderr)
@@ -33,64 +45,126 @@ def scores(target: str, only: str, *flags: str) -> dict[str, dict]:
     return {row["model"]: row for row in json.loads(saved.read_text())}
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    rule = ["---", *["--:"] * (len(headings) - 1)]
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
+    """The first `words` columns are text, and the others numbers."""
+    rule = ["---"] * words + ["--:"] * (len(headings) - words)
     return "\n".join(f"| {' | '.join(row)} |" for row in (headings, rule, *rows))
 
 
-def speed_table(target: str) -> str:
-    def line(name: str, row: dict) -> list[str]:
-        pairs = [("cost", "speed"), ("ram_bytes", "ram"), ("flash_bytes", "flash")]
-        return [name, *(cell for size, ratio in pairs for cell in (f"{row[size]:,}", f"{row[ratio]:.2f}x"))]
+def mean(results: dict[str, dict], key: str = "speed") -> float:
+    return geometric_mean(row[key] for row in results.values())
 
+
+def headline_table() -> str:
+    def row(target: str, *flags: str) -> list[str]:
+        core = scores(target, "core", *flags)
+        return [
+            f"`{' '.join([target, *flags])}`",
+            PEERS[target],
+            *(f"{mean(core, x):.1f}x" for x in ("speed", "flash", "ram")),
+        ]
+
+    rows = [
+        row(target, *flags)
+        for target in PEERS
+        for flags in ([(), TWO_CORES] if target in ("esp32", "esp32s3") else [()])
+    ]
+    return table(["Target", "Against", "Faster", "Less flash", "Less RAM"], rows, words=2)
+
+
+def by_model(targets: Sequence[str], groups: Sequence[str], *columns: tuple[str, str, str]) -> str:
+    """Each column is a heading's end, a figure of the scoreboard and its ratio to the peer's."""
     rows = []
-    for group in ("core", "wide", "extra"):
-        results = scores(target, group)
-        rows += [line(name, row) for name, row in results.items()]
+    for group in groups:
+        results = [scores(target, group) for target in targets]
+        for name in results[0]:
+            cells = (
+                f"{x[name][size]:,} ({x[name][ratio]:.1f}x)" if name in x else ""
+                for x in results
+                for _, size, ratio in columns
+            )
+            rows.append([name, *cells])
         if group != "extra":
-            means = [geometric_mean(row[key] for row in results.values()) for key in ("speed", "ram", "flash")]
-            rows.append([f"**{group} set, geometric mean**", *(cell for x in means for cell in ("", f"**{x:.2f}x**"))])
-    (whole,) = scores(target, "mlperf_vww", "--skip-pass", "remove-dead-channels").values()
-    cost = "Cycles" if target == "cortex-m7" else "Instructions"
-    return table(["Model", cost, "Faster", "RAM", "Smaller", "Flash", "Smaller"], [*rows, line(WHOLE_VWW, whole)])
+            rows.append(
+                [f"**{group} set**", *(f"**{mean(x, ratio):.2f}x**" for x in results for _, _, ratio in columns)]
+            )
+    return table(["Model", *(f"`{target}`{end}" for target in targets for end, _, _ in columns)], rows)
+
+
+def memory_table() -> str:
+    """The same builds, with more or slower memory in the count."""
+    peers = {
+        Path(x["model"]).stem: x for x in csv.DictReader((SHARED / "baselines/peers.csv").read_text().splitlines())
+    }
+
+    def row(title: str, target: str, cost: str, *flags: str) -> list[str]:
+        results = (scores(target, group, *flags).items() for group in ("core", "wide"))
+        ratios = ([int(peers[name][f"{COLUMNS[target]}_{cost}"]) / x[cost] for name, x in each] for each in results)
+        return [title, *(f"{geometric_mean(each):.2f}x" for each in ratios)]
+
+    rows = [
+        row("`cortex-m7` with an STM32H7's caches", "cortex-m7", "cycles_h7"),
+        row("`esp32` with DIO flash at 40 MHz", "esp32", "cycles_dio40"),
+        row("`esp32 --weights-in-ram 64K` with that flash", "esp32", "cycles_dio40", *WEIGHTS_IN_RAM),
+        row("`esp32 --cores 2`", "esp32", "cycles", *TWO_CORES),
+        row("`esp32 --cores 2` with DIO flash at 40 MHz", "esp32", "cycles_dio40", *TWO_CORES),
+        row("`esp32s3 --cores 2`", "esp32s3", "cycles", *TWO_CORES),
+    ]
+    return table(["Build", "Core set", "Wide set"], rows)
 
 
 def ram_table() -> str:
-    cells: dict[str, list[str]] = {}
-    means = []
-    for target in TARGETS:
-        ratios = []
-        for group in ("core", "wide", "squeezenet"):
-            default = scores(target, group.replace("squeezenet", "extra"))
-            for name, row in scores(target, group, "--optimize", "ram").items():
-                slower = row["cost"] / default[name]["cost"]
-                cells.setdefault(name, []).extend([f"{row['ram_bytes']:,}", f"{row['ram']:.1f}x", f"{slower:.2f}x"])
-                ratios += [(row["ram"], slower)] if group != "squeezenet" else []
-        means += ["", *(f"**{geometric_mean(column):.2f}x**" for column in zip(*ratios, strict=True))]
-    headings = ["Model", "Cortex-M7 RAM", "Smaller", "Time", "ESP32 RAM", "Smaller", "Time"]
-    return table(headings, [*([name, *row] for name, row in cells.items()), ["**core and wide sets**", *means]])
+    rows = []
+    for target in ("cortex-m7", "esp32"):
+        small, usual = ({**scores(target, "core", *x), **scores(target, "wide", *x)} for x in (LEAST_RAM, ()))
+        slower = [row["cost"] / usual[name]["cost"] for name, row in small.items()]
+        ratios = mean(small, "ram"), geometric_mean(slower), max(slower)
+        rows.append([f"`{target}`", *(f"{x:.2f}x" for x in ratios)])
+    return table(["Target", "Less RAM than the peer", "Time over the default's", "At worst"], rows)
+
+
+def hop_table() -> str:
+    rows = []
+    for name, hop in HOPS.items():
+        whole, sliding = (tinycc.compile(SHARED / f"models/{name}.tflite", "cortex-m7", hop=x) for x in (None, hop))
+        run, step = whole.bench().cost, sliding.bench().cost
+        rows.append(
+            [name, str(hop), f"{step:,}", f"{run / step:.1f}x", f"{whole.ram_bytes:,}", f"{sliding.ram_bytes:,}"]
+        )
+    return table(["Model", "Hop", "Cycles a hop", "Fewer than a run", "RAM without", "RAM with"], rows)
 
 
 def draw_chart() -> None:
-    figure, axes = plt.subplots(1, 2, figsize=(10, 5), sharey=True, layout="constrained")
-    for axis, (target, title) in zip(axes, TARGETS.items(), strict=True):
-        results = scores(target, "core") | scores(target, "wide")
-        speeds = np.array([row["speed"] for row in results.values()])
-        edge = 2.2 * np.median(speeds)
-        bars = axis.barh(list(results), np.minimum(speeds, edge), color="#4a7fc9")
-        axis.bar_label(bars, [f"{x:.1f}x{' (bar cut)' * int(x > edge)}" for x in speeds], padding=3)
+    figure, axes = plt.subplots(2, 3, figsize=(12, 8), sharey=True, layout="constrained")
+    for axis, (target, peer) in zip(axes.flat, PEERS.items(), strict=True):
+        speeds = {name: row["speed"] for group in ("core", "wide") for name, row in scores(target, group).items()}
+        edge = 2.2 * mean(scores(target, "core"))
+        bars = axis.barh(list(speeds), [min(x, edge) for x in speeds.values()], color="#4a7fc9")
+        axis.bar_label(bars, [f"{x:.1f}x{' (cut)' if x > edge else ''}" for x in speeds.values()], padding=3)
         axis.axvline(1, color="#1c2430", linewidth=1)
-        axis.set(title=title, xlabel="times faster, emulated", xlim=(0, 1.5 * edge))
+        axis.set(title=f"{target}, against\n{peer}", xlabel="times faster, modelled", xlim=(0, 1.6 * edge))
         axis.spines[["top", "right"]].set_visible(False)
-    axes[0].invert_yaxis()
-    figure.savefig(PAGE.with_suffix(".png"), dpi=90, metadata={"Software": None})
+    axes[0, 0].invert_yaxis()
+    figure.savefig(PAGE.with_suffix(".png"), dpi=80, metadata={"Software": None})
 
 
 def main() -> None:
-    text = PAGE.read_text(encoding="utf-8")
-    for name, content in {**{target: speed_table(target) for target in TARGETS}, "ram": ram_table()}.items():
-        text = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{content}\n\2", text)
-    PAGE.write_text(text, encoding="utf-8")
+    speed, sizes = ("", "cost", "speed"), [(" RAM", "ram_bytes", "ram"), (" flash", "flash_bytes", "flash")]
+    tables = {
+        "headline": headline_table(),
+        "arm": by_model(list(PEERS)[:3], ["core", "wide"], speed),
+        "espressif": by_model(list(PEERS)[3:], ["core", "wide"], speed),
+        "extra": by_model(["cortex-m7"], ["extra"], speed, *sizes),
+        "sizes": by_model(["cortex-m7", "esp32"], ["core", "wide"], *sizes),
+        "memory": memory_table(),
+        "ram": ram_table(),
+        "hop": hop_table(),
+    }
+    for page in (ROOT / "README.md", PAGE):
+        text = page.read_text(encoding="utf-8")
+        for name, content in tables.items():
+            text = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{content}\n\2", text)
+        page.write_text(text, encoding="utf-8")
     draw_chart()
 
 
