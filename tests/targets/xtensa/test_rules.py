@@ -70,7 +70,7 @@ def test_typical_layers_seldom_stall_and_cost_what_was_estimated(name):
     computing = measured.cycles - measured.memory_cycles
     assert "MAC16" in measured.kernel
     assert measured.estimate == pytest.approx(computing, rel=0.05)
-    assert computing <= (1.25 if name == "5x5 depthwise" else 1.1) * measured.instructions
+    assert computing <= 1.1 * measured.instructions
 
 
 @pytest.mark.parametrize("dtype", [DType.INT8, DType.FLOAT32])

@@ -22,7 +22,8 @@ from tinycc.targets.xtensa.streams import Half, Stream, Visit, multiply
 from tinycc.targets.xtensa.weights import widen_into_homes
 
 LONGEST_ROUTINE_BYTES = 2048
-MOST_RESIDENT_PAIRS = 8
+MOST_RESIDENT_PAIRS = 6
+TYPICAL_ROWS = 8
 LONGEST_UNROLLED = 27
 
 
@@ -129,10 +130,20 @@ def _products(inputs: Iterator[Half], weights: list[int], homes: list[str]) -> l
 
 @lru_cache(REMEMBERED_ROUTINES)
 def plane_routines(plane: Plane, halves: int) -> list[Assembly]:
-    """For the low halves and then the high, with as many weights in registers as will fit. Empty if there is none."""
-    most = min(max(plane.pairs - 2, 0), MOST_RESIDENT_PAIRS)
-    for resident in range(most, -1, -1) if any(plane.taps) else ():
-        with suppress(OutOfRegisters):
-            routines = [plane.routine(half, resident) for half in range(halves)]
-            return routines if routines[0].code_bytes <= LONGEST_ROUTINE_BYTES else []
-    return []
+    """For the low halves and then the high, or none.
+
+    Where not all the weights fit in registers, it is best to keep few there. Reloading the others fills the waits for
+    the inputs, as long as there are spare registers to load them into early.
+    """
+    if not any(plane.taps):
+        return []
+    lows: dict[int, Assembly] = {}
+    all_resident = max(plane.pairs - 2, 0)
+    for resident in [all_resident, 3, 1] if all_resident <= MOST_RESIDENT_PAIRS else [3, 1]:
+        if all_resident not in lows and resident <= all_resident:
+            with suppress(OutOfRegisters):
+                lows[resident] = plane.routine(0, resident)
+    best = min(lows, key=lambda resident: lows[resident].cycles({"rows": TYPICAL_ROWS}), default=None)
+    if best is None or lows[best].code_bytes > LONGEST_ROUTINE_BYTES:
+        return []
+    return [lows[best], *(plane.routine(half, best) for half in range(1, halves))]
