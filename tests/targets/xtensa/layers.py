@@ -52,7 +52,7 @@ def quads(random):
 
 def heavy(random):
     """Its weights outgrow the cache, so its channels are taken in blocks."""
-    dtype, channels = (DType.INT8, 101) if random.random() < 0.5 else (DType.FLOAT32, 29)
+    dtype, channels = (DType.INT8, 141) if random.random() < 0.5 else (DType.FLOAT32, 29)
     return layer(random, add_conv, (1, 2, 3, 256), dtype, channels=channels, size=(1, 1), strides=(1, 1), pads=UNPADDED)
 
 

@@ -33,23 +33,23 @@ class Inputs(Enum):
         "mula.da.hh.ldinc m1, from, m1, tops",
     )
     RAW = (
-        "rsr second, m1",
+        "and first, next, high_bytes",
+        "xor second, next, second_factor",
         "rsr tops, m0",
-        "and first, second, high_bytes",
         "mula.da.ll.ldinc m1, from, m0, first",
         "mula.da.hh.ldinc m0, weights, m0, first",
-        "xor second, second, second_factor",
         "and tops, tops, high_bytes",
+        "rsr next, m1",
         "mula.aa.ll second, tops",
         "mula.aa.hh second, tops",
     )
     INT16 = (  # These leave no room for mixed terms, so each weight is masked out by itself.
-        "rsr four, m2",
-        "and pair, four, high_bytes",
+        "and pair, next, high_bytes",
         "mula.da.ll.ldinc m2, weights, m0, pair",
         "mula.da.hh.ldinc m0, from, m0, pair",
-        "slli four, four, 8",
-        "and pair, four, high_bytes",
+        "slli pair, next, 8",
+        "and pair, pair, high_bytes",
+        "rsr next, m2",
         "mula.da.ll m1, pair",
         "mula.da.hh.ldinc m1, from, m1, pair",
     )
@@ -112,6 +112,7 @@ def whole(epilogue: Epilogue, inputs: Inputs, zero_point: int) -> Assembly:
     asm("addi weights, weights, -4", f"ldinc {'m0' if inputs == Inputs.RAW else 'm2'}, weights")
     for _ in each_output(asm, epilogue):
         epilogue.load(asm, "record", "bias")
+        asm("rsr next, m1" if inputs == Inputs.RAW else "rsr next, m2")
         if inputs != Inputs.INT16:
             asm("add bias, bias, excess")
         asm(*epilogue.start())
