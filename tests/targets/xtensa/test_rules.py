@@ -15,7 +15,7 @@ from tinycc.compiler.types import DType, Quantization
 from tinycc.kernel.statements import Assembly
 from tinycc.targets.xtensa import XTENSA
 from tinycc.targets.xtensa.epilogue import Epilogue
-from tinycc.targets.xtensa.kernels import raw_weights
+from tinycc.targets.xtensa.kernels import column, pooling, raw_weights, sparse
 
 SAME = {"size": (3, 3), "strides": (1, 1), "dilations": (1, 1), "pads": ((1, 1), (1, 1))}
 POINTWISE = {"size": (1, 1), "strides": (1, 1), "pads": ((0, 0), (0, 0))}
@@ -81,12 +81,17 @@ def test_weights_that_outgrow_the_cache_are_fetched_once(dtype):
     assert net.flash_bytes > 64 << 10 and 32 * net.bench().layers[0].misses <= 1.3 * net.flash_bytes
 
 
-def test_dense_routines_have_registers_for_every_epilogue():
+def test_routines_with_no_smaller_form_have_registers_for_the_hardest_case():
     for headroom, late_bits in [(None, 0), (2, 0), (0, 2)]:
         longest = Epilogue(DType.INT16, (-3000, 3000), False, zero_point=3000, headroom=headroom, late_bits=late_bits)
         for inputs, zero_point in itertools.product(raw_weights.Inputs, (0, 9)):
             assert raw_weights.whole(longest, inputs, zero_point).lines("name")
-    assert raw_weights.accumulator(1000, 9).lines("name")
+        assert raw_weights.finisher(longest).lines("name")
+        assert sparse._routine(longest, False, 1, 1).lines("name")
+        assert column._routine(tuple(range(0, 64 * 70001, 70001)), replace(longest, apart=())).lines("name")
+    assert raw_weights.accumulator(100_000, 9).lines("name")
+    for kind, height, depth in itertools.product(("max", "average"), (3, 5), (70001, 70004)):
+        assert pooling._routine(kind, height, 5, depth, 3).lines("name")
 
 
 def test_a_dense_layer_with_one_scale_and_an_odd_length_needs_no_scratch_and_one_word_a_channel():

@@ -111,13 +111,14 @@ def whole(epilogue: Epilogue, inputs: Inputs, zero_point: int) -> Assembly:
     asm.restore("weights")
     asm("addi weights, weights, -4", f"ldinc {'m0' if inputs == Inputs.RAW else 'm2'}, weights")
     for _ in each_output(asm, epilogue):
-        epilogue.load(asm, "record", "bias")
         asm("rsr next, m1" if inputs == Inputs.RAW else "rsr next, m2")
-        if inputs != Inputs.INT16:
-            asm("add bias, bias, excess")
-        asm(*epilogue.start())
+        bias = (
+            ["l32i bias, record, 0"] if inputs == Inputs.INT16 else ["l32i bias, record, 0", "add bias, bias, excess"]
+        )
+        before, after = (bias, []) if epilogue.headroom is None else ([], bias)
+        asm(*before, *epilogue.start())
         _dot_product(asm, inputs)
-        asm(*epilogue.take())
+        asm(*after, *epilogue.take())
     return asm.finish("dense_outputs", "Computes `channels` outputs, each from `words` of raw weights.")
 
 
