@@ -1,5 +1,6 @@
 """Takes a model through the compiler: import, compression, passes and code generation."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from tinycc.codegen.emit import c_text
 from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.emit.dump import kernel_ir, machine_code
 from tinycc.codegen.emit.sources import Sources
+from tinycc.codegen.emit.updates import update_warnings
 from tinycc.codegen.options import CodegenOptions, Hop, Objective, parse_size
 from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
@@ -20,6 +22,7 @@ from tinycc.compression.options import Compression, parse_percent
 from tinycc.data.ranges import check_ranges
 from tinycc.data.reader import DataReader, parse_numbers
 from tinycc.data.tables import Layout
+from tinycc.errors import TinyccError
 from tinycc.frontends.importing import ImportOptions
 from tinycc.options import Options
 from tinycc.output_files import write_folder
@@ -35,6 +38,8 @@ from tinycc.vision.frames import Camera
 if TYPE_CHECKING:
     from tinycc.compression.outcome import Compressed
     from tinycc.validation.accuracy import Evaluation
+
+log = logging.getLogger("tinycc")
 
 
 class Compilation:
@@ -84,8 +89,11 @@ class Compilation:
             check_ranges(self.standard, scoring, margin=1)
 
         self.stages: list[tuple[str, Graph]] = []
-        graph = self._optimized = passes.optimize(self.standard, self._keep_stage, skipped)
+        graph = self._optimized = passes.optimize(self.standard, self._keep_stage, skipped, codegen.updatable)
         self.sources: Sources = generate(graph, name, target, codegen, self.standard)
+        if codegen.updatable and warns:
+            for warning in update_warnings(self.sources, passes.optimize(self.standard, skip=skipped)):
+                log.warning("Warning: %s.", warning)
 
         wants_test = options.self_test or options.self_test_from
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
@@ -173,8 +181,10 @@ def _detector(options: Options) -> audio.Detector | None:
 
 
 def _codegen_options(options: Options, target: Target) -> CodegenOptions:
+    if options.updatable and (options.self_test or options.self_test_from):
+        raise TinyccError("a self-test has one model's outputs in its code; leave out it or --updatable")
     section = options.weights_section
-    if isinstance(target, Board) and section is None and not options.weights_blob:
+    if isinstance(target, Board) and section is None and not (options.weights_blob or options.updatable):
         section = target.weights_section
     return CodegenOptions(
         optimize=Objective.named(options.optimize),
@@ -187,7 +197,8 @@ def _codegen_options(options: Options, target: Target) -> CodegenOptions:
         hop=Hop(options.hop, options.time_axis) if options.hop else None,
         cores=options.cores,
         weights_section=section,
-        weights_blob=options.weights_blob,
+        weights_blob=options.weights_blob or options.updatable,
+        updatable=options.updatable,
         weights_in_ram=parse_size("--weights-in-ram", options.weights_in_ram),
         audio=None if options.audio is None else audio.spec(options.audio, options.audio_rate),
         detector=_detector(options),

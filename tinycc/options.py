@@ -83,6 +83,7 @@ class Options:
     cores: int = _option("1|2", "Share each run between two cores.", 1, int, takes=COUNT)
     weights_section: str | None = _option("SECTION", "The weights' linker section.", takes=TEXT)
     weights_blob: bool = _flag("Load the weights at run time.")
+    updatable: bool = _flag("Let the same firmware take any retrained model's weights blob.")
     weights_in_ram: Size = _option("SIZE", "Copy so much of the most read weights and code to RAM.")
     audio: "AudioSpec | PathLike | None" = _option(
         "PRESET|FILE", "Add audio features: a preset such as micro-wake-word, or a TOML file."

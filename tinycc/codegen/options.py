@@ -45,6 +45,7 @@ class CodegenOptions:
     cores: int = 1
     weights_section: str | None = None
     weights_blob: bool = False
+    updatable: bool = False
     weights_in_ram: int | None = None
     camera: Feed | None = None
     boxes: BoxDecoder | None = None
@@ -67,11 +68,18 @@ class CodegenOptions:
             raise TinyccError(f"--camera writes the whole input; leave out {'--audio' if self.audio else '--hop'}")
         if self.stream_input and self.audio:
             raise TinyccError("--audio streams samples and writes the whole input; leave out --stream-input")
+        if self.updatable:
+            self._check_updatable()
         if self.weights_section is not None:
             if self.weights_blob:
                 raise TinyccError("--weights-blob takes the weights out of the firmware; leave out --weights-section")
             if not re.fullmatch(r"[A-Za-z0-9_.]+", self.weights_section):
                 raise TinyccError(f"{self.weights_section!r} is not a section name; use letters, digits, _ and .")
+
+    def _check_updatable(self) -> None:
+        extras = {"--audio": self.audio, "--camera": self.camera, "box decoding": self.boxes}
+        if extra := next((name for name, given in extras.items() if given), None):
+            raise TinyccError(f"{extra} has the model's scales in its code; leave out it or --updatable")
 
     def ram_limit(self, target: Target) -> int | None:
         return self.ram or (target.ram_bytes if target.is_board else None)

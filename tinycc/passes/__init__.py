@@ -17,6 +17,7 @@ from tinycc.passes.layout import PropagateLayout
 from tinycc.passes.lookup_tables import BuildLookupTables
 from tinycc.passes.lower_quantization import LowerQuantization
 from tinycc.passes.order_operators import OrderOperators
+from tinycc.passes.updatable import CanonicalizeStructure, FoldAnyScaling, StartStatesFromConstants, UnfuseZeroPoints
 
 PIPELINE: tuple[Pass, ...] = (
     RemoveDeadCode(),
@@ -35,10 +36,28 @@ PIPELINE: tuple[Pass, ...] = (
     OrderOperators(),
 )
 
+UPDATABLE_PIPELINE: tuple[Pass, ...] = (
+    RemoveDeadCode(),
+    FoldConstants(),
+    PropagateLayout(),
+    CanonicalizeStructure(),
+    FuseActivations(),
+    FoldAnyScaling(),
+    LowerQuantization(),
+    BuildLookupTables(by_structure=True),
+    PropagateLayout(),
+    FusePadding(),
+    CanonicalizeStructure(),
+    UnfuseZeroPoints(),
+    StartStatesFromConstants(),
+    OrderOperators(),
+)
+"""It gives graphs of one structure for all models of one structure."""
 
-def optimize(graph: Graph, dump: Dump | None = None, skip: Collection[str] = ()) -> Graph:
+
+def optimize(graph: Graph, dump: Dump | None = None, skip: Collection[str] = (), updatable: bool = False) -> Graph:
     """`graph` after each pass of the pipeline whose name is not in `skip`."""
     names = dict.fromkeys(step.name for step in PIPELINE)
     if unknown := [name for name in skip if name not in names]:
         raise TinyccError(f"there is no pass {unknown[0]!r}; choose from {', '.join(names)}")
-    return run_passes(graph, PIPELINE, dump, skip)
+    return run_passes(graph, UPDATABLE_PIPELINE if updatable else PIPELINE, dump, skip)

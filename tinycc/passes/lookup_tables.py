@@ -30,7 +30,7 @@ def _operands(node: Node) -> tuple[Value, ...]:
     return node.inputs[:1] if isinstance(node.op, Lookup) else node.inputs
 
 
-def _functions(graph: Graph, stored: Collection[Value]) -> dict[Value, _Function]:
+def _functions(graph: Graph, stored: Collection[Value], by_structure: bool) -> dict[Value, _Function]:
     """The results that are functions of one byte. Bytes in `stored` exist anyway, so chains start anew there."""
     known: dict[Value, _Function] = {}
 
@@ -38,10 +38,13 @@ def _functions(graph: Graph, stored: Collection[Value]) -> dict[Value, _Function
         starts = x.type.dtype in _INDEX_TYPES and (x not in known or x in stored)
         return _Function(x, 0) if starts else known.get(x)
 
+    def varies(x: Value) -> bool:
+        return not x.is_constant or bool(x.type.size > 1 if by_structure else (x.array != x.array.flat[0]).any())
+
     for node in graph.nodes:
         if not isinstance(node.op, Elementwise | Lookup):
             continue
-        varying = [x for x in _operands(node) if not x.is_constant or (x.array != x.array.flat[0]).any()]
+        varying = list(filter(varies, _operands(node)))
         whole = [x for x in varying if not x.is_constant and x.type.shape == node.output.type.shape]
         functions = list(filter(None, map(function_of, whole)))
         if len(functions) == len(varying) and len({function.argument for function in functions}) == 1:
@@ -64,11 +67,11 @@ def _tabulate(node: Node, argument: Value, tables: dict[Value, Array]) -> Array:
     return np.asarray(evaluate(on_bytes, [*map(column, operands), *(value.array for value in rest)])[0])
 
 
-def _is_cheaper_as_it_is(node: Node) -> bool:
+def _is_cheaper_as_it_is(node: Node, by_structure: bool) -> bool:
     """Whether a lone operator is a table already, has a wide result, or only moves a zero point and clamps."""
     if not isinstance(node.op, Elementwise) or node.output.type.dtype.itemsize > 1:
         return True
-    return node.op.function == "convert" and node.inputs[0].type.scale == node.output.type.scale
+    return not by_structure and node.op.function == "convert" and node.inputs[0].type.scale == node.output.type.scale
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,14 @@ class BuildLookupTables(Pass):
 
     name = "build-lookup-tables"
 
+    by_structure: bool = False
+    """Whether the same tables are made whatever the constants and the scales."""
+
     def run(self, graph: Graph) -> Graph:
-        if not (known := _functions(graph, ())):
+        if not (known := _functions(graph, (), self.by_structure)):
             return graph
         stored = {*graph.results, *(x for node in graph.nodes if node.output not in known for x in node.inputs)}
-        known = _functions(graph, stored)
+        known = _functions(graph, stored, self.by_structure)
         tables: dict[Value, Array] = {}
 
         @rule(Elementwise, Lookup)
@@ -90,9 +96,10 @@ class BuildLookupTables(Pass):
                 return None
             argument, depth = function
             table = tables[node.output] = _tabulate(node, argument, tables)
-            if table.dtype == argument.type.dtype.numpy and table.tobytes() == _BYTES.tobytes():
+            is_identity = table.dtype == argument.type.dtype.numpy and table.tobytes() == _BYTES.tobytes()
+            if is_identity and not self.by_structure:
                 return recompute(node, Reshape(argument.type.shape), argument)
-            if depth == 1 and _is_cheaper_as_it_is(node):
+            if depth == 1 and _is_cheaper_as_it_is(node, self.by_structure):
                 return None
             return recompute(node, Lookup(), argument, Value.constant(table, node.name, node.output.type.quant))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tinycc.codegen.emit.arguments import Argument, Arguments
 from tinycc.codegen.emit.builds import Build, Builds
-from tinycc.codegen.emit.library import Definition, Library, fingerprint
+from tinycc.codegen.emit.library import Definition, Library
 from tinycc.codegen.emit.weights import Constant, ConstantPool
 from tinycc.codegen.schedule.candidates import PUSHED
 from tinycc.codegen.schedule.loops import ARENA, INNER
@@ -18,6 +18,7 @@ from tinycc.compiler.types import Array
 from tinycc.kernel.band import BAND_VARIABLES, CHANNEL
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Buffer
+from tinycc.kernel.fingerprint import fingerprint
 from tinycc.kernel.guards import Guard
 from tinycc.kernel.statements import Function
 from tinycc.kernel.types import Type
@@ -117,10 +118,15 @@ class Module:
     """Everything that a program needs at file scope. A `resumable` one always has a table of steps."""
 
     def __init__(
-        self, program: Program, name: str, alignment: int, weights_in_blob: bool = False, resumable: bool = False
+        self,
+        program: Program,
+        name: str,
+        constants: ConstantPool,
+        weights_in_blob: bool = False,
+        resumable: bool = False,
     ) -> None:
         self.name, self.weights_in_blob = name, weights_in_blob
-        self.builds, self.library, self.constants = Builds(program), Library(name), ConstantPool(alignment)
+        self.builds, self.library, self.constants = Builds(program), Library(name), constants
         entries: dict[str, Steps] = {f"{name}_hop": program.hop} if program.hop and program.hop.stages else {}
         entries[name] = program
         self._arguments = {x.stem: x for prefix, y in entries.items() for x in _arguments(y, name, prefix, ARENA.name)}

@@ -1,6 +1,5 @@
 """The kernels of a model, each defined once, under a name that says what it is."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from weakref import WeakKeyDictionary
 from tinycc.codegen.emit.builds import Build
 from tinycc.kernel.analysis import code_bytes
 from tinycc.kernel.band import BAND_VARIABLES
+from tinycc.kernel.fingerprint import fingerprint
 from tinycc.kernel.simplify import simplified
 from tinycc.kernel.statements import Assembly, Function
 from tinycc.kernel.to_c import CWriter, runtime_headers
@@ -91,20 +91,7 @@ class Library:
 
 
 # Fitting a budget emits several programs, which share most of their kernels.
-_fingerprints: WeakKeyDictionary[Routine, str] = WeakKeyDictionary()
 _specializations: WeakKeyDictionary[Function, dict[Hashable, Function]] = WeakKeyDictionary()
-
-
-def fingerprint(routine: Routine) -> str:
-    """It is the same for routines that give the same code, whatever their names and comments."""
-    if routine not in _fingerprints:
-        writer = CWriter("", lambda other: "self" if other is routine else fingerprint(other))
-        if isinstance(routine, Assembly):
-            lines = [*routine.directives("self"), *routine.lines("self")]
-        else:
-            lines = list(writer.body(routine))
-        _fingerprints[routine] = hashlib.sha256("\n".join([writer.prototype(routine), *lines]).encode()).hexdigest()
-    return _fingerprints[routine]
 
 
 def _specialized(kernel: Function, known: Mapping[str, int]) -> Function:

@@ -1,9 +1,10 @@
 """Renders a program as the files of its output folder."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from tinycc.codegen.emit.functions import ACTION_SPACING, Module
 from tinycc.codegen.emit.library import Definition
 from tinycc.codegen.emit.placement import Placement, place_in_ram
 from tinycc.codegen.emit.sizes import Flash, flash_of
-from tinycc.codegen.emit.weights import Blob, Constant
+from tinycc.codegen.emit.weights import PORT_NUMBERS, PORTS_AT, Blob, Constant, ConstantPool, Update
 from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.layers import Tensor
 from tinycc.codegen.schedule.memory import Place
@@ -69,7 +70,8 @@ class Sources:
     def __init__(self, program: Program, name: str, target: Target, options: CodegenOptions) -> None:
         self.program, self.name, self.target, self.options = program, name, target, options
         resumable = options.stream_input or options.yielding or options.cores > 1
-        self.module = Module(program, name, target.chip.alignment, options.weights_blob, resumable)
+        constants = ConstantPool(target.chip.alignment, shares=not options.updatable)
+        self.module = Module(program, name, constants, options.weights_blob, resumable)
         self.slide = program.hop if isinstance(program.hop, Slide) else None
         self.erratum = target.isa.erratum if self.module.builds.guards else None
         graph, network = program.network.graph, program.network
@@ -144,7 +146,17 @@ class Sources:
 
     @cached_property
     def blobs(self) -> list[Blob]:
-        return self.module.constants.blobs(self.name, self.module.builds.all) if self.options.weights_blob else []
+        if not self.options.weights_blob:
+            return []
+        update = (
+            Update(self._code_hash(), [x.type for x in self.inputs + self.outputs]) if self.options.updatable else None
+        )
+        return self.module.constants.blobs(self.name, self.module.builds.all, update)
+
+    def _code_hash(self) -> bytes:
+        """Of the network's C under one fixed name, so that a retrained model's file may have any."""
+        files = _Nameless(self.program, "model", self.target, replace(self.options, labels=())).files
+        return hashlib.sha256(b"".join(text for file, text in files.items() if not file.endswith(".bin"))).digest()
 
     @property
     def usage(self) -> list[str]:
@@ -236,6 +248,11 @@ class Sources:
         return {builds.condition(group[0].builds, self.name.upper()): group for group in groups.values()}
 
 
+class _Nameless(Sources):
+    def _code_hash(self) -> bytes:
+        return b""
+
+
 def runtime_headers(names: Sequence[str]) -> dict[str, str]:
     """The text of these files of runtime_c, and of those that they include."""
     texts, pending = {}, list(names)
@@ -284,5 +301,6 @@ def _environment() -> jinja2.Environment:
         "string_literal": c_text.string_literal,
         "thousands": "{:,}".format,
     }
+    environment.globals |= {"PORTS_AT": PORTS_AT, "PORT_NUMBERS_BYTES": PORT_NUMBERS.size}
     environment.globals |= {"ACTION_SPACING": ACTION_SPACING, "filter_bits": FILTER_BITS, "micro": micro}
     return environment

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from tinycc.codegen.plain.curves import REACHES, cubic_segments, interleaved
+from tinycc.codegen.plain.general_formulas import general_formula
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar, element, scalar
 from tinycc.codegen.plain.shortcuts import Formula, segments_shortcut, shortcut
@@ -27,6 +28,7 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Const, Operand, Var, all_of
 from tinycc.kernel.statements import free_variables
 from tinycc.kernel.types import FLOAT, UINT8, UINT32, WORD, Type, promoted
+from tinycc.targets.arithmetic.replaceable import Replaceable
 
 MOST_UNROLLED_OPERATIONS = 72
 """That the elements of one trip round the loop may add up to."""
@@ -39,9 +41,11 @@ def elementwise_kernels(node: Node, op: Elementwise) -> list[Kernel]:
     def traced(xp: Tracer, operands: Sequence[Scalar]) -> Any:
         return op.evaluate(xp, operands, node.signature)
 
+    summary = f"Computes {op.function} of each element"
+    if isinstance(node, Replaceable) and any(value.type.quant for value in (*node.inputs, node.output)):
+        return [_map(node, node.inputs, partial(general_formula, node, op), op.function, f"{summary}.")]
     if _flips_signs(node, op):
         return [_sign_flipping_kernel(node)]
-    summary = f"Computes {op.function} of each element"
     kernels = [_map(node, node.inputs, shortcut(node, op) or traced, op.function, f"{summary}.")]
     if by_segments := segments_shortcut(node, op):
         encoding, summary = f"{op.function} by straight segments", f"{summary}, from a table of straight lines."
@@ -72,7 +76,7 @@ def _map(node: Node, operands: Sequence[Value], formula: Formula, encoding: str,
 
     @cache
     def result(lane: int) -> Scalar:
-        return scalar(formula(xp, [_operand(value, loaded(n, lane)) for n, value in enumerate(operands)]))
+        return scalar(formula(xp, [_operand(node, value, loaded(n, lane)) for n, value in enumerate(operands)]))
 
     @cache
     def store(lane: int) -> Body:
@@ -99,9 +103,9 @@ def _map(node: Node, operands: Sequence[Value], formula: Formula, encoding: str,
     return plain_kernel(node, encoding, encoding.split()[0], summary, body, in_place=in_place)
 
 
-def _operand(value: Value, loaded: Var) -> Scalar:
-    """A single constant is written into the code."""
-    if value.is_constant and value.type.size == 1:
+def _operand(node: Node, value: Value, loaded: Var) -> Scalar:
+    """A single constant is written into the code, unless it may be replaced."""
+    if value.is_constant and value.type.size == 1 and not isinstance(node, Replaceable):
         return scalar(value.array.reshape(())[()])
     return element(value.type.dtype, loaded)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain import numbers, runtime
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar
 from tinycc.codegen.plain.strides import StridedLoop, broadcast_strides, merged_loops, nest, position, unrolled
@@ -12,12 +12,13 @@ from tinycc.compiler.fixed_point import NO_CLAMP, can_overflow, wide_multiplier
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import MatMul, Signature
 from tinycc.compiler.operators.base import apply_clamp
-from tinycc.compiler.types import DType
+from tinycc.compiler.types import DType, TensorType
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, add_to, let, loop, scope
+from tinycc.kernel.build import Body, add_to, assign, let, loop, scope
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr, Var, explained, minimum
 from tinycc.kernel.types import FLOAT, INT32, INT64, Type, promoted
+from tinycc.targets.arithmetic.replaceable import Replaceable
 from tinycc.targets.drivers.loops import tiled
 from tinycc.targets.tiling import even_width
 
@@ -48,17 +49,18 @@ def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
         )
     )
 
+    a_zero, b_zero = _zero_point(node, "a", a), _zero_point(node, "b", b)
+
     def centred(stored: Expr) -> Expr:
-        return stored - explained(a.zero_point, "zero point") if a.zero_point else stored
+        return stored if a_zero is None else stored - a_zero
 
     def prepare(row: int) -> Iterator[Body]:
         """Its sums start from what the zero point of `b` adds to each. Where rows run out, the last is repeated."""
         index = minimum(m + row, height - 1) if row and height % len(rows) else m + row
         yield let(firsts[row], x0 + position(batches, 0) + index * depth)
         yield let(outs[row], y + position(batches, 2) + index * width), let(starts[row], 0)
-        if b.zero_point:
-            offset = explained(-b.zero_point, "minus b's zero point")
-            yield loop(k, depth, add_to(starts[row], centred(firsts[row][k]) * offset))
+        if b_zero is not None:
+            yield loop(k, depth, assign(starts[row], starts[row] - centred(firsts[row][k]).cast(sum_type) * b_zero))
 
     def tile(columns: int) -> Iterator[Body]:
         sums = {cell: Var("acc{}_{}".format(*cell), sum_type) for cell in product(rows, range(columns))}
@@ -76,12 +78,18 @@ def matmul_kernels(node: Node, op: MatMul) -> list[Kernel]:
         yield (let(total, starts[row]) for (row, _), total in sums.items())
         yield pinned(line, matrix + n), map(pinned, lefts, firsts)
         yield unrolled(along_k, (line, *lefts), steps, lambda count: map(step, range(count)))
-        yield (_store(op, node.signature, total, outs[row][n + column]) for (row, column), total in sums.items())
+        yield (_store(node, op, total, outs[row][n + column]) for (row, column), total in sums.items())
 
     tiles = loop(m, height, map(prepare, rows), tiled(n, width, TILE_COLUMNS, tile), step=len(rows))
     summary = f"Multiplies {height}x{depth} by {depth}x{width}, in tiles of {len(rows)}x{min(width, TILE_COLUMNS)}."
     body = nest(batches, pinned(matrix, x1 + position(batches, 1)), tiles)
     return [plain_kernel(node, "tiles", "matmul", summary, body)]
+
+
+def _zero_point(node: Node, name: str, type: TensorType) -> Expr | None:
+    if type.quant and isinstance(node, Replaceable):
+        return numbers.zero_point(name, type).expr
+    return explained(type.zero_point, f"{name}'s zero point") if type.zero_point else None
 
 
 def _reach(signature: Signature) -> int:
@@ -96,11 +104,16 @@ def _sum_type(signature: Signature) -> Type:
     return INT32 if _reach(signature) < 1 << 31 else INT64
 
 
-def _store(op: MatMul, signature: Signature, total: Var, target: Expr) -> Body:
-    xp, output = Tracer(), signature.output
+def _store(node: Node, op: MatMul, total: Var, target: Expr) -> Body:
+    xp, signature, output = Tracer(), node.signature, node.output.type
     if output.dtype.is_float:
         return xp.store(target, Scalar(total, output.dtype), output.dtype)
     reach, multiplier = _reach(signature), op.multiplier(signature)
+    if isinstance(node, Replaceable):
+        steps = numbers.rescaled(
+            "y", Scalar(total, DType.INT64, -reach, reach), multiplier, output.dtype == DType.INT16
+        )
+        return xp.store(target, numbers.stored(xp, steps, NO_CLAMP, output), output.dtype, f"{total.name}_")
     if output.dtype == DType.INT16:
         mantissa, bits = map(int, wide_multiplier(multiplier))
         rescale = runtime.rescale_wide_saturating if can_overflow(reach, multiplier, True) else runtime.rescale_wide

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from tinycc.codegen.plain import numbers
 from tinycc.codegen.plain.folds import FLOAT_LANES, LANES, ByteSums, Fold, across_bands
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar, element
@@ -29,6 +30,7 @@ from tinycc.kernel.build import Body, assign, let, loop, when
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr, Var
 from tinycc.kernel.types import Type
+from tinycc.targets.arithmetic.replaceable import Replaceable
 from tinycc.targets.drivers.loops import tiled
 
 INPUT, RESULT = 0, 1
@@ -43,6 +45,11 @@ def reduce_kernels(node: Node, op: Reduce) -> list[Kernel]:
 
     def finish(xp: Tracer, total: Scalar) -> Scalar:
         if output.quant and op.kind in ("mean", "sum"):
+            if isinstance(node, Replaceable):
+                centred = xp.widen(total) - count * numbers.zero_point("x", x)
+                return numbers.stored(
+                    xp, numbers.rescaled("y", centred, op.multiplier(node.signature)), NO_CLAMP, output
+                )
             steps = xp.rescale(xp.widen(total) - count * x.zero_point, op.multiplier(node.signature))
             total = apply_clamp(xp, steps + output.zero_point, NO_CLAMP, output)
         elif op.kind == "mean":

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.plain import runtime
+from tinycc.codegen.plain import numbers, runtime
 from tinycc.codegen.plain.curves import exponential_of_negative, interleaved
+from tinycc.codegen.plain.general_formulas import not_updatable
 from tinycc.codegen.plain.kernels import plain_kernel, store
 from tinycc.codegen.plain.scalars import Scalar, element
 from tinycc.codegen.plain.temporaries import with_temporaries
@@ -21,6 +23,7 @@ from tinycc.kernel.build import Body, add_to, assign, let, loop
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Const, Expr, Var, maximum
 from tinycc.kernel.types import FLOAT, INT32
+from tinycc.targets.arithmetic.replaceable import Replaceable
 from tinycc.targets.drivers.loops import tiled
 
 LANES = 4
@@ -69,10 +72,10 @@ class SoftmaxPasses:
 
     def of_int8(self) -> None:
         xp, signature, x, top = self.xp, self.node.signature, band.operand(self.node), self._maximum()
-        powers = self.op.exponentials(signature.input)
-        powers = powers[: np.flatnonzero(powers)[-1] + 2]
-        total = self._total(lambda value: ((xp.take(powers, _below(top, value)) >> SUM_INTEGER_BITS - 1) + 1) >> 1)
+        total = self._total(lambda value: ((self._int8_power(_below(top, value)) >> SUM_INTEGER_BITS - 1) + 1) >> 1)
         if self.op.log:
+            if isinstance(self.node, Replaceable):
+                raise not_updatable(self.node, "a quantized log-softmax")
             log_total = self._once("logarithm", xp.cast(self.op.log_total(xp, total, signature.input), DType.INT32))
             self._finish(
                 lambda value: self.op.log_share(xp, _below(top, value), xp.widen(log_total), signature.input), x
@@ -84,16 +87,30 @@ class SoftmaxPasses:
         bits = self._once("bits", xp.clip(bits - 1, 1, 31))
 
         def share(value: Scalar) -> Scalar:
-            doubled = xp.high_multiply(factor, xp.take(powers, _below(top, value))) >> bits
+            doubled = xp.high_multiply(factor, self._int8_power(_below(top, value))) >> bits
             return ((doubled + 1) >> 1) + signature.output.zero_point
 
         self._finish(share, x)
 
     def of_int16(self) -> None:
         xp, x, top = self.xp, self.node.inputs[0].type, self._maximum()
-        total = self._total(lambda value: _as_power(self.op.int16_power(xp, _below(top, value), x)), keeps=True)
+        total = self._total(lambda value: _as_power(self._int16_power(_below(top, value))), keeps=True)
         factor, bits = map(self._once, ("factor", "bits"), self.op.int16_divisor(xp, total, x))
         self._finish(lambda kept: xp.rounding_shift(_as_power(kept) * factor, bits), band.result(self.node))
+
+    def _int8_power(self, distance: Scalar) -> Scalar:
+        powers = self.op.exponentials(self.node.inputs[0].type)
+        if isinstance(self.node, Replaceable):
+            return Scalar(
+                numbers.words("powers", powers.tolist())[distance.expr], DType.INT64, 0, DType.INT32.bounds[1]
+            )
+        return self.xp.take(powers[: np.flatnonzero(powers)[-1] + 2], distance)
+
+    def _int16_power(self, distance: Scalar) -> Any:
+        x = self.node.inputs[0].type
+        if isinstance(self.node, Replaceable):
+            return self.op.int16_power_at(self.xp, numbers.rescaled("x", -distance, self.op.int16_multiplier(x)))
+        return self.op.int16_power(self.xp, distance, x)
 
     def _pass(self, steps: Callable[[int], Body]) -> None:
         """Over the vector. `steps(lane)` deals with the element that far behind `_I`."""

@@ -15,6 +15,7 @@ from tinycc.codegen.schedule.memory import place_states
 from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.scheduler import Frontier, Scheduler
 from tinycc.codegen.schedule.sliding.slide import Slide, Slider
+from tinycc.codegen.schedule.updatable import has_weight_zero_points, updatable_candidates
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph
 from tinycc.errors import TinyccError
@@ -56,10 +57,14 @@ class Search:
             raise TinyccError(f"{target.name} has one core to run a model on; leave out --cores")
 
         def compile_body(body: Graph, steps: int) -> Program:
-            search = Search(body, target, CodegenOptions(options.optimize), byte_price, steps)
+            search = Search(
+                body, target, CodegenOptions(options.optimize, updatable=options.updatable), byte_price, steps
+            )
             return search.program(Pricing(byte_price / steps), math.inf)
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
+        if options.updatable:
+            ways = partial(updatable_candidates, **ways.keywords, has_weight_zero_points=has_weight_zero_points(graph))
         slides = options.hop is not None and options.hop.keeps_rows and not graph.states
         self.network = lower(
             graph, ways, target.chip.alignment, options.stream_input, options.keep_input, not loop_steps, not slides

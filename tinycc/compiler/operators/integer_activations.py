@@ -12,6 +12,7 @@ from tinycc.compiler.operators.fixed_math import INT32_MAX
 from tinycc.compiler.types import Array
 
 ARGUMENT_FRACTION_BITS = 27
+LOGISTIC_EXACT_POWERS, TANH_EXACT_POWERS = (-12,), (-12, -11)
 LOGISTIC_SAMPLES_PER_UNIT = 24
 
 
@@ -71,26 +72,36 @@ def elu8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:
 
 
 def logistic16(xp: Namespace, x: Tensor, scale: float) -> Tensor:
-    x = _curve_position(x, scale, exact_powers=(-12,))
+    return logistic16_at(xp, _curve_position(x, *curve_factor(scale, LOGISTIC_EXACT_POWERS)))
+
+
+def logistic16_at(xp: Namespace, x: Tensor) -> Tensor:
     upper = _read_logistic(xp, x, 9, 32767 << 10)
     return xp.where(x >= 0, upper + (1 << 9), ((1 << 25) + (1 << 9) - 1) - upper) >> 10
 
 
 def tanh16(xp: Namespace, x: Tensor, scale: float) -> Tensor:
-    x = _curve_position(x, scale, exact_powers=(-12, -11))
+    return tanh16_at(xp, _curve_position(x, *curve_factor(scale, TANH_EXACT_POWERS)))
+
+
+def tanh16_at(xp: Namespace, x: Tensor) -> Tensor:
     magnitude = _read_logistic(xp, x, 8, 65535 << 8) - (1 << 23)
     return xp.where(x >= 0, magnitude + (1 << 7), ((1 << 7) - 1) - magnitude) >> 8
 
 
-def _curve_position(x: Tensor, scale: float, exact_powers: tuple[int, ...]) -> Tensor:
-    """In 512ths of the distance between two samples. A scale very near one of `exact_powers` is taken for it."""
+def curve_factor(scale: float, exact_powers: tuple[int, ...]) -> tuple[int, int]:
+    """A position's factor and its binary places. A scale very near one of `exact_powers` is taken for it."""
     power = math.log2(scale)
     if round(power) in exact_powers and abs(power - round(power)) < 1e-3:
         scale = 2.0 ** round(power)
     real, bits = scale * 512 * LOGISTIC_SAMPLES_PER_UNIT, 0
     while real <= 32767 / 2 and bits < 30:
         real, bits = real * 2, bits + 1
-    factor = int(real)
+    return int(real), bits
+
+
+def _curve_position(x: Tensor, factor: int, bits: int) -> Tensor:
+    """In 512ths of the distance between two samples."""
     if factor % (1 << bits) == 0:
         return x * (factor >> bits)
     return (x * factor + (1 << (bits - 1))) >> bits

@@ -82,9 +82,17 @@ class Softmax(Operator):
     def int16_power(self, xp: Namespace, distance: Tensor, x: TensorType) -> Tensor:
         """The exponential, with 15 binary places, of a distance below the row's maximum."""
         # Both factors are held where the result has long saturated, so that a coarse scale cannot overflow.
-        multiplier = Multiplier.of(min(x.scale * self.beta / (INT16_REACH / 65535), 1 << 16))
+        multiplier = self.int16_multiplier(x)
         held = xp.minimum(distance, max(1, (1 << 30) >> max(multiplier.shift, 0)))
-        return fixed_math.read_curve(xp, _int16_curves()[0], xp.rescale(-held, multiplier) + 32767)
+        return self.int16_power_at(xp, xp.rescale(-held, multiplier))
+
+    def int16_multiplier(self, x: TensorType) -> Multiplier:
+        return Multiplier.of(min(x.scale * self.beta / (INT16_REACH / 65535), 1 << 16))
+
+    @staticmethod
+    def int16_power_at(xp: Namespace, position: Tensor) -> Tensor:
+        """`position` is a negated distance times the `int16_multiplier`."""
+        return fixed_math.read_curve(xp, _int16_curves()[0], position + 32767)
 
     @staticmethod
     def log_total(xp: Namespace, total: Tensor, x: TensorType) -> Tensor:

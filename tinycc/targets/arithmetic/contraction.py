@@ -10,6 +10,7 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Banding, Conv, Window
 from tinycc.compiler.operators.contraction import BIAS_LIMIT, Weighted
 from tinycc.compiler.types import Array, TensorType
+from tinycc.targets.arithmetic.replaceable import Replaceable, allowed_magnitude
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,17 @@ class Contraction:
 
     @cached_property
     def multipliers(self) -> Multiplier:
-        return self.op.multipliers(self.node.signature)
+        given = self.node.multipliers if isinstance(self.node, Replaceable) else None
+        return given or self.op.multipliers(self.node.signature)
+
+    @property
+    def is_replaceable(self) -> bool:
+        return isinstance(self.node, Replaceable)
+
+    @property
+    def allowed_magnitude(self) -> int:
+        """The sum of one channel's weights' magnitudes that a kernel must allow for, however small these are."""
+        return allowed_magnitude(self.reduction) if self.is_replaceable else 0
 
     @cached_property
     def output_bounds(self) -> tuple[int, int]:

@@ -75,10 +75,16 @@ class Epilogue:
 
     @classmethod
     def of(
-        cls, stages: Sequence[Stage], numbers: Mapping[str, Array], shift: int, saturation: Saturation
+        cls,
+        stages: Sequence[Stage],
+        numbers: Mapping[str, Array],
+        shift: int,
+        saturation: Saturation,
+        shares: bool = True,
     ) -> "Epilogue":
         names = [name for stage in stages for name in stage.numbers]
-        shared = [name for name in names if (numbers[name] == numbers[name][0]).all() and name not in _USED_UP]
+        alike = [name for name in names if shares and (numbers[name] == numbers[name][0]).all()]
+        shared = [name for name in alike if name not in _USED_UP]
         own = [name for name in names if name not in shared]
         return cls(Steps(tuple(stages), tuple(shared), tuple(own), shift, saturation), numbers)
 

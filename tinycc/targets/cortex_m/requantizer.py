@@ -35,16 +35,17 @@ def exact_epilogue(layer: Contraction, excess: Array | int = 0, *, saturated: bo
         return None
     if sums.rounds_once:
         halves = {"lower": found.offset, "upper": found.offset >> 32}
-        return Epilogue.of([LONG, SHIFT], {"factor": found.factor, "shift": found.shift - 32, **halves}, 0, saturation)
+        numbers = {"factor": found.factor, "shift": found.shift - 32, **halves}
+        return Epilogue.of([LONG, SHIFT], numbers, 0, saturation, shares=not layer.is_replaceable)
     numbers = {"scale": found.scale, "bias": found.nudge, "factor": found.factor, "offset": found.offset}
     numbers |= {"shift": found.shift, "sign_bit": np.where(found.negative_step, 31, 32)}
     if not np.any(found.negative_step):
         multiply = ROUND if found.rounds_product else LINE
     else:
         multiply = ROUND_SIGNED if np.all(found.negative_step) else ROUND_SOME_SIGNED
-    if (shift := shared(found.shift)) is not None:
+    if not layer.is_replaceable and (shift := shared(found.shift)) is not None:
         return Epilogue.of([SCALE, multiply], numbers, shift, saturation)
-    return Epilogue.of([SCALE, multiply, SHIFT], numbers, 0, saturation)
+    return Epilogue.of([SCALE, multiply, SHIFT], numbers, 0, saturation, shares=not layer.is_replaceable)
 
 
 def line_epilogue(layer: Contraction, fraction_bits: int, *, has_word: bool = False) -> Epilogue | None:
@@ -72,7 +73,7 @@ def line_epilogue(layer: Contraction, fraction_bits: int, *, has_word: bool = Fa
 def largest_magnitude(layer: Contraction) -> int:
     """The greatest sum of the magnitudes of one channel's weights."""
     negative, positive = layer.signed_sums
-    return int((positive - negative).max())
+    return int((positive - negative).max(initial=layer.allowed_magnitude))
 
 
 def overflows_32_bits(layer: Contraction) -> bool:

@@ -57,8 +57,9 @@ class Requantizer:
         """For accumulators of 32 bits. None if the sums may need more."""
         if not (found := solve(sums, (RoundingMultiply(), NarrowOneRounding()))):
             return None
-        narrowing = [*_negative_ties(found), *_narrowing(found.offset, found.shift, sums.bounds, output)]
-        return cls._of_recipes(list(_multiplying(found)), narrowing, output)
+        shares = not sums.is_replaceable
+        narrowing = [*_negative_ties(found), *_narrowing(found.offset, found.shift, sums.bounds, output, shares)]
+        return cls._of_recipes(list(_multiplying(found, shares)), narrowing, output)
 
     @classmethod
     def shifting(cls, offset: int, shift: int, bounds: tuple[int, int], output: DType) -> "Requantizer":
@@ -156,23 +157,23 @@ def channel_groups(first: int, stop: int) -> Array:
     return np.asarray(np.minimum(np.arange(first, stop, LANES)[:, None] + np.arange(LANES), stop - 1))
 
 
-def _step(name: str, values: Constant, text: str, scalar_text: str = "") -> tuple[Step, Array | None]:
-    if (number := shared(values)) is not None:
+def _step(shares: bool, name: str, values: Constant, text: str, scalar_text: str = "") -> tuple[Step, Array | None]:
+    if shares and (number := shared(values)) is not None:
         return Step(scalar_text or text, name, number), None
     return Step(text, f"q_{name}"), np.asarray(values)
 
 
-def _multiplying(found: Requantization) -> Recipe:
+def _multiplying(found: Requantization, shares: bool) -> Recipe:
     """The instructions double the product themselves."""
     bias, scale = found.nudge // np.maximum(found.scale, 1), found.scale >> found.product_shift - 31
-    if shared(bias) is None:  # The multiplier's pipe has less to do than the one that adds.
-        yield _step("bias", bias, "vmla.s32 q_sum, {}, one")
+    if not shares or shared(bias) is None:  # The multiplier's pipe has less to do than the one that adds.
+        yield _step(shares, "bias", bias, "vmla.s32 q_sum, {}, one")
     elif bias.any():
-        yield _step("bias", bias, "vadd.i32 q_sum, q_sum, {}")
+        yield _step(shares, "bias", bias, "vadd.i32 q_sum, q_sum, {}")
     if scale.max() > 1:
-        yield _step("scale", scale, "vmul.i32 q_sum, q_sum, {}")
+        yield _step(shares, "scale", scale, "vmul.i32 q_sum, q_sum, {}")
     mnemonic = "vqrdmulh" if found.rounds_product else "vqdmulh"
-    yield _step("factor", found.factor * (scale > 0), f"{mnemonic}.s32 q_product, q_sum, {{}}")
+    yield _step(shares, "factor", found.factor * (scale > 0), f"{mnemonic}.s32 q_product, q_sum, {{}}")
 
 
 def _negative_ties(found: Requantization) -> Recipe:
@@ -187,13 +188,15 @@ def _negative_ties(found: Requantization) -> Recipe:
         yield Step("vadd.i32 q_product, q_product, q_sign"), None
 
 
-def _narrowing(offset: Constant, shift: Constant, bounds: tuple[int, int], output: DType) -> Recipe:
-    yield _step("offset", offset, "vadd.i32 q_y, q_product, {}")
+def _narrowing(
+    offset: Constant, shift: Constant, bounds: tuple[int, int], output: DType, shares: bool = True
+) -> Recipe:
+    yield _step(shares, "offset", offset, "vadd.i32 q_y, q_product, {}")
     if bounds == output.bounds:
         spare_bits = 32 - 8 * output.itemsize
-        yield _step("shift", spare_bits - shift, "vqshl.s32 q_y, q_y, {}", "vqshl.s32 q_y, {}")
+        yield _step(shares, "shift", spare_bits - shift, "vqshl.s32 q_y, q_y, {}", "vqshl.s32 q_y, {}")
         yield Step(f"vshr.s32 q_y, q_y, #{spare_bits}"), None
     else:
-        yield _step("shift", -shift, "vshl.s32 q_y, q_y, {}", "vshl.s32 q_y, {}")
+        yield _step(shares, "shift", -shift, "vshl.s32 q_y, q_y, {}", "vshl.s32 q_y, {}")
         yield Step("vmax.s32 q_y, q_y, {}", "q_least", bounds[0]), None
         yield Step("vmin.s32 q_y, q_y, {}", "q_greatest", bounds[1]), None

@@ -15,7 +15,7 @@ from tinycc.kernel.types import INT8, INT32
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.scalar.assembler import WORD
 from tinycc.targets.scalar.lane_tile import HALF, LaneTile, Taps, Walk, lane_routine, packer
-from tinycc.targets.scalar.lane_weights import Grouping, record_words, records
+from tinycc.targets.scalar.lane_weights import GROUP_SIZES, Grouping, record_words, records
 from tinycc.targets.scalar.layer import LINE, LINES, PADDED_BYTES, Layer
 from tinycc.targets.tiling import ceil_divide
 
@@ -33,7 +33,8 @@ FIRST, COUNT, TILE, PAIR, WHOLE = map(Var, ("first", "count", "tile", "pair", "w
 def convolution_kernels(layer: Layer) -> Iterator[Kernel]:
     """With a lane for each window: in the least scratch, in more, and in the least code. Then with lanes of strips."""
     weights = layer.contraction.weights - layer.contraction.weight_zero_points.astype(np.int16)[:, None, None, None]
-    grouping = cache(lambda runs: Grouping.cheapest(weights.reshape(layer.channels, runs, -1), layer.pixels))
+    sizes = GROUP_SIZES[:1] if layer.contraction.is_replaceable else GROUP_SIZES  # No pair of int8 is too heavy.
+    grouping = cache(lambda runs: Grouping.cheapest(weights.reshape(layer.channels, runs, -1), layer.pixels, sizes))
     patches = _Plan(layer, *_best_shape(layer), strip=1, tiles=1)
     tiles = min(LANE_BYTES // patches.unit_bytes, MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
     plans = [patches]

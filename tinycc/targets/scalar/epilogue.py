@@ -17,18 +17,22 @@ class Epilogue:
     pieces: int
     bits: int
     shift: int
-    late_offset: int
+    late_offset: int | None
+    """None if it is among the constants."""
     has_step: bool
 
     @classmethod
     def of(cls, found: Pieces) -> "Epilogue":
+        if found.is_open:
+            return cls(found.count, found.bits, found.shift, None, has_step=True)
         return cls(found.count, found.bits, found.shift, found.late_offset, bool(found.step.any()))
 
     @property
     def names(self) -> list[str]:
         """Of the constants, those that are the most worth a register first."""
         low = [f"piece{index}" for index in range(self.pieces - 1)]
-        return ["ceiling", "top_piece", "offset", *low, *(["step"] if self.has_step else [])]
+        names = ["ceiling", "top_piece", "offset", *low, *(["step"] if self.has_step else [])]
+        return [*names, "late_offset"] if self.late_offset is None else names
 
     @property
     def nbytes(self) -> int:
@@ -37,7 +41,8 @@ class Epilogue:
     def constants(self, found: Pieces) -> Array:
         """A row for each channel. Its first word is never negative."""
         *low, top = found.pieces
-        return as_words(np.stack([found.limit, top, found.offset, *low, found.step][: len(self.names)], axis=1))
+        columns = [found.limit, top, found.offset, *low, found.step, np.full_like(top, found.late_offset)]
+        return as_words(np.stack(columns[: len(self.names)], axis=1))
 
     def write(self, asm: Assembler, constants: str, outputs: Iterable[tuple[str, int]], first: int = 0) -> None:
         """For one channel, whose constants are at that pointer, less the `first` ones that are already in registers.
@@ -78,5 +83,8 @@ class Epilogue:
             else:
                 asm.plus(value, value, constant("offset", "part"))
             asm.shift(value, value, "right", self.shift)
-            asm.add(value, value, self.late_offset)
+            if self.late_offset is None:
+                asm.plus(value, value, constant("late_offset", "part"))
+            else:
+                asm.add(value, value, self.late_offset)
             asm.store(asm.byte_store, value, "y", offset)

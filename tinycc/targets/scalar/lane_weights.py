@@ -25,7 +25,7 @@ class Grouping:
     size: int
 
     @classmethod
-    def cheapest(cls, weights: Array, pixels: int) -> "Grouping":
+    def cheapest(cls, weights: Array, pixels: int, sizes: tuple[int, ...] = GROUP_SIZES) -> "Grouping":
         sample = weights[:: ceil_divide(weights.size, SAMPLED_WEIGHTS)]
         extra_cost = EXTRA_COST + EXTRA_FLASH_COST * 4 / pixels
 
@@ -33,7 +33,7 @@ class Grouping:
             grouping = cls(sample, size)
             return GROUP_COST * grouping.groups + extra_cost * float(grouping.is_extra.sum()) / len(sample)
 
-        return cls(weights, min(GROUP_SIZES, key=cost))
+        return cls(weights, min(sizes, key=cost))
 
     @property
     def groups(self) -> int:

@@ -71,6 +71,8 @@ class Requantizer:
 
     def sharing(self) -> "Requantizer":
         """With one copy of each constant that is alike in all channels, as it is when the weights have one scale."""
+        if self.layer.is_replaceable:
+            return self.with_apart()
         return self.with_apart(*(x for x in self.epilogue.constants[1:] if shared(self.constants[x]) is not None))
 
     def with_apart(self, *names: str) -> "Requantizer":

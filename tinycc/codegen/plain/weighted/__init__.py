@@ -6,6 +6,7 @@ from tinycc.codegen.plain.weighted.accumulation import Accumulation
 from tinycc.codegen.plain.weighted.depthwise import depthwise_kernel
 from tinycc.codegen.plain.weighted.direct import TILE_PIXELS, accumulating_kernel, direct_kernel
 from tinycc.codegen.plain.weighted.drivers import image_of, is_depthwise
+from tinycc.codegen.plain.weighted.general import GeneralAccumulation
 from tinycc.codegen.plain.weighted.layouts import BitmapLayout, CompressedLayout, DenseLayout, WeightLayout
 from tinycc.codegen.plain.weighted.patches import patch_kernel
 from tinycc.codegen.plain.weighted.streams import WeightStream
@@ -26,8 +27,10 @@ SPARSE_TILE_SUMS = 8
 def weighted_kernels(node: Node, op: Weighted) -> list[Kernel]:
     layer = Contraction.of(node)
     assert layer
-    accumulation = Accumulation(layer)
+    accumulation = (GeneralAccumulation if layer.is_replaceable else Accumulation)(layer)
     whole = list(_dense_kernels(accumulation, WeightStream(layer.weights.dtype, ValueCoding())))
+    if layer.is_replaceable:
+        return whole
     codings = [WeightStream(layer.weights.dtype, coding) for coding in ValueCoding.choices(layer.weights)]
     encoded = [
         *(kernel for stream in codings for kernel in _dense_kernels(accumulation, stream)),
@@ -55,7 +58,7 @@ def _pixel_count(layer: Contraction) -> int:
 def _dense_kernels(accumulation: Accumulation, stream: WeightStream) -> Iterator[Kernel]:
     layer = accumulation.layer
     if is_depthwise(layer):
-        yield depthwise_kernel(layer, stream)
+        yield depthwise_kernel(accumulation, stream)
         return
     yield direct_kernel(accumulation, stream)
     if layer.banding.accumulates and layer.banding.rows > 1:

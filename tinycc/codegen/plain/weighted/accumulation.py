@@ -84,7 +84,7 @@ class Accumulation:
     def weight(self, stored: Expr, channel: Expr) -> Expr:
         if self.layer.weights.dtype == np.float16:
             return runtime.from_finite_half(stored)
-        if self.layer.weight_zero_points.any():
+        if self._has_weight_zero_points:
             stored = stored - self._of_channel("weight_zero_point", channel)
         return stored.cast(FLOAT) if self.is_float else stored
 
@@ -116,6 +116,10 @@ class Accumulation:
             # Unless the steps are fewer than the sum, adding the zero point first might overflow.
             held = clamp(steps + offset, low, high) if self._shrinks else clamp(steps, low - zero, high - zero) + offset
             yield store(target, held)
+
+    @property
+    def _has_weight_zero_points(self) -> bool:
+        return bool(self.layer.weight_zero_points.any())
 
     @property
     def _has_wide_bias(self) -> bool:
@@ -172,7 +176,7 @@ class Accumulation:
     def weight_cost(self) -> float:
         """Of making a loaded weight ready to multiply."""
         conversion = 3 if self.is_float and self.layer.weights.dtype != np.float32 else 0
-        return conversion + (2 if self.layer.weight_zero_points.any() else 0)
+        return conversion + (2 if self._has_weight_zero_points else 0)
 
     @property
     def output_cost(self) -> float:

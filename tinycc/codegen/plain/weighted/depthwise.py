@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tinycc.codegen.plain.weighted.accumulation import Accumulation
 from tinycc.codegen.plain.weighted.drivers import image_of, weighted_kernel
@@ -13,14 +14,14 @@ from tinycc.kernel.analysis import OPERATION_BYTES
 from tinycc.kernel.build import Body, add_to, let
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr, Operand, Var
-from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.drivers.loops import tiled
 
 
-def depthwise_kernel(layer: Contraction, stream: WeightStream) -> Kernel:
+def depthwise_kernel(accumulation: Accumulation, stream: WeightStream) -> Kernel:
+    layer = accumulation.layer
     image, (_, width, channels), taps = image_of(layer), layer.output_shape, math.prod(layer.window.size)
-    accumulation = Accumulation(layer, centres=image.is_padded)
+    accumulation = replace(accumulation, centres=image.is_padded)
     weights = weights_by_tile(layer.weights.reshape(channels, taps, 1), stream)
     x, y, tile_weights = band.operand(layer.node), band.result(layer.node), Var("tile_weights", weights.type)
 

@@ -75,7 +75,7 @@ def _gather(layer: Contraction, patch: Var, pixels: int) -> Body:
         """That many inputs from `start`, or else zero points."""
 
         def some(lanes: int) -> Body:
-            zero = explained(layer.input.zero_point, "zero point")
+            zero = explained(layer.input.zero_point if image.is_padded else 0, "zero point")
             return [store(to[(k + n) * pixels], zero if start is None else source[k + n]) for n in range(lanes)]
 
         copies = tiled(k, count, count if count <= LONGEST_UNROLLED_COPY else COPY_LANES, some)

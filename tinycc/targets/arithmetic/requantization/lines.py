@@ -44,7 +44,7 @@ class Line:
     `head_starts` then lie on both sides of 0."""
 
     def solve(self, sums: Sums) -> Requantization | None:
-        if sums.bounds[1] - sums.bounds[0] > 255 or (thresholds := sums.thresholds) is None:
+        if sums.is_replaceable or sums.bounds[1] - sums.bounds[0] > 255 or (thresholds := sums.thresholds) is None:
             return None
         real = np.ldexp(sums.multipliers.mantissa, sums.multipliers.shift - 31)
         if self.head_starts is not None:  # The offset alone makes an output that never changes.

@@ -16,6 +16,8 @@ from tinycc.targets.arithmetic.requantization.lines import UNBOUNDED
 from tinycc.targets.arithmetic.requantization.problem import Sums, shared
 
 PIECE_COUNTS = (2, 3, 4)
+REPLACEABLE_COUNT, REPLACEABLE_BITS = 3, 11
+"""Pieces that nearly any trained layer fits."""
 WIDEST_PIECE, MOST_FRACTION_BITS = 15, 30
 """They keep the search in 64 bits."""
 HEAD_STARTS = 4
@@ -42,6 +44,8 @@ class Pieces:
     factor: Array
     offset: Array
     step: Array
+    is_open: bool = False
+    """Whether the code must allow for any `step` and `late_offset`, because the layer's numbers may be replaced."""
 
     @property
     def fraction_bits(self) -> int:
@@ -56,7 +60,7 @@ class Pieces:
 
 def in_pieces(sums: Sums) -> Pieces | None:
     """With the fewest pieces that are exact. Channels that have one multiplier get the same constants."""
-    channels = len(sums.least)
+    sums, channels = sums.rectified(), len(sums.least)
     if channels > 1 and all(shared(field) is not None for field in sums.multipliers):
         multiplier = Multiplier(*(field[:1] for field in sums.multipliers))
         least, greatest = sums.least.min(keepdims=True), sums.greatest.max(keepdims=True)
@@ -67,7 +71,11 @@ def in_pieces(sums: Sums) -> Pieces | None:
         return None
     if (sums.greatest - sums.least).max() >= (1 << 31) - HEAD_STARTS - 1:
         return None
-    return next(filter(None, map(_Search(sums, thresholds).solve, PIECE_COUNTS)), None)
+    search = _Search(sums, thresholds)
+    if sums.is_replaceable:
+        found = search.solve(REPLACEABLE_COUNT, REPLACEABLE_BITS)
+        return found and replace(found, is_open=not sums.rectifies)
+    return next(filter(None, map(search.solve, PIECE_COUNTS)), None)
 
 
 class _Search:
@@ -96,9 +104,9 @@ class _Search:
         # Any slope will do for a single step.
         self._slope = np.where(steps > 1, np.ldexp(sums.multipliers.mantissa, sums.multipliers.shift - 31), steps / 8)
 
-    def solve(self, count: int) -> Pieces | None:
+    def solve(self, count: int, widest: int = WIDEST_PIECE) -> Pieces | None:
         room = 32 - int(self._limit.max() + HEAD_STARTS).bit_length()
-        bits = min(room, WIDEST_PIECE, MOST_FRACTION_BITS // (count - 1))
+        bits = min(room, widest, MOST_FRACTION_BITS // (count - 1))
         fraction_bits = bits * (count - 1)
         nearest = np.rint(np.ldexp(self._slope, self._shift + fraction_bits)).astype(np.int64)
         found, channels = np.zeros((4, len(nearest)), np.int64), np.arange(len(nearest))

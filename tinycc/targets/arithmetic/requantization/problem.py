@@ -8,6 +8,7 @@ import numpy as np
 from tinycc.compiler.fixed_point import Multiplier, rescale, rescale_wide
 from tinycc.compiler.types import Array
 from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.replaceable import Replaceable
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,24 @@ class Sums:
     """What the kernel's accumulator lacks of the sum, such as the bias. The solver folds it into the constants."""
     origin: int = 0
     """Outputs are wanted less this, as by a chip that saturates them as unsigned numbers."""
+    allowed_reach: int = 0
+    """Not 0 for a replaceable layer: the sums that its code must allow for, however small these are."""
+    rectifies: bool = False
+    """Whether outputs below the zero point are raised to it later."""
 
     @classmethod
     def of(cls, layer: Contraction, missing: Array | int = 0, origin: int = 0) -> "Sums":
         (least, greatest), zero_point, once = layer.sum_bounds, layer.output.zero_point, layer.bias.dtype == np.int64
-        return cls(least, greatest, layer.multipliers, zero_point, layer.output_bounds, once, missing, origin)
+        sums = cls(least, greatest, layer.multipliers, zero_point, layer.output_bounds, once, missing, origin)
+        if not isinstance(layer.node, Replaceable):
+            return sums
+        allowed_reach = layer.allowed_magnitude * -layer.input.dtype.bounds[0]
+        return replace(sums, allowed_reach=allowed_reach, rectifies=layer.node.rectifies)
+
+    @property
+    def is_replaceable(self) -> bool:
+        """Then only forms will do that other numbers fit too, with no constant shared between channels."""
+        return self.allowed_reach > 0
 
     def of_channels(self, channels: Array) -> "Sums":
         fields = (self.least, self.greatest, self.missing, *self.multipliers)
@@ -38,12 +52,16 @@ class Sums:
 
     @property
     def reach(self) -> Array:
-        return np.asarray(np.maximum(-self.least, self.greatest))
+        return np.asarray(np.maximum(-self.least, self.greatest).clip(self.allowed_reach))
 
     @property
     def clamps_negatives(self) -> bool:
         """As a ReLU does. It hides that TFLM's second rounding takes negative ties downwards."""
-        return self.bounds[0] >= self.zero_point
+        return self.rectifies if self.is_replaceable else self.bounds[0] >= self.zero_point
+
+    def rectified(self) -> "Sums":
+        """With no outputs below the zero point if it `rectifies`, so that a search need not get those right."""
+        return replace(self, bounds=(self.zero_point, self.bounds[1])) if self.rectifies else self
 
     def outputs(self, sums: Array) -> Array:
         """TFLM's, for sums whose last axis is the channel."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinycc.compiler.fixed_point import Multiplier, can_overflow, wide_multiplier
-from tinycc.compiler.types import Array
+from tinycc.compiler.types import Array, DType
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization.lines import VALUE_LIMIT
 from tinycc.targets.arithmetic.requantization.problem import Requantization, Sums
@@ -28,7 +28,7 @@ class OneShift:
     """A scale for each channel evens out their shifts. It needs negative outputs to be clamped."""
 
     def solve(self, sums: Sums) -> Requantization | None:
-        if not (sums.clamps_negatives and (steps := _Steps.tamed(sums))):
+        if sums.is_replaceable or not (sums.clamps_negatives and (steps := _Steps.tamed(sums))):
             return None
         spare = steps.right.max() + 1 - steps.right
         fits = not (steps.reach >> np.maximum(30 - spare - steps.left, 0)).any() and steps.has_room(spare)
@@ -63,6 +63,10 @@ class FixedScale:
         vanishes = spare + steps.right > 30  # Every sum then rounds to 0.
         steps = steps._replace(mantissa=steps.mantissa * ~vanishes, right=steps.right * ~vanishes)
         late = sums.zero_point - sums.origin if np.abs(steps.zero << spare + steps.right).max() >= 1 << 29 else 0
+        if sums.is_replaceable:  # It is part of the code, so it is the zero point that is likeliest.
+            late = sums.bounds[0] if sums.rectifies and sums.bounds[0] == DType.INT8.bounds[0] else 0
+            if np.abs(steps.zero - late << spare + steps.right).max() >= 1 << 29:
+                return None
         found = steps._replace(zero=steps.zero - late).merged(self, spare)
         scale = np.full_like(spare, 1 << self.bits)
         return replace(found, scale=scale, nudge=scale * steps.missing, late_offset=late)

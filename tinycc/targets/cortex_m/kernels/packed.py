@@ -25,6 +25,7 @@ from tinycc.kernel.expressions import Buffer, Operand, Var
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT8
 from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.arithmetic.replaceable import LARGEST_WEIGHT
 from tinycc.targets.cortex_m.assembler import Assembler, Core
 from tinycc.targets.cortex_m.driver import GROUP, LINE, Site, scratch_bytes
 from tinycc.targets.cortex_m.epilogue import Epilogue
@@ -81,7 +82,7 @@ class _PackedDriver:
     def of(cls, site: Site, axis: int | None, line: Epilogue | None) -> "_PackedDriver | None":
         layer = site.layer
         zero_point, (_, width, channels) = int(layer.weight_zero_points[0]), layer.output_shape
-        segments = 1 if line else _segments(_in_reading_order(layer, axis), zero_point)
+        segments = 1 if line else _segments(_in_reading_order(layer, axis), zero_point, layer.is_replaceable)
         if not (epilogue := line or exact_epilogue(layer, segments * WIDE.excess)):
             return None
         held, passed = _slices(layer, axis)
@@ -191,9 +192,9 @@ def _in_reading_order(layer: Contraction, axis: int | None) -> Array:
     return (layer.weights.swapaxes(1, 2) if axis == ACROSS else layer.weights).reshape(len(layer.weights), -1)
 
 
-def _segments(weights: Array, zero_point: int) -> int:
+def _segments(weights: Array, zero_point: int, is_replaceable: bool) -> int:
     """The fewest equal parts into which every channel's sum must be cut."""
-    magnitudes = np.abs(weights.astype(np.int16) - zero_point)
+    magnitudes = np.abs(weights.astype(np.int16) - zero_point).clip(LARGEST_WEIGHT if is_replaceable else 0)
     depth, count = magnitudes.shape[1], 1
     totals = np.concatenate([np.zeros((len(magnitudes), 1), np.int32), magnitudes.cumsum(axis=1, dtype=np.int32)], 1)
     while True:

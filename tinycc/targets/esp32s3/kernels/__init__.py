@@ -48,7 +48,7 @@ def _kernels(node: Node) -> Iterator[Kernel]:
 
 
 def _weighted_kernels(layer: Contraction) -> Iterator[Kernel]:
-    if layer.input.dtype.is_float or layer.weight_zero_points.any():
+    if layer.is_replaceable or layer.input.dtype.is_float or layer.weight_zero_points.any():
         return
     channels, is_wide = len(layer.weights), layer.input.dtype == DType.INT16
     sums = Sums.of(layer, missing=layer.folded_bias(-128 if is_wide else 0))
