@@ -122,7 +122,7 @@ class CompiledModel:
         write_file(self._output_file(path, ".onnx"), export(self.graph).SerializeToString())
 
     def run(self, *inputs: ArrayLike) -> Array | list[Array]:
-        """Build the code and run it, natively or in QEMU. Returns the output, or a list if there are several.
+        """Build the code and run it, natively or emulated. Returns the output, or a list if there are several.
 
         Each input holds one sample, or a first axis of samples that are fed in sequence from the initial state;
         the outputs then have that axis, in place of a batch of 1. Floats given to a quantized port are quantized.
@@ -188,7 +188,7 @@ class CompiledModel:
         return Verification(tuple(checks))
 
     def bench(self) -> Benchmark:
-        """Count what each layer costs in QEMU."""
+        """Count what each layer costs on the emulated chip."""
         return benchmark(self.sources)
 
     def golden_record(self, file: PathLike, *inputs: ArrayLike, samples: int | None = None, seed: int = 0) -> Golden:

@@ -1,4 +1,4 @@
-"""An application's C and its networks, linked for a chip and measured in QEMU."""
+"""An application's C and its networks, linked for a chip and measured in an emulator."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,7 +40,7 @@ class Firmware:
         return np.frombuffer(run.output, result)
 
     def run_many(self, records: np.ndarray, quick: bool, result: DTypeLike = np.int32, **options: Any) -> np.ndarray:
-        """Runs the same C on this machine, which is far faster. QEMU must agree on the first records.
+        """Runs the same C on this machine, which is far faster. The emulator must agree on the first records.
 
         `options` are those of `tinycc.compile` that add calls to the networks' interface.
         """
@@ -50,7 +50,7 @@ class Firmware:
         each = sum(count.instructions for count in self.counts.values())
         emulated = 2 if quick else max(EMULATED_INSTRUCTIONS // each, 2)
         if self.run(records[:emulated], result).tobytes() != results[:emulated].tobytes():
-            raise tinycc.ToolError(f"{self._main} gives other results in QEMU than on this machine")
+            raise tinycc.ToolError(f"{self._main} gives other results in the emulator than on this machine")
         return results
 
     def write(self, folder: Path) -> None:
