@@ -14,7 +14,7 @@ from tinycc import audio
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Conv, Window
+from tinycc.compiler.operators import Conv, Scan, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 SOUND = of_every_loudness()
@@ -82,6 +82,16 @@ def test_a_model_with_a_state_sees_each_frame_once():
     net = tinycc.compile(running_sum(), audio=spec, weights_blob=True)
     np.testing.assert_allclose(net.listen(SOUND).scores, expected, rtol=1e-5)
     assert net.listen(SOUND[:300]).scores.shape == (0, 4)
+
+
+def test_a_loop_over_the_whole_window_starts_afresh_in_each_run():
+    type, body, builder = TensorType((8,), DType.FLOAT32), Builder(), Builder()
+    adding = body.finish(body.elementwise("add", body.input("total", type), body.input("frame", type)))
+    frames, total = builder.input("x", type.with_shape((3, 8))), builder.state("total", type, np.zeros(8, np.float32))
+    total.update = builder.apply(Scan(adding, 3, carried=1, sequences=1), total.value, frames)
+    expected = np.lib.stride_tricks.sliding_window_view(SPEC.features(SOUND), 3, axis=0).sum(axis=2)
+    heard = tinycc.compile(builder.finish(total.update), audio=SPEC).listen(SOUND)
+    np.testing.assert_allclose(heard.scores, expected, rtol=1e-5)
 
 
 def test_features_that_follow_the_peak_are_made_anew_in_each_hop():

@@ -12,6 +12,7 @@ from tinycc.codegen.schedule.layers import round_up
 from tinycc.codegen.schedule.sliding.window import TimeWindow
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.types import Array, DType, TensorType
+from tinycc.data.dataset import is_streaming
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
@@ -41,6 +42,8 @@ class AudioFrontEnd:
     """The new frames in each run of the model."""
     slides: bool
     """Whether they go to NAME_slide, which then holds the older ones."""
+    resets: bool
+    """Whether the model has a state that only starts a loop over the whole window."""
     detector: Detector | None
     classes: int
 
@@ -48,13 +51,14 @@ class AudioFrontEnd:
     def feeding(cls, graph: Graph, options: CodegenOptions) -> "AudioFrontEnd | None":
         if not (spec := options.audio):
             return None
-        # A model with a state remembers the frames that it has seen.
-        hop_frames = spec.frames if graph.states else 1
+        streams = is_streaming(graph)
+        hop_frames = spec.frames if streams else 1
         if options.hop:
             hop_frames = _frames_in_hop(graph, spec, options.hop)
         slides = options.hop is not None and options.hop.keeps_rows
+        resets = bool(graph.states) and not streams
         classes = _classes(graph.outputs[0].type) if options.detector else 0
-        return cls(spec, _feature_port(graph, spec), hop_frames, slides, options.detector, classes)
+        return cls(spec, _feature_port(graph, spec), hop_frames, slides, resets, options.detector, classes)
 
     @cached_property
     def front(self) -> FloatFeatures | IntegerFeatures:
