@@ -66,6 +66,7 @@ def test_a_file_changes_a_preset(tmp_path):
         ('preset = "micro-speech"\ncoefficients = 13', "'coefficients'"),
         ('preset = "micro-speech"\nfft = 1024', "least power of two"),
         ('preset = "micro-speech"\nhigh_hz = 8000', "half the rate"),
+        ('preset = "micro-speech"\nlow_hz = 7490', "two FFT bins"),
         ('preset = "librosa-db"\ncenter = true', "center cannot be True"),
     ]:
         path.write_text(text)

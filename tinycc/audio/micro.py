@@ -62,6 +62,7 @@ class MicroSpec(AudioSpec):
             (is_least and self.fft >= 64, "fft must be the least power of two that holds the window, from 64 to 8192"),
             *super()._rules(),
             (self.low_hz < self.high_hz < self.sample_rate / 2, "high_hz must lie between low_hz and half the rate"),
+            ((self.high_hz - self.low_hz) * self.fft > 2 * self.sample_rate, "the bands must span two FFT bins"),
             (max(shares) <= 1, "the smoothings, min_signal_remaining and pcan_strength must be at most 1"),
             (self.pcan_offset > 0 and self.output_scale > 0, "pcan_offset and output_scale must be above 0"),
         ]

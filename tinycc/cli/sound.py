@@ -15,10 +15,15 @@ if TYPE_CHECKING:
 def run_sound(net: "CompiledModel", path: Path) -> "Array | list[Array]":
     """The outputs for one clip or, with a first axis over the runs, for a stream. Prints any detections."""
     audio = net.sources.audio
-    if not audio or not (audio.detector or len(audio.spec.read(path)) > audio.spec.clip_samples):
+    if not audio:
         return net.run_audio(path)
-    heard = net.listen(path)
-    echo(f"The model ran {len(heard.seconds):,} times, every {1000 * audio.period:g} ms of sound.")
+    spec, samples = audio.spec, audio.spec.read(path)
+    if len(samples) <= spec.clip_samples:
+        if not audio.detector:
+            return net.run_audio(samples)
+        samples = spec.with_tail(spec.clips(samples), spec.factor)
+    heard = net.listen(samples)
+    echo(f"Runs of the model: {len(heard.seconds):,}, one every {1000 * audio.period:g} ms of sound.")
     if heard.detections:
         # A lone score is that of the second of two labels.
         names = net.sources.options.labels[-audio.classes :] or range(audio.classes)
