@@ -124,7 +124,7 @@ app.command("explore")(explore_command)
 @app.command("bench")
 @takes_model
 def bench_command(net: "CompiledModel", as_json: AsJson = False) -> None:
-    """Count each layer's instructions and modelled cycles on an emulated chip."""
+    """Count each layer's cycles on an emulated chip."""
     result = net.bench()
     if as_json:
         echo(json.dumps(result.as_dict(), indent=1))

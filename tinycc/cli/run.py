@@ -27,7 +27,7 @@ def run_command(
     draw: Annotated[Path | None, Option(metavar="FILE.png", help="Save the picture with its --boxes.")] = None,
     threshold: Annotated[float, Option(min=0, max=1, help="The least score of a box.")] = 0.5,
 ) -> None:
-    """Build a model and run it: natively for host, in an emulator for a chip."""
+    """Build a model and run it, natively or in an emulator."""
     import numpy as np
 
     from tinycc.data.input_files import read_inputs

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tinycc.compiled import CompiledModel
 
 app = Typer(
-    help="Write a build helper, or a project that tests a model on a board.",
+    help="Write a build helper, or a test project for a board.",
     no_args_is_help=True,
     rich_markup_mode=None,
     context_settings={"token_normalize_func": str.lower},

@@ -133,5 +133,6 @@ def test_it_registers_as_a_component_in_esp_idfs_script_mode(tmp_path):
         'set(COMPONENT_DIR "${CMAKE_CURRENT_LIST_DIR}/kws")\ninclude("${COMPONENT_DIR}/CMakeLists.txt")\n'
     )
     assert (
-        run(tmp_path, "cmake", "-DESP_PLATFORM=1", "-P", "expand.cmake") == "SRCS;kws.c;kws_weights.c;INCLUDE_DIRS;.\n"
+        run(tmp_path, "cmake", "-DESP_PLATFORM=1", "-P", "expand.cmake")
+        == "SRCS;kws.c;kws_kernels.c;kws_weights.c;INCLUDE_DIRS;.\n"
     )
