@@ -1,5 +1,6 @@
 """The `tinycc` command. Its modules import the compiler only inside a command, so that help is quick."""
 
+import atexit
 import gc
 import io
 import os
@@ -14,6 +15,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A compile keeps most of what it makes, so frequent collections find little and take a fifth of its time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # Nor is it worth taking apart, object by object, as the process ends.
     # An exit, unlike the signal's own effect, stops tools and removes temporary and half-written files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot encode most letters.
