@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tinycc.codegen.emit.budgets import generate
 from tinycc.codegen.emit.sources import Sources
+from tinycc.codegen.schedule.timing import timing
 from tinycc.codegen.schedule.updatable.switching import Switch
 from tinycc.compiler.graph import Graph
 from tinycc.errors import BudgetError
@@ -18,7 +19,8 @@ def update_warnings(sources: Sources, usual_graph: Graph) -> Iterator[str]:
     """`usual_graph` is the same model after the usual passes."""
     with suppress(BudgetError):
         usual = generate(usual_graph, sources.name, sources.target, replace(sources.options, updatable=False))
-        if (slowdown := sources.program.cost / max(usual.program.cost, 1)) > NOTABLE_SLOWDOWN:
+        own_cycles, usual_cycles = (timing(x.program, x.target).cycles for x in (sources, usual))
+        if (slowdown := own_cycles / max(usual_cycles, 1)) > NOTABLE_SLOWDOWN:
             yield f"--updatable makes this model about {slowdown:.1f} times as slow; --weights-blob alone does not"
     stages = [layer.stage for procedure in sources.module.procedures for layer in procedure.layers]
     general = (x.layer.node for x in stages if isinstance(x.kernel, Switch) and x.kernel.is_general())

@@ -121,15 +121,15 @@ class Reach(NamedTuple):
         reach = max(-self.least.min(), self.greatest.max())
         return next((shift for shift in CARRY_SHIFTS if reach >> shift < 127), None)
 
+    def fits_segments(self, count: int, shift: int) -> bool:
+        """With a carry after every `count` pieces."""
+        pieces = self.least.shape[-1] - 1
+        least, greatest = (np.diff(bounds[..., [*range(0, pieces, count), pieces]]) for bounds in self)
+        greatest[..., 1:] += (1 << shift) - 1
+        return Reach(least, greatest).fits
+
     def segment_pieces(self, shift: int) -> int:
         """The most pieces between carries. One always fits."""
-
-        def fits(count: int) -> bool:
-            edges = [*range(0, pieces, count), pieces]
-            least, greatest = (np.diff(bounds[..., edges]) for bounds in self)
-            greatest[..., 1:] += (1 << shift) - 1
-            return Reach(least, greatest).fits
-
         pieces = self.least.shape[-1] - 1
         average = pieces * GREATEST // int(self.greatest.max())
-        return next(count for count in range(average + 1, 0, -1) if fits(count))
+        return next(count for count in range(average + 1, 0, -1) if self.fits_segments(count, shift))

@@ -1,7 +1,5 @@
 """Requantizing in C, by TFLM's own steps, for the few channels that the vector routine cannot get right."""
 
-from functools import cache
-
 import numpy as np
 
 from tinycc.compiler.types import Array
@@ -20,7 +18,12 @@ RESCALE = Operator("tinycc_rescale({0}, {1}, {2})", 14, FIXED_POINT_HEADER)
 RECORD_WORDS = 9
 
 
-def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: int, bounds: tuple[int, int]) -> Expr:
+def layer_number(sums: Sums, name: str, value: int) -> Operand:
+    """It is part of the code, unless the layer's numbers may be replaced."""
+    return constant(name, np.array([value], np.int32))[0] if sums.is_replaceable else value
+
+
+def requantized(total: Expr, mantissa: Operand, shift: Operand, zero_point: Operand, bounds: tuple[int, int]) -> Expr:
     return clamp(apply(RESCALE, total, mantissa, shift), bounds[0] - zero_point, bounds[1] - zero_point) + zero_point
 
 
@@ -30,17 +33,17 @@ def redo_channels(sums: Sums, is_odd: Array, carry_shift: int, windows: Windows,
     for group, lane in np.argwhere(is_odd[channels]).tolist():
         own = sums.of_channels(channels[group, lane])
         records.append([group * LANES, lane, *place_of(lane), own.missing, *own.multipliers])
-    if not records:
+    if not (room := channels.size if sums.is_replaceable else len(records)):
         return None
-    table, at = constant("odd_channels", np.array(records, np.int32).ravel()), Var("odd")
-    callee, step = _lane_requantizer(carry_shift, sums.zero_point, sums.bounds), windows.step
+    table, at = constant("odd_channels", np.resize(np.array(records, np.int32), room * RECORD_WORDS)), Var("odd")
+    zero_point = layer_number(sums, "zero_point", sums.zero_point)
+    callee, step = _lane_requantizer(carry_shift, zero_point, sums.bounds), windows.step
     redo = call(callee, record=table + at, out=chunk.y, slots=chunk.slots, count=chunk.pixels, step=step)
     if_here = when(table[at].equals(GROUP), redo, likelihood=1 / len(channels))
-    return loop(at, len(records) * RECORD_WORDS, if_here, step=RECORD_WORDS)
+    return loop(at, layer_number(sums, "odd_words", len(records) * RECORD_WORDS), if_here, step=RECORD_WORDS)
 
 
-@cache
-def _lane_requantizer(carry_shift: int, zero_point: int, bounds: tuple[int, int]) -> Function:
+def _lane_requantizer(carry_shift: int, zero_point: Operand, bounds: tuple[int, int]) -> Function:
     record, out, slots = Var("record", INT32.pointer()), Var("out", INT8.pointer(True)), Var("slots", INT8.pointer())
     pixel, slot, total = Var("pixel"), Var("slot", INT8.pointer()), Var("sum", INT32)
     _, lane, low, high, bit, carries, bias, mantissa, shift = (record[index] for index in range(RECORD_WORDS))

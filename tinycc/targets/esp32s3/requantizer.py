@@ -26,7 +26,7 @@ from tinycc.targets.esp32s3.accumulator import (
     by_halves,
     spare_bits,
 )
-from tinycc.targets.esp32s3.odd_channels import redo_channels
+from tinycc.targets.esp32s3.odd_channels import layer_number, redo_channels
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, Item, Load, Piece, emit
 from tinycc.targets.esp32s3.windows import Chunk, Windows
@@ -68,7 +68,7 @@ class Requantizer:
         if not carry_shift:
             least, greatest = (np.clip(x - sums.missing, LEAST, GREATEST) for x in (sums.least, sums.greatest))
             sums = replace(sums, least=least + sums.missing, greatest=greatest + sums.missing)
-        line = Digits(spare_bits(carry_shift)).solve(sums)
+        line = Digits(spare_bits(carry_shift)).solve(sums.rectified())
         return cls(sums, line, carry_shift) if line else None
 
     @classmethod
@@ -111,7 +111,7 @@ class Requantizer:
         """`count` slots of one group, to outputs that are `step` bytes apart. A uniform one has its own constants."""
         if constants is None:
             constants = constant("line", self.constants(np.zeros((1, LANES), int)).ravel(), LANES)
-        shift = self.line.shift - DIGIT_BITS - self.steps.spare_bits - 8
+        shift = layer_number(self.sums, "shift", self.line.shift - DIGIT_BITS - self.steps.spare_bits - 8)
         shared = constant("requantizing", self._shared(), LANES)
         return call(_routine(self.steps, piece), y, slots, constants, shared, count, step, shift)
 

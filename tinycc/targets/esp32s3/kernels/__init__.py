@@ -48,13 +48,13 @@ def _kernels(node: Node) -> Iterator[Kernel]:
 
 
 def _weighted_kernels(layer: Contraction) -> Iterator[Kernel]:
-    if layer.is_replaceable or layer.input.dtype.is_float or layer.weight_zero_points.any():
+    if layer.input.dtype.is_float or layer.weight_zero_points.any():
         return
     channels, is_wide = len(layer.weights), layer.input.dtype == DType.INT16
     sums = Sums.of(layer, missing=layer.folded_bias(-128 if is_wide else 0))
     if layer.banding.accumulates and not is_wide:
         yield from dense_kernels(layer, sums)
-    if layer.output.dtype != layer.input.dtype:
+    if layer.output.dtype != layer.input.dtype or (is_wide and layer.is_replaceable):
         return
     scaling = Scaling(sums, is_wide)
     if layer.groups == channels == layer.input_shape[2] > 1:

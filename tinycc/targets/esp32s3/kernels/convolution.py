@@ -55,12 +55,18 @@ def convolution_kernels(layer: Contraction, scaling: Scaling) -> Iterator[Kernel
 def _kernels(layer: Contraction, scaling: Scaling, windows: Windows) -> Iterator[Kernel]:
     offsets, weights = _lane_weights(layer, windows)
     starts, sizes = _pieces(offsets)
-    reach = Reach.of(weights.transpose(0, 2, 1).reshape(-1, len(offsets)), list(accumulate(sizes)))
-    carry_shift = 0 if scaling.is_safe(reach, windows.lanes.ravel()) else reach.carry_shift()
+    ends = list(accumulate(sizes))
+    own = reach = Reach.of(weights.transpose(0, 2, 1).reshape(-1, len(offsets)), ends)
+    is_safe = scaling.is_safe(own, windows.lanes.ravel())
+    if layer.is_replaceable:  # The code is for the weights that are allowed for, and these must then suit it.
+        reach = Reach.of(np.full((1, len(offsets)), -(layer.allowed_magnitude // layer.reduction)), ends)
+    carry_shift = 0 if is_safe and (reach is own or reach.fits) else reach.carry_shift()
     if carry_shift is None or not (requantizer := scaling.requantizer(carry_shift)):
         return
-    route = windows.route(starts, sizes)
-    routine = _routine(route, carry_shift, reach.segment_pieces(carry_shift) if carry_shift else len(sizes))
+    route, segment = windows.route(starts, sizes), reach.segment_pieces(carry_shift) if carry_shift else len(sizes)
+    if carry_shift and not (own.fits_segments(segment, carry_shift) and (own.carry_shift() or np.inf) <= carry_shift):
+        return
+    routine = _routine(route, carry_shift, segment)
     masks = [constant("carry_masks", carry_masks(carry_shift), LANES)] if carry_shift else []
 
     def multiply(chunk: Chunk, own: Expr) -> Body:

@@ -29,7 +29,7 @@ from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.problem import shared
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.esp32s3.guard import PIE_GUARD
-from tinycc.targets.esp32s3.odd_channels import requantized
+from tinycc.targets.esp32s3.odd_channels import layer_number, requantized
 from tinycc.targets.esp32s3.table import core
 from tinycc.targets.esp32s3.vectors import LANES, PRICES, Item, Load, emit
 from tinycc.targets.machine import Builder
@@ -55,8 +55,9 @@ def dense_kernels(layer: Contraction, sums: Sums) -> Iterator[Kernel]:
     def finish(totals: Expr, first: Operand, count: Operand) -> Body:
         index = Var("output")
         arrays = zip(("bias", "mantissa", "shift"), (sums.missing, *sums.multipliers), strict=True)
-        bias, mantissa, shift = (_of_channel(name, np.asarray(values), index + first) for name, values in arrays)
-        value = requantized(totals[index] + bias, mantissa, shift, sums.zero_point, sums.bounds)
+        bias, mantissa, shift = (_of_channel(sums, name, np.asarray(x), index + first) for name, x in arrays)
+        zero_point = layer_number(sums, "zero_point", sums.zero_point)
+        value = requantized(totals[index] + bias, mantissa, shift, zero_point, sums.bounds)
         return loop(index, count, assign(y[index + first], value.cast(y.type.pointee)))
 
     def kernel(encoding: str, *body: Body) -> Kernel:
@@ -81,8 +82,8 @@ def dense_kernels(layer: Contraction, sums: Sums) -> Iterator[Kernel]:
         )
 
 
-def _of_channel(name: str, values: Array, channel: Expr) -> Operand:
-    if (value := shared(values)) is not None:
+def _of_channel(sums: Sums, name: str, values: Array, channel: Expr) -> Operand:
+    if not sums.is_replaceable and (value := shared(values)) is not None:
         return value
     return constant(name, values.astype(np.int8 if name == "shift" else np.int32))[channel]
 

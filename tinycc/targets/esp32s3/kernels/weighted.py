@@ -11,6 +11,7 @@ from tinycc.kernel.build import Body
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Expr
 from tinycc.kernel.types import INT8
+from tinycc.targets.arithmetic.replaceable import Replaceable
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.esp32s3.accumulator import Reach, slot_bytes
 from tinycc.targets.esp32s3.requantizer import Requantizer
@@ -59,7 +60,7 @@ def weighted_kernels(
         encoding += f", {windows.fold} pixels at once"
     if windows.itemsize > 1:
         encoding += ", a byte at a time"
-    if requantizer.odd_channels:
+    if requantizer.odd_channels and not isinstance(windows.node, Replaceable):
         encoding += f", {requantizer.odd_channels} finished in C"
     padding = windows.node.inputs[0].type.zero_point
     return windows.kernels(name, encoding, work, padding, slot_bytes(requantizer.carry_shift))
