@@ -52,6 +52,7 @@ def test_convolutions(random, check):
     graphs += [make.layer(random, make.add_conv, (1, 7, 1, 8), channels=channels) for channels in (1, 5)]
     graphs += [make.layer(random, make.add_conv, (1, 3, 3, 37), channels=300, **POINTWISE)]
     graphs += [make.layer(random, make.add_conv, (1, 3, 3, 5), **VALID), make.layer(random, make.add_dense, (9, 21))]
+    graphs += [make.layer(random, make.add_dense, (6, depth), channels=2) for depth in (8192, 8200)]
     check(graphs, "pixels a block", "compact")
 
 

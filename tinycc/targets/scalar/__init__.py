@@ -11,7 +11,7 @@ from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.arithmetic.requantization.pieces import in_pieces
 from tinycc.targets.scalar.assembler import Core
 from tinycc.targets.scalar.conversions import conversion_kernels
-from tinycc.targets.scalar.convolution import convolution_kernels
+from tinycc.targets.scalar.convolution import MOST_WORDS, convolution_kernels
 from tinycc.targets.scalar.dense import dense_kernels
 from tinycc.targets.scalar.depthwise import depthwise_kernels
 from tinycc.targets.scalar.elementwise import elementwise_kernels
@@ -38,7 +38,7 @@ def _contraction_kernels(core: Core, contraction: Contraction) -> Iterator[Kerne
     if is_depthwise:
         yield from depthwise_kernels(layer)
         return
-    if layer.image.is_pointwise and layer.pixels <= FEW_PIXELS:
+    if layer.image.is_pointwise and (layer.pixels <= FEW_PIXELS or layer.image.depth > MOST_WORDS):
         yield from dense_kernels(layer)
     if layer.pixels > 1 or not layer.image.is_pointwise:
         yield from convolution_kernels(layer)

@@ -155,9 +155,9 @@ class Assembler(Builder, ABC):
 def padded(array: Array, multiple: int) -> Array:
     """With zeros at the end of its last axis."""
     missing = np.zeros((*array.shape[:-1], -array.shape[-1] % multiple), array.dtype)
-    return np.asarray(np.concatenate([array, missing], axis=-1))
+    return np.concatenate([array, missing], axis=-1)
 
 
 def as_words(numbers: Array) -> Array:
     """Their low 32 bits."""
-    return (np.asarray(numbers) & 0xFFFFFFFF).astype("<u4")
+    return np.asarray(numbers & 0xFFFFFFFF).astype("<u4")

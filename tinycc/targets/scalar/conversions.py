@@ -65,7 +65,7 @@ def _thresholds(scale: float, count: int) -> Array:
     """The bits of the least float that rounds to each number of steps from 1. Positive floats sort as their bits do."""
     wide = TensorType((count,), DType.INT16, Quantization.per_tensor(scale))
     steps = np.arange(1, count + 1)
-    below, reached = (np.float32(scale * x).view(np.int32).astype(np.int64) for x in (steps - 1, steps))
+    below, reached = (np.asarray(scale * x, np.float32).view(np.int32).astype(np.int64) for x in (steps - 1, steps))
     while (reached - below > 1).any():
         middle = (below + reached) // 2
         reaches = quantize(middle.astype(np.int32).view(np.float32), wide) >= steps

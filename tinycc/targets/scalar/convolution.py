@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -14,15 +14,22 @@ from tinycc.kernel.expressions import Expr, Var
 from tinycc.kernel.types import INT8, INT32
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.scalar.assembler import WORD
-from tinycc.targets.scalar.lane_tile import HALF, LaneTile, Taps, Walk, lane_routine, packer
+from tinycc.targets.scalar.lane_packer import Walk, packer
+from tinycc.targets.scalar.lane_tile import HALF, LaneTile, Taps, lane_routine
 from tinycc.targets.scalar.lane_weights import GROUP_SIZES, Grouping, record_words, records
 from tinycc.targets.scalar.layer import LINE, LINES, PADDED_BYTES, Layer
 from tinycc.targets.tiling import ceil_divide
 
-LANE_BYTES, STRIP_LANE_BYTES = 3072, 6144
-"""Of the lanes that one call of the tiles works on."""
+LANE_BYTES, STRIP_LANE_BYTES, LARGE_LANE_BYTES = 3072, 6144, 12288
+"""Of the lanes that one call of the tiles works on. The last is for weights that are worth reading less often."""
+CACHED_WEIGHT_BYTES = 12288
 MOST_TILES, FLAT_TAPS = 12, 36
 PRODUCTS_A_TRIP = 24
+UNUSUAL_TILE_COST = 1.03
+"""The usual tile's four pixels suit more heights of band."""
+MOST_WORDS = HALF // WORD
+"""Of one tile's lanes, since an extra holds its distance in 16 bits."""
+MOST_WASTE = 1 / 16
 TAP_COST = 2.4
 """Of a multiply and its share of a group, in loads."""
 
@@ -36,17 +43,17 @@ def convolution_kernels(layer: Layer) -> Iterator[Kernel]:
     sizes = GROUP_SIZES[:1] if layer.contraction.is_replaceable else GROUP_SIZES  # No pair of int8 is too heavy.
     grouping = cache(lambda runs: Grouping.cheapest(weights.reshape(layer.channels, runs, -1), layer.pixels, sizes))
     patches = _Plan(layer, *_best_shape(layer), strip=1, tiles=1)
-    tiles = min(LANE_BYTES // patches.unit_bytes, MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
-    plans = [patches]
-    if tiles > 1:
-        plans.append(_Plan(layer, patches.pairs, patches.width, strip=1, tiles=tiles))
-    compact = _Plan(layer, *layer.core.compact_tile, strip=1, tiles=max(tiles, 1), is_compact=True)
+    most_tiles = min(MOST_TILES, ceil_divide(layer.pixels, patches.lanes))
+    tiles, more = (min(size // patches.unit_bytes or 1, most_tiles) for size in (LANE_BYTES, LARGE_LANE_BYTES))
+    blocks = {1, tiles, more} if weights.size > CACHED_WEIGHT_BYTES else {1, tiles}
+    plans = [replace(patches, tiles=count) for count in sorted(blocks)]
+    compact = _Plan(layer, *layer.core.compact_tile, strip=1, tiles=tiles, is_compact=True)
     if compact.width < patches.width or patches.is_flat:
         plans.append(compact)
     if strips := _strips(layer):
         plans.append(strips)
     for plan in plans:
-        if plan.unit_bytes <= HALF:  # An extra holds its distance in 16 bits.
+        if plan.unit_bytes <= WORD * MOST_WORDS:
             yield plan.kernel(grouping(1 if plan.is_flat else plan.taps.runs))
 
 
@@ -59,7 +66,10 @@ def _best_shape(layer: Layer) -> tuple[int, int]:
         return tiles * (layer.channels * (TAP_COST * pairs + 1) + channel_tiles * pairs)
 
     usual = layer.core.lane_tiles[0]
-    return min(layer.core.lane_tiles, key=lambda shape: cost(shape) * (1 if shape == usual else 1.03))
+    reachable = [
+        (pairs, width) for pairs, width in layer.core.lane_tiles if pairs * layer.contraction.reduction <= MOST_WORDS
+    ]
+    return min(reachable or [usual], key=lambda shape: cost(shape) * (1 if shape == usual else UNUSUAL_TILE_COST))
 
 
 def _strips(layer: Layer) -> "_Plan | None":
@@ -100,7 +110,7 @@ class _Plan:
     @property
     def wastes_little(self) -> bool:
         strips = self.layer.pixels // self.strip
-        return -strips % self.lanes * 16 <= strips
+        return -strips % self.lanes <= MOST_WASTE * strips
 
     @cached_property
     def taps(self) -> Taps:
@@ -167,9 +177,7 @@ class _Plan:
             AT, rows, scratch + room_at, let(STRIPS, LINES * self.strips_a_row), let(COLUMN, 0), block
         )
         size = "x".join(map(str, layer.contraction.window.size))
-        summary = (
-            "Packs pairs of pixels in words, and multiplies tiles of them. A tile that is not full goes to scratch."
-        )
+        summary = "Packs pairs of pixels in words, and multiplies tiles of them. A part of a tile goes by scratch."
         lanes_hold = f"strips of {self.strip}" if self.strip > 1 else f"{self.tiles * self.lanes} pixels a block"
         encoding = f"two pixels a multiply, {self.lanes}x{self.width} tiles, {lanes_hold}"
         encoding += ", compact" if self.is_compact else ""
@@ -178,12 +186,24 @@ class _Plan:
     def _tile(self, grouping: Grouping) -> LaneTile:
         layer, channels = self.layer, self.layer.channels
         if self.strip > 1:
-            steps = layer.image.across.stride * layer.image.depth * WORD * self.pairs, channels
+            x_step, y_step = layer.image.across.stride * layer.image.depth * WORD * self.pairs, channels
         else:
-            steps = self.unit_bytes, self.lanes * channels
-        extras = ceil_divide(8 * grouping.extras, channels) / 8
-        shape = self.pairs, self.width, channels, self.taps, self.is_flat, 1 if self.is_compact else PRODUCTS_A_TRIP
-        return LaneTile(layer.core, *shape, grouping.size, extras, layer.epilogue, self.strip * channels, *steps)
+            x_step, y_step = self.unit_bytes, self.lanes * channels
+        return LaneTile(
+            layer.core,
+            self.pairs,
+            self.width,
+            channels,
+            self.taps,
+            self.is_flat,
+            products_a_trip=1 if self.is_compact else PRODUCTS_A_TRIP,
+            group=grouping.size,
+            extras=ceil_divide(8 * grouping.extras, channels) / 8,  # In eighths, so that more layers share a routine.
+            epilogue=layer.epilogue,
+            lane_stride=self.strip * channels,
+            x_step=x_step,
+            y_step=y_step,
+        )
 
     def _pack_unit(self, unit: Expr) -> Body:
         """Lanes beyond the chunk's last strip repeat it."""

@@ -8,7 +8,7 @@ first's. A weight that would make its group too heavy is left out of it, and lis
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -91,7 +91,7 @@ def lane_routine(tile: LaneTile) -> Assembly:
                 _TileWriter(asm, tile, width).write()
                 asm.restore("end")
     summary = (
-        f"{2 * tile.pairs} pixels by {tile.width} channels. Two pixels share each multiply, in groups of {tile.group}."
+        f"Tiles of {2 * tile.pairs}x{tile.width} pixels by channels. Lanes are added up {tile.group} taps at a time."
     )
     return asm.finish("lane_tiles", summary)
 
@@ -132,10 +132,10 @@ class _TileWriter:
 
     @property
     def _weight_bytes(self) -> int:
-        taps, batched, width = self._tile.taps, self._tile.core.batched, len(self._channels)
-        return (
-            batched(taps.runs * taps.length * width) if self._tile.is_flat else taps.runs * batched(taps.length * width)
-        )
+        tile, run_bytes = self._tile, self._tile.taps.length * len(self._channels)
+        if tile.is_flat:
+            return tile.core.batched(tile.taps.runs * run_bytes)
+        return tile.taps.runs * tile.core.batched(run_bytes)
 
     def _start(self, channel: int) -> None:
         """In a flat window, the first group can add to the starting values where they are."""
@@ -150,6 +150,7 @@ class _TileWriter:
                 self._asm.copy(name, start)
 
     def _write_loops(self) -> None:
+        """One register holds a loop's limit, so the loop over runs has it only if there is none within a run."""
         asm, tile, taps = self._asm, self._tile, self._tile.taps
         whole = math.lcm(tile.group, len(tile.core.byte_order))
         most = whole * math.ceil(tile.products_a_trip / (whole * tile.pairs * tile.width))
@@ -211,37 +212,3 @@ class _TileWriter:
             self._asm.minus("value", total, "part")
             yield "value", 2 * pair * self._tile.lane_stride + channel
             yield high, (2 * pair + 1) * self._tile.lane_stride + channel
-
-
-Walk = Sequence[tuple[int, int]]
-"""Nested loops, the outermost first: how many steps each takes, and of how many bytes. The last one's are of 1."""
-UNROLLED_PACKING = 16
-
-
-@lru_cache(maxsize=1024)
-def packer(core: Core, walk: Walk, pairs: int, is_aligned: bool) -> Assembly:
-    """It fills every so many words, since a tile's pairs take turns."""
-    asm = core.assembler("int32_t *lanes, const int8_t *first, const int8_t *second")
-
-    def pack(count: int) -> None:
-        a, b = (asm.read_inputs(pointer, f"{pointer}_input", count, is_aligned) for pointer in ("first", "second"))
-        for index, _ in zip(a, b, strict=True):
-            asm.shift("second_input", "second_input", "left", LANE_BITS)
-            asm.plus("second_input", "second_input", "first_input")
-            asm.store(core.word_store, "second_input", "lanes", WORD * pairs * index)
-        asm.advance("lanes", WORD * pairs * count)
-
-    def write(walk: Walk) -> None:
-        (count, stride), *inner = walk
-        if not inner:
-            for length in asm.stretches("first", count, UNROLLED_PACKING, 1):
-                pack(length)
-            return
-        is_short = math.prod(steps for steps, _ in walk) <= 2 * UNROLLED_PACKING
-        for _ in asm.repeat(count, count if is_short else 1, spill=len(inner) > 1):
-            write(inner)
-            for pointer in ("first", "second"):
-                asm.advance(pointer, stride - inner[0][0] * inner[0][1])
-
-    write(walk)
-    return asm.finish("pack_lanes", "Puts the inputs of two pixels in the halves of words.")
