@@ -162,7 +162,8 @@ class _DenseDriver:
             encoding += ", input widened"
         if tiles.pixels > 1:
             encoding += f", {tiles.pixels} pixels a tile"
-        return self.site.kernel(method, encoding + remark, summary, body, prefetches=self.site.core.prefetches)
+        prefetches = self.site.core.prefetches and tiles.prefetches
+        return self.site.kernel(method, encoding + remark, summary, body, prefetches=prefetches)
 
     @cached_property
     def _weights(self) -> Buffer:

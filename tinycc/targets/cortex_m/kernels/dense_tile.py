@@ -22,6 +22,7 @@ from tinycc.targets.tiling import ceil_divide, cut, even_unroll, even_width
 
 UNROLL = 8
 """Quads in a trip."""
+CACHED_WEIGHT_BYTES = 2 << 10
 
 
 class Weights(StrEnum):
@@ -49,6 +50,11 @@ class DenseTiles:
     """Their inputs lie one behind another."""
     is_long: bool = False
     """Whether the sums take 64 bits."""
+
+    @property
+    def prefetches(self) -> bool:
+        """Small layers, such as the steps of a recurrence, find their weights still in the cache."""
+        return self.weight_bytes > CACHED_WEIGHT_BYTES
 
     def chained(self, channels: int) -> int:
         """How many of a tile's channels are in chains."""
@@ -223,7 +229,7 @@ def _multiply_quad(asm: Assembler, tiles: DenseTiles, channels: int, *, is_first
                     else:
                         asm(f"smlad {total}, {weights}, inputs, {total}")
     asm.advance("x", 8 if tiles.halfwords else 4)
-    asm.advance("w", 4 * channels, prefetch=True)
+    asm.advance("w", 4 * channels, prefetch=tiles.prefetches)
 
 
 def _weights(asm: Assembler, tiles: DenseTiles, channels: int, half: int) -> Iterator[dict[int, str]]:
@@ -281,7 +287,7 @@ def _store_outputs(asm: Assembler, tiles: DenseTiles, channels: int) -> None:
 
     asm.restore("table")
     steps.emit(asm, {i: [_sum(i, pixel) for pixel in range(tiles.pixels)] for i in range(channels)}, "table")
-    asm.advance("table", steps.table_bytes(channels), prefetch=True)
+    asm.advance("table", steps.table_bytes(channels), prefetch=tiles.prefetches)
     asm.save("table")
     asm.restore("y")
     steps.store(asm, outputs())
