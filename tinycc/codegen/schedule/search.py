@@ -32,8 +32,9 @@ SLOWEST_FOR_RAM, SLOWEST_FOR_STREAMING = 1.9, 1.25
 """How many times the default's time --optimize ram and --stream-input may take."""
 TWO_CORES_RAM = 1.2
 """Each core has its own scratch, so two may take this much more than an interpreter."""
-CACHED_RAM_WAITS = 0.3
-"""Where RAM is cached, firmware can move the arena to a tightly coupled memory. Waits then count for this much."""
+CACHED_RAM_WAITS, TIGHTLY_COUPLED_BYTES = 0.25, 128 << 10
+"""Where RAM is cached, firmware can move the arena to a tightly coupled memory, and the weights if they fit there.
+Waits for those then count for this much."""
 EVICTED_BY_FIRMWARE = 0.25
 """The share of a small model that the rest of the firmware is taken to push out of the cache between runs."""
 
@@ -137,14 +138,14 @@ def _costs(network: Network, target: Target, options: CodegenOptions, loop_steps
     if (setup := target.chip.sdk_default) and options.optimize != Objective.RAM:
         # Many projects keep their SDK's slow flash mode, in which reading flash again costs several times as much.
         costs = replace(costs, reread=max(costs.reread, Costs.of(replace(target, flash_mode=setup.flash_mode)).reread))
+    least_weights = sum(min(ways[0].weight_bytes for ways in layer.kernels) for layer in network.layers)
     if costs.ram:
-        flash, ram = CACHED_RAM_WAITS * costs.flash, CACHED_RAM_WAITS * costs.ram
-        costs = replace(costs, flash=flash, reread=flash, ram=ram)
+        flash = costs.flash * (CACHED_RAM_WAITS if least_weights <= TIGHTLY_COUPLED_BYTES else 1)
+        costs = replace(costs, flash=flash, reread=flash, ram=CACHED_RAM_WAITS * costs.ram)
     fastest = [
         (x, min((ways[0] for ways in x.kernels), key=lambda kernel: kernel.cost(x.rows))) for x in network.layers
     ]
     cycles = sum(kernel.cost(layer.rows) for layer, kernel in fastest)
-    least_weights = sum(min(ways[0].weight_bytes for ways in layer.kernels) for layer in network.layers)
     costs = replace(costs, weight_price=FLASH_WEIGHT * cycles / (least_weights + BASE_FLASH))
     code, weights = footprint(fastest)
     cached_ram = max((layer.traffic_bytes for layer in network.layers), default=0) if costs.ram else 0
