@@ -92,7 +92,8 @@ def test_a_lossy_compile_says_so_and_can_be_saved(files, tmp_path):
     saved, lossy = tmp_path / "small.tir", ["--quantize", "int8", "--prune", 0.5, "--calibration", data]
     result = command("compile", *model, *lossy, "--name", "net", "-o", tmp_path / "a", "--save-ir", saved)
     assert "The outputs moved by" in result.stdout and "Fitting the weights" in result.stderr
-    command("compile", saved, "--name", "net", "-o", tmp_path / "b")
+    (tmp_path / "labels.txt").write_text("\n".join(json.loads((tmp_path / "a" / "report.json").read_text())["labels"]))
+    command("compile", saved, "--name", "net", "-o", tmp_path / "b", "--labels", tmp_path / "labels.txt")
     first, second = ({path.name: path.read_bytes() for path in (tmp_path / x).glob("*.[ch]")} for x in "ab")
     assert first and first == second
     assert "PASS" in command("verify", *model, *lossy).stdout
