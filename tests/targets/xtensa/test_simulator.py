@@ -20,7 +20,7 @@ VECTOR_LOAD = ".byte 0x24, 0x00, 0x83"  # ee.vld.128.ip q0, a2, 0
 
 
 def profile(work, text, chip="esp32", mode="profile"):
-    toolchain, source = XtensaToolchain(chip, MISS), work / "main.c"
+    toolchain, source = XtensaToolchain(chip, MISS, (64 if chip == "esp32s3" else 32) << 10), work / "main.c"
     source.write_text(f'#include <stdint.h>\n#include "board.h"\n{text}')
     return getattr(toolchain, mode)(toolchain.build([source], ["-O2"], work), work, 60)
 
