@@ -26,7 +26,7 @@ from tinycc.targets.esp32s3.vectors import LANES, PRICES, Piece, aligned_to, rep
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
-TILINGS = ((10, 1024), (25, 2500), (64, 8192))
+TILINGS = ((3, 0), (18, 2048), (64, 8192))
 """The most pixels in a chunk, and the most bytes in a staged strip, from thrifty to fast."""
 CACHED_WEIGHT_BYTES = 24 << 10
 """A layer with more weights is also offered with its whole band as one strip."""
