@@ -15,6 +15,7 @@ from tests.fuzz.to_tflite import Translation
 from tests.strategies import pick
 from tinycc import frontends
 from tinycc.codegen.plain import plain_kernels
+from tinycc.codegen.schedule.streamed_input import has_planes
 from tinycc.compiler.operators.base import row_count
 from tinycc.compiler.text import to_text
 from tinycc.data.samples import random_samples
@@ -113,7 +114,8 @@ class Case:
     def _within_budgets(self):
         random, source = self.random, self.source
         flags = {flag: random.random() < 0.2 for flag in ("keep_input", "yielding", "weights_blob")}
-        if random.random() < 0.2 and row_count(frontends.load(source).inputs[0].type.shape) > 1:
+        shape = frontends.load(source).inputs[0].type.shape if random.random() < 0.2 else ()
+        if row_count(shape) > 1 and not has_planes(shape):
             flags |= {"stream_input": True, "keep_input": False, "yielding": False}
         self.options = {"optimize": pick(random, "speed", "ram", "ram", "flash"), **flags}
         if self.target.name != "host" and random.random() < 0.5:  # Otherwise small layers get little scratch.

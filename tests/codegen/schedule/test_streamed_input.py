@@ -8,7 +8,7 @@ from tests import strategies
 from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Elementwise, Reshape, Slice, Transpose
+from tinycc.compiler.operators import Elementwise, Pool, Reshape, Slice, Transpose, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 SAME = {"size": (3, 3), "dilations": (1, 1), "pads": ((1, 1), (1, 1)), "style": "normal"}
@@ -48,6 +48,13 @@ def test_a_channels_first_signal_is_pushed_by_time_steps():
     x = builder.apply(Reshape((1, 6, 50, 1)), builder.input("x", TensorType((1, 6, 50), DType.FLOAT32)))
     net = assert_matches(camera_network(builder, builder.apply(Transpose((0, 2, 3, 1)), x)), stream_input=True)
     assert b"NET_INPUT0_ROWS 50\n" in net.files["net.h"]
+
+
+def test_an_image_of_few_lines_is_not_taken_for_planes():
+    builder = Builder()
+    x = builder.elementwise("abs", builder.input("x", TensorType((1, 4, 16, 8), DType.FLOAT32)))
+    net = assert_matches(builder.finish(builder.apply(Pool("max", Window((2, 2))), x)), stream_input=True)
+    assert b"NET_INPUT0_ROWS 4\n" in net.files["net.h"]
 
 
 def test_planes_that_stay_planes_are_refused():

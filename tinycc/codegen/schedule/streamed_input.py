@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Broadcast, Elementwise, Lookup, Reshape, Transpose
+from tinycc.compiler.operators import Broadcast, Conv, Elementwise, Lookup, Pool, Reshape, Transpose
 from tinycc.compiler.operators.base import row_axis
 from tinycc.compiler.types import Shape
 from tinycc.errors import TinyccError
@@ -31,7 +31,7 @@ def stream_first_input(graph: Graph) -> StreamedInput:
     if way := _way_to_channels_last(graph, image):
         pushed, nodes = _without_transpose(way)
         nodes += [node for node in graph.nodes if node not in way]
-    elif _has_planes(image.type.shape):
+    elif has_planes(image.type.shape) and not _is_read_as_image(graph, image):
         raise TinyccError(
             f"the input, {image.type}, is colour planes that the model reads one by one, so it cannot be streamed by "
             "lines; export the model with its channels last, or leave out --stream-input"
@@ -41,8 +41,19 @@ def stream_first_input(graph: Graph) -> StreamedInput:
     return StreamedInput(pushed, [Node(Broadcast(pushed.type.shape), (), (pushed,)), *nodes])
 
 
-def _has_planes(shape: Shape) -> bool:
+def has_planes(shape: Shape) -> bool:
     return len(shape) == 4 and row_axis(shape) == 1 and shape[1] <= MOST_COLOURS < min(shape[2:])
+
+
+def _is_read_as_image(graph: Graph, value: Value) -> bool:
+    """Windows slide over images whose channels are last, so what they read is a few lines and no planes."""
+    alike = {value}
+    for node in (node for node in graph.nodes if not alike.isdisjoint(node.inputs)):
+        if isinstance(node.op, Conv | Pool):
+            return True
+        if isinstance(node.op, Elementwise | Lookup) and node.output.type.shape == value.type.shape:
+            alike.add(node.output)
+    return False
 
 
 def _way_to_channels_last(graph: Graph, value: Value) -> list[Node] | None:
