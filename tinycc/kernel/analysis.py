@@ -110,12 +110,19 @@ def _operations(statement: Statement) -> float:
     return count + isinstance(statement, For | Walk | If)
 
 
+class _CostedCall(NamedTuple):
+    callee: Function | Assembly
+    deciding: list[tuple[str, Expr]]
+    """By parameter: the numbers that its cost can depend on, and the pointers whose traffic a function can add to."""
+    spans: list[Apply]
+
+
 class _Summary(NamedTuple):
     """Of a block, worked out once: what each pass through it costs, and the statements that need following."""
 
     operations: float
     accesses: list[tuple[Expr, int]]
-    followed: list[tuple[Statement, "list[_Summary]"]]
+    followed: list[tuple[Statement | _CostedCall, "list[_Summary]"]]
     deciding: set[str]
     """The variables from outside that its cost depends on."""
 
@@ -125,24 +132,26 @@ _summaries: WeakKeyDictionary[Function, _Summary] = WeakKeyDictionary()
 
 def _summary(body: Block) -> _Summary:
     operations, accesses, deciding = 0.0, [], set[str]()
-    followed: list[tuple[Statement, list[_Summary]]] = []
+    followed: list[tuple[Statement | _CostedCall, list[_Summary]]] = []
     for statement in reversed(body):
         operations += _operations(statement)
         inside = (x for x in statement.parts if isinstance(x, Apply))
         accesses += [(x.operands[0], x.type.itemsize) for x in inside if x.operator is op.ELEMENT]
         inner = list(map(_summary, statement.bodies))
         deciding.update(*(x.deciding for x in inner))
+        step: Statement | _CostedCall = statement
         match statement:
             case Let(variable, Expr() as value) if variable.name in deciding or variable.type.element:
                 deciders = [] if variable.type.element else [value]
             case Call(callee, arguments):
-                deciders = [_counted(x) for _, x in _deciding_arguments(callee, arguments)]
+                step = call = _costed_call(callee, arguments)
+                deciders = list(map(_counted, [*(x for _, x in call.deciding), *call.spans]))
             case Scope() | Stage():
                 deciders = [_counted(x) for x in statement.expressions]
             case _:
                 continue
         deciding |= variables(*deciders).keys()
-        followed.append((statement, inner))
+        followed.append((step, inner))
     return _Summary(operations, accesses, followed[::-1], deciding)
 
 
@@ -152,13 +161,13 @@ def _function_summary(function: Function) -> _Summary:
     return _summaries[function]
 
 
-def _deciding_arguments(callee: Function | Assembly, arguments: tuple[Expr, ...]) -> list[tuple[str, Expr]]:
-    """By parameter: the numbers that a call's cost can depend on, and the pointers whose traffic it can add to."""
+def _costed_call(callee: Function | Assembly, arguments: tuple[Expr, ...]) -> _CostedCall:
     pairs = [(x.name, argument) for x, argument in zip(callee.parameters, arguments, strict=True)]
     if isinstance(callee, Function):
-        return [(name, x) for name, x in pairs if x.type.element or name in _function_summary(callee).deciding]
+        deciding = _function_summary(callee).deciding
+        return _CostedCall(callee, [(name, x) for name, x in pairs if x.type.element or name in deciding], [])
     counts = {name for name, x in pairs if not x.type.element} if callee.counts is None else callee.counts
-    return [(name, x) for name, x in pairs if name in counts or _is_span(x)]
+    return _CostedCall(callee, [(name, x) for name, x in pairs if name in counts], list(filter(_is_span, arguments)))
 
 
 def _is_span(expr: Expr) -> TypeGuard[Apply]:
@@ -183,7 +192,10 @@ class _Follower:
     def _block(self, summary: _Summary, values: dict[str, Value], times: float) -> None:
         self._work.operations += times * summary.operations
         for statement, inner in summary.followed:
-            self._statement(statement, inner, values, times)
+            if isinstance(statement, _CostedCall):
+                self._call(statement, values, times)
+            else:
+                self._statement(statement, inner, values, times)
         for pointer, size in summary.accesses:
             self._touch(pointer, values, times * size)
 
@@ -210,8 +222,6 @@ class _Follower:
                 self._work.staged_bytes += times * elements * to.type.pointee.itemsize
                 for pointer in (x for x in (to, source) if x.type.element):
                     self._touch(pointer, values, times * elements * pointer.type.pointee.itemsize)
-            case Call(callee, arguments):
-                self._call(callee, arguments, values, times)
 
     def _for(self, loop: For, body: _Summary, values: dict[str, Value], times: float) -> None:
         start, stop, name = _value(loop.start, values), _value(loop.stop, values), loop.variable.name
@@ -228,18 +238,16 @@ class _Follower:
             self._work.operations += times * count * LOOP_OPERATIONS
             self._block(body, values, times * count)
 
-    def _call(
-        self, callee: Function | Assembly, arguments: tuple[Expr, ...], values: dict[str, Value], times: float
-    ) -> None:
-        deciding = _deciding_arguments(callee, arguments)
+    def _call(self, call: _CostedCall, values: dict[str, Value], times: float) -> None:
+        callee, deciding, spans = call
         given = {name: _value(argument, values) for name, argument in deciding}
         if isinstance(callee, Function):
             self._work.add(_work_of_part(callee, tuple(given.items())), times)
             return
         self._work.assembly_cycles += times * callee.cycles({n: x for n, x in given.items() if isinstance(x, int)})
-        for _, argument in deciding:
-            if _is_span(argument) and isinstance(size := _value(argument.operands[1], values), int):
-                self._touch(argument, values, times * size)
+        for span in spans:
+            if isinstance(size := _value(span.operands[1], values), int):
+                self._touch(span, values, times * size)
 
     def _touch(self, pointer: Expr, values: Mapping[str, Value], nbytes: float) -> None:
         if isinstance(buffer := _value(pointer, values), Buffer):
@@ -260,8 +268,10 @@ def _value(expr: Expr, values: Mapping[str, Value]) -> Value:
         return total
     assert isinstance(expr, Apply)
     if expr.type.element:
-        pointer = next((x for x in expr.operands if x.type.element), None)
-        return None if pointer is None or expr.operator is op.ELEMENT else _value(pointer, values)
+        for pointer in expr.operands:
+            if pointer.type.element and expr.operator is not op.ELEMENT:
+                return _value(pointer, values)
+        return None
     operands = [_value(x, values) for x in expr.operands]
     if expr.operator.evaluate and None not in operands:
         return wrapped(int(expr.operator.evaluate(*operands)), expr.type)

@@ -107,6 +107,7 @@ class Expr:
 
 
 Operand = Expr | int | float
+Terms = tuple[tuple[Expr, int], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +149,7 @@ class Buffer(Var):
 class Sum(Expr):
     """An affine index: `constant`, plus each term times its factor."""
 
-    terms: tuple[tuple[Expr, int], ...]
+    terms: Terms
     constant: int
     type: Type = INDEX
 
@@ -228,15 +229,16 @@ def explained(value: Operand, meaning: str) -> Expr:
     return apply(comment, value, type=lift(value).type)
 
 
-def parts(expr: Expr) -> Iterator[Expr]:
-    """The expression and all those inside it, in reading order."""
-    pending = [expr]
+def parts(*expressions: Expr) -> list[Expr]:
+    """The expressions and all those inside them, in reading order."""
+    found, pending = [], list(expressions[::-1])
     while pending:
-        yield (expr := pending.pop())
+        found.append(expr := pending.pop())
         if isinstance(expr, Apply):
-            pending += reversed(expr.operands)
+            pending += expr.operands[::-1]
         elif isinstance(expr, Sum):
-            pending += (term for term, _ in reversed(expr.terms))
+            pending += [term for term, _ in expr.terms[::-1]]
+    return found
 
 
 def substituted(expr: Expr, values: Mapping[str, Expr]) -> Expr:
@@ -244,7 +246,10 @@ def substituted(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     if isinstance(expr, Var):
         return values.get(expr.name, expr)
     if isinstance(expr, Sum):
-        return sum((substituted(term, values) * factor for term, factor in expr.terms), lift(expr.constant))
+        terms = [(substituted(term, values), factor) for term, factor in expr.terms]
+        if all(new is old for (new, _), (old, _) in zip(terms, expr.terms, strict=True)):
+            return expr
+        return sum((term * factor for term, factor in terms), lift(expr.constant))
     if not isinstance(expr, Apply):
         return expr
     operands = [substituted(x, values) for x in expr.operands]
@@ -268,14 +273,13 @@ def _join(operator: Operator, conditions: tuple[Operand, ...], deciding: bool) -
     return reduce(lambda a, b: Apply(operator, (a, b), INDEX), unknown) if unknown else Const(int(not deciding))
 
 
-def _terms(index: Expr) -> tuple[tuple[tuple[Expr, int], ...], int]:
+def _terms(index: Expr) -> tuple[Terms, int]:
     if isinstance(index, Sum):
         return index.terms, index.constant
     return ((), int(index.value)) if isinstance(index, Const) else (((index, 1),), 0)
 
 
-def _sum(factors: Mapping[Expr, int], constant: int) -> Expr:
-    terms = tuple((term, factor) for term, factor in factors.items() if factor)
+def _sum(terms: Terms, constant: int) -> Expr:
     if not terms:
         return Const(constant)
     return terms[0][0] if len(terms) == 1 and terms[0][1] == 1 and not constant else Sum(terms, constant)
@@ -292,10 +296,12 @@ def _add(a: Expr, b: Expr, sign: int) -> Expr:
             return a if number(b) == 0 else b
         return apply(op.ADD if sign > 0 else op.SUBTRACT, a, b)
     (terms, constant), (others, other_constant) = _terms(a), _terms(b)
+    if not others:
+        return _sum(terms, constant + sign * other_constant)
     factors = dict(terms)
     for term, factor in others:
         factors[term] = factors.get(term, 0) + sign * factor
-    return _sum(factors, constant + sign * other_constant)
+    return _sum(tuple([each for each in factors.items() if each[1]]), constant + sign * other_constant)
 
 
 def _multiply(a: Expr, b: Expr) -> Expr:
@@ -305,7 +311,9 @@ def _multiply(a: Expr, b: Expr) -> Expr:
         return a
     if factor is None or not a.type == b.type == INDEX:
         return apply(op.MULTIPLY, a, b)
+    if not factor:
+        return Const(0)
     terms, constant = _terms(a)
     if len(terms) > 1 and abs(factor) > 1:  # `(down - first) * 640` reads better, and multiplies once.
         return Sum(((a, factor),), 0)
-    return _sum({term: each * factor for term, each in terms}, constant * factor)
+    return _sum(tuple([(term, each * factor) for term, each in terms]), constant * factor)

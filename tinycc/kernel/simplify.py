@@ -79,7 +79,7 @@ class _Folder:
 
 
 def _with_values(statement: Statement, values: Mapping[str, Expr]) -> Statement:
-    if not values:
+    if values.keys().isdisjoint(statement.free_variables):
         return statement
     if isinstance(statement, Call):
         return Call(statement.callee, tuple(substituted(x, values) for x in statement.arguments))

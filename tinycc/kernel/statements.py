@@ -1,7 +1,7 @@
 """Statements of the kernel IR, and the functions and assembly routines that they call."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 from tinycc.kernel.expressions import Apply, Buffer, Expr, Var, parts
@@ -10,16 +10,15 @@ from tinycc.kernel.operators import Operator
 
 @dataclass(frozen=True)
 class Statement:
-    @cached_property
+    @property
     def expressions(self) -> tuple[Expr, ...]:
         """Those that it evaluates itself, as against the statements inside it."""
-        values = (getattr(self, field.name) for field in fields(self) if field.name != "variable")
-        return tuple(x for x in values if isinstance(x, Expr))
+        return tuple([x for name, x in vars(self).items() if isinstance(x, Expr) and name != "variable"])
 
     @cached_property
     def parts(self) -> tuple[Expr, ...]:
         """Its expressions and all those inside them."""
-        return tuple([x for expr in self.expressions for x in parts(expr)])
+        return tuple(parts(*self.expressions))
 
     @property
     def bodies(self) -> tuple["Block", ...]:
@@ -120,7 +119,7 @@ class Walk(Scope):
     steps: tuple[tuple[Var, int], ...]
     typical_trips: float = 1
 
-    @cached_property
+    @property
     def expressions(self) -> tuple[Expr, ...]:
         return (self.trips, *(pointer for pointer, _ in self.steps))
 
@@ -203,7 +202,7 @@ class Call(Statement):
     callee: Function | Assembly
     arguments: tuple[Expr, ...]
 
-    @cached_property
+    @property
     def expressions(self) -> tuple[Expr, ...]:
         return self.arguments
 
@@ -217,7 +216,7 @@ def everything(block: Block) -> Iterator[Statement]:
 
 
 def variables(*expressions: Expr) -> dict[str, Var]:
-    return {x.name: x for expr in expressions for x in parts(expr) if isinstance(x, Var)}
+    return {x.name: x for x in parts(*expressions) if isinstance(x, Var)}
 
 
 def free_variables(block: Block) -> dict[str, Var]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinycc.kernel import operators as op
 from tinycc.kernel.build import assign, loop
-from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, Var, parts
+from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, Var
 from tinycc.kernel.printer import assignment_text, expression_text
 from tinycc.kernel.statements import (
     Assembly,
@@ -42,7 +42,7 @@ def runtime_headers(function: Function) -> list[str]:
     for statement in everything(function.body):
         if isinstance(statement, Barrier):
             headers.append(CORES_HEADER)
-        headers += (x.operator.header for expr in statement.expressions for x in parts(expr) if isinstance(x, Apply))
+        headers += (x.operator.header for x in statement.parts if isinstance(x, Apply))
     return list(dict.fromkeys(filter(None, headers)))
 
 

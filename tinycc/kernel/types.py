@@ -63,7 +63,7 @@ _BY_NAME = {
 
 def promoted(*types: Type) -> Type:
     """The type of arithmetic on these, by C's rules."""
-    if all(type == INDEX for type in types):
+    if types.count(INDEX) == len(types):
         return INDEX
     widest = next((type for type in (FLOAT, UINT64, INT64, UINT32, WORD) if type in types), INT32)
     return UINT32 if widest == WORD else widest

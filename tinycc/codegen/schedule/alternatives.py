@@ -26,10 +26,14 @@ def alternatives(kernel: Kernel, tuned: Sequence[Kernel], plain: Sequence[Kernel
 def _stand_in(kernel: Kernel, others: Sequence[Kernel], rows: int) -> Kernel | None:
     """The fastest of those that come nearest to its memory: all alternatives share one plan and one flash budget."""
 
-    def excess(other: Kernel) -> tuple[bool, float, float]:
+    def excess(other: Kernel) -> tuple[bool, float]:
         scratch = max(other.scratch_bytes - kernel.scratch_bytes, 0)
         weights = max(other.weight_bytes - WEIGHT_SLACK * kernel.weight_bytes - WEIGHT_SLACK_BYTES, 0)
-        return kernel.in_place and not other.in_place, scratch + weights, other.cost(rows)
+        return kernel.in_place and not other.in_place, scratch + weights
 
     alike = [other for other in others if bool(other.accumulator_bytes) == bool(kernel.accumulator_bytes)]
-    return min(alike, key=excess, default=None)
+    least = min(map(excess, alike), default=None)
+    nearest = [other for other in alike if excess(other) == least]
+    if len(nearest) == 1:  # Costs are slow to find.
+        return nearest[0]
+    return min(nearest, key=lambda other: other.cost(rows), default=None)

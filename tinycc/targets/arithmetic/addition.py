@@ -77,7 +77,8 @@ def _int8_binary(node: Node, functions: tuple[str, ...]) -> tuple[Elementwise, S
 
 
 def _results(op: Elementwise, signature: Signature) -> Array:
-    return np.asarray(op.evaluate(NUMPY, [_BYTES[:, None], _BYTES], signature))
+    """In pieces, whose intermediate arrays are small enough for the allocator to reuse without asking the system."""
+    return np.concatenate([op.evaluate(NUMPY, [a[:, None], _BYTES], signature) for a in np.split(_BYTES, 4)])
 
 
 def _offset_limits(results: Array, totals: Array, shift: int, bounds: tuple[int, int]) -> tuple[Array, Array]:

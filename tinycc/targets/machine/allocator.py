@@ -43,6 +43,8 @@ class Choices:
 
     def take(self, name: str, free: list[str]) -> str:
         """The free register that other kinds of name can best spare, and of those the last to have been freed."""
+        if free and len(self._sets) == 1:
+            return free.pop()
         usable = filter(self.allowed[name].__contains__, reversed(free))
         if not (register := min(usable, key=self._demand.__getitem__, default="")):
             raise OutOfRegisters

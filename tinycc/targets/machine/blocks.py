@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tinycc.targets.machine.instruction import Form, Instruction
 
 REMEMBERED_BLOCKS = 4096
+REMEMBERED_LOOPS = 256
+"""Each pass over a loop asks again about all those inside it."""
 
 Names = frozenset[str]
 Trips = float | str | Callable[[Mapping[str, float]], float]
@@ -86,6 +88,7 @@ def needs(body: Sequence[Block | Loop], live: Names = frozenset(), at_end: Names
     return live
 
 
+@lru_cache(REMEMBERED_LOOPS)
 def _needs_at_top(loop: Loop, live: Names) -> Names:
     """A value that one trip leaves for the next can make more instructions needed, and so more values."""
     at_top = needs(loop.body, live, live)

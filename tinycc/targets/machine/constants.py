@@ -19,9 +19,10 @@ def place_constants(machine: Machine, body: Body) -> Body:
     if not (uses := _uses(body)):
         return body
     kept: list[int] = []
-    spare = least_spare(machine, _keeping(machine, body, kept))
-    for number, count in uses.most_common():
-        if count > 1 and (len(kept) < spare or least_spare(machine, _keeping(machine, body, [*kept, number])) >= 0):
+    repeated = [number for number, count in uses.most_common() if count > 1]
+    spare = least_spare(machine, _keeping(machine, body, kept)) if repeated else 0
+    for number in repeated:
+        if len(kept) < spare or least_spare(machine, _keeping(machine, body, [*kept, number])) >= 0:
             kept.append(number)
     return _keeping(machine, body, kept)
 

@@ -64,7 +64,7 @@ class Form:
 
     def text(self, operands: Iterable[str | int]) -> str:
         """Large numbers are nearly always masks, which read best in hexadecimal."""
-        return self.template.format(*(hex(x) if isinstance(x, int) and x > 0xFFFF else x for x in operands))
+        return self.template.format(*[hex(x) if isinstance(x, int) and x > 0xFFFF else x for x in operands])
 
 
 class Instruction(NamedTuple):

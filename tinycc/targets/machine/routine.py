@@ -84,16 +84,17 @@ class Routine:
                 registers, held = allocate(schedule, self._choices, held, self._lifetimes[part].before)
                 for step, (sources, results) in zip(schedule.steps, registers, strict=True):
                     written = step.form.filled(part.instructions[step.written_at].numbers)
-                    operands = (
+                    operands = [
                         (sources if spec.is_read else results if spec.is_written else labels).get(text, operand)
                         for operand, (text, spec) in zip(written, step.form.operands, strict=True)
-                    )
+                    ]
                     yield Line(step.form, tuple(operands))
 
         return visit(self._body, {})
 
 
 def _with_offsets(line: Line, offsets: Mapping[str, int]) -> Line:
-    line = Line(line.form, tuple(offsets.get(x, x) if isinstance(x, str) else x for x in line.operands))
+    if line.form.slots:
+        line = Line(line.form, tuple(offsets.get(x, x) if isinstance(x, str) else x for x in line.operands))
     line.verify()
     return line
