@@ -104,5 +104,7 @@ def _loop(node: Node, op: Scan, isa: InstructionSet, compile_body: BodyCompiler)
     driver = cache(lambda: loop_driver(node, op, body))
     title, scratch = f"loop of {op.length} steps", body.arena_bytes
     kernel = Kernel(title, driver, lambda rows: cost, scratch_bytes=scratch, passes=lambda rows: op.length)
-    inner_bytes = sum(footprint((x.layer, x.kernel) for x in body.stages))
-    return Loop(Banding(1, (None,) * len(node.inputs)), [kernel], inner_bytes=inner_bytes, body=body)
+    code, weights = footprint((x.layer, x.kernel) for x in body.stages)
+    return Loop(
+        Banding(1, (None,) * len(node.inputs)), [kernel], inner_code_bytes=code, inner_weight_bytes=weights, body=body
+    )

@@ -23,6 +23,7 @@ CALL_OPERATIONS, CALL_BYTES = 40, 10
 """The operations of C that start one band, and its entry in the table of steps."""
 SLIDE_OPERATIONS, SLIDE_BYTES = 40, 8
 """The same for one copy."""
+DIRECT_CALL_OPERATIONS = 4
 MEETING_OPERATIONS = 40
 """Of a core's waiting for the other before a step, and telling it afterwards."""
 CONTENTION, SHARED_CONTENTION = 0.6, 0.9
@@ -97,7 +98,7 @@ class Usage(NamedTuple):
     waits: Amount
     """The cycles that memory adds."""
     reread: Amount
-    """The bytes of weights that its passes fetch again."""
+    """The bytes of flash that its passes fetch again."""
 
     code: Amount
     weights: Amount
@@ -117,7 +118,7 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
 
     # Cores with a cache each both fetch the code, and the weights too unless they split the channels.
     caches = 1 if costs.data_cache and costs.data_cache.shared else cores
-    code, weights = kernel.code_bytes, kernel.weight_bytes + layer.candidates.inner_bytes
+    code, weights = _sizes(layer, kernel)
     fetched = weights * (caches if split == Split.ROWS else 1)
     held, repeats, revisits = fetched / caches, passes - calls, calls - 1
     if layer.accumulates and calls > 1:  # Each band has weights of its own.
@@ -128,7 +129,8 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     if scratch:
         weight_misses = weights * (costs.cold_data + repeats * missed_share(costs.data_cache, held + scratch))
         scratch_misses = _scratch_misses(scratch, cycles, tensors * costs.cold_data + weight_misses, costs)
-    missed = repeats and costs.missed(code, held, (tensors + scratch_misses) / passes)[1]
+    code_missed, missed = costs.missed(code, held, (tensors + scratch_misses) / passes) if repeats else (0, 0)
+    code_reread = layer.candidates.inner_code_bytes * repeats * code_missed
 
     # A core stands still for its own misses. The bus serves one core at a time, while the other can compute.
     price = costs.cold_data * costs.flash + repeats * missed * costs.reread
@@ -142,11 +144,11 @@ def usage(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: C
     waits += scratch_misses * costs.ram * (PREFETCHED_SCRATCH_WAIT if kernel.prefetches_scratch else 1)
     waits += (code * caches * costs.cold_code + calls * cores * CALL_BYTES * costs.cold_data) * costs.flash
     fetched_twice = code * (caches - 1) * costs.cold_code + (fetched - weights) * costs.cold_data
-    waits += fetched_twice * (costs.reread - costs.flash)
+    waits += fetched_twice * (costs.reread - costs.flash) + code_reread * costs.reread
 
     buffers = tensors / 2 / calls + scratch  # A line buffer belongs to both its writer and its reader.
     revisited = code * caches * (calls - 1), fetched * revisits, buffers * (calls - 1)
-    return Usage(cycles, waits, fetched * repeats * missed, code, held, buffers, *revisited)
+    return Usage(cycles, waits, fetched * repeats * missed + code_reread, code, held, buffers, *revisited)
 
 
 def _scratch_misses(scratch: int, cycles: float, streamed: float, costs: Costs) -> float:
@@ -158,11 +160,12 @@ def _scratch_misses(scratch: int, cycles: float, streamed: float, costs: Costs) 
 
 def _work(layer: Layer, kernel: Kernel, split: Split, sizes: BandSizes, costs: Costs) -> tuple[float, float, int]:
     """The cycles and the passes over the weights of the busier core, and the cores that have a share."""
-    overhead = (CALL_OPERATIONS + (MEETING_OPERATIONS if split != Split.NONE else 0)) * costs.isa.plain_cost
-    cycles, passes, cores = 0.0, 0.0, 1
+    calls = sum(count for _, count in sizes)
+    starting = call_operations(calls) if split == Split.NONE else calls * (CALL_OPERATIONS + MEETING_OPERATIONS)
+    cycles, passes, cores = starting * costs.isa.plain_cost, 0.0, 1
     for rows, count in sizes:
         shares = parts(layer, kernel, split, 0, rows)
-        cycles += count * (overhead + max(part_cost(layer, kernel, part) for part in shares))
+        cycles += count * max(part_cost(layer, kernel, part) for part in shares)
         passes += count * kernel.passes(shares[0].rows)
         cores = max(cores, len(shares))
     return cycles, passes, cores
@@ -186,6 +189,17 @@ def footprint(chosen: Iterable[tuple[Layer, Kernel]]) -> tuple[int, int]:
     """The bytes of code and of weights. What layers share counts once."""
     code, weights = {}, {}
     for layer, kernel in chosen:
-        code[kernel.encoding, layer.kind] = kernel.code_bytes
-        weights[layer.constants or layer] = kernel.weight_bytes + layer.candidates.inner_bytes
+        # A kernel's own tables follow from the operator and its scales.
+        source = layer.constants or (kernel.encoding, layer.node.op, layer.node.signature)
+        code[kernel.encoding, layer.kind], weights[source] = _sizes(layer, kernel)
     return sum(code.values()), sum(weights.values())
+
+
+def _sizes(layer: Layer, kernel: Kernel) -> tuple[int, int]:
+    inner = layer.candidates
+    return kernel.code_bytes + inner.inner_code_bytes, kernel.weight_bytes + inner.inner_weight_bytes
+
+
+def call_operations(calls: int) -> int:
+    """Of starting all of a layer's bands. A single band needs no table."""
+    return DIRECT_CALL_OPERATIONS if calls == 1 else calls * CALL_OPERATIONS

@@ -7,7 +7,7 @@ from functools import cached_property
 from tinycc.codegen.schedule.alternatives import Alternatives, alternatives
 from tinycc.compiler.formats import Format
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Banding, RowWindow
+from tinycc.compiler.operators import Banding, Elementwise, RowWindow, Scan
 from tinycc.compiler.operators.base import row_count
 from tinycc.compiler.types import Array
 from tinycc.errors import ModelError
@@ -86,8 +86,9 @@ class Candidates:
     banding: Banding
     plain: Sequence[Kernel]
     tuned: Sequence[Kernel] = ()
-    inner_bytes: int = 0
-    """The code and weights of a loop's body, which each of its steps reads."""
+    inner_code_bytes: int = 0
+    inner_weight_bytes: int = 0
+    """Of a loop's body, which each of its steps reads."""
 
 
 @dataclass(eq=False)
@@ -115,7 +116,9 @@ class Layer:
     @cached_property
     def kind(self) -> Hashable:
         """Layers of one kind are taken to share their code."""
-        return type(self.node.op), *(value.type.shape for value in (*self.node.inputs, *self.node.outputs))
+        op = self.node.op
+        what = op if isinstance(op, Elementwise | Scan) else type(op)
+        return what, *(value.type.shape for value in (*self.node.inputs, *self.node.outputs))
 
     @cached_property
     def working_alignment(self) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tinycc.codegen.schedule.alternatives import Alternatives
 from tinycc.codegen.schedule.choices import Choice
 from tinycc.codegen.schedule.cores import Part, Split, part_cost, parts
-from tinycc.codegen.schedule.costs import CALL_OPERATIONS, SLIDE_OPERATIONS
+from tinycc.codegen.schedule.costs import SLIDE_OPERATIONS, call_operations
 from tinycc.codegen.schedule.groups import Group
 from tinycc.codegen.schedule.layers import Candidates, Layer, Network, Tensor
 from tinycc.codegen.schedule.memory import Layout, Place, lay_out
@@ -117,7 +117,7 @@ class Steps:
     def cost(self) -> float:
         """On all the cores together, with memory that never stalls."""
         moves = [step.size for step in self.steps if isinstance(step, Move)]
-        operations = SLIDE_OPERATIONS * len(moves) + CALL_OPERATIONS * (len(self.steps) - len(moves))
+        operations = SLIDE_OPERATIONS * len(moves) + sum(call_operations(len(x.bands)) for x in self.stages)
         return sum(x.cost for x in self.stages) + sum(moves) * self.isa.copy_cost + operations * self.isa.plain_cost
 
 

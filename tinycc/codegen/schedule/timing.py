@@ -72,7 +72,7 @@ def _left_in_flash(stage: Stage, in_ram: InRam | None) -> Kernel:
     if not in_ram:
         return stage.kernel
     # A loop's own kernel has no weights, so those of its body come off as a negative count.
-    weights = max(stage.kernel.weight_bytes - in_ram.weights, -stage.layer.candidates.inner_bytes)
+    weights = max(stage.kernel.weight_bytes - in_ram.weights, -stage.layer.candidates.inner_weight_bytes)
     return replace(stage.kernel, code_bytes=max(stage.kernel.code_bytes - in_ram.code, 0), weight_bytes=weights)
 
 
