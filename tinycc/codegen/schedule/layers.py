@@ -1,6 +1,6 @@
 """A graph as the scheduler sees it: tensors that are only bytes, and layers that compute them in bands."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -114,7 +114,7 @@ class Layer:
         return tuple(value for value in self.node.inputs if value.is_constant)
 
     @cached_property
-    def kind(self) -> Hashable:
+    def kind(self) -> tuple[object, ...]:
         """Layers of one kind are taken to share their code."""
         op = self.node.op
         what = op if isinstance(op, Elementwise | Scan) else type(op)
