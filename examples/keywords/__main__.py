@@ -93,17 +93,17 @@ def survey(architectures: tuple[Architecture, ...], clips: Clips) -> list[Row]:
         net = tinycc.compile(
             model, "esp32s3", name="net", audio=SPEC, quantize=quantize, calibration=x if quantize else None
         )
-        flash, ram, instructions = net.flash_bytes, net.ram_bytes, net.report["estimated_cost"]
+        flash, ram, cycles = net.flash_bytes, net.ram_bytes, net.report["estimated_cost"]
         fits = flash <= BOARD.flash_bytes and ram <= BOARD.ram_bytes
         if fits:
             firmware = link(net, clips)
-            flash, ram, instructions = firmware.flash_bytes, firmware.ram_bytes, firmware.counts[NETWORK].instructions
+            flash, ram, cycles = firmware.flash_bytes, firmware.ram_bytes, firmware.counts[NETWORK].cycles
         return {
             "Type": quantize or "float",
             "Flash B": flash,
             "RAM B": ram,
-            "Instructions": instructions,
-            "Estimated mJ": instructions / BOARD.clock_hz * BOARD.active_milliwatts,
+            "Cycles": cycles,
+            "Estimated mJ": cycles / BOARD.clock_hz * BOARD.active_milliwatts,
             "Figures": "measured" if fits else "estimated",
             "Published MB": architecture.published_size if quantize else "",
         }

@@ -40,7 +40,7 @@ def import_model(model: ModelProto, options: ImportOptions | None = None) -> Gra
         with np.errstate(all="ignore"):
             results = Scope(shared, builder).run(source, {name: Operand(x) for name, x in inputs.items()})
     except Unavailable:
-        is_estimator = any(node.op_type.startswith(("TreeEnsemble", "SVM")) for node in source.node)
+        is_estimator = any(str(node.op_type).startswith(("TreeEnsemble", "SVM")) for node in source.node)
         shared.unsupported.raise_if_any(ESTIMATOR_WAY_OUT if is_estimator else WAY_OUT)
         raise
     for port, result in zip(source.output, results, strict=True):
