@@ -95,9 +95,9 @@ class StartStatesFromConstants(Pass):
         for state in graph.states:
             if _starts_from_numbers(state):
                 type = state.value.type
-                kept, shape = Value(state.value.name, replace(type, quant=None)), type.shape
+                kept = Value(state.value.name, replace(type, quant=None))
                 chosen = builder.elementwise("select", has_run.value, kept, Value.constant(state.initial))
-                builder.add(Node(Reshape(shape), (chosen,), (state.value,)))
+                builder.add(Node(Reshape(type.shape), (chosen,), (state.value,)))
                 state = State(kept, np.zeros_like(state.initial), state.update)
             states.append(state)
         nodes, builder.graph.nodes = [*builder.graph.nodes, *graph.nodes], []

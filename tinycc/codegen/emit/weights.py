@@ -50,7 +50,7 @@ class Blob:
 
     @property
     def checksum(self) -> int:
-        """Of the whole file. The generated code holds it, since kernels are proved right for these weights alone."""
+        """Of the whole file. Unless it is updatable, the code holds this: its kernels suit these weights alone."""
         return zlib.crc32(self.data)
 
     @property
