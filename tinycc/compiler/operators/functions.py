@@ -26,6 +26,11 @@ def _logistic(xp: Namespace, x: Tensor) -> Tensor:
     return 1.0 / (1.0 + xp.exp(-xp.maximum(x, -87.0)))
 
 
+def _swish(xp: Namespace, x: Tensor) -> Tensor:
+    """`_logistic` stops short of 0, which would show once it is multiplied by a huge `x`."""
+    return x * xp.where(x < -87.0, 0.0, _logistic(xp, x))
+
+
 def _softplus(xp: Namespace, x: Tensor) -> Tensor:
     return xp.maximum(x, 0.0) + xp.log(1.0 + xp.exp(-xp.abs(x)))
 
@@ -75,7 +80,7 @@ FUNCTIONS: dict[str, Function] = {
     "round": Function(1, lambda xp, x: xp.round(x)),
     "logistic": Function(1, _logistic),
     "tanh": Function(1, lambda xp, x: xp.tanh(x)),
-    "swish": Function(1, lambda xp, x: x * _logistic(xp, x)),
+    "swish": Function(1, _swish),
     "hard_swish": Function(1, lambda xp, x: x * xp.clip(x + 3.0, 0.0, 6.0) * (1 / 6)),
     "hard_sigmoid": Function(1, lambda xp, x, slope: xp.clip(x * slope + 0.5, 0.0, 1.0), takes_alpha=True),
     "leaky_relu": Function(1, lambda xp, x, slope: xp.where(x < 0.0, x * slope, x), takes_alpha=True),
