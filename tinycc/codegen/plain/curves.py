@@ -20,7 +20,7 @@ from tinycc.kernel.build import Body, block, let
 from tinycc.kernel.expressions import Buffer, Expr, Var, explained
 from tinycc.kernel.types import FLOAT, INDEX, UINT32
 
-REACHES = {"erf": 4, "gelu": 8, "gelu_tanh": 8, "tanh": 8, "mish": 8, "logistic": 16, "softplus": 16, "swish": 16}
+REACHES = {"erf": 4, "gelu": 8, "gelu_tanh": 8, "tanh": 8, "mish": 8, "swish": 8, "logistic": 16, "softplus": 16}
 """How far either side of 0 each function's table goes."""
 SEGMENTS_A_SIDE = 64
 CUBIC_TERMS = 4
