@@ -18,7 +18,7 @@ from tinycc.codegen.options import CodegenOptions, Hop, Objective, parse_size
 from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
-from tinycc.compression.options import Compression, parse_percent
+from tinycc.compression.options import Compression, Limits
 from tinycc.data.ranges import check_ranges
 from tinycc.data.reader import DataReader, parse_numbers
 from tinycc.data.tables import Layout
@@ -50,7 +50,7 @@ class Compilation:
         self.options, self.importing = options, _import_options(options)
         name, target = _c_name(options), find_target(options.target)
         codegen, compression = _codegen_options(options, target), _compression(options)
-        max_drop = None if options.max_drop is None else parse_percent(options.max_drop)
+        limits, searches = Limits.parse(options.max_drop, options.min_accuracy), options.max_drop is not None
         scaling = pixel_scaling or (options.data_scale, options.data_offset)
         self._scale, self._offset = map(parse_numbers, ("--data-scale", "--data-offset"), scaling)
         camera = None if options.camera is None else Camera.parse(options.camera)
@@ -68,19 +68,21 @@ class Compilation:
         self.compressed: Compressed | None = None
         self.evaluation: Evaluation | None = None
         data, scoring = (options.calibration, options.finetune, options.data), None
-        if compression != Compression() or max_drop is not None or any(source is not None for source in data):
+        if compression != Compression() or searches or any(source is not None for source in data):
             # Imported here, so that a plain compile does not wait for them.
             from tinycc.compression.search import Compressor, Datasets
+            from tinycc.validation import gate
             from tinycc.validation.accuracy import evaluate
 
-            datasets = Datasets.read(reader, *data, compression.needs_data, max_drop is not None)
+            datasets = Datasets.read(reader, *data, compression.needs_data, searches)
             reader.check_layout_was_used()
             scoring = datasets.scoring
+            gate.check_labels(self.imported, scoring, limits)
             named = (x.class_names for x in vars(datasets).values() if x and x.class_names)
             codegen = replace(codegen, labels=answers.labels_for(self.imported, options, decoder, next(named, ())))
-            self.compressed = Compressor(
-                self.imported, datasets, progress, skipped, lambda *x: evaluate(*x).worst_loss
-            ).run(compression, max_drop, lambda graph: generate(graph, name, target, codegen).flash_bytes)
+            self.compressed = Compressor(self.imported, datasets, progress, skipped, gate.quality).run(
+                compression, limits, lambda graph: generate(graph, name, target, codegen).flash_bytes
+            )
         else:
             reader.check_layout_was_used()
         self.real_integers = reader.real_integers
@@ -99,9 +101,10 @@ class Compilation:
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
         if scoring:
             self.evaluation = evaluate(self.imported, graph, scoring, progress, codegen)
+            gate.check_accuracy(self.evaluation, limits)
         if self.compressed and warns:
             drifts = [measured.drift for measured in (self.evaluation, self.compressed) if measured]
-            self.compressed.warn(drifts if max_drop is None else [])
+            self.compressed.warn([] if searches else drifts)
         if options.dump_ir:
             write_folder(Path(options.dump_ir), self._stage_files())
 

@@ -94,7 +94,7 @@ def explore(options: Options) -> Front:
 
 
 def _compressed(options: Options, ways: Sequence[Changes]) -> Iterator[Point]:
-    """A way that does not suit the model is left out. If none does, the fault is likely in the data."""
+    """A way that does not suit the model is left out. If none does, the data or `min_accuracy` is the cause."""
     refusals = []
     for changes in tracked(ways, "Compressing in several ways", options.progress or quietly):
         try:
@@ -103,7 +103,7 @@ def _compressed(options: Options, ways: Sequence[Changes]) -> Iterator[Point]:
             refusals.append(error)
         else:
             yield from _builds(compilation, changes, thorough=False)
-    if len(refusals) == len(ways):
+    if len(refusals) == len(ways) and options.min_accuracy is None:
         raise refusals[0]
 
 

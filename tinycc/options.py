@@ -33,6 +33,7 @@ NEEDS_ONE_OF = {
     "audio_background": ("audio_threshold",),
     "time_axis": ("hop",),
     "float_ports": ("quantize", "max_drop"),
+    "min_accuracy": ("data", "max_drop"),
     "epochs": ("finetune",),
     "learning_rate": ("finetune",),
     "anchors": ("boxes",),
@@ -121,6 +122,7 @@ class Options:
         "RATE", "The step of --finetune, as a share of a typical weight.", 0.01, float, takes=NUMBER
     )
     max_drop: float | str | None = _option("1%", "Find the smallest model within this loss.")
+    min_accuracy: float | str | None = _option("90%", "Fail if the accuracy on --data is lower.")
     data: "Data" = _option("DATA", "Measure the accuracy on these.")
     data_scale: "ArrayLike | None" = _option("S,..", "Multiply all DATA, such as by 1/255.")
     data_offset: "ArrayLike | None" = _option("B,..", "Add this to all DATA, after --data-scale.")

@@ -89,13 +89,40 @@ class Compression:
         return " ".join(f"--{name} {value}" for name, value in options.items() if value) or "fine-tuning alone"
 
 
-def parse_percent(given: str | float) -> float:
+@dataclass(frozen=True)
+class Limits:
+    """How much a model may lose, and how accurate it must stay. Both are in percent."""
+
+    max_drop: float | None = None
+    min_accuracy: float | None = None
+
+    @classmethod
+    def parse(cls, max_drop: str | float | None, min_accuracy: str | float | None) -> "Limits":
+        drop, accuracy = _percent("--max-drop", max_drop, "1%"), _percent("--min-accuracy", min_accuracy, "90%")
+        if accuracy:
+            _require(accuracy <= 100, f"--min-accuracy takes at most 100%, not {min_accuracy!r}")
+            # Taken as a percentage, 0.9 would let every model through.
+            _require(
+                accuracy > 1 or "%" in str(min_accuracy),
+                f"--min-accuracy takes a percentage: write {100 * accuracy:g}%, or {accuracy:g}% if you mean that",
+            )
+        return cls(drop, accuracy)
+
+    def allow_loss(self, share: float) -> bool:
+        return self.max_drop is None or round(100 * share, 9) <= self.max_drop
+
+    def allow_accuracy(self, share: float) -> bool:
+        return self.min_accuracy is None or round(100 * share, 9) >= self.min_accuracy
+
+
+def _percent(option: str, given: str | float | None, example: str) -> float | None:
+    if given is None:
+        return None
     try:
         percent = float(str(given).strip().removesuffix("%"))
     except ValueError:
         percent = math.nan
-    if not 0 <= percent < math.inf:
-        raise TinyccError(f"--max-drop takes a percentage such as 1%, not {given!r}")
+    _require(0 <= percent < math.inf, f"{option} takes a percentage such as {example}, not {given!r}")
     return percent
 
 

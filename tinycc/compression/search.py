@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tinycc.compiler.graph import Graph
 from tinycc.compression.drift import Loss
-from tinycc.compression.options import BLOCKS, CHANNELS, Compression
+from tinycc.compression.options import BLOCKS, CHANNELS, Compression, Limits
 from tinycc.compression.outcome import Compressed
 from tinycc.compression.pipeline import compress
 from tinycc.data.dataset import Dataset
@@ -71,21 +72,26 @@ def _identity(source: Data) -> object:
     return Path(source).resolve() if isinstance(source, str | os.PathLike) else id(source)
 
 
+class Quality(NamedTuple):
+    loss: Loss
+    """The most that a model loses against the original."""
+    accuracy: float
+    """NaN without class labels."""
+
+
 @dataclass(frozen=True, eq=False)
 class Compressor:
     graph: Graph
     data: Datasets
     progress: Progress
     skip: Collection[str]
-    loss: Callable[[Graph, Graph, Dataset, Progress], Loss]
-    """The most that an optimized graph loses against the original, measured on generated code."""
+    measure: Callable[[Graph, Graph, Dataset, Progress], Quality]
+    """Compares the original with the code that is generated from an optimized graph."""
 
-    def run(
-        self, compression: Compression, max_drop: float | None, size: Callable[[Graph], float]
-    ) -> Compressed | None:
+    def run(self, compression: Compression, limits: Limits, size: Callable[[Graph], float]) -> Compressed | None:
         """None if nothing lossy was asked for."""
-        if max_drop is not None:
-            return self.search(compression, max_drop, size)
+        if limits.max_drop is not None:
+            return self.search(compression, limits, size)
         if compression.prune is None and compression.prune_pattern in (BLOCKS, CHANNELS):
             raise TinyccError(f"--prune-pattern {compression.prune_pattern} needs a share, such as --prune 0.5")
         if compression.is_lossy or self.data.finetune:
@@ -106,11 +112,11 @@ class Compressor:
             skip=self.skip,
         )
 
-    def search(self, given: Compression, max_drop: float, size: Callable[[Graph], float]) -> Compressed:
-        """The smallest model that loses at most `max_drop` percent. Options that the user gave stay as they are."""
+    def search(self, given: Compression, limits: Limits, size: Callable[[Graph], float]) -> Compressed:
+        """The smallest model within the limits. Options that the user gave stay as they are."""
         if not (scoring := self.data.scoring):
             raise TinyccError("--max-drop needs samples to measure the loss on: give --data DATA")
-        search = _Search(self, scoring, max_drop, size)
+        search = _Search(self, scoring, limits, size)
         if given.quantize:
             search.prune_as_far_as_possible(given)
         elif not search.prune_as_far_as_possible(replace(given, quantize="int8")):
@@ -126,10 +132,10 @@ class _Search:
     """Keeps the smallest of the models tried that are within the limit."""
 
     def __init__(
-        self, compressor: Compressor, scoring: Dataset, max_drop: float, size: Callable[[Graph], float]
+        self, compressor: Compressor, scoring: Dataset, limits: Limits, size: Callable[[Graph], float]
     ) -> None:
-        self._compressor, self._scoring, self._max_drop, self._size = compressor, scoring, max_drop, size
-        self._losses: dict[Compression, Loss] = {}
+        self._compressor, self._scoring, self._limits, self._size = compressor, scoring, limits, size
+        self._tried: dict[Compression, Quality] = {}
         self._best: Compressed | None = None
         self._best_size = math.inf
 
@@ -144,13 +150,20 @@ class _Search:
         return True
 
     def result(self) -> Compressed:
-        if not self._best:
-            least, loss = min(self._losses.items(), key=lambda tried: tried[1].amount)
+        if self._best:
+            return self._best
+        limits, tried = self._limits, self._tried
+        if within := [each for each in tried if limits.allow_loss(tried[each].loss.amount)]:
+            best = max(within, key=lambda each: tried[each].accuracy)
             raise TinyccError(
-                f"nothing stays within --max-drop {self._max_drop:g}%: the least loss was {loss.amount:.2%}, "
-                f"with {least}, where {loss.text}; allow more, or give --finetune DATA"
+                f"nothing within --max-drop {limits.max_drop:g}% reaches --min-accuracy {limits.min_accuracy:g}%: "
+                f"the best was {tried[best].accuracy:.2%}, with {best}; train the model further, or ask for less"
             )
-        return self._best
+        least, (loss, _) = min(tried.items(), key=lambda each: each[1].loss.amount)
+        raise TinyccError(
+            f"nothing stays within --max-drop {limits.max_drop:g}%: the least loss was {loss.amount:.2%}, "
+            f"with {least}, where {loss.text}; allow more, or give --finetune DATA"
+        )
 
     def _passes(self, compression: Compression) -> bool:
         def progress(step: str, done: int, total: int) -> None:
@@ -158,8 +171,9 @@ class _Search:
 
         result = replace(self._compressor, progress=progress).apply(compression)
         graph = optimize(result.graph, skip=self._compressor.skip)
-        self._losses[compression] = loss = self._compressor.loss(self._compressor.graph, graph, self._scoring, progress)
-        if not round(100 * loss.amount, 9) <= self._max_drop:
+        quality = self._compressor.measure(self._compressor.graph, graph, self._scoring, progress)
+        self._tried[compression] = quality
+        if not (self._limits.allow_loss(quality.loss.amount) and self._limits.allow_accuracy(quality.accuracy)):
             return False
         try:
             size = self._size(graph)
