@@ -41,5 +41,6 @@ def test_every_case_gives_its_expected_outputs(shared):
         graph, expected = frontends.load(path), np.load(path.with_suffix(".expected.npz"))
         for x, y in zip(expected["x"], expected["y"], strict=True):
             (got,) = Interpreter(graph).run([x.reshape(graph.inputs[0].type.shape)])
-            assert np.abs(got.ravel().astype(int) - y.ravel()).max() <= expected["tolerance"], path.name
+            allowed = 1e-5 * np.abs(y).max() if y.dtype.kind == "f" else expected["tolerance"]
+            assert np.abs(got.ravel().astype(float) - y.ravel()).max() <= allowed, path.name
     assert paths
