@@ -18,7 +18,7 @@ from tinycc.codegen.options import CodegenOptions, Hop, Objective, parse_size
 from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
-from tinycc.compression.options import Compression, Limits
+from tinycc.compression.options import Compression, Limits, parse_pins
 from tinycc.data.ranges import check_ranges
 from tinycc.data.reader import DataReader, parse_numbers
 from tinycc.data.tables import Layout
@@ -172,6 +172,7 @@ def _compression(options: Options) -> Compression:
         prune_pattern=options.prune_pattern,
         epochs=options.epochs,
         learning_rate=options.learning_rate,
+        pins=parse_pins(options.precision or ()),
     )
 
 

@@ -25,6 +25,8 @@ Model = object
 Size = int | str | None
 """Bytes, or text such as "64K"."""
 
+PINS = Expected("a dictionary of precisions by layer, such as {'dense*': 'int16'}", dict[str, str] | list[str])
+
 NEEDS_ONE_OF = {
     "audio_rate": ("audio",),
     "audio_threshold": ("audio",),
@@ -33,6 +35,7 @@ NEEDS_ONE_OF = {
     "audio_background": ("audio_threshold",),
     "time_axis": ("hop",),
     "float_ports": ("quantize", "max_drop"),
+    "precision": ("quantize", "codebook", "max_drop"),
     "min_accuracy": ("data", "max_drop"),
     "epochs": ("finetune",),
     "learning_rate": ("finetune",),
@@ -111,6 +114,9 @@ class Options:
     quantize: str | None = _option("int8|int16x8|int4|weights", "Quantize the model.", takes=TEXT)
     calibration: "Data" = _option("DATA", "Typical inputs, for quantizing and pruning.")
     float_ports: bool = _flag("Keep inputs and outputs float when quantizing.")
+    precision: Mapping[str, str] | Sequence[str] | None = _option(
+        "LAYER=int4|int8|int16|float", "Pin the precision of a layer, or of a glob's.", kind=list[str], takes=PINS
+    )
     codebook: int | None = _option("N", "Share N values among each layer's weights.", kind=int, takes=WHOLE_NUMBER)
     prune: float | None = _option("SHARE", "The share of weights to remove, such as 0.8.", kind=float, takes=NUMBER)
     prune_pattern: str = _option(

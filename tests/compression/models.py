@@ -47,7 +47,9 @@ def rnn(kind):
     builder, random, x = start(6, 1, 4)
     cell, gates = {"lstm": (recurrent.LstmCell, 4), "gru": (recurrent.GruCell, 3)}[kind]
     kernel, feedback = (random.normal(0, 0.4, (gates * 8, depth)).astype(np.float32) for depth in (4, 8))
+    builder.layer_name = kind
     _, (last, *_) = recurrent.run(builder, cell(kernel, feedback), x)
+    builder.layer_name = "head"
     return builder.finish(weighted(builder, random, last, Dense(), (3, 8)))
 
 

@@ -139,7 +139,7 @@ def test_a_layer_that_calibration_found_silent_still_saturates_rightly():
     graph = builder.finish(builder.apply(Dense((0.0, np.inf)), x, *constants))
     data = DataReader(graph).read(np.ones((4, 64)) * [[1], [-1], [0], [0.5]], "data")
     graph = compress(graph, Compression("weights"), stand_in=data).graph
-    quantized = in_integers(Calibration(graph, DType.INT8, list(data), quietly), float_ports=False)
+    quantized = in_integers(Calibration(graph, DType.INT8, list(data), quietly, {}), float_ports=False)
     outputs = [Interpreter(quantized).run([np.full((1, 64), step, np.int8)])[0].item() for step in range(-128, 120)]
     assert set(outputs) == {-128}
 

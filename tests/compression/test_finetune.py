@@ -5,6 +5,7 @@ import tinycc
 from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators.functions import FUNCTIONS
+from tinycc.compression.layers import layers_of
 from tinycc.compression.options import Compression
 from tinycc.compression.pipeline import compress
 from tinycc.compression.tracing import predictions
@@ -67,3 +68,13 @@ def test_the_user_is_told_when_it_did_not_help(rate, helps, caplog):
     net = tinycc.compile(graph, finetune=(x, y), epochs=2, learning_rate=rate)
     assert net.report["compression"]["tuning"]["helped"] is helps and "loss on 20 held-out samples" in str(net)
     assert ("fine-tuning did not help" in caplog.text) is not helps
+
+
+def test_a_small_layer_that_is_pinned_to_int4_stays_so():
+    from tinycc.compression.finetune import _Parameters
+
+    compression = Compression("int8", pins=(("dense3", "int4"),))
+    *_, layer = layers_of(compressed(mlp(), compression).graph).values()
+    parameters = _Parameters(layer, compression)
+    parameters.weights.assign(3 * parameters.weights)
+    assert abs(parameters.node().inputs[1].array).max() == 8

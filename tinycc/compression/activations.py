@@ -12,7 +12,7 @@ from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Operator
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.compression.calibration import Calibration
-from tinycc.compression.precision import computed_floats, is_float, is_too_coarse
+from tinycc.compression.precision import computed_floats, is_float, is_too_coarse, shares_scale
 from tinycc.compression.ranges import Span
 from tinycc.passes.canonicalize import compute_before_reshaping, merge_reshapes
 from tinycc.passes.fold_scaling import as_affine, fold_into_layer_before, scale_outputs
@@ -93,6 +93,8 @@ class _Rebuilder:
         result = self.type_of(node.output)
         if not any(map(is_float, tensors)):
             return self._add(node, op, [self.made.get(x, x) for x in node.inputs], [result])
+        if node in self.calibration.pinned and not shares_scale(node):
+            return (self._as_pinned(node, self.calibration.pinned[node], result),)
         if any(self.type_of(x).dtype.is_float for x in computed_floats(tensors)):
             return (self._in_float(node, result),)
         if only_selects(op) and is_float(node.output):
@@ -107,6 +109,17 @@ class _Rebuilder:
         operands = [self._operand(node, x, computed.dtype) for x in node.inputs]
         made = compute_in_integers(self.builder, op, operands, computed)
         return (convert(self.builder, made, result) if made else self._in_float(node, result),)
+
+    def _as_pinned(self, node: Node, dtype: DType, result: TensorType) -> Value:
+        """It computes in `dtype`, whatever its operands are."""
+        if dtype.is_float or is_too_coarse(node, dtype):
+            return self._in_float(node, result)
+        operands = [
+            self._operand(node, x, dtype) if x.is_constant else self.as_type(x, self.type_of(x, dtype))
+            for x in node.inputs
+        ]
+        made = compute_in_integers(self.builder, node.op, operands, self.type_of(node.output, dtype))
+        return convert(self.builder, made, result) if made else self._in_float(node, result)
 
     def _add(
         self, node: Node, op: Operator, operands: Sequence[Value], types: Sequence[TensorType]

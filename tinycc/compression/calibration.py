@@ -30,8 +30,15 @@ SPARE_STEPS = (-1.5, 1.5)
 class Calibration:
     """The range of each family of tensors (see `Families`), and from that the type of each tensor."""
 
-    def __init__(self, graph: Graph, dtype: DType, runs: Sequence[Sample], progress: Progress) -> None:
+    def __init__(
+        self, graph: Graph, dtype: DType, runs: Sequence[Sample], progress: Progress, pinned: Mapping[Node, DType]
+    ) -> None:
+        """`pinned` holds the types that the user has chosen for some layers."""
         self.graph, self.dtype, self.families = graph, dtype, Families(graph, dtype)
+        self.pinned = {node: x for node, x in pinned.items() if is_float(node.output)}
+        # Results that share a scale take the widest of their types.
+        narrowest_first = sorted(self.pinned.items(), key=lambda pin: pin[1].itemsize)
+        self.pinned_families = {self.families[node.output]: x for node, x in narrowest_first}
         self._runs, self._progress = runs, progress
         self._spans: defaultdict[Value, Span] = defaultdict(Span)
         self._visit("Finding ranges", self._include)
@@ -41,13 +48,13 @@ class Calibration:
         if dtype == DType.INT8:
             self._narrow()
         self._best_spans = dict(self._spans)
-        self.widened: Mapping[Value, DType] = {}
+        self.widened = {family: x for family, x in self.pinned_families.items() if x != self.families.dtype(family)}
         self._settle()
 
     def with_widened(self, widened: Mapping[Value, DType]) -> "Calibration":
         """The same, with these families in int16 or float. They are not clipped."""
         other = copy(self)
-        other.widened = widened
+        other.widened = {**widened, **self.widened}
         other._settle()
         return other
 
@@ -136,7 +143,7 @@ class Calibration:
                 continue
             result, weights = self.type_of(node.output), node.inputs[1].type.quant
             is_narrowed = result.dtype == DType.INT8 and not self.widened_dtype(node.inputs[0])
-            x = self.type_of(node.inputs[0], DType.INT8 if is_narrowed else None)
+            x = self.type_of(node.inputs[0], self.pinned.get(node) or (DType.INT8 if is_narrowed else None))
             if weights and x.quant and result.quant:
                 excess = x.scale * max(weights.scales) / result.scale / LARGEST_MULTIPLIER
                 family = self.families[node.output]

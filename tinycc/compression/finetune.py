@@ -13,7 +13,7 @@ from tinycc.compiler.namespace import Tensor
 from tinycc.compiler.operators import Lookup
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array
-from tinycc.compression.grids import INT8_LEVELS, TOP_LEVEL, levels_in_use
+from tinycc.compression.grids import INT4_LEVELS, INT8_LEVELS, TOP_LEVEL, levels_in_use
 from tinycc.compression.layers import WeightedLayer, layers_of
 from tinycc.compression.objective import TrainingLoss
 from tinycc.compression.options import Compression
@@ -42,8 +42,9 @@ Batch = tuple[list[Array], Array]
 class _Parameters:
     """A layer's variables. They are in units of its typical weight, so that one learning rate suits every layer."""
 
-    def __init__(self, layer: WeightedLayer, is_pruned: bool) -> None:
-        self.layer, self.levels = layer, levels_in_use(layer)
+    def __init__(self, layer: WeightedLayer, compression: Compression) -> None:
+        self.layer, is_pruned = layer, compression.share > 0
+        self.levels = INT4_LEVELS if compression.pinned.get(layer.node.name) == "int4" else levels_in_use(layer)
         weights, bias = layer.real_weights, layer.real_bias
         self.kept = (~(layer.zeros if is_pruned else layer.held_zeros)).astype(np.float32)
         axes = tuple(range(1, weights.ndim))
@@ -76,7 +77,7 @@ class _Parameters:
 class _Trainer:
     def __init__(self, graph: Graph, objective: TrainingLoss, compression: Compression, steps: int) -> None:
         self._graph, self._objective = graph, objective
-        self._layers = {node: _Parameters(layer, compression.share > 0) for node, layer in layers_of(graph).items()}
+        self._layers = {node: _Parameters(layer, compression) for node, layer in layers_of(graph).items()}
         self._variables = [variable for layer in self._layers.values() for variable in (layer.weights, layer.bias)]
         rate, warm_up = compression.learning_rate, int(steps * WARM_UP_SHARE)
         schedule = tf.keras.optimizers.schedules.CosineDecay(

@@ -45,7 +45,9 @@ def choose_grid(layer: WeightedLayer, weights: Array, importance: Array, compres
     reach = abs(rows).max(axis=1)
     reach = np.maximum(np.where(reach > 0, reach, reach.max() or 1), 1e-30).astype(np.float32)
     levels = None if compression.rounds_weights else levels_in_use(layer)
-    if layer.size >= SMALL_LAYER and not is_depthwise(layer.node):
+    if precision := compression.pinned.get(layer.node.name):
+        levels = INT4_LEVELS if precision == "int4" else None
+    elif layer.size >= SMALL_LAYER and not is_depthwise(layer.node):
         if compression.codebook:
             levels = _codebook(rows / reach[:, None] * TOP_LEVEL, compression.codebook)
         elif compression.quantize == "int4":

@@ -11,6 +11,7 @@ from tinycc.compression.calibration import Calibration
 from tinycc.compression.layers import quick_to_run, with_float_weights
 from tinycc.compression.options import Compression
 from tinycc.compression.outcome import Widened
+from tinycc.compression.pins import ARITHMETIC
 from tinycc.compression.precision import computed_floats, is_float
 from tinycc.compression.sparing import Judge, LossyStep, Model
 from tinycc.compression.tracing import outputs_of, replace_nodes
@@ -25,10 +26,10 @@ ELEMENT_COST = 4
 """About what storing and rescaling one element costs on a chip, in MACs."""
 
 
-def layers_that_need_float(judge: Judge, fitted: Graph, progress: Progress) -> list[Node]:
+def layers_that_need_float(judge: Judge, fitted: Graph, pinned: Collection[str], progress: Progress) -> list[Node]:
     """Those of the judge's float layers for which even 8 bits are too few, as when their inputs differ in units.
 
-    What pruning or fewer bits cost in `fitted` was asked for, so it spares no layer.
+    What pruning or fewer bits cost in `fitted` was asked for, so it spares no layer. Nor are `pinned` ones spared.
     """
     graph = judge.reference
     if judge.severity(outputs_of(quick_to_run(fitted))) <= TOLERATED_IN_WEIGHTS:
@@ -36,7 +37,7 @@ def layers_that_need_float(judge: Judge, fitted: Graph, progress: Progress) -> l
     rounded = {
         node: with_float_weights(new)
         for node, new in rounded_layers(graph, Compression("weights")).items()
-        if not node.inputs[1].type.quant
+        if not node.inputs[1].type.quant and node.name not in pinned
     }
 
     def only_on(layers: Collection[Node]) -> Model:
@@ -51,11 +52,20 @@ def quantize_activations(
     graph: Graph, compression: Compression, runs: Sequence[Sample], labels: Labels | None, progress: Progress
 ) -> tuple[Graph, list[Widened]]:
     """The graph in integers, and the tensors that had to be wider than `compression` asks."""
-    graph, dtype = ScaleByLayers()(graph), DType.INT16 if compression.quantize == "int16x8" else DType.INT8
-    calibration = Calibration(graph, dtype, runs, progress)
+    graph = _scaled_by_layers(graph, compression.pinned)
+    dtype = DType.INT16 if compression.quantize == "int16x8" else DType.INT8
+    pinned = {node: ARITHMETIC[x] for node in graph.all_nodes() if (x := compression.pinned.get(node.name))}
+    calibration = Calibration(graph, dtype, runs, progress, pinned)
     widener = _Widener(calibration, compression.float_ports, Judge(quick_to_run(graph), runs, labels), progress)
     widened = widener.choose()
     return in_integers(calibration.with_widened(widened), compression.float_ports), widener.describe(widened)
+
+
+def _scaled_by_layers(graph: Graph, pinned: Collection[str]) -> Graph:
+    """Unless that would merge a pinned layer into another."""
+    scaled = ScaleByLayers()(graph)
+    merged = {node.name for node in graph.all_nodes()} - {node.name for node in scaled.all_nodes()}
+    return scaled if merged.isdisjoint(pinned) else graph
 
 
 class _Widener:
@@ -69,6 +79,8 @@ class _Widener:
             for value in computed_floats([*node.inputs, *node.outputs]):
                 if value in graph.sources or value in graph.outputs or not families.dtype(value).is_float:
                     self._costs[families[value]] += _cost(node)
+        for family in calibration.pinned_families:
+            self._costs.pop(family, None)
 
     def choose(self) -> dict[Value, DType]:
         if self._judge.severity(self._model({})) <= TOLERATED_IN_ACTIVATIONS:

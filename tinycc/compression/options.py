@@ -2,14 +2,21 @@
 
 import math
 import re
+import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tinycc.errors import TinyccError
 
 QUANTIZATIONS = ("int8", "int16x8", "int4", "weights")
 UNSTRUCTURED, BLOCKS, CHANNELS = PATTERNS = ("unstructured", "block", "channels")
+PRECISIONS = ("int4", "int8", "int16", "float")
 LARGEST_GROUP = 64
 LARGEST_CODEBOOK = 64
+
+Pins = tuple[tuple[str, str], ...]
+"""Pairs of a layer's name, or a glob, and a precision."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Compression:
     prune_pattern: str = UNSTRUCTURED
     epochs: int | None = None
     learning_rate: float = 0.01
+    pins: Pins = ()
 
     def __post_init__(self) -> None:
         quantizations, patterns = ", ".join(QUANTIZATIONS), ", ".join(PATTERNS)
@@ -45,6 +53,11 @@ class Compression:
         _require(
             0 < self.learning_rate <= 1, f"--learning-rate must be above 0 and at most 1, not {self.learning_rate}"
         )
+
+    @cached_property
+    def pinned(self) -> Mapping[str, str]:
+        """The precisions by layer, once `pins.by_layer` has replaced the globs."""
+        return dict(self.pins)
 
     @property
     def group(self) -> tuple[int, int] | None:
@@ -86,7 +99,21 @@ class Compression:
             "prune": self.prune,
             "prune-pattern": self.prune_pattern if self.share and self.prune_pattern != UNSTRUCTURED else None,
         }
-        return " ".join(f"--{name} {value}" for name, value in options.items() if value) or "fine-tuning alone"
+        words = [f"--{name} {value}" for name, value in options.items() if value]
+        words += [f"--precision {shlex.quote('='.join(pin))}" for pin in self.pins]
+        return " ".join(words) or "fine-tuning alone"
+
+
+def parse_pins(given: Mapping[str, str] | Sequence[str]) -> Pins:
+    pins = []
+    for entry in map("=".join, given.items()) if isinstance(given, Mapping) else given:
+        layer, _, precision = entry.rpartition("=")
+        _require(
+            layer and precision in PRECISIONS,
+            f"--precision takes LAYER={'|'.join(PRECISIONS)}, such as dense=int16, not {entry!r}",
+        )
+        pins.append((layer, precision))
+    return tuple(pins)
 
 
 @dataclass(frozen=True)

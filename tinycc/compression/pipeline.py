@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,6 +15,7 @@ from tinycc.compression.layers import layers_of
 from tinycc.compression.mixed_precision import layers_that_need_float, quantize_activations
 from tinycc.compression.options import CHANNELS, Compression
 from tinycc.compression.outcome import Compressed, Widened
+from tinycc.compression.pins import by_layer
 from tinycc.compression.sparing import Judge
 from tinycc.compression.tracing import FEWEST_SAMPLES, affordable_samples, independent_runs, predictions, replace_nodes
 from tinycc.compression.weights import fit_weights, rounded_layers
@@ -53,16 +55,17 @@ def compress(
     original = result = optimize(graph, skip=[*skip, BuildLookupTables.name])
     count = affordable_samples(original)
     _check_weights(original)
+    resolved = replace(compression, pins=by_layer(original, compression.pins))
     tuning, widened = None, list[Widened]()
     if data and compression.is_lossy:
-        result, widened = _calibrated(original, compression, data.shuffled(original)[:count], progress)
+        result, widened = _calibrated(original, resolved, data.shuffled(original)[:count], progress)
     elif compression.is_lossy:
-        result = _rounded_without_data(graph, original, compression, skip)
+        result = _rounded_without_data(graph, original, resolved, skip)
     if finetune:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         from tinycc.compression import finetune as training  # which imports TensorFlow
 
-        result, tuning = training.finetune(result, original, finetune, compression, progress)
+        result, tuning = training.finetune(result, original, finetune, resolved, progress)
     verify(result)
     drift = _drift(original, result, data or stand_in, count, progress)
     return Compressed(result, compression, drift, _share_of_zeros(result), tuning, tuple(widened))
@@ -96,7 +99,7 @@ def _calibrated(
     runs, labels = independent_runs(original, data), _fitting_labels(original, data)
     graph, widened = fit_weights(original, compression, runs, progress), list[Widened]()
     judge = Judge(original, runs, labels)
-    if compression.rounds_weights and (in_float := layers_that_need_float(judge, graph, progress)):
+    if compression.rounds_weights and (in_float := layers_that_need_float(judge, graph, compression.pinned, progress)):
         graph = fit_weights(original, compression, runs, progress, in_float)
         widened = [Widened("weights", node.name, DType.FLOAT32.value) for node in in_float]
     if compression.prune_pattern == CHANNELS:
@@ -114,6 +117,9 @@ def _rounded_without_data(imported: Graph, graph: Graph, compression: Compressio
     scalings = filter(None, map(as_affine, unfolded.nodes))
     sizes = [abs(scaling.factor) for scaling in scalings if scaling.x not in layer_outputs]
     if any(size.max() > MOST_UNEVEN * size.min() for size in sizes):
+        renamed = {node.name for node in layers_of(graph)} - {node.name for node in layers_of(unfolded)}
+        if not renamed.isdisjoint(compression.pinned):
+            raise TinyccError("--precision needs typical inputs for this model: give --calibration DATA")
         graph = unfolded
     return replace_nodes(graph, rounded_layers(graph, compression))
 

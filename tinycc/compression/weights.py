@@ -77,7 +77,8 @@ class _Fitter:
         layer = self.layers[node]
         problem = LeastSquares.of(layer.matrices(layer.real_weights), moments)
         matrices = self._pruned(layer, problem)
-        if (self.compression.rounds_weights and node not in self.in_float) or layer.weights.type.quant:
+        stays_float = node in self.in_float or self.compression.pinned.get(node.name) == "float"
+        if (self.compression.rounds_weights and not stays_float) or layer.weights.type.quant:
             importance = layer.unpacked(np.broadcast_to(problem.variances, matrices.shape))
             grid = choose_grid(layer, layer.unpacked(matrices), importance, self.compression)
             scales, sweeps = layer.by_row(grid.scales), COARSE_SWEEPS if grid.is_coarse else 0
@@ -115,11 +116,11 @@ def fit_weights(
 
 
 def rounded_layers(graph: Graph, compression: Compression) -> dict[Node, Node]:
-    """Each layer with its weights on the nearest level, which needs no data."""
+    """Each layer that is not pinned to float, with its weights on the nearest level, which needs no data."""
 
     def rounded(layer: WeightedLayer) -> Node:
         weights = layer.real_weights
         grid = choose_grid(layer, weights, np.ones_like(weights), compression)
         return layer.rebuilt(grid.constant(grid.nearest(weights), layer.weights.name), layer.real_bias)
 
-    return {node: rounded(layer) for node, layer in layers_of(graph).items()}
+    return {node: rounded(x) for node, x in layers_of(graph).items() if compression.pinned.get(node.name) != "float"}
