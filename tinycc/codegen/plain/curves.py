@@ -17,12 +17,12 @@ from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.kernel import band
 from tinycc.kernel.build import Body, block, let
-from tinycc.kernel.expressions import Buffer, Expr, Var, explained
+from tinycc.kernel.expressions import Buffer, Const, Expr, Var, explained
 from tinycc.kernel.types import FLOAT, INDEX, UINT32
 
 REACHES = {"erf": 4, "gelu": 8, "gelu_tanh": 8, "tanh": 8, "mish": 8, "swish": 8, "logistic": 16, "softplus": 16}
-"""How far either side of 0 each function's table goes."""
-SEGMENTS_A_SIDE = 64
+"""How far either side of 0 each function's table goes: a power of two."""
+SEGMENTS = 128
 CUBIC_TERMS = 4
 
 OCTAVE_BITS, FRACTION_BITS = 5, 23
@@ -43,37 +43,43 @@ class CubicSegments:
     reach: int
     coefficients: Buffer
 
-    def covers(self, x: Expr) -> Expr:
-        return runtime.within(x, float(self.reach))
+    def locate(self, x: Expr, lane: int) -> tuple[Body, Expr]:
+        """What must come first, and the number of the segment, which is `SEGMENTS` or more outside the table.
+
+        The sum with a large number is rounded to a whole count of segments, and has that count in its lowest bits.
+        """
+        rounded, segment = Var(f"rounded{lane}", FLOAT), Var(f"segment{lane}", UINT32)
+        first = explained(Const(int(np.float32(self._rounder - self.reach).view(np.uint32)), UINT32), "segment 0")
+        steps = let(rounded, runtime.fenced(x + self._rounder)), let(segment, runtime.bits(rounded) - first)
+        return steps, segment
 
     def steps(self, x: Expr, lane: int) -> tuple[Body, Expr]:
-        """What must come first, and the result."""
-        names = ("position", "raised", "centre", "rest", "linear", "quadratic", "result")
-        position, raised, centre, rest, linear, quadratic, result = (Var(f"{name}{lane}", FLOAT) for name in names)
-        segment, cubic = Var(f"segment{lane}"), Var(f"cubic{lane}", FLOAT.pointer())
+        """After `locate`: what must come first, and the result."""
+        names = ("rounded", "centre", "rest", "linear", "quadratic", "result")
+        rounded, centre, rest, linear, quadratic, result = (Var(f"{name}{lane}", FLOAT) for name in names)
+        segment, cubic = Var(f"segment{lane}", UINT32), Var(f"cubic{lane}", FLOAT.pointer())
         steps = [
-            let(position, x * (SEGMENTS_A_SIDE / self.reach)),
-            let(raised, position + (SEGMENTS_A_SIDE + 0.5)),
-            let(segment, raised.cast(INDEX)),
-            let(centre, (segment - SEGMENTS_A_SIDE).cast(FLOAT)),
-            let(cubic, self.coefficients + segment * CUBIC_TERMS),
-            let(rest, runtime.fenced(position - centre)),
+            let(centre, runtime.fenced(rounded - self._rounder)),
+            let(cubic, self.coefficients + segment.cast(INDEX) * CUBIC_TERMS),
+            let(rest, runtime.fenced(x - centre)),
             let(linear, cubic[2] + cubic[3] * rest),
             let(quadratic, cubic[1] + linear * rest),
             let(result, cubic[0] + quadratic * rest),
         ]
         return steps, result
 
+    @property
+    def _rounder(self) -> float:
+        return ROUNDER * 2 * self.reach / SEGMENTS
+
 
 @cache
 def cubic_segments(function: str) -> CubicSegments:
     """Each cubic is exact at its centre, which keeps small results accurate, and fits the rest by least squares."""
-    reach = REACHES[function]
-    centres = np.arange(-SEGMENTS_A_SIDE, SEGMENTS_A_SIDE + 1)[:, None]
-    offsets = np.cos(np.linspace(0, math.pi, 12)) / 2
-    at_centres, around = (
-        FUNCTIONS[function].compute(NUMPY, x * (reach / SEGMENTS_A_SIDE)) for x in (centres, centres + offsets)
-    )
+    reach, compute = REACHES[function], FUNCTIONS[function].compute
+    centres, width = np.linspace(-reach, reach, SEGMENTS, endpoint=False, retstep=True)
+    offsets = width * np.cos(np.linspace(0, math.pi, 12)) / 2
+    at_centres, around = compute(NUMPY, centres[:, None]), compute(NUMPY, centres[:, None] + offsets)
     higher = (around - at_centres) @ np.linalg.pinv(offsets[:, None] ** np.arange(1, CUBIC_TERMS)).T
     return CubicSegments(reach, band.constant("cubics", np.hstack([at_centres, higher]).astype(np.float32).ravel()))
 

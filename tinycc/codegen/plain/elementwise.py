@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
-from tinycc.codegen.plain.curves import REACHES, cubic_segments, interleaved
+from tinycc.codegen.plain.curves import REACHES, SEGMENTS, cubic_segments, interleaved
 from tinycc.codegen.plain.general_formulas import general_formula
 from tinycc.codegen.plain.kernels import pinned, plain_kernel
 from tinycc.codegen.plain.scalars import Scalar, element, scalar
@@ -23,9 +24,9 @@ from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import DType
 from tinycc.kernel import band
 from tinycc.kernel.band import ROWS
-from tinycc.kernel.build import Body, assign, block, let, loop, walk, when
+from tinycc.kernel.build import Body, assign, block, let, loop, pin, walk, when
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Const, Operand, Var, all_of
+from tinycc.kernel.expressions import Const, Operand, Var
 from tinycc.kernel.statements import free_variables
 from tinycc.kernel.types import FLOAT, UINT8, UINT32, WORD, Type, promoted
 from tinycc.targets.arithmetic.replaceable import Replaceable
@@ -126,6 +127,7 @@ def _cubic_kernel(node: Node, op: Elementwise, exact: Formula) -> Kernel:
     """Where one of a trip's elements is outside the table, and for the last few, it uses the `exact` formula."""
     curve, x, y, xp, i = cubic_segments(op.function), band.operand(node), band.result(node), Tracer(), Var("i")
     loaded = [Var(f"a{lane}", FLOAT) for lane in range(LANES)]
+    locating, segments = zip(*map(curve.locate, loaded, range(LANES)), strict=True)
     steps, results = zip(*map(curve.steps, loaded, range(LANES)), strict=True)
     by_table = interleaved(steps), [assign(y[lane], result) for lane, result in enumerate(results)]
     row_length = node.output.type.size // row_count(node.output.type.shape)
@@ -133,11 +135,11 @@ def _cubic_kernel(node: Node, op: Elementwise, exact: Formula) -> Kernel:
     def exactly(elements: Operand) -> Body:
         return loop(i, elements, xp.store(y[i], exact(xp, [Scalar(x[i], DType.FLOAT32)]), DType.FLOAT32))
 
-    trip = when(all_of(*map(curve.covers, loaded)), by_table, otherwise=exactly(LANES), likelihood=0.9)
+    trip = when(reduce(or_, segments) < SEGMENTS, by_table, otherwise=exactly(LANES), likelihood=0.9)
     loads = [let(variable, x[lane]) for lane, variable in enumerate(loaded)]
     rest = exactly(ROWS * row_length % LANES) if row_length % LANES else None
     summary = f"Computes {op.function} of each element. Within {curve.reach} of 0 it reads a table of cubics."
-    body = walk(ROWS * row_length // LANES, {y: LANES, x: LANES}, loads, trip), rest
+    body = walk(ROWS * row_length // LANES, {y: LANES, x: LANES}, pin(x, y), loads, interleaved(locating), trip), rest
     return plain_kernel(node, f"{op.function} by cubic segments", op.function, summary, body, in_place=True)
 
 
