@@ -1,6 +1,7 @@
 """TFLM's integer arithmetic, on int64 arrays. It gives TFLM's bits, but stays right where TFLM's 32 bits wrap."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,13 +51,22 @@ def high_multiply(a: Any, b: Any) -> Array:
 def rounding_shift(x: Any, bits: Any) -> Array:
     """`x / 2**bits`, rounded half away from zero."""
     half = (np.int64(1) << bits) >> 1
-    return np.asarray((x + half - ((x < 0) & (half > 0))) >> bits)
+    raised = x + half
+    raised -= (x < 0) if half.all() else (x < 0) & (half > 0)
+    raised >>= bits
+    return np.asarray(raised)
 
 
 def rescale(x: Any, multiplier: Multiplier) -> Array:
     """A value times a multiplier, rounded twice, and saturated to 32 bits."""
     left, right = np.maximum(multiplier.shift, 0), np.maximum(-multiplier.shift, 0)
-    raised = np.clip(np.asarray(x, np.int64), -(LONG_LIMIT >> left), LONG_LIMIT >> left) << left
+    x = np.asarray(x, np.int64)
+    if x.size and not left.any() and x.min() > -(1 << 31) and x.max() < 1 << 31:  # As usual, nothing can overflow.
+        high = x * multiplier.mantissa
+        high += 1 << 30
+        high >>= 31
+        return rounding_shift(high, right)
+    raised = np.clip(x, -(LONG_LIMIT >> left), LONG_LIMIT >> left) << left
     # The whole product would not fit 64 bits, so the bits above the lowest 31 are multiplied apart.
     high = (raised >> 31) * multiplier.mantissa + high_multiply(raised & 0x7FFFFFFF, multiplier.mantissa)
     return np.asarray(np.clip(rounding_shift(high, right), *DType.INT32.bounds))
@@ -102,6 +112,7 @@ def dequantize(stored: Array, type: TensorType) -> Array:
     return np.asarray((stored - zero_points).astype(np.float32) * scales)
 
 
+@lru_cache(maxsize=4096)
 def stored_bounds(clamp: Clamp, type: TensorType) -> tuple[int, int]:
     """The integers between which a result of `type` is held by a clamp on real values."""
     least, greatest = type.dtype.bounds

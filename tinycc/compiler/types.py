@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class DType(StrEnum):
     FLOAT16 = "float16"
     FLOAT32 = "float32"
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         return np.dtype(self.value)
 
@@ -32,11 +33,11 @@ class DType(StrEnum):
     def itemsize(self) -> int:
         return self.numpy.itemsize
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self in (DType.FLOAT16, DType.FLOAT32)
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
         limits = np.iinfo(self.numpy)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from tinycc.compiler.types import DType, TensorType
 
 LONGEST_DENSE_ROW = 64
 """The most inputs that a dense layer takes in one row when it accumulates."""
+FLOAT32_PRODUCTS = (1 << 24) // 255**2
+"""So many products of two bytes, each less its zero point, add up exactly in a float32."""
 BIAS_LIMIT = 1 << 60
 """An int64 bias is held within it, which leaves room for the sum. The result has saturated long before."""
 
@@ -61,25 +64,25 @@ class Weighted(Operator):
 
     def multipliers(self, signature: Signature) -> Multiplier:
         """What turns each channel's integer sum into output steps."""
-        x, weights, bias = signature.inputs
-        assert weights.quant
-        scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
-        mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale, wide=bias.dtype == DType.INT64)
-        moved = np.minimum(shift, 0) * (self.rounds_once and x.dtype == DType.INT8)
-        return Multiplier(rounding_shift(mantissa, -moved), shift - moved)
+        return _multipliers(signature, self.rounds_once)
 
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         x, weights, bias = operands
         x_type, weights_type, _ = signature.inputs
-        scales, zero_points = weights_type.quant.broadcast(weights_type.rank) if weights_type.quant else (None, 0)
         if x_type.dtype.is_float:
             weights = xp.cast(weights, DType.FLOAT32)
-            if scales is not None:
+            if weights_type.quant:
+                scales, zero_points = weights_type.quant.broadcast(weights_type.rank)
                 weights = (weights - np.float32(zero_points)) * scales
             return apply_clamp(xp, self.contract(xp, x, weights, signature) + bias, self.clamp, signature.output)
-        # float64 holds these sums exactly, and multiplies matrices far faster than int64.
-        x, weights = x.astype(np.float64) - x_type.zero_point, weights.astype(np.float64) - zero_points
-        bias = np.clip(bias.astype(np.int64), -BIAS_LIMIT, BIAS_LIMIT)
+        # Floats hold these sums exactly, and multiply matrices far faster than int64.
+        is_short = x_type.dtype == DType.INT8 and weights[0].size <= FLOAT32_PRODUCTS
+        real = np.float32 if is_short else np.float64
+        x, weights = x.astype(real) - x_type.zero_point, weights.astype(real)
+        if weights_type.quant and any(weights_type.quant.zero_points):
+            weights -= weights_type.quant.broadcast(weights_type.rank)[1]
+        if bias.dtype == np.int64:
+            bias = np.clip(bias, -BIAS_LIMIT, BIAS_LIMIT)
         return self.requantize(self.contract(np, x, weights, signature).astype(np.int64) + bias, signature)
 
     def requantize(self, sums: Tensor, signature: Signature) -> Tensor:
@@ -90,6 +93,19 @@ class Weighted(Operator):
 
     def macs(self, signature: Signature) -> int:
         return signature.output.size * math.prod(signature.inputs[1].shape[1:])
+
+
+@lru_cache(maxsize=1024)
+def _multipliers(signature: Signature, rounds_once: bool) -> Multiplier:
+    x, weights, bias = signature.inputs
+    assert weights.quant
+    scales = np.broadcast_to(weights.quant.scales, weights.shape[:1])
+    mantissa, shift = Multiplier.of(x.scale * scales / signature.output.scale, wide=bias.dtype == DType.INT64)
+    moved = np.minimum(shift, 0) * (rounds_once and x.dtype == DType.INT8)
+    multipliers = Multiplier(rounding_shift(mantissa, -moved), shift - moved)
+    for shared in multipliers:
+        shared.setflags(write=False)
+    return multipliers
 
 
 @dataclass(frozen=True)
@@ -117,7 +133,9 @@ class Conv(Weighted):
         by_tap = xp.transpose(xp.reshape(weights, (groups, channels // groups, -1, depth)), (2, 0, 3, 1))
         total = 0
         for index, tap in enumerate(self.window.taps(xp, x, signature.input.shape, 0)):
-            if depth == 1:
+            if channels == groups and depth == 1:
+                total += tap * by_tap[index][:, 0, 0]
+            elif depth == 1:
                 total += xp.reshape(tap, (-1, groups, 1)) * by_tap[index][:, 0]
             else:
                 by_group = xp.transpose(xp.reshape(tap, (-1, groups, depth)), (1, 0, 2))
