@@ -100,7 +100,7 @@ class Compilation:
         wants_test = options.self_test or options.self_test_from
         self.self_test = golden.self_test(self.sources, options.self_test_from) if wants_test else {}
         if scoring:
-            self.evaluation = evaluate(self.imported, graph, scoring, progress, codegen)
+            self.evaluation = evaluate(self.imported, graph, scoring, progress, self.sources)
             gate.check_accuracy(self.evaluation, limits)
         if self.compressed and warns:
             drifts = [measured.drift for measured in (self.evaluation, self.compressed) if measured]

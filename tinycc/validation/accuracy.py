@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tinycc.codegen.emit.budgets import generate
+from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.options import CodegenOptions
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph
@@ -98,9 +99,13 @@ class Evaluation:
 
 
 def evaluate(
-    original: Graph, compiled: Graph, data: Dataset, progress: Progress, options: CodegenOptions | None = None
+    original: Graph, compiled: Graph, data: Dataset, progress: Progress, sources: Sources | None = None
 ) -> Evaluation:
-    """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine."""
+    """`original` runs in the interpreter, and `compiled`, which is optimized, as code built for this machine.
+
+    `sources` are those of `compiled` for the user's target, whose options say how to read its outputs.
+    """
+    options = sources.options if sources else None
     labels, decoder, curve = Labels.of(original, data), options.boxes if options else None, None
     if options and options.audio and labels and labels.width == original.outputs[0].type.size:
         curve = ThresholdCurve(data, labels, options.detector, options.labels)
@@ -111,7 +116,7 @@ def evaluate(
     scorers = [Scorer(labels), Scorer(labels)] if labels else []
     detections = tuple(Matches(decoder.gives_only_places) for _ in range(2)) if decoder and data.true_boxes else ()
     rows = tracked(data.rows.tolist(), "Evaluating", progress)
-    for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data), strict=True):
+    for row, *outputs in zip(rows, predictions(original, data), _run_code(compiled, data, sources), strict=True):
         meter.add(outputs[0], outputs[1], row)
         for scorer, each in zip(scorers, outputs, strict=False):
             scorer.add(row, each)
@@ -128,9 +133,12 @@ def evaluate(
     return Evaluation(drift, before, after, data.class_names, layers, weight_bytes, detections, thresholds)
 
 
-def _run_code(graph: Graph, data: Dataset) -> Iterator[list[Array]]:
+def _run_code(graph: Graph, data: Dataset, sources: Sources | None) -> Iterator[list[Array]]:
     """The real outputs for each sample. A streaming model takes them all in one run, as one sequence."""
-    firmware = Firmware(generate(without_dead_nodes(as_sampled(graph)), "net", find_target(RUN_ON), CodegenOptions()))
+    host, plain = find_target(RUN_ON), CodegenOptions()
+    if not sources or graph.states or sources.target.name != host.name or sources.options != plain:
+        sources = generate(without_dead_nodes(as_sampled(graph)), "net", host, plain)
+    firmware = Firmware(sources)
     port_bytes = sum(port.type.nbytes for port in (*graph.inputs, *graph.outputs))
     step = len(data) if is_streaming(graph) else max(CHUNK_BYTES // port_bytes, 1)
     for start in range(0, len(data), step):

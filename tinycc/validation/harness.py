@@ -36,8 +36,16 @@ class Mode(Enum):
 class Trace(NamedTuple):
     """One run. Rows that no later layer needs are not computed, and are masked."""
 
-    layers: dict[Value, np.ma.MaskedArray[tuple[int, ...], np.dtype[np.generic]]]
+    layers: dict[Value, Array]
     outputs: list[Array]
+
+
+def completed(traced: Array, interpreted: Array) -> Array:
+    """A traced tensor in the interpreter's shape, and with the interpreter's elements where it is masked."""
+    elements = np.ma.getdata(traced).reshape(interpreted.shape)
+    if not np.ma.is_masked(traced):
+        return np.asarray(elements)
+    return np.where(np.ma.getmaskarray(traced).reshape(interpreted.shape), interpreted, elements)
 
 
 def timed_toolchain(target: Target) -> Toolchain:
@@ -96,10 +104,13 @@ class Firmware:
                         continue
                     value = stages[layer].layer.node.outputs[result]
                     dtype = value.type.dtype.numpy
+                    elements = np.frombuffer(file.read(size), dtype)
+                    if size == value.type.nbytes:  # Masks are slow.
+                        trace.layers[value] = elements.copy()
+                        continue
                     if value not in trace.layers:
                         trace.layers[value] = np.ma.MaskedArray(np.zeros(value.type.size, dtype), mask=True)
-                    band = slice(offset // dtype.itemsize, (offset + size) // dtype.itemsize)
-                    trace.layers[value][band] = np.frombuffer(file.read(size), dtype)
+                    trace.layers[value][offset // dtype.itemsize : (offset + size) // dtype.itemsize] = elements
                 yield trace
 
     def profile(self, sample: Sample, target: Target | None = None) -> Mapping[int, Count]:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
-
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import Evaluator, Interpreter, evaluate
 from tinycc.compiler.operators import Elementwise, Scan
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.validation.comparison import Check, Mismatch, compare, is_rounded, peak, steps_from_real
-from tinycc.validation.harness import Firmware, Sample
+from tinycc.validation.harness import Firmware, Sample, completed
 from tinycc.validation.loops import body_samples, quantized_loops
 
 Trace = tuple[Mapping[Value, Array], Sequence[Array]]
@@ -125,8 +123,7 @@ def _check_layers(
         peaks[value] = peak(ours)
         if value not in tensors or value in graph.inputs:
             return ours
-        theirs = tensors[value].reshape(ours.shape)
-        theirs = np.where(np.ma.getmaskarray(theirs), ours, np.ma.getdata(theirs))
+        theirs = completed(tensors[value], ours)
         if value not in unjudged:
             judge(number, value, theirs, ours)
         return theirs

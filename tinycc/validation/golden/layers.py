@@ -12,12 +12,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from tinycc.compiler.graph import Graph, Value
-from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.interpreter import Interpreter, evaluate
+from tinycc.compiler.namespace import Namespace
 from tinycc.compiler.types import Array, TensorType
 from tinycc.validation.golden.file import SUMS, LayerRecord
 from tinycc.validation.golden.precision import Precision, after_unseen_rounding, centred, precisions
-from tinycc.validation.harness import Sample, Trace
+from tinycc.validation.harness import Sample, Trace, completed
 
 INNER_SUFFIXES = ("/part", "/")
 """Front ends give these to the tensors that they make up while lowering one layer."""
@@ -77,20 +78,25 @@ def digest_layers(
 ) -> tuple[list[Digest], list[Array]]:
     """The digests, in the model's order, and the firmware's outputs with a first axis of samples."""
     precision = precisions(imported)
-    digests, interpreter, outputs = _empty_digests(imported, precision), Interpreter(imported), []
     # Integer layers may be a step from the floats that simulate them, and releases differ in which ones they hold.
     simulated = {x for x in precision if imported.simulates_quantization and precision[x] == Precision.ROUNDED}
+    held: dict[Value, Array] = {}
+
+    def fill_in(node: Node, operands: Sequence[Array], xp: Namespace) -> list[Array]:
+        if all(x in held and not np.ma.is_masked(held[x]) for x in node.outputs):
+            return [np.ma.getdata(held[x]).reshape(x.type.shape) for x in node.outputs]
+        results = zip(node.outputs, evaluate(node, operands, xp), strict=True)
+        return [completed(held[x], ours) if x in held else ours for x, ours in results]
+
+    def observe(value: Value, array: Array) -> Array:
+        if value in digests:
+            digests[value].add(array)
+        return array
+
+    digests, interpreter, outputs = _empty_digests(imported, precision), Interpreter(imported, fill_in), []
     for sample, trace in zip(samples, traces, strict=True):
-        held = {**trace.layers, **dict(zip(built.outputs, trace.outputs, strict=True))}
-
-        def observe(value: Value, array: Array, held: dict[Value, Array] = held) -> Array:
-            if value in held and value not in simulated:
-                theirs = held[value].reshape(array.shape)
-                array = np.where(np.ma.getmaskarray(theirs), array, np.ma.getdata(theirs))
-            if value in digests:
-                digests[value].add(array)
-            return array
-
+        tensors = {**trace.layers, **dict(zip(built.outputs, trace.outputs, strict=True))}
+        held = {value: array for value, array in tensors.items() if value not in simulated}
         interpreter.run(sample, observe)
         outputs.append(trace.outputs)
     return list(digests.values()), [np.stack(column) for column in zip(*outputs, strict=True)]
