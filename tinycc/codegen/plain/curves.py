@@ -70,7 +70,7 @@ class CubicSegments:
 
     @property
     def _rounder(self) -> float:
-        return ROUNDER * 2 * self.reach / SEGMENTS
+        return float(ROUNDER * 2 * self.reach / SEGMENTS)
 
 
 @cache
