@@ -292,7 +292,10 @@ def test_nearly_dead_channels_step_at_the_right_sum(check):
 
 def test_max_pool(random, check):
     shapes = [(1, *random.integers(3, 12, 2).tolist(), depth) for depth in (4, 4, 8, 12, 44, 1100)]
-    check([make.layer(random, make.add_pool, shape, kind="max") for shape in shapes], "SEL")
+    graphs = [make.layer(random, make.add_pool, shape, kind="max") for shape in shapes]
+    tall = [{"size": (7, 2), "pads": pads} for pads in (((0, 0), (0, 0)), ((3, 3), (0, 1)))]
+    graphs += [make.layer(random, make.add_pool, (1, 11, 5, 260), kind="max", **each) for each in tall]
+    check(graphs, "SEL")
 
 
 def _elementwise(op, result, *operands):

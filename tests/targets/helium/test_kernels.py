@@ -112,6 +112,8 @@ def test_pools_and_means(random, dtype):
         ((1, 9, 1, 12), window(2, 1, 2, VALID)),
         ((1, 5, 5, 5), window(5, 5)),
         ((1, 2, 4, 200), window(2, 3)),
+        ((1, 9, 7, 21), window(6, 2)),
+        ((1, 15, 5, 12), window(7, 2, 2, VALID)),
     ]
     graphs = []
     for shape, choices in cases:

@@ -206,16 +206,16 @@ def lookup(random):
 
 def pool(random):
     width = pick(random, 1, 8, 8)
-    size = (pick(random, 1, 2, 3, 5 if width == 1 else 2), min(pick(random, 1, 2, 3), width))
+    size = (pick(random, 1, 2, 3, 5 if width == 1 else 2, 7), min(pick(random, 1, 2, 3), width))
     return layer(random, add_pool, (1, 9, width, pick(random, 1, 4, 6, 24, 100)), size=size, pads=UNPADDED)
 
 
 def padded_pool(random):
     width = pick(random, 1, 2, 7, 8)
-    size = (pick(random, 2, 3), min(pick(random, 1, 2, 3), 3 if width > 1 else 1))
+    size = (pick(random, 2, 3, 6), min(pick(random, 1, 2, 3), 3 if width > 1 else 1))
     pads = tuple(((length - 1) // 2, length // 2) for length in size)
     shape, kind = (1, pick(random, 3, 8, 9), width, pick(random, 3, 8)), pick(random, "max", "average")
-    return layer(random, add_pool, shape, kind=kind, size=size, pads=pads if kind == "max" else ((0, 0), pads[1]))
+    return layer(random, add_pool, shape, kind=kind, size=size, pads=pads)
 
 
 def average(random):

@@ -13,6 +13,7 @@ from tests.targets.xtensa.layers import FAMILIES, graphs_of, with_constants
 from tests.targets.xtensa.test_machine import loop_starts
 from tinycc.compiler.types import DType, Quantization
 from tinycc.kernel.statements import Assembly
+from tinycc.targets.drivers.pooling import Windows
 from tinycc.targets.xtensa import XTENSA
 from tinycc.targets.xtensa.epilogue import Epilogue
 from tinycc.targets.xtensa.kernels import column, pooling, raw_weights, sparse
@@ -90,8 +91,9 @@ def test_routines_with_no_smaller_form_have_registers_for_the_hardest_case():
         assert sparse._routine(longest, False, 1, 1).lines("name")
         assert column._routine(tuple(range(0, 64 * 70001, 70001)), replace(longest, apart=())).lines("name")
     assert raw_weights.accumulator(100_000, 9).lines("name")
-    for kind, height, depth in itertools.product(("max", "average"), (3, 5), (70001, 70004)):
-        assert pooling._routine(kind, height, 5, depth, 3).lines("name")
+    for kind, height, depth in itertools.product(("max", "average"), (3, 5, 7), (70001, 70004)):
+        windows = Windows(height, 5, depth, 3, pitch=9 * depth if height > 5 else 0)
+        assert pooling._routine(kind, windows).lines("name")
 
 
 def test_a_dense_layer_with_one_scale_and_an_odd_length_needs_no_scratch_and_one_word_a_channel():

@@ -15,7 +15,7 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import INT32
 from tinycc.targets.arithmetic.requantization import Sums
-from tinycc.targets.drivers.max_pooling import max_pool, pool_by_rows
+from tinycc.targets.drivers.pooling import Windows, pool_by_rows
 from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked, store_of, widest_lanes
 from tinycc.targets.helium.requantizer import LANES, Requantizer
 from tinycc.targets.tiling import ceil_divide, cut
@@ -27,7 +27,11 @@ SUMMED_TOGETHER = 16
 def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
     x, count = node.inputs[0].type, math.prod(op.window.size)
     fills_a_vector = x.shape[3] >= LANES
-    if fills_a_vector and (driver := max_pool(node, op, partial(_windows, None, x.dtype.itemsize))):
+    if (
+        op.kind == "max"
+        and fills_a_vector
+        and (driver := pool_by_rows(node, op, partial(_windows, None, x.dtype.itemsize)))
+    ):
         yield Kernel.of(driver, node, PRICES, "Helium maximum")
     # A factor that is a little too large takes halves away from zero. Its error must not reach any other quotient.
     if op.kind != "average" or op.window.is_padded or -x.dtype.bounds[0] * count**2 >= 1 << 30:
@@ -99,11 +103,9 @@ def _outputs(requantizer: Requantizer, channels: int) -> Assembly:
 
 
 @lru_cache(256)
-def _windows(
-    averaging: Requantizer | None, itemsize: int, rows: int, columns: int, depth: int, stride: int
-) -> Assembly:
+def _windows(averaging: Requantizer | None, itemsize: int, windows: Windows) -> Assembly:
     """Averages, or with no requantizer maxima. A pixel's last vector steps back, if the channels do not fill it."""
-    lines = [f"line{row}" for row in range(rows)]
+    (rows, columns, depth, stride, _), lines = windows, windows.pointers
     asm = Assembler(", ".join(["void *y, int pixels", *(f"const void *{line}" for line in lines)]))
     for line in lines[2:]:
         asm.restore(line)
@@ -111,7 +113,7 @@ def _windows(
         averaging.prepare(asm)
     lanes, is_aligned = LANES if averaging else widest_lanes(depth, itemsize), depth * itemsize % 4 == 0
     load, combine = load_of(lanes, itemsize, is_aligned), "vadd.i32" if averaging else f"vmax.s{128 // lanes}"
-    first, *others = [(line, column * depth * itemsize) for column in range(columns) for line in lines]
+    first, *others = sorted(((line, at * itemsize) for line, at in windows.taps), key=lambda tap: tap[1])
 
     def vector() -> None:
         asm.load(load, "q_sum", *first)

@@ -27,6 +27,19 @@ from tinycc.targets.xtensa.table import WORD
 
 CHUNK = 256
 """So many unsigned bytes can be added up in a halfword."""
+ADD_WORD = (
+    "xor word, word, byte_signs",
+    "add even, even, word",
+    "srli word, word, 8",
+    "and word, word, low_bytes",
+    "add odd, odd, word",
+)
+SEPARATE_SUMS = ("slli part, odd, 8", "sub even, even, part")
+
+
+def lane_sum(name: str, lane: int) -> str:
+    """After `SEPARATE_SUMS`, reads the sum of one of a word's bytes."""
+    return f"extui {name}, {('even', 'odd')[lane % 2]}, {lane // 2 * 16}, 16"
 
 
 def averaging_kernels(node: Node, op: Pool | Reduce) -> Iterator[Kernel]:
@@ -60,11 +73,10 @@ def _adder(channels: int) -> Assembly:
         for _ in unrolled(asm, "count", 4):
             asm.load("l32i", "word", "from")
             asm.advance("from", channels)
-            asm("xor word, word, byte_signs", "add even, even, word")
-            asm("srli word, word, 8", "and word, word, low_bytes", "add odd, odd, word")
-        asm("slli part, odd, 8", "sub even, even, part")
+            asm(*ADD_WORD)
+        asm(*SEPARATE_SUMS)
         for lane in range(4):
-            asm(f"l32i total, sums, {WORD * lane}", f"extui part, {('even', 'odd')[lane % 2]}, {lane // 2 * 16}, 16")
+            asm(f"l32i total, sums, {WORD * lane}", lane_sum("part", lane))
             asm("add total, total, part", f"s32i total, sums, {WORD * lane}")
         asm("addi x, x, 4", "addi sums, sums, 16")
     return asm.finish("add_pixels", f"Adds each of {channels} channels of `count` pixels, made unsigned, to its sum.")

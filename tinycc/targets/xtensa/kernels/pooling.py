@@ -1,19 +1,23 @@
-"""8-bit pools over small windows. Maxima take the four channels of a word at once where they can."""
+"""8-bit pools over small windows. They take the four channels of a word at once where they can."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import product
 
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
-from tinycc.targets.drivers.max_pooling import pool_by_rows
+from tinycc.targets.drivers.pooling import Windows, pool_by_rows
 from tinycc.targets.machine import Builder
-from tinycc.targets.xtensa.kernels.averaging import divided
+from tinycc.targets.xtensa.kernels.averaging import ADD_WORD, SEPARATE_SUMS, divided, lane_sum
 from tinycc.targets.xtensa.machine import ESP32
-from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, kernel
+from tinycc.targets.xtensa.routines import REMEMBERED_ROUTINES, builder, hold, kernel
+from tinycc.targets.xtensa.staging import UNSIGNED
+from tinycc.targets.xtensa.table import WORD
+
+MOST_SUMMED_LINES = 3
+"""With more pointers, too few registers are left for adding words."""
 
 Taps = list[tuple[str, int]]
 """The pointer and the offset of each."""
@@ -25,23 +29,37 @@ def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
 
 
 @lru_cache(REMEMBERED_ROUTINES)
-def _routine(kind: str, height: int, width: int, depth: int, stride: int) -> Assembly:
-    rows, lanes = [f"row{number}" for number in range(height)], 4 if kind == "max" and depth % 4 == 0 else 1
-    taps = [(row, column * depth) for row, column in product(rows, range(width))]
-    asm = builder(", ".join(["int8_t *y, int pixels", *(f"const int8_t *{row}" for row in rows)]))
-    for row in rows[len(ESP32.argument_registers) - 2 :]:
-        asm.restore(row)
-    for _ in asm.count_down("pixels", spill=height > 3):
+def _routine(kind: str, windows: Windows) -> Assembly:
+    (height, width, depth, stride, _), lines, taps = windows, windows.pointers, windows.taps
+    in_words = depth % WORD == 0 and (kind == "max" or len(lines) <= MOST_SUMMED_LINES)
+    lanes, asm = WORD if in_words else 1, builder(", const int8_t *".join(["int8_t *y, int pixels", *lines]))
+    for line in lines[len(ESP32.argument_registers) - 2 :]:
+        asm.restore(line)
+    hold(asm, "byte_signs", "low_bytes")
+    for _ in asm.count_down("pixels", spill=len(lines) > 3):
         for _ in asm.repeat(depth // lanes):
-            if lanes == 4:
+            if not in_words:
+                _one_channel(asm, kind, taps)
+            elif kind == "max":
                 _maximum_of_words(asm, taps)
             else:
-                _one_channel(asm, kind, taps)
-            for pointer in ("y", *rows):
+                _average_of_words(asm, taps)
+            for pointer in ("y", *lines):
                 asm.advance(pointer, lanes)
-        for row in rows:
-            asm.advance(row, (stride - 1) * depth)
+        for line in lines:
+            asm.advance(line, (stride - 1) * depth)
     return asm.finish(f"{kind}_of_{height}x{width}", "Pools the windows of `pixels` neighbouring outputs.")
+
+
+def _average_of_words(asm: Builder, taps: Taps) -> None:
+    asm("movi even, 0", "movi odd, 0")
+    for tap in taps:
+        asm.load("l32i", "word", *tap)
+        asm(*ADD_WORD)
+    asm(*SEPARATE_SUMS)
+    for lane in range(WORD):
+        asm(lane_sum("value", lane), *ESP32.add("value", "value", -UNSIGNED * len(taps)), *divided(len(taps)))
+        asm(f"s8i value, y, {lane}")
 
 
 def _maximum_of_words(asm: Builder, taps: Taps) -> None:
