@@ -92,7 +92,7 @@ def test_routines_with_no_smaller_form_have_registers_for_the_hardest_case():
         assert column._routine(tuple(range(0, 64 * 70001, 70001)), replace(longest, apart=())).lines("name")
     assert raw_weights.accumulator(100_000, 9).lines("name")
     for kind, height, depth in itertools.product(("max", "average"), (3, 5, 7), (70001, 70004)):
-        windows = Windows(height, 5, depth, 3, pitch=9 * depth if height > 5 else 0)
+        windows = Windows(height, 5, depth, 3, pitch=9 * depth if height > (5 if kind == "max" else 3) else 0)
         assert pooling._routine(kind, windows).lines("name")
 
 

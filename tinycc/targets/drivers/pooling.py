@@ -38,7 +38,9 @@ class Windows(NamedTuple):
         return [(f"line{0 if self.pitch else row}", row * self.pitch + column * self.depth) for row, column in places]
 
 
-def pool_by_rows(node: Node, op: Pool, pooler: Callable[[Windows], Assembly]) -> Function | None:
+def pool_by_rows(
+    node: Node, op: Pool, pooler: Callable[[Windows], Assembly], most_pointers: int = MOST_POINTERS
+) -> Function | None:
     """None unless the pool is small and has no clamp."""
     output, image = node.output.type, Image.of(op.window, node.inputs[0].type.shape[1:], node.output.type.shape[1:])
     down, across, depth = image.down, image.across, image.depth
@@ -46,7 +48,7 @@ def pool_by_rows(node: Node, op: Pool, pooler: Callable[[Windows], Assembly]) ->
     if not is_small or stored_bounds(op.clamp, output) != output.dtype.bounds:
         return None
     x, y, output_line = band.operand(node), band.result(node), Var("line")
-    top, pitch = down.start(ROW + output_line), image.row_length if down.size > MOST_POINTERS else 0
+    top, pitch = down.start(ROW + output_line), image.row_length if down.size > most_pointers else 0
 
     def row_of_outputs(rows: list[Expr]) -> Iterator[Body]:
         pointed = rows[:1] if pitch else rows

@@ -8,7 +8,7 @@ from tinycc.compiler.operators import Pool
 from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
-from tinycc.targets.drivers.pooling import Windows, pool_by_rows
+from tinycc.targets.drivers.pooling import MOST_POINTERS, Windows, pool_by_rows
 from tinycc.targets.machine import Builder
 from tinycc.targets.xtensa.kernels.averaging import ADD_WORD, SEPARATE_SUMS, divided, lane_sum
 from tinycc.targets.xtensa.machine import ESP32
@@ -24,14 +24,15 @@ Taps = list[tuple[str, int]]
 
 
 def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
-    if node.output.type.dtype == DType.INT8 and (driver := pool_by_rows(node, op, partial(_routine, op.kind))):
+    pooler, pointers = partial(_routine, op.kind), MOST_POINTERS if op.kind == "max" else MOST_SUMMED_LINES
+    if node.output.type.dtype == DType.INT8 and (driver := pool_by_rows(node, op, pooler, pointers)):
         yield kernel(driver, node, f"{op.kind} pool in a zero-overhead loop")
 
 
 @lru_cache(REMEMBERED_ROUTINES)
 def _routine(kind: str, windows: Windows) -> Assembly:
     (height, width, depth, stride, _), lines, taps = windows, windows.pointers, windows.taps
-    in_words = depth % WORD == 0 and (kind == "max" or len(lines) <= MOST_SUMMED_LINES)
+    in_words = depth % WORD == 0
     lanes, asm = WORD if in_words else 1, builder(", const int8_t *".join(["int8_t *y, int pixels", *lines]))
     for line in lines[len(ESP32.argument_registers) - 2 :]:
         asm.restore(line)
