@@ -15,7 +15,12 @@ from tinycc.codegen.schedule.groups import Group
 from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.program import Program
 from tinycc.codegen.schedule.search import CONTROL_BYTES, PROGRESS_BYTES
+from tinycc.compiler.builder import Builder
+from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Graph, Node, Value
+from tinycc.compiler.interpreter import Interpreter
+from tinycc.compiler.operators import Elementwise
+from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.compiler.verifier import verify
 from tinycc.data.samples import random_samples
 from tinycc.targets.registry import find_target
@@ -84,6 +89,24 @@ def assert_kernels_match(graphs, target="host", *, samples=2, flags=None, keep=N
     check = check_generated_code(Firmware(sources, Mode.TRACE, flags or flags_for(target)), data)
     assert check.passed, str(check)
     return {kernel.encoding for _, kernel, _ in chosen}
+
+
+def assert_quantizes_exactly(target, encoding):
+    """Floats to int8 by that kernel, on both sides of every half step and at the extremes."""
+    builder, inputs, results = Builder(), [], []
+    cases = [(1 / 255, -128, NO_CLAMP), (0.37, 5, NO_CLAMP), (2.0**-3, 127, NO_CLAMP), (0.0123, -9, (-0.5, 0.7))]
+    for scale, zero_point, clamp in cases:
+        edges = ((np.arange(-260, 260) + 0.5) * np.float32(scale)).astype(np.float32).view(np.int32)
+        near = (edges[:, None] + np.arange(-2, 3, dtype=np.int32)).view(np.float32)
+        inputs.append(np.append(near, np.float32([0, -0.0, 1e-42, 3e38, -3e38, np.inf, -np.inf]))[None])
+        x = builder.input("x", TensorType(inputs[-1].shape, DType.FLOAT32))
+        quant = Quantization.per_tensor(scale, zero_point)
+        results.append(builder.apply(Elementwise("convert", clamp=clamp), x, dtype=DType.INT8, quant=quant))
+    graph = builder.finish(*results)
+    net = tinycc.compile(graph, target)
+    assert {stage.kernel.encoding for stage in net.sources.program.stages} == {encoding}
+    for got, expected in zip(net.run(*inputs), Interpreter(graph).run(inputs), strict=True):
+        np.testing.assert_array_equal(got, expected)
 
 
 def _saturated(array):

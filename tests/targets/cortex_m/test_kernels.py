@@ -12,7 +12,7 @@ import pytest
 import tinycc
 from tests import strategies as make
 from tests.codegen.plain.cases import with_weights
-from tests.support import ALIGNED_ACCESSES, WARNINGS, assert_kernels_match
+from tests.support import ALIGNED_ACCESSES, WARNINGS, assert_kernels_match, assert_quantizes_exactly
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import NO_CLAMP
 from tinycc.compiler.graph import Value
@@ -20,6 +20,7 @@ from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Lookup, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.targets.cortex_m import CORTEX_M7
+from tinycc.targets.cortex_m.kernels import recipes
 from tinycc.targets.registry import find_target
 
 INT8, INT16, FLOAT32 = DType.INT8, DType.INT16, DType.FLOAT32
@@ -337,13 +338,8 @@ def test_lookups(random, check):
     check([_elementwise(Lookup(), table.type, _integers(INT8, 1.0), table) for table in tables], "table")
 
 
-@pytest.mark.parametrize(("scale", "zero_point"), [(1 / 255, -128), (0.37, 5), (2.0**-3, 127)])
-def test_quantizing_is_exact_at_every_edge(target, scale, zero_point):
-    edges = ((np.arange(-260, 260) + 0.5) * np.float32(scale)).astype(np.float32).view(np.int32)
-    near = (edges[:, None] + np.arange(-2, 3, dtype=np.int32)).view(np.float32).ravel()
-    x = np.concatenate([near, np.array([0, -0.0, 1e-42, 3e38, -3e38, math.inf, -math.inf], np.float32)])[None]
-    result = _integers(INT8, scale, zero_point, x.shape)
-    graph = _elementwise(Elementwise("convert"), result, replace(result, dtype=FLOAT32, quant=None))
-    net = tinycc.compile(graph, target)
-    assert net.sources.program.stages[0].kernel.encoding == "quantize by edges"
-    np.testing.assert_array_equal(net.run(x), evaluate(graph.nodes[0], [x])[0])
+@pytest.mark.parametrize("encoding", ["quantize by VFMA", "quantize by edges"])
+def test_quantizing_is_exact_at_every_edge(monkeypatch, target, encoding):
+    if "edges" in encoding:
+        monkeypatch.setattr(recipes, "split_reciprocal", lambda scale: None)
+    assert_quantizes_exactly(target, encoding)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.strategies import network
-from tests.support import WARNINGS, assert_kernels_match, assert_matches
+from tests.support import WARNINGS, assert_kernels_match, assert_matches, assert_quantizes_exactly
 from tests.targets.xtensa.layers import FAMILIES, graphs_of
 
 
@@ -13,6 +13,10 @@ def test_every_kernel_matches_the_interpreter(family):
     count, expected = FAMILIES[family]
     encodings = assert_kernels_match(graphs_of(family, count), "esp32", samples=1, halves=True)
     assert [pattern for pattern in expected if not any(re.search(pattern, x) for x in encodings)] == []
+
+
+def test_quantizing_is_exact_at_every_edge():
+    assert_quantizes_exactly("esp32", "quantize in a zero-overhead loop")
 
 
 @pytest.mark.parametrize("level", ["-O0", "-Os"])

@@ -59,7 +59,7 @@ FPU_ROWS = (
     Row("vldr", f"<=s>, {_WORD_OFFSET}", memory=Memory.LOAD),
     Row("vstr", f"<s late>, {_WORD_OFFSET}", 2, STORE, memory=Memory.STORE),
     Row("vmov", ("<=s>, <r>", "<=r>, <s>"), 3, FPU),
-    Row("vcvt.f32.s32 vcvtb.f32.f16", "<=s>, <s>", 3, FPU),
+    Row("vcvt.f32.s32 vcvt.s32.f32 vcvtb.f32.f16", "<=s>, <s>", 3, FPU),
     Row("vadd.f32 vmul.f32", "<=s>, <s>, <s>", 3, FPU),
     Row("vfma.f32", "<+s late late>, <s>, <s>", 5, FPU),
 )

@@ -109,6 +109,7 @@ def _float_rows(timing: Timing) -> list[Row]:
         _row("wfr", "<=f>, <a>"),
         _row("mov.s", "<=f>, <f>"),
         _row("float.s", "<=f>, <a>, <0..15>", 2),
+        _row("trunc.s", "<=a>, <f>, <0..15>", 2),
         _row("add.s mul.s", "<=f>, <f>, <f>", 4),
         _row("madd.s", "<+f>, <f>, <f>", 4),
         _row("olt.s", "<=b>, <f>, <f>"),

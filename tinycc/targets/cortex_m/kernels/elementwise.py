@@ -41,6 +41,9 @@ def elementwise_kernels(node: Node, op: Elementwise, core: Core) -> Iterator[Ker
         return
     saturation = Saturation(output.dtype, *stored_bounds(op.clamp, output))
     if quantizes:
+        with_fpu = _assembler(core)
+        if recipe := recipes.fpu_quantize_recipe(with_fpu, node.signature, saturation):
+            yield _kernel(node, with_fpu, recipe, runs)
         recipe = recipes.quantize_recipe(asm, node.signature, saturation)
     elif op.function == "mul":
         recipe = recipes.product_recipe(asm, node.signature, saturation)
@@ -79,7 +82,9 @@ def _kernel(node: Node, asm: Assembler, recipe: recipes.Recipe, runs: Runs) -> K
             asm.advance(pointer, -period * sizes[pointer])
     name = recipe.name.replace(" ", "_")
     routine = asm.finish(name, f"Runs of {period} elements.")
-    second = band.operand(node, 1) if recipe.table is None else band.constant("table", recipe.table)
+    second = band.operand(node, len(node.inputs) - 1) if recipe.table is None else band.constant("table", recipe.table)
     body = call(routine, band.operand(node), second, band.result(node), ROWS * runs.per_row)
     driver = function(name, "Goes through the band's elements in order.", body)
-    return Kernel.of(driver, node, asm.core.prices, recipe.name, in_place=len(set(sizes.values())) == 1)
+    return Kernel.of(
+        driver, node, asm.core.prices, recipe.name, in_place=len(set(sizes.values())) == 1, guard=recipe.guard
+    )

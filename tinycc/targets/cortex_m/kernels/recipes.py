@@ -11,9 +11,12 @@ from tinycc.compiler.graph import Node
 from tinycc.compiler.namespace import NUMPY
 from tinycc.compiler.operators import Elementwise, Signature
 from tinycc.compiler.types import Array, DType, Quantization, TensorType
+from tinycc.kernel.guards import Guard
 from tinycc.targets.arithmetic.addition import Affine, affine_form
+from tinycc.targets.arithmetic.reciprocals import split_reciprocal
 from tinycc.targets.arithmetic.segments import INDEX_BITS, POSITION_BITS, SHIFT, fit_segments
 from tinycc.targets.cortex_m.assembler import Assembler
+from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
 
 LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
@@ -30,6 +33,7 @@ class Recipe:
     """A function of one operand finds its table at `b`."""
     longest: int = 16
     """The elements in one trip of its loop."""
+    guard: Guard | None = None
 
 
 def lookup_recipe(asm: Assembler, size: int) -> Recipe | None:
@@ -187,6 +191,32 @@ def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation
 
     table = _rounding_edges(signature.output.scale)
     return Recipe("quantize by edges", lambda count: saturation.store(asm, outputs(count), 0), table, longest=8)
+
+
+def fpu_quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation) -> Recipe | None:
+    """Converting and QADD both saturate, so no input is too large. Fourteen elements fill the FPU's registers."""
+    if not (reciprocal := split_reciprocal(signature.output.scale)):
+        return None
+    for name, bits in reciprocal._asdict().items():
+        asm.constant(name, bits)
+        asm(f"vmov s_{name}, {name}")
+    asm.constant("offset", 2 * (signature.output.zero_point - saturation.origin) + 1)
+
+    def outputs(count: int) -> Iterator[Output]:
+        for index in range(count):
+            asm.load("vldr", f"s_x{index}", "a", 4 * index)
+            asm(f"vmul.f32 s_q{index}, s_x{index}, s_low")
+        asm.fence()  # Whatever follows a VFMA waits for it, unless that is another.
+        asm(*(f"vfma.f32 s_q{index}, s_x{index}, s_high" for index in range(count)))
+        asm.fence()
+        for index in range(count):
+            asm(f"vcvt.s32.f32 s_q{index}, s_q{index}", f"vmov v{index}, s_q{index}")
+            asm(f"add nudged, offset, v{index}, asr #31", f"qadd v{index}, v{index}, nudged")
+            yield f"v{index}", "y", index
+
+    return Recipe(
+        "quantize by VFMA", lambda count: saturation.store(asm, outputs(count), 1), longest=14, guard=FPU_GUARD
+    )
 
 
 def _rounding_edges(scale: float) -> Array:

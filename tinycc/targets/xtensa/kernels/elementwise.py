@@ -1,4 +1,4 @@
-"""8-bit add, subtract, multiply and table lookup."""
+"""8-bit add, subtract, multiply, quantizing and table lookup."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,6 +16,7 @@ from tinycc.kernel.contract import Kernel
 from tinycc.kernel.statements import Assembly
 from tinycc.kernel.types import c_type
 from tinycc.targets.arithmetic.addition import Affine, affine_form
+from tinycc.targets.arithmetic.reciprocals import Reciprocal, split_reciprocal
 from tinycc.targets.broadcasting import Runs
 from tinycc.targets.machine import OutOfRegisters
 from tinycc.targets.xtensa.epilogue import saturate
@@ -80,7 +81,11 @@ class Product:
 
 
 def elementwise_kernels(node: Node, op: Elementwise) -> Iterator[Kernel]:
-    runs = Runs.of(node)
+    runs, output = Runs.of(node), node.output.type
+    quantizes = op.function == "convert" and (node.inputs[0].type.dtype, output.dtype) == (DType.FLOAT32, DType.INT8)
+    if runs and quantizes and output.quant and (reciprocal := split_reciprocal(output.scale)):
+        routine = _quantizer(reciprocal, output.zero_point, stored_bounds(op.clamp, output))
+        yield _kernel(node, "quantize", routine, runs.length, order=(0,))
     if not runs or len(node.inputs) != 2 or not (work := _work(node, op)):
         return
     if not any(runs.repeats):
@@ -110,9 +115,10 @@ def _work(node: Node, op: Elementwise) -> Sum | Product | None:
     return Product(tuple(type.zero_point for type in operands), found)
 
 
-def _kernel(node: Node, name: str, routine: Assembly, per_row: int, order: tuple[int, int] = (0, 1)) -> Kernel:
+def _kernel(node: Node, name: str, routine: Assembly, per_row: int, order: tuple[int, ...] = (0, 1)) -> Kernel:
     work = call(routine, result(node), *(operand(node, number) for number in order), ROWS * per_row)
-    driver, in_place = function(name, "The band is one run of elements.", work), node.output.type.dtype.itemsize == 1
+    driver = function(name, "The band is one run of elements.", work)
+    in_place = node.output.type.dtype.itemsize == node.inputs[0].type.dtype.itemsize
     return kernel(driver, node, f"{name} in a zero-overhead loop", in_place=in_place)
 
 
@@ -162,6 +168,23 @@ def _by_lanes(work: Sum | Product, channels: int, lanes: int) -> Assembly:
         asm(f"mull back, count, ={channels}", f"addi back, back, {-lanes}", "sub a, a, back", "sub y, y, back")
     summary = f"Combines `count` pixels of `a` with the {channels} channels of `b`."
     return asm.finish(f"{work.name}_by_channel", summary)
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def _quantizer(reciprocal: Reciprocal, zero_point: int, bounds: tuple[int, int]) -> Assembly:
+    """TRUNC.S saturates, and CLAMPS leaves room to round. Negative ties matter only if such results are kept."""
+    asm = builder("int8_t *y, const float *x, int count")
+    asm(f"wfr f_high, ={reciprocal.high}", f"wfr f_low, ={reciprocal.low}")
+    rounding = ["extui sign, value, 31, 1", "sub value, value, sign"] if bounds[0] < zero_point else []
+    rounding += [*ESP32.add("value", "value", 2 * zero_point + 1), "srai value, value, 1"]
+    for _ in unrolled(asm, "count", 4):
+        asm.load("lsi", "f_x", "x")
+        asm("mul.s f_halves, f_x, f_low", "madd.s f_halves, f_x, f_high", "trunc.s value, f_halves, 0")
+        asm("clamps value, value, 9", *rounding, *saturate("value", DType.INT8, bounds))
+        asm.store("s8i", "value", "y")
+        asm.advance("x", 4)
+        asm.advance("y", 1)
+    return asm.finish("quantize_floats", "Multiplies by twice the scale's reciprocal, in two parts, and rounds.")
 
 
 @cache
