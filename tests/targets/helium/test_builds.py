@@ -7,6 +7,7 @@ import pytest
 
 import tinycc
 from tests import strategies as make
+from tests.small_models import run
 from tests.support import WARNINGS
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.operators import Elementwise
@@ -79,3 +80,8 @@ def test_a_build_gets_the_kernels_that_it_can_run(folder, flags, integers, float
 def test_the_dsp_kernels_stand_in_within_the_same_memory(net):
     firmware = Firmware(net.sources, Mode.TRACE, ("-O2", "-mfloat-abi=soft", *WARNINGS))
     assert check_generated_code(firmware, random_samples(net.graph.inputs, 2)).passed
+
+
+def test_a_build_without_the_fpu_names_zephyrs_setting(folder):
+    """Zephyr chooses the flags itself, and these are its default."""
+    assert "CONFIG_FPU=y" in run(folder, *GCC, "-mcpu=cortex-m55", "-fsyntax-only", "net.c")

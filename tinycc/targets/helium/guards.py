@@ -7,7 +7,8 @@ HELIUM_GUARD = Guard(
     (
         Condition(
             "defined(__ARM_FEATURE_MVE)",
-            "Helium is off; set -mcpu=cortex-m55 or cortex-m85 with -mfloat-abi=hard, and no -mfpu",
+            "Helium is off; set -mcpu=cortex-m55 or cortex-m85 with -mfloat-abi=hard and no -mfpu, "
+            "or CONFIG_FPU=y in Zephyr",
         ),
     ),
 )
