@@ -31,6 +31,7 @@ class _Keys:
     weights_section: Line | None = None
     flash_mode: Line | None = None
     code_in_ram: bool = False
+    octal_psram: bool = False
     slow_ram_kb: Annotated[float, Meta(ge=0, le=1 << 20)] | None = None
     clock_mhz: Annotated[float, Meta(ge=0.1, le=10_000)] | None = None
     active_mw: Annotated[float, Meta(ge=0.1, le=100_000)] | None = None
@@ -81,6 +82,7 @@ def _board(
         slow_ram_bytes=_scaled(keys.slow_ram_kb, 1024),
         active_milliwatts=keys.active_mw,
         flash_mode=keys.flash_mode,
+        octal_psram=keys.octal_psram,
         weights_section=keys.weights_section,
         code_in_ram=keys.code_in_ram,
     )

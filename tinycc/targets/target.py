@@ -64,6 +64,8 @@ class Target:
     active_milliwatts: float | None = None
     flash_mode: str | None = None
     """One of the chip's `flash_modes`, if not the first."""
+    octal_psram: bool = False
+    """Whether the slow RAM has eight wires. ESP-IDF assumes four, and must be told."""
     is_board: bool = False
     """A board's sizes are budgets. A chip's are those of a typical part, shown for comparison."""
 

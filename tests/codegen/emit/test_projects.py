@@ -63,6 +63,32 @@ def test_the_partition_holds_the_model_and_the_flash_holds_the_partition(tmp_pat
     assert 'CONFIG_IDF_TARGET="esp32s3"' in settings
 
 
+@pytest.mark.parametrize(("board", "is_octal"), [("esp32-s3-eye", True), ("xiao-esp32s3", True), ("esp32-cam", False)])
+def test_psram_is_started_as_the_board_wires_it(tmp_path, board, is_octal):
+    tinycc.compile(classifier(), board, ram=400).write_project("esp-idf", tmp_path)
+    settings = (tmp_path / "sdkconfig.defaults").read_text().splitlines()
+    assert "CONFIG_SPIRAM=y" in settings and ("CONFIG_SPIRAM_MODE_OCT=y" in settings) == is_octal
+    # Without its component, ESP-IDF ignores those settings.
+    assert re.search(r"(?m)^set\(COMPONENTS .*\besp_psram\b", (tmp_path / "CMakeLists.txt").read_text())
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "seen"),
+    [
+        ("pico", [], "pico/"),
+        ("pico2", [], "pico2/"),
+        ("rp2350-riscv", [], "pico2/rp2350-riscv"),
+        ("rp2040", ["-DPICO_BOARD=pico_w"], "pico_w/"),
+    ],
+)
+def test_the_pico_sdk_is_told_of_the_targets_board(tmp_path, monkeypatch, target, flags, seen):
+    tinycc.compile(classifier(), target).write_project("pico", tmp_path / "first")
+    (sdk := tmp_path / "external").mkdir()
+    (sdk / "pico_sdk_import.cmake").write_text('message(FATAL_ERROR "<${PICO_BOARD}/${PICO_PLATFORM}>")')
+    monkeypatch.setenv("PICO_SDK_PATH", str(tmp_path))
+    assert f"<{seen}>" in run(tmp_path / "first", "cmake", "-B", "build", *flags, status=1)
+
+
 @pytest.mark.parametrize(
     ("system", "options", "message"),
     [("esp-idf", {}, "give an ESP32"), ("pico", {"weights_blob": True}, "leave out"), ("bazel", {}, "projects for")],

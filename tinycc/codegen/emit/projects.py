@@ -38,7 +38,7 @@ PROJECTS = {
     "pico": Project(
         "model",
         {"CMakeLists.txt": "pico.cmake", "main.c": "pico_main.c"},
-        "cmake -B build -DPICO_BOARD=pico && cmake --build build, then copy the .uf2 file and open the USB serial port",
+        "cmake -B build && cmake --build build, then copy the .uf2 file and open the USB serial port",
     ),
 }
 
