@@ -10,17 +10,23 @@
 #endif
 
 /* A core that reads a count also sees everything that was stored before that count. */
-#ifdef __XTENSA__ /* Here the compilers' atomics may be calls into a library. */
+#if defined(__XTENSA__) || __GCC_ATOMIC_INT_LOCK_FREE < 2 /* Here the compilers' atomics may be calls into a library. */
+#ifdef __XTENSA__
+#define TINYCC_ORDER_ACCESSES() __asm__ __volatile__("memw" ::: "memory")
+#else
+#define TINYCC_ORDER_ACCESSES() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
+
 static inline uint32_t tinycc_read_count(const uint32_t *count) {
     uint32_t value = *(const volatile uint32_t *)count;
-    __asm__ __volatile__("memw" ::: "memory");
+    TINYCC_ORDER_ACCESSES();
     return value;
 }
 
 static inline void tinycc_write_count(uint32_t *count, uint32_t value) {
-    __asm__ __volatile__("memw" ::: "memory");
+    TINYCC_ORDER_ACCESSES();
     *(volatile uint32_t *)count = value;
-    __asm__ __volatile__("memw" ::: "memory");
+    TINYCC_ORDER_ACCESSES();
 }
 #else
 static inline uint32_t tinycc_read_count(const uint32_t *count) { return __atomic_load_n(count, __ATOMIC_SEQ_CST); }
