@@ -6,13 +6,17 @@ from functools import cache
 import numpy as np
 
 from tinycc.compiler.graph import Node, State, Value
-from tinycc.compiler.operators import Conv, Dense, Pad, Scan
+from tinycc.compiler.operators import Conv, Dense, MatMul, Pad, Scan
 from tinycc.compiler.types import DType, Quantization
 
 
 def twin(graph, seed, harsh=False):
     """With other weights, scales and zero points. A `harsh` one also has zeros, dead channels and extreme numbers."""
     return _Retraining(np.random.default_rng(seed), harsh).graph(graph)
+
+
+def code_of(net):
+    return {name: text.decode() for name, text in net.sources.files.items() if name.endswith((".c", ".h"))}
 
 
 class _Retraining:
@@ -36,6 +40,8 @@ class _Retraining:
             op = replace(op, body=self.graph(op.body))
         elif isinstance(op, Pad) and inputs[0].type.quant:
             op = replace(op, fill=inputs[0].type.zero_point)
+        elif isinstance(op, MatMul) and inputs[1].is_constant:  # Weights keep their zero points.
+            inputs[1] = replace(inputs[1], type=node.inputs[1].type)
         elif isinstance(op, Conv | Dense):
             inputs[1:] = self._weights_and_bias(*node.inputs[1:])
         return Node(op, tuple(inputs), tuple(map(self.value, node.outputs)))

@@ -1,7 +1,5 @@
 """One seed: a network, the options that it is compiled with, and the checks that it must pass."""
 
-import re
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -10,17 +8,21 @@ import numpy as np
 import onnx
 
 import tinycc
+from tests.fuzz.lots import kernel_by_lot, split_by_lot
 from tests.fuzz.networks import network
+from tests.fuzz.options import draw_options
 from tests.fuzz.to_tflite import Translation
 from tests.strategies import pick
+from tests.twins import code_of, twin
 from tinycc import frontends
 from tinycc.codegen.plain import plain_kernels
-from tinycc.codegen.schedule.streamed_input import has_planes
-from tinycc.compiler.operators.base import row_count
+from tinycc.codegen.schedule.cores import possible_splits
 from tinycc.compiler.text import to_text
 from tinycc.data.samples import random_samples
 from tinycc.frontends.importing import ImportOptions
 from tinycc.frontends.onnx import export
+from tinycc.targets.host import PLAIN_C
+from tinycc.validation.comparison import Check
 from tinycc.validation.harness import Firmware, Mode, Trace
 from tinycc.validation.references.onnx import check_onnxruntime, reference_model
 from tinycc.validation.references.tflite import check_tflite
@@ -35,29 +37,18 @@ class Untraced(Firmware):
 class Case:
     def __init__(self, seed, target, work):
         self.seed, self.target, self.work = seed, target, work
-        self.random = np.random.default_rng([seed, *target.name.encode()])
-        self.graph = network(self.random, mostly_common=target.name != "host")
-        self.source, self.options = self.graph, {}
+        self.random = random = np.random.default_rng([seed, *target.name.encode()])
+        self.graph = network(random, mostly_common=target.name != "host", channels_first=random.random() < 0.2)
+        self.source, self.options, self.draws_lots = self.graph, {}, random.random() < 0.7
 
     def compile(self, flags):
-        """Mostly the kernels are drawn by lot, so that small layers get those that only large ones would."""
         if write := pick(self.random, *[None] * 6, self._tflite_file, self._onnx_file, self._ir_file):
             self.source = write() or self.graph
-        chip, plain = self.target, plain_kernels
-        if self.random.random() < 0.7:
-            if chip.name == "host":
-                plain = self._by_lot(plain_kernels)
-            else:
-                chip = replace(chip, isa=replace(chip.isa, kernels=self._by_lot(chip.isa.kernels), plain_cost=1000))
-        with (
-            patch("tinycc.compilation.find_target", lambda _: chip),
-            patch("tinycc.codegen.schedule.candidates.plain_kernels", plain),
-        ):
-            self.net = self._within_budgets()
+        self.net = self._within_budgets()
         self.samples = self._samples(self.net.graph.inputs)
         # The hooks change what a C compiler makes of a layer. Without them, only exact outputs can be compared.
         is_exact = not any(rounds_floats(x) or x.output.type.dtype.is_float for x in self.net.graph.nodes)
-        self.is_traced = chip.name == "host" or not is_exact or self.random.random() < 0.5
+        self.is_traced = not is_exact or self.random.random() < (0.8 if self.target.name == "host" else 0.5)
         self.firmware = (
             Firmware(self.net.sources, Mode.TRACE, flags)
             if self.is_traced
@@ -65,9 +56,23 @@ class Case:
         )
 
     def checks(self):
-        net, compilation = self.net, self.net._compilation
-        yield "code", check_generated_code(self.firmware, self.samples)
-        yield "passes", check_passes(compilation.standard, net.graph, self.samples, compilation.simulating_stages)
+        yield from self._checks_of(self.net, self.samples)
+        if self.options["updatable"]:
+            yield from self._update_checks()
+
+    def _checks_of(self, net, samples):
+        compilation, self.firmware.sources = net._compilation, net.sources
+        yield "code", check_generated_code(self.firmware, samples)
+        yield "passes", check_passes(compilation.standard, net.graph, samples, compilation.simulating_stages)
+
+    def _update_checks(self):
+        """A retrained model's blob, on the firmware that was built for this one."""
+        imported = self.net._compilation.imported
+        harsh = self.seed % 2 and not imported.simulates_quantization  # There, a huge bias keeps a layer float.
+        retrained = self._compiled(twin(imported, self.seed, harsh), self.options)
+        assert code_of(retrained) == code_of(self.net), "a retrained model has other code"
+        checks = [check for _, check in self._checks_of(retrained, self._samples(retrained.graph.inputs))]
+        yield "update", Check.joined("a retrained model's blob", checks)
 
     def reference_checks(self):
         if (path := self._tflite_file()) and (graph := frontends.load(path)).inputs:
@@ -97,34 +102,40 @@ class Case:
         (path := self.work / f"{self.seed}.tir").write_text(to_text(self.graph), encoding="utf-8")
         return path
 
-    def _by_lot(self, kernels):
-        """Offers one of them, from any family alike, or from the one with the most code: the likeliest to be wrong."""
-
-        def offer(node):
-            families = defaultdict(list)
-            for kernel in kernels(node):
-                families[re.sub(r"\d+", "", kernel.encoding)].append(kernel)
-            if not families:
-                return []
-            longest = max(families.values(), key=lambda family: family[0].code_bytes)
-            return [pick(self.random, *pick(self.random, *families.values(), *[longest] * (len(families) // 2)))]
-
-        return offer
+    def _compiled(self, source, options):
+        chip, plain, splits = self.target, plain_kernels, possible_splits
+        if self.draws_lots:
+            splits = split_by_lot(self.seed)
+            if chip.isa.kernels is PLAIN_C.kernels:
+                plain = kernel_by_lot(self.seed, plain_kernels)
+            else:
+                kernels = kernel_by_lot(self.seed, chip.isa.kernels)
+                chip = replace(chip, isa=replace(chip.isa, kernels=kernels, plain_cost=1000))
+        with (
+            patch("tinycc.compilation.find_target", lambda _: chip),
+            patch("tinycc.codegen.schedule.candidates.plain_kernels", plain),
+            patch("tinycc.codegen.schedule.choices.possible_splits", splits),
+            patch("tinycc.compilation.update_warnings", lambda *_: ()),  # They take a second compile.
+        ):
+            return tinycc.compile(source, name=f"net{self.seed}", **options)
 
     def _within_budgets(self):
         random, source = self.random, self.source
-        flags = {flag: random.random() < 0.2 for flag in ("keep_input", "yielding", "weights_blob")}
-        shape = frontends.load(source).inputs[0].type.shape if random.random() < 0.2 else ()
-        if row_count(shape) > 1 and not has_planes(shape):
-            flags |= {"stream_input": True, "keep_input": False, "yielding": False}
-        self.options = {"optimize": pick(random, "speed", "ram", "ram", "flash"), **flags}
-        if self.target.name != "host" and random.random() < 0.5:  # Otherwise small layers get little scratch.
-            self.options |= {"optimize": "speed", "ram": 1 << 23}
-        net = tinycc.compile(source, name=f"net{self.seed}", **self.options)
+        inputs = frontends.load(source).inputs
+        shape = inputs[0].type.shape if inputs else ()
+        has_image = self.graph.inputs[0].name == "planes" and shape == self.graph.inputs[0].type.shape
+        self.options = draw_options(random, self.target, shape, has_image)
+        try:
+            net = self._compiled(source, self.options)
+        except tinycc.TinyccError as error:  # A pass may cancel the first transpose against a later one.
+            if not (has_image and "is colour planes" in str(error)):
+                raise
+            self.options["stream_input"] = False
+            net = self._compiled(source, self.options)
         ram, flash = (int(size * random.uniform(0.5, 1.05)) + 1 for size in (net.ram_bytes, net.flash_bytes))
         if budgets := pick(random, *[None] * 8, {"ram": ram}, {"flash": flash}, *[{"ram": ram, "slow_ram": "1M"}] * 2):
             try:
-                net = tinycc.compile(source, name=net.name, **self.options | budgets)
+                net = self._compiled(source, self.options | budgets)
             except tinycc.BudgetError:
                 return net
             self.options |= budgets

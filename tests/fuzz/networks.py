@@ -8,7 +8,7 @@ from tests.fuzz import arithmetic, contractions, movement
 from tests.fuzz.draft import Draft
 from tests.strategies import pick
 from tinycc.compiler.graph import Value
-from tinycc.compiler.operators import Dense, Pool, Reduce, Reshape, Window
+from tinycc.compiler.operators import Dense, Elementwise, Pool, Reduce, Reshape, Transpose, Window
 from tinycc.compiler.types import DType, Quantization, TensorType
 
 COMMON = {
@@ -67,15 +67,32 @@ def _long_sum(draft):
     return draft.finish(draft.apply(Dense(), draft.apply(Reshape((1, terms)), x), *constants, quant=quant))
 
 
-def network(random, mostly_common=False):
-    """Each network favours a few kinds of step, so that rare ones meet each other."""
+def _channels_first_port(draft, type):
+    """As PyTorch's models start. Only the transposed image is left for later steps to read."""
+    batch, height, width, depth = type.shape
+    x = draft.input("planes", type.with_shape((batch, depth, height, width)))
+    for function in ("sub", "mul")[: draft.count(0, 2)]:
+        numbers = draft.constant(type.with_shape(draft.pick((depth, 1, 1), (depth, 1, 1), (), x.type.shape)))
+        x = draft.apply(Elementwise(function), x, numbers, quant=draft.quant(type.dtype))
+    draft.values.append(draft.apply(Transpose((0, 2, 3, 1)), x))
+
+
+def network(random, mostly_common=False, channels_first=False):
+    """Each network favours a few kinds of step, so that rare ones meet each other.
+
+    With `channels_first`, an input that is one image is named "planes", and has that order.
+    """
     draft = Draft(random, {}, room=pick(random, 1, 1, 1, 1, 6))
     steps = draft.pick(*[COMMON] * (6 if mostly_common else 1), COMMON | VIEWS, EVERYTHING, EVERYTHING, EVERYTHING)
     draft.steps = {step: share * draft.pick(0.1, 1, 1, 1, 5) for step, share in steps.items()}
     dtype = draft.pick(*[DType.INT8] * (7 if mostly_common else 4), DType.INT16, DType.FLOAT32, DType.FLOAT32)
     if random.spawn(1)[0].random() < LONG_SUM_SHARE:
         return _long_sum(draft)
-    draft.port(TensorType((_input_shape if draft.room == 1 else _long_shape)(draft), dtype, draft.quant(dtype)))
+    type = TensorType((_input_shape if draft.room == 1 else _long_shape)(draft), dtype, draft.quant(dtype))
+    if channels_first and type.rank == 4 and type.shape[0] == 1 and min(type.shape[1::2]) > 1:
+        _channels_first_port(draft, type)
+    else:
+        draft.port(type)
     last = draft.grow(draft.count(1, 9 if draft.room == 1 else 3))
     read = draft.graph.consumers()
     outputs = [x for x in draft.values if x is not last and not read[x] and draft.chance(0.8)]

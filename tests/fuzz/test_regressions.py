@@ -5,12 +5,17 @@ import pytest
 
 import tinycc
 from tests import strategies
+from tests.fuzz.builds import Build
+from tests.fuzz.toolchain import SharedToolchain
 from tests.support import assert_matches
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Elementwise, Scan, Slice
 from tinycc.compiler.text import parse
 from tinycc.compiler.types import DType, Quantization, TensorType
+from tinycc.data.samples import random_samples
+from tinycc.validation.harness import Firmware, Mode
+from tinycc.validation.verify import check_generated_code
 
 
 @pytest.fixture
@@ -75,3 +80,15 @@ def test_a_quantized_int64_result_has_bounds():
         output %y
         output %z"""
     assert_matches(parse(text))
+
+
+@pytest.mark.parametrize("target", ["cortex-m0plus", "rp2350-riscv"])
+def test_two_cores_need_no_library_of_atomics(random, target, tmp_path):
+    net, build = (
+        tinycc.compile(strategies.network(random, 2, shape=(1, 20, 12, 8)), target, cores=2),
+        Build("clang", "2"),
+    )
+    toolchain = SharedToolchain(own := net.target.isa.toolchain, build, tmp_path)
+    toolchain.members.append((net.sources, True))
+    firmware = Firmware(net.sources, Mode.TRACE, build.flags(own), toolchain)
+    assert net.report["cores"] == 2 and check_generated_code(firmware, random_samples(net.graph.inputs, 2)).passed

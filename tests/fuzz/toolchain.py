@@ -14,8 +14,8 @@ MOST_SECONDS = 60
 class SharedToolchain:
     """Collects the firmwares that it is asked to build, until one is run. An input's first byte selects among them."""
 
-    def __init__(self, toolchain, work):
-        self._toolchain, self._work, self._files, self._flags = toolchain, work, {}, {}
+    def __init__(self, toolchain, build, work):
+        self._toolchain, self._build, self._work, self._files, self._flags = toolchain, build, work, {}, {}
         self.members = []
         """The sources of each firmware and whether it traces, in the order in which they were built."""
 
@@ -37,7 +37,7 @@ class SharedToolchain:
         members = list(zip(self.members, self._files.values(), strict=True))
         template = jinja2.Template((FOLDER / "together.c.jinja").read_text(encoding="utf-8"), trim_blocks=True)
         (path := self._work / "together.c").write_text(template.render(members=members, writable=_writable))
-        return self._toolchain.build([path], [*self._flags, f"-I{FOLDER}"], self._work)
+        return self._build.link(self._toolchain, path, [*self._flags, f"-I{FOLDER}"], self._work)
 
 
 def _writable(program, stage):

@@ -14,14 +14,15 @@ static uint32_t watch_bytes;
 static int watch_status;
 static uint32_t watch_budget = 1 << 18; /* bytes to compare, since emulators are slow */
 
-static int watch_is_on(void) { return watch_bytes <= sizeof watch_copy && watch_bytes <= watch_budget; }
+static int watch_is_on(void) { return watch_arena && watch_bytes <= sizeof watch_copy && watch_bytes <= watch_budget; }
 
 static void watch_begin(int layer) {
     if (layer >= 0 && watch_is_on()) memcpy(watch_copy, watch_arena, watch_bytes);
 }
 
 static inline void watch_allow(uintptr_t offset, uint32_t bytes) {
-    if (offset < watch_bytes) memmove((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
+    static void *(*volatile move)(void *, const void *, size_t) = memmove; /* Inlined, it has unaligned accesses. */
+    if (offset < watch_bytes) move((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
 }
 
 /* `others` is three pairs of an offset and a size. */

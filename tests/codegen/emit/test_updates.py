@@ -9,7 +9,7 @@ import pytest
 
 import tinycc
 from tests.support import WARNINGS, flags_for
-from tests.twins import twin
+from tests.twins import code_of, twin
 from tinycc import frontends
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
@@ -93,10 +93,6 @@ def arithmetic(dtype):
 
 def compiled(graph, target="host", **options):
     return tinycc.compile(graph, target, **{"name": "net", "updatable": True} | options)
-
-
-def code_of(net):
-    return {name: text.decode() for name, text in net.sources.files.items() if name.endswith((".c", ".h"))}
 
 
 def assert_takes_updates(graph, target, seeds, **options):

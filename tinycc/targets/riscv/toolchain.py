@@ -21,6 +21,10 @@ class RiscvToolchain:
     timing: Timing
     has_fpu: bool = False
 
+    @property
+    def core_flags(self) -> list[str]:
+        return ["-march=rv32imafc", "-mabi=ilp32f"] if self.has_fpu else ["-march=rv32imc", "-mabi=ilp32"]
+
     def missing(self) -> list[str]:
         packages = missing_packages({COMPILER: "gcc-riscv64-unknown-elf", EMULATOR: "qemu-system-misc"})
         if "gcc-riscv64-unknown-elf" in packages or not self._has_picolibc():
@@ -29,11 +33,10 @@ class RiscvToolchain:
 
     def build(self, sources: Sequence[Path], flags: Sequence[str], work: Path) -> Path:
         firmware = work / "firmware.elf"
-        core = ["-march=rv32imafc", "-mabi=ilp32f"] if self.has_fpu else ["-march=rv32imc", "-mabi=ilp32"]
         sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
         library = ["-nostartfiles", "--specs=picolibc.specs", "--oslib=semihost"]
         inputs: list[str | Path] = [*BOARD_FILES, "-T", BOARD / "board.ld", BOARD / "start.S", *sources]
-        call([COMPILER, *core, *sections, *library, *flags, *inputs, "-lm", "-o", firmware], work)
+        call([COMPILER, *self.core_flags, *sections, *library, *flags, *inputs, "-lm", "-o", firmware], work)
         return firmware
 
     def run(self, firmware: Path, work: Path, seconds: float) -> None:
