@@ -50,6 +50,32 @@ def test_a_wanted_output_is_the_last_rows_and_a_new_recording_starts_anew(tmp_pa
     assert dataset.labels.ravel().tolist() == [3, 7, 13, 17]
 
 
+@pytest.mark.parametrize("form", ["2024-03-14 10:00:{:02}", "2024-03-14T10:00:00.{:03}Z", "10:00:{:02}.5"])
+def test_a_new_recording_is_seen_in_dates_and_times_of_day(tmp_path, caplog, form):
+    x, _ = read(log(tmp_path, ["sit"] * 20, [form.format(step % 10) for step in range(20)]), model((1, 4, 3)))
+    np.testing.assert_array_equal(x[:, 0], windows(0, 4, 10, 14))
+    assert "cannot be read" not in caplog.text
+
+
+@pytest.mark.parametrize("form", ["{} ms", "1.{:03}"])
+def test_times_that_cannot_be_read_are_named_and_part_no_window(tmp_path, caplog, form):
+    path = log(tmp_path, ["sit"] * 20, [998, 999, *["?"] * 18])
+    text = path.read_text().replace(",", ";").replace(".", ",").replace("?", form)
+    path.write_text(text.format(*range(18)))
+    x, _ = read(path, model((1, 4, 3)))
+    np.testing.assert_array_equal(x[:, 0], windows(0, 4, 8, 12, 16))
+    assert "the time cannot be read in 18 rows" in caplog.text
+
+
+def test_a_note_after_the_label_is_not_taken_for_it(tmp_path):
+    path = log(tmp_path, [f"{label},checked" for label in LABELS])
+    path.write_text(path.read_text().replace("label", "activity,status"))
+    with pytest.raises(tinycc.TinyccError, match="any of activity, status may be the label"):
+        read(path, model((1, 4, 3)))
+    _, dataset = read(path, model((1, 4, 3)), layout=Layout(label="activity"))
+    assert dataset.labels.ravel().tolist() == [0, 0, 1, 1]
+
+
 def test_classes_too_short_for_a_window_are_named(tmp_path, caplog):
     read(log(tmp_path, [*LABELS[:18], "fall", "fall"]), model((1, 4, 3)))
     assert "no 4 rows on end of fall" in caplog.text

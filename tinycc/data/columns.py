@@ -67,7 +67,7 @@ def assign_roles(
     named = [] if inputs is None else _find("--data-columns", inputs, columns, path)
     others = _without(columns, named)
     if labels is None:
-        as_labels = _headed_as_label(path, others, widths) or _last_if_words(others, columns[-1])
+        as_labels = _headed_as_label(path, others, widths) or _last_if_words(path, others, columns[-1])
     elif str(labels).lower() == "none":
         as_labels = []
     else:
@@ -99,9 +99,7 @@ def _without(columns: list[Column], others: list[Column]) -> list[Column]:
 
 def _headed_as_label(path: Path, columns: list[Column], widths: Collection[int]) -> list[Column]:
     """Beside an `x`, a `y` is a sensor's axis, unless it is last and the model has no input left for it."""
-    headed = [column for column in columns if column.is_headed(LABEL_HEADING)]
-    if len(headed) > 1:
-        raise TinyccError(f"any of {listed(headed)} may be the label in {path}; name it with --data-label")
+    headed = _only_label(path, [column for column in columns if column.is_headed(LABEL_HEADING)])
     data = [column for column in columns if column.is_data and column.has_numbers]
     by_heading = {str(column).lower(): column for column in columns}
     if headed or not (y := by_heading.get("y")):
@@ -110,8 +108,18 @@ def _headed_as_label(path: Path, columns: list[Column], widths: Collection[int])
     return [y] if "x" not in by_heading or is_spare else []
 
 
-def _last_if_words(columns: list[Column], last: Column) -> list[Column]:
-    return [last] if last in columns and last.is_data and not last.has_numbers else []
+def _last_if_words(path: Path, columns: list[Column], last: Column) -> list[Column]:
+    """Words just before it may as well be the label, with a note after."""
+    words = [column for column in columns if column.is_data and not column.has_numbers]
+    if last not in words:
+        return []
+    return _only_label(path, [column for column in words if column.index >= last.index - 1])
+
+
+def _only_label(path: Path, candidates: list[Column]) -> list[Column]:
+    if len(candidates) > 1:
+        raise TinyccError(f"any of {listed(candidates)} may be the label in {path}; name it with --data-label")
+    return candidates
 
 
 def _find(option: str, names: Names, columns: list[Column], path: Path) -> list[Column]:

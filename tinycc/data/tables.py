@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -120,7 +121,7 @@ class _Table:
 
     def steps(self, roles: Roles) -> Iterator[Step]:
         inputs = [column.index for column in roles.inputs]
-        clock = next((column for column in roles.left_out if column.is_time and column.has_numbers), None)
+        clocks = [column.index for column in roles.left_out if column.is_time]
         starts_with_time_or_index = any(column.index == 0 and not column.is_data for column in roles.left_out)
         for row in chain(self.top, self.rest):
             if len(row.cells) > self.width or (len(row.cells) < self.width and not self.headings):
@@ -128,7 +129,7 @@ class _Table:
             if starts_with_time_or_index and row.cell(0).lower().rstrip(":") in SUMMARIES:
                 raise self._error(row, f"is a row of {row.cell(0)!r}, not a sample; remove it")
             labels = tuple(self._label(row, column.index) for column in roles.labels)
-            yield Step(self._numbers(row, inputs), labels, self._number(row.cell(clock.index)) if clock else math.nan)
+            yield Step(self._numbers(row, inputs), labels, tuple(self._time(row.cell(clock)) for clock in clocks))
 
     def _numeric_columns(self, row: _Row) -> set[int]:
         return {index for index, cell in enumerate(row.cells) if self._is_number(cell)}
@@ -167,6 +168,17 @@ class _Table:
             column = columns[finite.argmin()]
             raise self._error(row, f"has {row.cell(column)!r} in column {column + 1}; write a plain number there")
         return numbers
+
+    def _time(self, cell: str) -> float:
+        """From a number, or a date or a time of day in ISO 8601. NaN from anything else."""
+        if self._is_number(cell):
+            # Among decimal commas, a point parts thousands.
+            return math.nan if "." in cell and "," in self.decimal_marks else self._number(cell)
+        try:
+            moment = datetime.fromisoformat(f"2000-01-01 {cell}" if cell[2:3] == ":" else cell)
+        except ValueError:
+            return math.nan
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
     def _plain(self, cell: str) -> str:
         """A number as Python writes it. Where semicolons part the cells, its decimal mark may be a comma."""

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import operator
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,8 +23,8 @@ log = logging.getLogger("tinycc")
 class Step(NamedTuple):
     numbers: Array
     labels: tuple[str, ...]
-    time: float
-    """NaN if the log gives none."""
+    times: tuple[float, ...]
+    """One for each column of times, and NaN where it cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,14 @@ class Windows:
                 f"cut {path} into windows, and give them as .npz"
             )
         keeps_classes_apart = self._keeps_classes_apart(label_columns)
-        window, latest_time, label = deque[Array](maxlen=length), math.nan, tuple[str, ...]()
-        rows_in_stretch, count, labels_met, labels_used = 0, 0, set(), set()
+        window, latest, label = deque[Array](maxlen=length), tuple[float, ...](), tuple[str, ...]()
+        rows_in_stretch, count, untimed, labels_met, labels_used = 0, 0, 0, set(), set()
         for step in steps:
             # Time goes back where one recording follows another.
-            if step.time < latest_time or (keeps_classes_apart and step.labels != label):
+            if any(map(operator.lt, step.times, latest)) or (keeps_classes_apart and step.labels != label):
                 rows_in_stretch = 0
-            latest_time, label = step.time, step.labels
+            latest, label = step.times, step.labels
+            untimed += bool(latest) and all(map(math.isnan, latest))
             window.append(step.numbers)
             rows_in_stretch += 1
             labels_met.add(label)
@@ -83,5 +85,10 @@ class Windows:
                 "one label; give longer recordings, or --data-label none"
             )
         log.warning(f"{path}: {count:,} windows of {length:,} rows, one every {hop:,} rows")
+        if untimed:
+            log.warning(
+                f"Warning: the time cannot be read in {untimed:,} rows of {path}, so a window may span two recordings. "
+                "Write it as a plain number, or as 2024-03-14 10:00:00.5."
+            )
         if keeps_classes_apart and (lost := sorted(map(" ".join, labels_met - labels_used))):
             log.warning(f"Warning: {path} has no {length:,} rows on end of {', '.join(lost[:8])}, so no such sample.")
