@@ -36,7 +36,7 @@ def _add_project(system: str, title: str) -> None:
         from tinycc.codegen.emit.projects import PROJECTS
 
         folder = net.write_project(system, output or f"{net.name}_test")
-        echo(f"Wrote {folder}. There: {PROJECTS[system].next_step}")
+        echo(f"Wrote {folder}, for {net.target.chip.name}. There: {PROJECTS[system].next_step}")
 
 
 _add_helper("cmake", "CMake")

@@ -47,7 +47,7 @@ def project_files(system: str, folder_name: str, sources: Sources, self_test: Ma
     if not (project := PROJECTS.get(system.lower())):
         raise TinyccError(f"there are projects for {', '.join(PROJECTS)}, not for {system!r}")
     if sources.blobs:
-        raise TinyccError("only your own firmware knows where a blob lies; leave out --weights-blob")
+        raise TinyccError("only your own firmware knows where a blob lies; leave out --weights-blob and --updatable")
     if project is PROJECTS["esp-idf"] and not sources.target.chip.sdk_default:
         raise TinyccError(f"ESP-IDF does not build for {sources.target.name}; give an ESP32 as the --target")
 
