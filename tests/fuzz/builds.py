@@ -10,6 +10,7 @@ from tinycc.targets.cortex_m import toolchain as arm
 from tinycc.targets.host import HostToolchain
 from tinycc.targets.riscv import toolchain as riscv
 from tinycc.targets.toolchain import BOARD_HEADERS, call
+from tinycc.targets.xtensa.espressif import EspressifToolchain
 from tinycc.targets.xtensa.toolchain import CLANG, XtensaToolchain
 
 COMPILERS = ("gcc", "clang")
@@ -23,10 +24,10 @@ class Build:
 
     @classmethod
     def in_turn(cls, turn, target, compiler=None, level=None):
-        """Any twelve turns in a row have every pair. Only clang builds for Xtensa."""
+        """Any twelve turns in a row have every pair. Xtensa has only the compiler that tinycc chose."""
         lap, place = divmod(turn, len(LEVELS))
         if isinstance(target.isa.toolchain, XtensaToolchain):
-            compiler = "clang"
+            compiler = "gcc" if isinstance(target.isa.toolchain, EspressifToolchain) else "clang"
         return cls(compiler or COMPILERS[(lap + place) % 2], level or LEVELS[place])
 
     @property
