@@ -84,10 +84,8 @@ def test_a_quantized_int64_result_has_bounds():
 
 @pytest.mark.parametrize("target", ["cortex-m0plus", "rp2350-riscv"])
 def test_two_cores_need_no_library_of_atomics(random, target, tmp_path):
-    net, build = (
-        tinycc.compile(strategies.network(random, 2, shape=(1, 20, 12, 8)), target, cores=2),
-        Build("clang", "2"),
-    )
+    net = tinycc.compile(strategies.network(random, 2, shape=(1, 20, 12, 8)), target, cores=2)
+    build = Build("clang", "2")
     toolchain = SharedToolchain(own := net.target.isa.toolchain, build, tmp_path)
     toolchain.members.append((net.sources, True))
     firmware = Firmware(net.sources, Mode.TRACE, build.flags(own), toolchain)

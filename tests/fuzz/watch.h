@@ -8,6 +8,9 @@
 
 typedef uint32_t __attribute__((may_alias)) watch_word;
 
+/* For all but the models: memcpy, and a memmove that is inlined, have unaligned accesses, which are trapped. */
+void *(*volatile watch_move)(void *, const void *, size_t) = memmove;
+
 static watch_word watch_copy[1 << 15];
 static const uint8_t *watch_arena;
 static uint32_t watch_bytes;
@@ -21,8 +24,7 @@ static void watch_begin(int layer) {
 }
 
 static inline void watch_allow(uintptr_t offset, uint32_t bytes) {
-    static void *(*volatile move)(void *, const void *, size_t) = memmove; /* Inlined, it has unaligned accesses. */
-    if (offset < watch_bytes) move((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
+    if (offset < watch_bytes) watch_move((uint8_t *)watch_copy + offset, watch_arena + offset, bytes);
 }
 
 /* `others` is three pairs of an offset and a size. */
