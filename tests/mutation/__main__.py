@@ -12,7 +12,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 
-from tests.mutation.trial import KINDS, assert_runs_soundly, can_run, use_mutant
+from tests.mutation.trial import KINDS, TARGETS, assert_runs_soundly, can_run, use_mutant
 
 MOST_BYTES, MOST_SECONDS = 2 << 30, 10
 
@@ -35,7 +35,7 @@ def _outcome(kind, seed, run_every):
     try:
         with _capped():
             outcome, net = use_mutant(kind, seed)
-        if not (can_run(net) and seed % run_every == 0):
+        if not (can_run(net) and seed // len(TARGETS) % run_every == 0):
             return outcome
         assert_runs_soundly(net)
     except Exception:

@@ -22,7 +22,7 @@ CODES = [getattr(schema.BuiltinOperator, kind) for kind in SUPPORTED if ":" not 
 
 
 @cache
-def _originals():
+def originals():
     models = [case.model() for case in CASES if case.name.islower()] + [sparse_model(4)[0], detector()]
     for add in (layers.keras_rnn, layers.streaming_convolution, layers.causal_dilated_convolution) * 3:
         models.append(layers.RandomModel())
@@ -32,7 +32,7 @@ def _originals():
 
 def attempt(folder, target, random):
     (folder / "model.tflite").write_bytes(
-        random.choice([damaged_bytes, _edit, _edit])(random.choice(_originals()), random)
+        random.choice([damaged_bytes, _edit, _edit])(random.choice(originals()), random)
     )
     return tinycc.compile(folder / "model.tflite", target)
 

@@ -9,11 +9,14 @@ from pathlib import Path
 from tests.support import flags_for
 from tinycc.data.samples import random_samples
 from tinycc.errors import TinyccError
+from tinycc.targets.registry import CHIPS
 from tinycc.validation.harness import Firmware, Mode
 from tinycc.validation.verify import check_generated_code
 
-KINDS = ("tflite", "onnx", "keras", "ir", "golden", "data")
-TARGETS = ("host", "cortex-m7", "esp32")
+KINDS = ("tflite", "c_array", "onnx", "keras", "ir", "golden", "data")
+CHIP_OF_EACH_SET = {chip.instruction_set: name for name, chip in reversed(CHIPS.items())}
+TARGETS = ("host", "host", *CHIP_OF_EACH_SET.values())
+"""A third are for the host, where they can be run."""
 LARGEST_RUN = 1 << 22
 """The cost, and the arena, of a mutant that is worth running under sanitizers."""
 
