@@ -15,8 +15,8 @@ ACTIVATIONS = {NO_CLAMP: NONE, (0.0, math.inf): RELU, (0.0, 6.0): RELU6, (-1.0, 
 EVERY_TYPE = ("float32", "int8", "int16")
 FUNCTIONS = {
     **dict.fromkeys(("add", "sub", "mul", "abs", "leaky_relu", "logistic", "tanh", "squared_difference"), EVERY_TYPE),
-    **dict.fromkeys(("minimum", "maximum"), EVERY_TYPE),
-    **dict.fromkeys(("div", "hard_swish", "elu", "rsqrt", "less", "greater_equal", "equal"), EVERY_TYPE[:2]),
+    **dict.fromkeys(("minimum", "maximum", "rsqrt"), EVERY_TYPE),
+    **dict.fromkeys(("div", "hard_swish", "elu", "less", "greater_equal", "equal"), EVERY_TYPE[:2]),
     **dict.fromkeys(("neg", "square", "sqrt", "exp", "log", "sin", "cos", "floor", "ceil", "round"), EVERY_TYPE[:1]),
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tinycc.compiler.graph import Node, Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Reduce, Softmax
+from tinycc.compiler.operators.integer_activations import root_factor
 from tinycc.compiler.operators.integer_rules import integer_rule
 from tinycc.compiler.types import Array, DType, TensorType
 
@@ -110,6 +111,8 @@ def steps_from_real(node: Node) -> int:
         # Both operands are rounded to twice the coarser scale, each by up to three quarters of that.
         error, largest = 3 * max(each.type.scale for each in node.inputs), math.sqrt(2**16 * result.scale)
         return 1 + int((2 * largest + error) * error / result.scale)
+    if op.function == "rsqrt":
+        return 1 + math.ceil(1.25 * root_factor(x.scale, result.scale))
     return _table_steps(result) if op.function in ("logistic", "tanh") else 1
 
 

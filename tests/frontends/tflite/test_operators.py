@@ -28,6 +28,22 @@ def test_no_supported_operator_goes_untested():
     assert tested == {kind for kind in SUPPORTED if not kind.startswith(("CUSTOM:Flex", "CUSTOM:Signal"))}
 
 
+@pytest.mark.parametrize("options", [{}, {"updatable": True}, {"target": "cortex-m0plus"}])
+def test_every_int16_inverse_root_has_tflms_bits(agrees, options):
+    model, steps = RandomModel("int16"), np.arange(1 << 15, dtype=np.int16)
+    for scale, result_scale in [(9.6e-5, 2.5e-4), (3e-6, 1.1e-3), (0.02, 2e-4)]:
+        model.op("RSQRT", model.x(len(steps), quant=(scale, 0)), shape=steps.shape, quant=(result_scale, 0))
+    graph = agrees(model, samples=[[steps] * 3])
+    assert tinycc.compile(graph, **options).verify(*[steps] * 3, references=False)
+
+
+def test_a_mask_of_minus_infinity_is_no_mismatch(agrees):
+    model = RandomModel()
+    mask = model.constant(np.triu(np.full((4, 4), -np.inf, np.float32), 1))
+    model.op("SOFTMAX", model.op("ADD", model.x(4, 4), mask, shape=(4, 4)), shape=(4, 4), beta=1.0)
+    agrees(model)
+
+
 def test_maxima_and_minima_pass_over_nan(agrees):
     model = RandomModel()
     x = model.x(1, 4, 4, 5)

@@ -75,6 +75,8 @@ class _Element:
                 return getattr(xp, function)(a, self._centred(1))  # type: ignore[no-any-return]
             case "logistic" | "tanh" if self._types[0].dtype == DType.INT16:
                 return self._curve()
+            case "rsqrt" if self._types[0].dtype == DType.INT16:
+                return self._inverse_root()
         raise not_updatable(self.node, f"a quantized {function}")
 
     def comparison(self) -> Any:
@@ -142,3 +144,8 @@ class _Element:
         greatest = GREATEST_CURVE_FACTOR, 1 << 29, 30
         factor, half, bits = (Scalar(given[index], DType.INT64, 0, most) for index, most in enumerate(greatest))
         return self.xp.widen(curve(self.xp, (self.xp.widen(self.operands[0]) * factor + half) >> bits))
+
+    def _inverse_root(self) -> Scalar:
+        xp, x = self.xp, self.xp.widen(self.operands[0])
+        factor = Multiplier.of(integer_activations.root_factor(self._types[0].scale, self.node.output.type.scale))
+        return xp.where(x > 0, numbers.rescaled("y", integer_activations.inverse_root(xp, x), factor), 1 << 16)

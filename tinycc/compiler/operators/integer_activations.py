@@ -11,7 +11,7 @@ from tinycc.compiler.operators import fixed_math
 from tinycc.compiler.operators.fixed_math import INT32_MAX
 from tinycc.compiler.types import Array
 
-ARGUMENT_FRACTION_BITS = 27
+ARGUMENT_FRACTION_BITS, ROOT_FRACTION_BITS = 27, 20
 LOGISTIC_EXACT_POWERS, TANH_EXACT_POWERS = (-12,), (-12, -11)
 LOGISTIC_SAMPLES_PER_UNIT = 24
 
@@ -59,10 +59,18 @@ def hard_swish8(x: Array, scale: float, output_scale: float, alpha: float) -> Ar
 
 
 def rsqrt8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:
-    mantissa, exponent = fixed_math.inverse_square_root(NUMPY, x)
-    roots = rescale(np.ones_like(x), Multiplier(mantissa, 20 - exponent))
-    factor = Multiplier.of(1 / (math.sqrt(scale) * output_scale))
-    return np.where(x > 0, rescale(roots, Multiplier(factor.mantissa, factor.shift - 20)), 256)
+    return np.where(x > 0, rescale(inverse_root(NUMPY, x), Multiplier.of(root_factor(scale, output_scale))), 256)
+
+
+def inverse_root(xp: Namespace, x: Tensor) -> Tensor:
+    """Of a positive int16, with `ROOT_FRACTION_BITS` binary places, of which the last may be 1.25 off."""
+    mantissa, exponent = fixed_math.inverse_square_root(xp, x)
+    return xp.rounding_shift(mantissa, 31 - ROOT_FRACTION_BITS + exponent)
+
+
+def root_factor(scale: float, output_scale: float) -> float:
+    """From `inverse_root` to the result's steps."""
+    return 2.0**-ROOT_FRACTION_BITS / (math.sqrt(scale) * output_scale)
 
 
 def elu8(x: Array, scale: float, output_scale: float, alpha: float) -> Array:

@@ -113,6 +113,13 @@ def _div_sqrt(xp: Namespace, operands: Sequence[Tensor], signature: Signature, a
     return xp.rounding_shift(product, xp.maximum(exponent - 7, 0))
 
 
+def _rsqrt16(xp: Namespace, operands: Sequence[Tensor], signature: Signature, alpha: float) -> Tensor:
+    (x,), output = operands, signature.output
+    roots = integer_activations.inverse_root(xp, x)
+    steps = _scaled(xp, roots, integer_activations.root_factor(signature.input.scale, output.scale))
+    return xp.where(x > 0, steps, 1 << 16) + output.zero_point
+
+
 def _on_stored(function: str) -> Rule:
     return lambda xp, operands, signature, alpha: FUNCTIONS[function].compute(xp, *operands)
 
@@ -176,6 +183,12 @@ def _int16_to_unit(signature: Signature) -> bool:
     return x.dtype == output.dtype == DType.INT16 and _has_steps(output, 2**-15, 0) and not x.zero_point and x.scale < 4
 
 
+def _int16_root_fits(signature: Signature) -> bool:
+    x, output = signature.input, signature.output
+    is_int16 = x.dtype == output.dtype == DType.INT16 and _symmetric(signature)
+    return is_int16 and math.sqrt(x.scale) * output.scale > 2**-29
+
+
 def _normalizes(signature: Signature) -> bool:
     x, total = signature.inputs
     in_steps = x.dtype == signature.output.dtype == DType.INT8 and x.scale == total.scale == 1
@@ -218,7 +231,7 @@ _RULES: dict[str, list[tuple[Condition, Rule]]] = {
         (_int16_to_unit, _interpolated(integer_activations.tanh16)),
     ],
     "hard_swish": [(_hard_swish_fits, _tabulated(integer_activations.hard_swish8))],
-    "rsqrt": [(_int8, _tabulated(integer_activations.rsqrt8))],
+    "rsqrt": [(_int8, _tabulated(integer_activations.rsqrt8)), (_int16_root_fits, _rsqrt16)],
     "elu": [(_int8, _tabulated(integer_activations.elu8))],
     **{function: [(_comparable, _comparison(function))] for function in _COMPARISONS},
 }

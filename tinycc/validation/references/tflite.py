@@ -26,7 +26,13 @@ from tinycc.frontends.tflite.importer import declare_inputs
 from tinycc.frontends.tflite.model_file import ModelFile
 from tinycc.frontends.tflite.reader import read
 from tinycc.validation.comparison import FLOAT_TOLERANCE, Check, Mismatch, compare, peak
-from tinycc.validation.references.tflite_faults import hybrid_results, partly_written, tflm_fault, wrong_in_both
+from tinycc.validation.references.tflite_faults import (
+    coarse_in_litert,
+    hybrid_results,
+    partly_written,
+    tflm_fault,
+    wrong_in_both,
+)
 from tinycc.validation.references.tflite_overflows import overflows
 
 HYBRID_TOLERANCE = 0.08
@@ -91,6 +97,8 @@ class _Comparison:
 
     def __init__(self, file: ModelFile, graph: Graph, runtime: Runtime) -> None:
         self.graph, self.runtime, self.unchecked = graph, runtime, wrong_in_both(file)
+        if runtime is LITERT:
+            self.unchecked |= coarse_in_litert(file)
         self.hybrid, self.partly_written = hybrid_results(file), partly_written(file)
         if self.hybrid and not _has_reference_kernels(file):
             self.hybrid |= {value.name for value in graph.outputs}
@@ -149,6 +157,8 @@ class _Comparison:
             return theirs
         if value.name in self.partly_written:
             theirs = np.where(ours == 0, ours, theirs)
+        if ours.dtype == np.float32:  # Both clamp a sum with an infinite mask to the largest float.
+            theirs = np.where(np.isinf(ours) & (theirs == np.sign(ours) * np.finfo(np.float32).max), ours, theirs)
         self.compared.add(value.name)
         steps = self.runtime.steps if value.type.quant else 0
         tolerance = HYBRID_TOLERANCE if value.name in self.hybrid else FLOAT_TOLERANCE

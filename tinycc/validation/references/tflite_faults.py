@@ -152,6 +152,11 @@ def wrong_in_both(file: ModelFile) -> set[str]:
     return _results(x for x in file.operators() if x.kind in _SHARED_FAULTS and _SHARED_FAULTS[x.kind](x))
 
 
+def coarse_in_litert(file: ModelFile) -> set[str]:
+    """The int16 inverse roots: LiteRT reads them from a table, which misses how steep they are near zero."""
+    return _results(x for x in file.operators() if x.kind == "RSQRT" and _has(x, "int16"))
+
+
 def tflm_fault(file: ModelFile, graph: Graph) -> str:
     """What makes TFLM no reference for the model that was imported as `graph`, if anything."""
     if hybrid_results(file):
