@@ -226,7 +226,7 @@ def average(random):
 
 # For each, how many to try, and patterns that some kernel's encoding must match.
 FAMILIES = {
-    convolution: (16, ["weights in registers", "weights streamed"]),
+    convolution: (16, ["weights in registers", "weights streamed", "gathered windows"]),
     long_convolution: (6, ["weights streamed"]),
     quads: (12, [r"3 sums, \d", "3 sums, unpacked"]),
     heavy: (3, ["streamed.* for .* channels", "MADD"]),

@@ -1,4 +1,4 @@
-"""Kernels for dense layers, and for convolutions whose windows are each one run of the input."""
+"""Kernels for dense layers, and for convolutions whose windows are each one run of the input or are copied into one."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -7,11 +7,13 @@ import numpy as np
 
 from tinycc.compiler.types import Array, DType
 from tinycc.kernel.band import CHANNEL, CHANNELS, ROW, ROWS, accumulators, operand, packed_constant, result, scratch
-from tinycc.kernel.build import Body, call, function, let, stage, when
+from tinycc.kernel.build import Body, call, function, let, loop, stage, when
 from tinycc.kernel.contract import Kernel
 from tinycc.kernel.expressions import Buffer, Expr, Var
 from tinycc.kernel.types import INT8, INT32, UINT32
 from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.drivers.gathering import Gatherer
+from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.drivers.loops import chunked
 from tinycc.targets.tiling import ceil_divide
 from tinycc.targets.xtensa.epilogue import WEIGHT_BITS
@@ -30,7 +32,11 @@ ACCUMULATED_WORDS = (16, 64, 256)
 
 def dense_kernels(requantizer: Requantizer) -> Iterator[Kernel]:
     layer = requantizer.layer
-    if (stride := pixel_stride(layer)) is None or np.ptp(layer.weight_zero_points):
+    if layer.groups > 1 or np.ptp(layer.weight_zero_points):
+        return
+    if (stride := pixel_stride(layer)) is None:
+        if layer.input.dtype == DType.INT8 and not _zero_point(layer):
+            yield _gathering_kernel(_for_raw_weights(requantizer))
         return
     # Tensors take whole words, and the bytes past a window's end meet weights of zero.
     is_aligned = stride * layer.input.dtype.itemsize % WORD == 0 or is_one_pixel(layer)
@@ -94,19 +100,38 @@ def _output_constants(requantizer: Requantizer, table: Callable[[], Array]) -> d
     return {"shared": buffer, "record": (buffer + len(shared) + CHANNEL * fields).span(CHANNELS * (WORD * fields))}
 
 
+def _outputs(requantizer: Requantizer, inputs: Inputs, **pointers: Expr) -> Body:
+    """Computes the band's channels of one pixel."""
+    layer, words = requantizer.layer, ceil_divide(requantizer.layer.reduction, 4)
+    routine = raw_weights.whole(requantizer.epilogue, inputs, _zero_point(layer))
+    weights = (_weights(requantizer) + CHANNEL * words).span(CHANNELS * (WORD * words))
+    constants = _output_constants(requantizer, lambda: _table(requantizer))
+    return call(routine, words=words, weights=weights, **constants, **pointers)
+
+
+def _gathering_kernel(requantizer: Requantizer) -> Kernel:
+    """For little RAM: its scratch is one window, as bytes."""
+    layer, pixel, window = requantizer.layer, Var("pixel"), Var("window", INT8.pointer())
+    image = Image.of(layer.window, layer.input_shape, layer.output_shape)
+    patch = scratch(WORD * ceil_divide(layer.reduction, WORD))
+    gather = Gatherer(image, INT8, image.depth, layer.input.zero_point).point(window, operand(layer.node), pixel, patch)
+    outputs = _outputs(requantizer, Inputs.RAW, y=result(layer.node) + CHANNEL + pixel * len(layer.weights), x=window)
+    summary = "One pixel at a time, on a copy of its window and on weights as they lie in flash."
+    driver = function(kind_of(layer), summary, loop(pixel, ROWS * layer.output_shape[1], gather, outputs))
+    return kernel(driver, layer.node, "MAC16 on raw weights and gathered windows", channel_multiple=1)
+
+
 def _whole_kernel(requantizer: Requantizer, inputs: Inputs, stride: int, copies: bool = False) -> Kernel:
     """With `copies`, inputs off a word boundary are first put in the half of the scratch that is filled last."""
     layer, words = requantizer.layer, ceil_divide(requantizer.layer.reduction, 4)
-    routine, memory = raw_weights.whole(requantizer.epilogue, inputs, _zero_point(layer)), scratch(2 * WORD * words)
-    weights = (_weights(requantizer) + CHANNEL * words).span(CHANNELS * (WORD * words))
-    constants = _output_constants(requantizer, lambda: _table(requantizer))
+    memory = scratch(2 * WORD * words)
 
     def pixel(x: Expr, y: Expr) -> Iterator[Body]:
         if copies:
             copy = memory.viewed_as(INT8) + WORD * words
             yield stage(copy, x, layer.reduction)
             x = copy
-        yield call(routine, y=y, x=x, words=words, weights=weights, scratch=memory, **constants)
+        yield _outputs(requantizer, inputs, y=y, x=x, scratch=memory)
 
     summary = "One pixel at a time, on weights as they lie in flash."
     encoding = "MAC16 on raw weights and inputs" if inputs == Inputs.RAW else "MAC16 on raw weights"
