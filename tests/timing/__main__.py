@@ -14,10 +14,17 @@ CALLS = {
     "compile int8.tflite -t esp32": "compile('int8.tflite', 'esp32').write('api')",
     "compile int8.tflite -t cortex-m7": "compile('int8.tflite', 'cortex-m7').write('api')",
     "compile int8.tflite -t esp32 --optimize ram": "compile('int8.tflite', 'esp32', optimize='ram').write('api')",
+    "compile int8.tflite -t esp32 --cores 2": "compile('int8.tflite', 'esp32', cores=2).write('api')",
+    "compile int8.tflite -t esp32 --updatable": "compile('int8.tflite', 'esp32', updatable=True).write('api')",
+    "compile int8.tflite -t esp32 --hop 2 --time-axis 1": (
+        "compile('int8.tflite', 'esp32', hop=2, time_axis=1).write('api')"
+    ),
     "compile int8.tir -t cortex-m7": "compile('int8.tir', 'cortex-m7').write('api')",
     "compile float.onnx -t cortex-m7": "compile('float.onnx', 'cortex-m7').write('api')",
     "compile float.keras -t cortex-m7": "compile('float.keras', 'cortex-m7').write('api')",
     "inspect int8.tflite": "inspect('int8.tflite')",
+    "explore int8.tflite -t esp32": "explore('int8.tflite', 'esp32')",
+    "script esp-idf int8.tflite -t esp32": None,
     "bench int8.tflite -t cortex-m7": "bench('int8.tflite', 'cortex-m7')",
     "bench int8.tflite -t esp32": "bench('int8.tflite', 'esp32')",
     "verify int8.tflite -t cortex-m7": "verify('int8.tflite', 'cortex-m7')",
@@ -57,23 +64,26 @@ def _printed_number(folder, program, *arguments):
 
 
 def _cell(folder, command, call):
-    """The command's seconds, the call's seconds once tinycc is imported, and the command's largest process."""
+    """The command's seconds, the seconds of any call once tinycc is imported, and the command's largest process."""
     start = time.perf_counter()
     megabytes = _printed_number(folder, MEASURED_COMMAND, *shlex.split(command))
     seconds = time.perf_counter() - start
-    return f"{seconds:.1f} / {_printed_number(folder, TIMED_CALL.format(call)):.1f} s, {megabytes:.0f} MB"
+    in_python = f" / {_printed_number(folder, TIMED_CALL.format(call)):.1f}" if call else ""
+    return f"{seconds:.1f}{in_python} s, {megabytes:.0f} MB"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="time only the commands that hold one of these")
-    words = parser.parse_args().words or [""]
+    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="time only this; it can be repeated")
+    arguments = parser.parse_args()
+    words, names = arguments.words or [""], arguments.workload or list(WORKLOADS)
     with tempfile.TemporaryDirectory(prefix="tinycc-timing-") as work:
-        folders = {name: Path(work, name) for name in WORKLOADS}
+        folders = {name: Path(work, name) for name in names}
         for name, folder in folders.items():
             folder.mkdir()
             WORKLOADS[name].write(folder)
-        print(f"| Command | {' | '.join(WORKLOADS)} |\n|---|{'--:|' * len(WORKLOADS)}")
+        print(f"| Command | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
         for command, call in (CALLS | CALLS_ON_DATA).items():
             if any(word in command for word in words):
                 cells = [
