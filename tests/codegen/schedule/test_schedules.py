@@ -8,12 +8,18 @@ import tinycc
 from tests import strategies
 from tests.strategies import generators
 from tests.support import assert_matches
+from tinycc import passes
+from tinycc.codegen.options import CodegenOptions
+from tinycc.codegen.schedule.groups import Pricing
 from tinycc.codegen.schedule.program import Move
+from tinycc.codegen.schedule.scheduler import Scheduler
+from tinycc.codegen.schedule.search import Search
 from tinycc.codegen.schedule.waits import turns
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Value
 from tinycc.compiler.operators import Concat, Slice
 from tinycc.compiler.types import DType, TensorType
+from tinycc.targets.registry import find_target
 
 OPTIONS = [
     {},
@@ -218,3 +224,16 @@ def test_an_update_overwrites_its_state_only_once_that_is_read(optimize):
     state.update = strategies.add_conv(builder, random, wide, channels=4, size=(1, 1), strides=(1, 1))
     graph = builder.finish(builder.elementwise("add", state.update, builder.input("x", type)))
     assert len(assert_matches(graph, samples=3, optimize=optimize).report["layers"]) == 3
+
+
+def test_slack_shrinks_the_groups_beside_the_largest():
+    graph = strategies.network(np.random.default_rng(3), 6, (1, 24, 24, 8))
+    search = Search(passes.optimize(graph), find_target("esp32"), CodegenOptions(), byte_price=0)
+    scheduler = Scheduler(search._finder.offers(Pricing(0)))
+    tight, loose = (
+        [group.ram_bytes for group in scheduler.groups(scheduler.frontier(0, slack=slack), 0)]
+        for slack in (0, scheduler.least_ram // 2)
+    )
+    assert max(tight) == max(loose) == scheduler.least_ram
+    excess_before, excess_after = (sum(max(x - scheduler.least_ram // 2, 0) for x in ram) for ram in (tight, loose))
+    assert excess_after < excess_before

@@ -15,7 +15,7 @@ from tinycc.codegen.schedule.runs import Run, runs_ending_at
 from tinycc.compiler.types import Array
 
 OVERFLOW_PRICE = 1e6
-"""Of each byte past the slow memory: a price and not a ban, so that the nearest miss can be reported."""
+"""Of each byte past a limit that may be out of reach: a price and not a ban, so that the nearest miss is found."""
 
 
 class Overlap(NamedTuple):

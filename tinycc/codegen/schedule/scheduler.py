@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tinycc.codegen.schedule.groups import Group, Offers
+from tinycc.codegen.schedule.groups import OVERFLOW_PRICE, Group, Offers
 from tinycc.compiler.types import Array
 
 RAM_LIMITS = 96
@@ -47,8 +47,11 @@ class Scheduler:
             peaks[last + 1] = np.maximum(peaks[endings.first], endings.ram).min(initial=math.inf)
         self.least_ram = int(peaks[-1])
 
-    def frontier(self, ram_limit: float, fuses_first: bool = True) -> Frontier:
-        """For limits from the least RAM up to that one. Unless it `fuses_first`, the first layer runs alone."""
+    def frontier(self, ram_limit: float, fuses_first: bool = True, slack: int = 0) -> Frontier:
+        """For limits from the least RAM up to that one. Unless it `fuses_first`, the first layer runs alone.
+
+        With `slack`, groups stay so far below the least RAM wherever they can, which leaves the planner room.
+        """
         least = max(self.least_ram, 1)
         most = max(least, min(ram_limit, max((endings.ram.max() for endings in self._endings), default=0)))
         limits = np.unique(np.geomspace(least, most, RAM_LIMITS).round())
@@ -56,6 +59,8 @@ class Scheduler:
         picks = []
         for last, endings in enumerate(self._endings):
             costs = np.where(endings.ram[:, None] <= limits, totals[endings.first] + endings.cost[:, None], math.inf)
+            if slack:
+                costs += np.maximum(endings.ram[:, None] - (least - slack), 0) * OVERFLOW_PRICE
             if last and not fuses_first:
                 costs[endings.first == 0] = math.inf
             picks.append(costs.argmin(axis=0))

@@ -21,7 +21,7 @@ from tinycc.compiler.graph import Graph
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
-USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.03, 0.002, 5.0
+USUAL_RAM_WEIGHT, SPARE_RAM_WEIGHT, SCARCE_RAM_WEIGHT = 0.03, 0.002, 8.0
 """The percent of time that one percent of RAM is worth: by default, under a --ram budget, and with --optimize ram."""
 WHOLE_RAM_WEIGHT = 0.15
 """By default, the share of the time that all of the chip's RAM is worth beside that: the firmware needs RAM too."""
@@ -105,8 +105,12 @@ class Search:
             if excess <= 0 or peak <= scheduler.least_ram:
                 break
             allowed = peak - excess
-        if min(program.arena_bytes for program in programs) > ram_limit:
-            programs.append(planned(self._groups(scheduler, 0)))
+        slack = 0
+        while min(program.arena_bytes for program in programs) > ram_limit and slack < scheduler.least_ram:
+            programs.append(planned(scheduler.groups(scheduler.frontier(0, slack=slack), 0)))
+            if (missed := programs[-1].arena_bytes - programs[-1].layout.lower_bound) <= 0:
+                break
+            slack = 2 * slack + missed
         program = min(programs, key=lambda program: program.arena_bytes)
         if self.slider:
             program.add_hop(Slide(self.slider, program))
