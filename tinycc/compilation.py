@@ -15,6 +15,7 @@ from tinycc.codegen.emit.dump import kernel_ir, machine_code
 from tinycc.codegen.emit.sources import Sources
 from tinycc.codegen.emit.updates import update_warnings
 from tinycc.codegen.options import CodegenOptions, Hop, Objective, parse_size
+from tinycc.codegen.schedule.search import KnownKernels
 from tinycc.codegen.schedule.text import memory_text, schedule_text
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.text import to_text
@@ -92,7 +93,8 @@ class Compilation:
 
         self.stages: list[tuple[str, Graph]] = []
         graph = self._optimized = passes.optimize(self.standard, self._keep_stage, skipped, codegen.updatable)
-        self.sources: Sources = generate(graph, name, target, codegen, self.standard)
+        self._kernels: KnownKernels = {}
+        self.sources: Sources = generate(graph, name, target, codegen, self.standard, self._kernels)
         if codegen.updatable and warns:
             for warning in update_warnings(self.sources, passes.optimize(self.standard, skip=skipped)):
                 log.warning("Warning: %s.", warning)
@@ -113,7 +115,8 @@ class Compilation:
         name, target = self.sources.name, self.sources.target
         codegen, known = _codegen_options(replace(self.options, **changes), target), self.sources.options
         codegen = replace(codegen, camera=known.camera, boxes=known.boxes, labels=known.labels)
-        return generate(self._optimized, name, target, codegen, self.standard)
+        kernels = self._kernels if codegen.updatable == known.updatable else {}
+        return generate(self._optimized, name, target, codegen, self.standard, kernels)
 
     @cached_property
     def feed(self) -> Feed:

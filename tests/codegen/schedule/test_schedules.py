@@ -228,7 +228,7 @@ def test_an_update_overwrites_its_state_only_once_that_is_read(optimize):
 
 def test_slack_shrinks_the_groups_beside_the_largest():
     graph = strategies.network(np.random.default_rng(3), 6, (1, 24, 24, 8))
-    search = Search(passes.optimize(graph), find_target("esp32"), CodegenOptions(), byte_price=0)
+    search = Search(passes.optimize(graph), find_target("esp32"), CodegenOptions(), {}, byte_price=0)
     scheduler = Scheduler(search._finder.offers(Pricing(0)))
     tight, loose = (
         [group.ram_bytes for group in scheduler.groups(scheduler.frontier(0, slack=slack), 0)]

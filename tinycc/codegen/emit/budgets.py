@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from tinycc.codegen.emit.audio import AudioFrontEnd, with_audio_fitted
 from tinycc.codegen.emit.camera import CameraCode
@@ -12,6 +12,7 @@ from tinycc.codegen.options import CodegenOptions
 from tinycc.codegen.schedule.fitting import fit
 from tinycc.codegen.schedule.interpreter_sizes import interpreter_flash
 from tinycc.codegen.schedule.layers import round_up
+from tinycc.codegen.schedule.search import KnownKernels
 from tinycc.compiler.graph import Graph
 from tinycc.errors import BudgetError
 from tinycc.passes.time_along_rows import with_windows_turned
@@ -21,20 +22,30 @@ CODE_STEP = 4096
 """The next schedule's code will differ a little, so the room for it is rounded up."""
 
 
-def generate(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None = None) -> Sources:
+def generate(
+    graph: Graph,
+    name: str,
+    target: Target,
+    options: CodegenOptions,
+    source: Graph | None = None,
+    known: KnownKernels | None = None,
+) -> Sources:
     """`source` is the graph before the passes, whose size is the flash to stay under."""
     options = with_audio_fitted(graph, options)
+    built = partial(_within_budgets, name=name, target=target, source=source, known={} if known is None else known)
     if not (options.hop and options.hop.keeps_rows):
-        return _within_budgets(graph, name, target, options, source)
+        return built(graph, options)
     for turned in (False, True):
         with suppress(BudgetError):
-            sources = _within_budgets(with_windows_turned(graph) if turned else graph, name, target, options, source)
+            sources = built(with_windows_turned(graph) if turned else graph, options)
             if sources.slide and sources.slide.slider.keeps_rows:
                 return sources
-    return _within_budgets(graph, name, target, replace(options, hop=replace(options.hop, keeps_rows=False)), source)
+    return built(graph, replace(options, hop=replace(options.hop, keeps_rows=False)))
 
 
-def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOptions, source: Graph | None) -> Sources:
+def _within_budgets(
+    graph: Graph, options: CodegenOptions, name: str, target: Target, source: Graph | None, known: KnownKernels
+) -> Sources:
     sources = cache(lambda program: Sources(program, name, target, options))
     usual_flash = math.inf if options.audio or options.camera or options.boxes else interpreter_flash(source or graph)
     limit = options.ram_limit(target)
@@ -46,6 +57,7 @@ def _within_budgets(graph: Graph, name: str, target: Target, options: CodegenOpt
                 graph,
                 replace(target, ram_bytes=room) if target.is_board else target,
                 replace(options, ram=room) if options.ram else options,
+                known,
                 lambda program: sources(program).fallback_flash_bytes,
                 lambda program: sources(program).flash().likely,
                 usual_flash,

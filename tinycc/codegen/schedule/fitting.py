@@ -10,7 +10,7 @@ from itertools import product
 from tinycc.codegen.options import CodegenOptions, Objective
 from tinycc.codegen.schedule.groups import Pricing
 from tinycc.codegen.schedule.program import Program
-from tinycc.codegen.schedule.search import Search
+from tinycc.codegen.schedule.search import KnownKernels, Search
 from tinycc.codegen.schedule.timing import timing
 from tinycc.compiler.graph import Graph
 from tinycc.compiler.operators import Scan
@@ -35,12 +35,13 @@ def fit(
     graph: Graph,
     target: Target,
     options: CodegenOptions,
+    known: KnownKernels,
     flash_bytes: Callable[[Program], int],
     likely_flash: Callable[[Program], int],
     usual_flash: float,
 ) -> Program:
     """`flash_bytes` is the most that any build takes. `likely_flash` is the best guess for the target's."""
-    search = cache(partial(Search, graph, target, options))
+    search = cache(partial(Search, graph, target, options, known))
     # Only a loop's body and a hop are compiled at a given price, so without them a single search serves all prices.
     needs_price = bool(options.hop) or any(isinstance(node.op, Scan) for node in graph.nodes)
     program_at = cache(lambda price: _fit_ram(search(price * needs_price), target, price))

@@ -9,15 +9,15 @@ from tinycc.codegen.schedule.candidates import candidates
 from tinycc.codegen.schedule.costs import Costs, footprint
 from tinycc.codegen.schedule.groups import Group, GroupFinder, Pricing
 from tinycc.codegen.schedule.interpreter_sizes import interpreter_ram
-from tinycc.codegen.schedule.layers import Network
+from tinycc.codegen.schedule.layers import Candidates, Network
 from tinycc.codegen.schedule.lowering import lower
 from tinycc.codegen.schedule.memory import place_states
-from tinycc.codegen.schedule.program import Program
+from tinycc.codegen.schedule.program import Loop, Program
 from tinycc.codegen.schedule.scheduler import Frontier, Scheduler
 from tinycc.codegen.schedule.sliding.slide import Slide, Slider
 from tinycc.codegen.schedule.updatable import has_weight_zero_points, updatable_candidates
 from tinycc.compiler import limits
-from tinycc.compiler.graph import Graph
+from tinycc.compiler.graph import Graph, Node
 from tinycc.errors import TinyccError
 from tinycc.targets.target import Target
 
@@ -46,10 +46,19 @@ STACK_ROOM = 512
 """Left free under a RAM budget, where any schedule can."""
 REPLANS = 8
 
+KnownKernels = dict[Node, Candidates]
+"""Shared by the searches for one target, which must agree on --updatable. Making kernels is half of their work."""
+
 
 class Search:
     def __init__(
-        self, graph: Graph, target: Target, options: CodegenOptions, byte_price: float, loop_steps: int = 0
+        self,
+        graph: Graph,
+        target: Target,
+        options: CodegenOptions,
+        known: KnownKernels,
+        byte_price: float,
+        loop_steps: int = 0,
     ) -> None:
         """`loop_steps` is for the body of a loop."""
         self.options, self.isa = options, target.isa
@@ -59,16 +68,30 @@ class Search:
 
         def compile_body(body: Graph, steps: int) -> Program:
             search = Search(
-                body, target, CodegenOptions(options.optimize, updatable=options.updatable), byte_price, steps
+                body, target, CodegenOptions(options.optimize, updatable=options.updatable), known, byte_price, steps
             )
             return search.program(Pricing(byte_price / steps), math.inf)
 
         ways = partial(candidates, isa=target.isa, compile_body=compile_body)
         if options.updatable:
             ways = partial(updatable_candidates, **ways.keywords, has_weight_zero_points=has_weight_zero_points(graph))
+
+        def remembered(node: Node) -> Candidates:
+            if isinstance(
+                found := known.get(node) or ways(node), Loop
+            ):  # Its body depends on the options and the price.
+                return found
+            return known.setdefault(node, found)
+
         slides = options.hop is not None and options.hop.keeps_rows and not graph.states
         self.network = lower(
-            graph, ways, target.chip.alignment, options.stream_input, options.keep_input, not loop_steps, not slides
+            graph,
+            remembered,
+            target.chip.alignment,
+            options.stream_input,
+            options.keep_input,
+            not loop_steps,
+            not slides,
         )
         self._interpreter_ram = interpreter_ram(self.network)
         limits.check_limit("the RAM in bytes that it needs", self._interpreter_ram, limits.ARENA_BYTES)
