@@ -71,7 +71,8 @@ class Compilation:
         data, scoring = (options.calibration, options.finetune, options.data), None
         if compression != Compression() or searches or any(source is not None for source in data):
             # Imported here, so that a plain compile does not wait for them.
-            from tinycc.compression.search import Compressor, Datasets
+            from tinycc.compression.datasets import Datasets
+            from tinycc.compression.search import Compressor
             from tinycc.validation import gate
             from tinycc.validation.accuracy import evaluate
 
@@ -82,7 +83,7 @@ class Compilation:
             named = (x.class_names for x in vars(datasets).values() if x and x.class_names)
             codegen = replace(codegen, labels=answers.labels_for(self.imported, options, decoder, next(named, ())))
             self.compressed = Compressor(self.imported, datasets, progress, skipped, gate.quality).run(
-                compression, limits, lambda graph: generate(graph, name, target, codegen).flash_bytes
+                compression, limits, gate.goal(name, target, codegen)
             )
         else:
             reader.check_layout_was_used()

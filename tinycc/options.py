@@ -120,7 +120,7 @@ class Options:
     codebook: int | None = _option("N", "Share N values among each layer's weights.", kind=int, takes=WHOLE_NUMBER)
     prune: float | None = _option("SHARE", "The share of weights to remove, such as 0.8.", kind=float, takes=NUMBER)
     prune_pattern: str = _option(
-        "unstructured|block|channels|N:M", "Which weights go together.", "unstructured", takes=TEXT
+        "unstructured|block|channels|low-rank|N:M", "Which weights go together.", "unstructured", takes=TEXT
     )
     finetune: "Data" = _option("DATA", "Train on these after compressing. Needs TensorFlow.")
     epochs: int | None = _option("N", "Passes over the --finetune data.", kind=int, takes=WHOLE_NUMBER)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 import tinycc
-from tests.compression.models import compressed, convnet, inputs_for, mlp, rnn, weights_of
+from tests.compression.models import RELU, compressed, convnet, inputs_for, mlp, rnn, start, weights_of
+from tests.strategies import weighted
 from tinycc.compiler.namespace import NUMPY
+from tinycc.compiler.operators import Conv, Window
 from tinycc.compiler.operators.functions import FUNCTIONS
-from tinycc.compression.layers import layers_of
 from tinycc.compression.options import Compression
 from tinycc.compression.pipeline import compress
 from tinycc.compression.tracing import predictions
@@ -39,14 +40,13 @@ def test_the_simulation_follows_the_integers(graph):
     np.testing.assert_allclose(simulated, outputs(quantized, x), atol=4 * quantized.outputs[0].type.scale)
 
 
-def test_distillation_recovers_accuracy_and_keeps_zeros_and_levels():
+def test_distillation_recovers_accuracy_and_keeps_as_many_zeros_and_the_levels():
     graph, options = mlp(), Compression("int4", prune=0.8, epochs=20)
     data, x = DataReader(graph).read(inputs_for(graph, 512), "data"), inputs_for(graph, seed=9)
     before, after = (compress(graph, options, data, tuning).graph for tuning in (None, data))
     errors = [np.linalg.norm(outputs(each, x) - outputs(graph, x)) for each in (before, after)]
     assert errors[1] < 0.95 * errors[0]
-    for old, new in zip(weights_of(before), weights_of(after), strict=True):
-        assert not new[old == 0].any()
+    assert sum(map(np.count_nonzero, weights_of(after))) <= sum(map(np.count_nonzero, weights_of(before)))
     assert abs(weights_of(after)[1]).max() <= 8
 
 
@@ -71,10 +71,49 @@ def test_the_user_is_told_when_it_did_not_help(rate, helps, caplog):
 
 
 def test_a_small_layer_that_is_pinned_to_int4_stays_so():
-    from tinycc.compression.finetune import _Parameters
+    graph = mlp()
+    net = tinycc.compile(graph, quantize="int8", precision={"dense3": "int4"}, finetune=inputs_for(graph), epochs=10)
+    assert net.compressed.tuning.helped and abs(weights_of(net.compressed.graph)[-1]).max() <= 8
 
-    compression = Compression("int8", pins=(("dense3", "int4"),))
-    *_, layer = layers_of(compressed(mlp(), compression).graph).values()
-    parameters = _Parameters(layer, compression)
-    parameters.weights.assign(3 * parameters.weights)
-    assert abs(parameters.node().inputs[1].array).max() == 8
+
+@pytest.mark.parametrize(
+    ("window", "filters"),
+    [
+        (Window((3, 2), (2, 1), pads=((2, 0), (1, 3))), (5, 3, 2, 4)),
+        (Window((3, 3), (2, 2), pads=((0, 1), (0, 1))), (8, 3, 3, 1)),
+        (Window((3, 3), (1, 2)), (4, 3, 3, 1)),
+        (Window((2, 2), dilations=(2, 3)), (6, 2, 2, 2)),
+    ],
+)
+def test_every_kind_of_convolution_trains(window, filters):
+    builder, random, x = start(1, 7, 8, 4)
+    graph = builder.finish(weighted(builder, random, x, Conv(RELU, window), filters))
+    x = inputs_for(graph, 40)
+    np.testing.assert_allclose(run_batch(graph, [tf.constant(x)], {})[0], outputs(graph, x), atol=1e-5)
+    data = DataReader(graph).read((x, outputs(graph, x).reshape(40, -1) + 0.5), "data")
+    assert compress(graph, Compression(epochs=10), finetune=data).tuning.helped
+
+
+def test_moving_zeros_keep_their_pattern():
+    graph = mlp()
+    net = tinycc.compile(graph, quantize="int8", prune_pattern="2:4", finetune=inputs_for(graph, 256), epochs=12)
+    assert net.compressed.tuning.helped
+    for node in net.compressed.graph.nodes:
+        assert np.count_nonzero(node.inputs[1].array.reshape(-1, 4), axis=1).max() == 2
+
+
+def test_the_zeros_that_a_model_came_with_stay():
+    graph = compressed(mlp(), Compression(prune=0.5)).graph
+    net = tinycc.compile(graph, prune=0.8, finetune=inputs_for(graph, 256))
+    assert net.compressed.tuning.helped and net.compressed.zeros >= 0.8
+    for old, new in zip(weights_of(graph), weights_of(net.compressed.graph), strict=True):
+        assert old.shape != new.shape or not new[old == 0].any()
+
+
+def test_fine_tuning_lets_the_search_go_further():
+    graph = mlp((12, 256, 4))
+    options = {"max_drop": "6%", "optimize": "flash", "data": inputs_for(graph, seed=3), "quantize": "int8"}
+    x = inputs_for(graph, 512)
+    tuned = tinycc.compile(graph, finetune=x, epochs=15, **options)
+    assert tuned.flash_bytes < tinycc.compile(graph, calibration=x, **options).flash_bytes
+    assert tuned.evaluation.drop <= 6

@@ -10,7 +10,7 @@ from tests.compression.models import inputs_for, mlp
 from tests.passes.checks import graph_of
 from tinycc.cli.commands import app
 from tinycc.compiler.text import to_text
-from tinycc.compression.search import Datasets
+from tinycc.compression.datasets import Datasets
 from tinycc.compression.tracing import predictions
 from tinycc.data.reader import DataReader
 from tinycc.validation.accuracy_metrics import Classification
@@ -117,10 +117,10 @@ def test_the_page_shows_the_confusion_matrix(files, tmp_path):
 
 def test_the_search_finds_a_smaller_model_within_the_loss():
     graph = mlp(softmax=True)
-    x, scores = labelled(graph, 300)
+    x, scores = labelled(graph, 1000)
     options = {"calibration": (x, scores.argmax(axis=1)), "optimize": "flash"}
     net = tinycc.compile(graph, max_drop="8%", **options)
-    assert net.evaluation.drop <= 8 and net.evaluation.drift.samples == 150
+    assert net.evaluation.drop <= 8 and net.evaluation.drift.samples == 500
     assert net.flash_bytes < tinycc.compile(graph, quantize="int8", **options).flash_bytes
     with pytest.raises(tinycc.TinyccError, match=r"least loss was .* --prune 0\.98"):
         tinycc.compile(graph, max_drop=0, quantize="int8", prune=0.98, **options)

@@ -1,106 +1,49 @@
-"""Trains the weights of a graph with TensorFlow, with its zeros held and its quantization simulated."""
+"""Trains a compressed graph with TensorFlow: first to do what the original did, then to learn any labels."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tinycc.compiler.fixed_point import quantize
 from tinycc.compiler.graph import Graph, Node
 from tinycc.compiler.namespace import Tensor
 from tinycc.compiler.operators import Lookup
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import Array
-from tinycc.compression.grids import INT4_LEVELS, INT8_LEVELS, TOP_LEVEL, levels_in_use
-from tinycc.compression.layers import WeightedLayer, layers_of
-from tinycc.compression.objective import TrainingLoss
+from tinycc.compression.augmentation import varied
+from tinycc.compression.layers import layers_of
+from tinycc.compression.objective import TrainingLoss, waists
 from tinycc.compression.options import Compression
 from tinycc.compression.outcome import Tuning
-from tinycc.compression.simulation import run_batch, straight_through
-from tinycc.compression.tracing import replace_nodes
+from tinycc.compression.parameters import Parameters, layer_inputs
+from tinycc.compression.sparsity import pattern_unit
+from tinycc.compression.tracing import independent_runs, replace_nodes
 from tinycc.data.dataset import Dataset, is_streaming
 from tinycc.data.heads import Labels, before_probabilities
 from tinycc.errors import TinyccError
-from tinycc.passes.integer_layers import nearest
-from tinycc.passes.matching import keeps_elements, with_data
+from tinycc.passes.matching import keeps_elements
 from tinycc.progress import Progress, tracked
 
 BATCH = 32
-EPOCHS = 8
-FEWEST_STEPS, MOST_STEPS = 300, 5000
+EPOCHS, RECOVERY_EPOCHS = 8, 80
+FEWEST_STEPS, MOST_STEPS = 500, 6000
 WARM_UP_SHARE = 0.05
+ZEROS_EVERY, ZEROS_UNTIL = 10, 0.7
+"""Zeros are chosen again after so many steps, for that share of the recovery."""
+FEW_ZEROS = 0.2
+"""Rounding alone can leave this share of a layer's weights at 0."""
 CHECKS = 6
 """How often the held-out loss is measured."""
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 256
+MEASURED_SAMPLES = 64
 
 Batch = tuple[list[Array], Array]
 """A first axis of samples for each input, and their labels."""
-
-
-class _Parameters:
-    """A layer's variables. They are in units of its typical weight, so that one learning rate suits every layer."""
-
-    def __init__(self, layer: WeightedLayer, compression: Compression) -> None:
-        self.layer, is_pruned = layer, compression.share > 0
-        self.levels = INT4_LEVELS if compression.pinned.get(layer.node.name) == "int4" else levels_in_use(layer)
-        weights, bias = layer.real_weights, layer.real_bias
-        self.kept = (~(layer.zeros if is_pruned else layer.held_zeros)).astype(np.float32)
-        axes = tuple(range(1, weights.ndim))
-        mean_squares = (weights**2).sum(axes, keepdims=True) / np.maximum(self.kept.sum(axes, keepdims=True), 1)
-        self.unit = np.maximum(np.sqrt(mean_squares), np.float32(1e-20))
-        self.bias_unit = np.float32(max(np.sqrt(np.mean(bias**2)), self.unit.mean()))
-        self.weights = tf.Variable(weights / self.unit, dtype=tf.float32)
-        self.bias = tf.Variable(bias / self.bias_unit, dtype=tf.float32)
-
-    def real(self) -> list[Tensor]:
-        """The weights as they would be stored, and the bias."""
-        weights, type = self.weights * self.unit * self.kept, self.layer.weights.type
-        if type.quant:
-            scales, zero_points = (part.astype(np.float32) for part in type.quant.broadcast(type.rank))
-            weights = straight_through(weights, (self._stored(weights / scales + zero_points) - zero_points) * scales)
-        return [weights * self.kept, self.bias * self.bias_unit]
-
-    def _stored(self, steps: Tensor) -> Tensor:
-        steps = tf.clip_by_value(tf.round(steps), -TOP_LEVEL, TOP_LEVEL)
-        if self.levels is None:
-            return steps
-        return tf.gather(nearest(self.levels, INT8_LEVELS), tf.cast(steps, tf.int32) + TOP_LEVEL)
-
-    def node(self) -> Node:
-        weights, bias = (x.numpy() for x in self.real())
-        old = self.layer.weights
-        return self.layer.rebuilt(with_data(old, quantize(weights, old.type)), bias)
-
-
-class _Trainer:
-    def __init__(self, graph: Graph, objective: TrainingLoss, compression: Compression, steps: int) -> None:
-        self._graph, self._objective = graph, objective
-        self._layers = {node: _Parameters(layer, compression) for node, layer in layers_of(graph).items()}
-        self._variables = [variable for layer in self._layers.values() for variable in (layer.weights, layer.bias)]
-        rate, warm_up = compression.learning_rate, int(steps * WARM_UP_SHARE)
-        schedule = tf.keras.optimizers.schedules.CosineDecay(
-            rate * WARM_UP_SHARE if warm_up else rate, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
-        )
-        self._optimizer = tf.keras.optimizers.Adam(schedule, epsilon=1e-12)
-        self._optimizer.build(self._variables)
-        self.loss = tf.function(self._loss, autograph=False)
-        self.learn = tf.function(self._learn, autograph=False)
-
-    def graph(self) -> Graph:
-        """With the weights as they are now."""
-        return replace_nodes(self._graph, {node: layer.node() for node, layer in self._layers.items()})
-
-    def _loss(self, inputs: list[Tensor], wanted: Tensor) -> Tensor:
-        outputs = run_batch(self._graph, inputs, {node: layer.real() for node, layer in self._layers.items()})
-        return self._objective(inputs, outputs, wanted)
-
-    def _learn(self, inputs: list[Tensor], wanted: Tensor) -> None:
-        with tf.GradientTape() as tape:
-            loss = self._loss(inputs, wanted)
-        gradients = tape.gradient(loss, self._variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
-        self._optimizer.apply_gradients(zip(gradients, self._variables, strict=True))
 
 
 def finetune(
@@ -110,27 +53,92 @@ def finetune(
     _check_trainable(graph)
     labels, data = Labels.of(original, data), data.shuffled(graph)
     held_out = min(int(len(data) * HELD_OUT_SHARE), MOST_HELD_OUT)
-    training, checking = data[held_out:], data[: held_out or None]
-    steps = _steps(len(training), compression.epochs)
-    trainer = _Trainer(graph, TrainingLoss(original, labels), compression, steps)
+    trainer = _Trainer(graph, original, compression, data[held_out:], data[: held_out or None], labels)
+    first_loss, batches = trainer.held_out_loss(), trainer.batches()
 
-    def held_out_loss() -> float:
-        return float(np.mean([trainer.loss(*batch) for batch in _batches(checking, labels)]))
+    def steps(epochs: int) -> int:
+        per_epoch = math.ceil((len(data) - held_out) / BATCH)
+        return (compression.epochs or 0) * per_epoch or min(max(epochs * per_epoch, FEWEST_STEPS), MOST_STEPS)
 
-    batches = (batch for epoch in count() for batch in _batches(training.shuffled(graph, epoch), labels))
-    checked_steps = range(steps - 1, -1, -math.ceil(steps / CHECKS))
-    best, first_loss = graph, held_out_loss()
-    least_loss = first_loss
-    for step in tracked(range(steps), "Fine-tuning", progress):
-        trainer.learn(*next(batches))
-        if step in checked_steps and (loss := held_out_loss()) < least_loss:
-            best, least_loss = trainer.graph(), loss
-    return best, Tuning(held_out, labels is not None, first_loss, least_loss)
+    best = graph, first_loss
+    if compression.is_deep:
+        random, loss = np.random.default_rng(0), TrainingLoss(original, None, waists(graph, original))
+        variations = ((varied(graph, inputs, random), wanted) for inputs, wanted in batches)
+        training = trainer.train(loss, variations, steps(RECOVERY_EPOCHS), progress, trainer.free_zeros)
+        best = min([best, *training], key=lambda found: found[1])
+    if labels or not compression.is_deep:
+        trainer = replace(trainer, graph=best[0])
+        best = min([best, *trainer.train(trainer.goal, batches, steps(EPOCHS), progress)], key=lambda found: found[1])
+    return best[0], Tuning(held_out, labels is not None, first_loss, best[1])
 
 
-def _steps(samples: int, epochs: int | None) -> int:
-    per_epoch = math.ceil(samples / BATCH)
-    return epochs * per_epoch if epochs else min(max(EPOCHS * per_epoch, FEWEST_STEPS), MOST_STEPS)
+@dataclass(frozen=True, eq=False)
+class _Trainer:
+    graph: Graph
+    original: Graph
+    compression: Compression
+    training: Dataset
+    checking: Dataset
+    labels: Labels | None
+
+    @cached_property
+    def goal(self) -> TrainingLoss:
+        return TrainingLoss(self.original, self.labels)
+
+    @property
+    def free_zeros(self) -> list[Node]:
+        """The layers whose zeros may move. Those of a model that came pruned stay where they are."""
+        came_pruned = any(layer.held_zeros.mean() > FEW_ZEROS for layer in layers_of(self.original).values())
+        is_free = self.compression.leaves_zeros and not came_pruned
+        return [node for node, x in self._layers.items() if is_free and x.layer.zeros.mean() > FEW_ZEROS]
+
+    def batches(self) -> Iterator[Batch]:
+        return (
+            batch for epoch in count() for batch in _batches(self.training.shuffled(self.graph, epoch), self.labels)
+        )
+
+    def held_out_loss(self) -> float:
+        return float(np.mean([self._checked_loss(*batch) for batch in _batches(self.checking, self.labels)]))
+
+    def train(
+        self, loss: TrainingLoss, batches: Iterator[Batch], steps: int, progress: Progress, free: Collection[Node] = ()
+    ) -> Iterator[tuple[Graph, float]]:
+        """Now and then gives the graph as it is, with its held-out loss. The zeros of the `free` layers may move."""
+        variables = [variable for layer in self._layers.values() for variable in (layer.weights, layer.bias)]
+        rate, warm_up = self.compression.learning_rate, int(steps * WARM_UP_SHARE)
+        schedule = tf.keras.optimizers.schedules.CosineDecay(
+            rate * WARM_UP_SHARE if warm_up else rate, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
+        )
+        optimizer = tf.keras.optimizers.Adam(schedule, epsilon=1e-12)
+        optimizer.build(variables)
+
+        def learn(inputs: list[Tensor], wanted: Tensor) -> None:
+            with tf.GradientTape() as tape:
+                share_left = 1 - tf.cast(optimizer.iterations, tf.float32) / steps
+                found = loss(self.graph, self._real(), inputs, wanted, share_left)
+            gradients = tape.gradient(found, variables, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+            optimizer.apply_gradients(zip(gradients, variables, strict=True))
+
+        compiled, checked_steps = tf.function(learn, autograph=False), range(steps - 1, -1, -math.ceil(steps / CHECKS))
+        for step in tracked(range(steps), "Learning the labels" if loss.labels else "Fine-tuning", progress):
+            compiled(*next(batches))
+            for node in free if step % ZEROS_EVERY == 0 and step < ZEROS_UNTIL * steps else ():
+                self._layers[node].choose_zeros()
+            if step in checked_steps and math.isfinite(held_out := self.held_out_loss()):
+                yield replace_nodes(self.graph, {node: layer.node() for node, layer in self._layers.items()}), held_out
+
+    @cached_property
+    def _layers(self) -> dict[Node, Parameters]:
+        inputs = layer_inputs(self.graph, independent_runs(self.graph, self.training[:MEASURED_SAMPLES]))
+        layers = layers_of(self.graph, pattern_unit(self.compression)).items()
+        return {node: Parameters(x, inputs[node], self.compression) for node, x in layers}
+
+    @cached_property
+    def _checked_loss(self) -> Any:
+        return tf.function(lambda *batch: self.goal(self.graph, self._real(), *batch), autograph=False)
+
+    def _real(self) -> dict[Node, list[Tensor]]:
+        return {node: layer.real() for node, layer in self._layers.items()}
 
 
 def _batches(data: Dataset, labels: Labels | None) -> Iterator[Batch]:

@@ -9,7 +9,7 @@ from tinycc.compiler.graph import Value
 from tinycc.compiler.types import Array, Quantization
 from tinycc.compression.layers import WeightedLayer
 from tinycc.compression.options import LARGEST_CODEBOOK, Compression
-from tinycc.compression.solver import nearest_level
+from tinycc.compression.solver import LeastSquares, nearest_level
 from tinycc.passes.matching import is_depthwise
 
 TOP_LEVEL = 127
@@ -19,6 +19,7 @@ SMALL_LAYER = 1024
 """A layer with fewer weights than this keeps 8 bits, as does a depthwise one: they would save little and lose much."""
 TRIAL_REACHES = np.linspace(0.4, 1.3, 16, dtype=np.float32)
 """Where a coarse grid's outermost level may lie, as a share of the channel's largest weight."""
+COARSE_SWEEPS = 2
 CODEBOOK_SAMPLE, CODEBOOK_STEPS = 1 << 16, 50
 
 
@@ -47,7 +48,7 @@ def choose_grid(layer: WeightedLayer, weights: Array, importance: Array, compres
     levels = None if compression.rounds_weights else levels_in_use(layer)
     if precision := compression.pinned.get(layer.node.name):
         levels = INT4_LEVELS if precision == "int4" else None
-    elif layer.size >= SMALL_LAYER and not is_depthwise(layer.node):
+    elif may_be_coarse(layer):
         if compression.codebook:
             levels = _codebook(rows / reach[:, None] * TOP_LEVEL, compression.codebook)
         elif compression.quantize == "int4":
@@ -59,12 +60,31 @@ def choose_grid(layer: WeightedLayer, weights: Array, importance: Array, compres
     return Grid(levels, np.choose(np.argmin(errors, axis=0), trials))
 
 
+def may_be_coarse(layer: WeightedLayer) -> bool:
+    return layer.size >= SMALL_LAYER and not is_depthwise(layer.node)
+
+
+def on_grid(
+    layer: WeightedLayer, problem: LeastSquares, matrices: Array, compression: Compression
+) -> tuple[Value, Array]:
+    """The rounded weights as a constant, and as real `matrices`. Zeros stay."""
+    importance = layer.unpacked(np.broadcast_to(problem.variances, matrices.shape))
+    grid = choose_grid(layer, layer.unpacked(matrices), importance, compression)
+    scales, sweeps = layer.by_row(grid.scales), COARSE_SWEEPS if grid.is_coarse else 0
+    stored = problem.round(matrices, scales, grid.levels, matrices != 0, sweeps)
+    return grid.constant(layer.unpacked(stored), layer.weights.name), stored * scales
+
+
 def levels_in_use(layer: WeightedLayer) -> Array | None:
     """The few values that a layer's weights were rounded to, if they were, so that a later step can keep to them."""
     quant = layer.weights.type.quant
-    if not quant or any(quant.zero_points) or layer.size < SMALL_LAYER:
+    if not quant or any(quant.zero_points):
         return None
     levels = np.unique(layer.weights.array)
+    if levels.any() and np.isin(levels, INT4_LEVELS).all():
+        return INT4_LEVELS
+    if layer.size < SMALL_LAYER:
+        return None
     return levels.astype(np.float32) if 1 < np.count_nonzero(levels) <= LARGEST_CODEBOOK else None
 
 

@@ -53,13 +53,16 @@ class Moments:
         self._weights = weights
         self._inputs: list[Array] = []
         self._losses: list[Array] = []
+        self._debts: list[Array] = []
         self._sums: list[_Sums] = []
 
-    def add(self, inputs: Array, losses: Array | None = None) -> None:
-        """`losses` are the original inputs less these."""
+    def add(self, inputs: Array, losses: Array | None = None, debts: Array | None = None) -> None:
+        """`losses` are the original inputs less these. `debts` are what else the layer's sums should make up for."""
         self._inputs.append(inputs)
         if losses is not None:
             self._losses.append(losses)
+        if debts is not None:
+            self._debts.append(debts)
         self.count += inputs.shape[1]
         if len(self._inputs) * inputs.shape[1] >= PENDING_ROWS:
             self._flush()
@@ -76,7 +79,9 @@ class Moments:
         columns = [inputs]
         if self._weights is not None:
             columns.append(_checked(np.concatenate(self._losses, axis=1)) @ self._weights.mT)
-        self._inputs, self._losses = [], []
+        if self._debts:
+            columns[1] += np.concatenate(self._debts, axis=1)
+        self._inputs, self._losses, self._debts = [], [], []
         self._sums = self._sums or [_Sums(inputs, rows) for rows in columns]
         for sums, rows in zip(self._sums, columns, strict=True):
             sums.add(inputs, rows)

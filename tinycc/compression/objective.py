@@ -1,30 +1,63 @@
 """The loss that fine-tuning lowers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import tensorflow as tf
 
-from tinycc.compiler.graph import Graph, Node
+from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.namespace import Tensor
 from tinycc.compiler.operators import Softmax
+from tinycc.compiler.operators.movement import Movement
 from tinycc.compression.simulation import run_batch
-from tinycc.data.heads import Labels, squashing_node
+from tinycc.data.heads import Labels, before_probabilities, squashing_node
 
+HINT_SHARE = 0.7
+"""What the hints weigh at first, beside the outputs."""
 TEMPERATURE = 3.0
 """Softens the original's probabilities, so that its second and third choices teach too."""
 
 
-class TrainingLoss:
-    """The first output learns the labels, if there are any. All else learns the original model's outputs."""
+def waists(graph: Graph, original: Graph) -> list[Value]:
+    """The tensors that both graphs have, and through which all of `graph`'s work passes, as between residual blocks."""
+    graph, shared = before_probabilities(graph), original.producers()
+    reads, found = Counter(x for node in graph.nodes for x in node.inputs if not x.is_constant), []
+    live = {x for x in graph.sources if reads[x]}
+    for node in graph.nodes:
+        reads.subtract(node.inputs)
+        live = {x for x in (*live, *node.outputs) if reads[x] > 0 or x in graph.outputs}
+        is_real = node.output.type.quant or node.output.type.dtype.is_float
+        if live == {node.output} and node.output in shared and is_real and not isinstance(node.op, Movement):
+            found.append(node.output)
+    return [x for x in found if x not in graph.outputs]
 
-    def __init__(self, original: Graph, labels: Labels | None) -> None:
-        self.original, self.labels = original, labels
+
+class TrainingLoss:
+    """The first output learns the labels, if there are any. All else learns the original model's outputs.
+
+    `hints` are inner tensors that learn the original's too. They teach much at first, and fade so as to cost nothing.
+    """
+
+    def __init__(self, original: Graph, labels: Labels | None, hints: Sequence[Value] = ()) -> None:
+        self.original, self.labels, self.hints = original, labels, hints
         self.heads = [squashing_node(original, output) for output in original.outputs]
 
-    def __call__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wanted: Tensor) -> Tensor:
-        """The mean over a batch. `outputs` are those of `run_batch`."""
-        taught, total = run_batch(self.original, inputs, {}), 0.0
-        for index, (ours, theirs, head) in enumerate(zip(outputs, taught, self.heads, strict=True)):
+    def __call__(
+        self,
+        graph: Graph,
+        trained: Mapping[Node, Sequence[Tensor]],
+        inputs: Sequence[Tensor],
+        wanted: Tensor,
+        share_left: Tensor = 0.0,
+    ) -> Tensor:
+        """The mean over a batch, with that share of the training still to come."""
+        outputs, taught = (
+            run_batch(replace(each, outputs=[*each.outputs, *self.hints]), inputs, parameters)
+            for each, parameters in ((graph, trained), (self.original, {}))
+        )
+        total = 0.0
+        for index, (ours, theirs, head) in enumerate(zip(outputs, taught, self.heads, strict=False)):
             if index == 0 and self.labels and self.labels.width:
                 total += _classification(_logits(ours, head), _logits(theirs, head), wanted, self.labels.classes)
             elif index == 0 and self.labels:
@@ -34,7 +67,10 @@ class TrainingLoss:
                 total += tf.reduce_mean(_distillation(_logits(ours, head), _logits(theirs, head)))
             elif ours.dtype.is_floating:
                 total += _relative_error(ours, theirs)
-        return total
+        if not self.hints:
+            return total
+        hinted = sum(map(_relative_error, outputs[len(self.heads) :], taught[len(self.heads) :]))
+        return total + HINT_SHARE * share_left * hinted * tf.stop_gradient(total / (hinted + 1e-20))
 
 
 def _logits(x: Tensor, head: Node | None) -> Tensor:

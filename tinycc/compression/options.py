@@ -4,13 +4,14 @@ import math
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from tinycc.compression.cuts import Cuts
 from tinycc.errors import TinyccError
 
 QUANTIZATIONS = ("int8", "int16x8", "int4", "weights")
-UNSTRUCTURED, BLOCKS, CHANNELS = PATTERNS = ("unstructured", "block", "channels")
+UNSTRUCTURED, BLOCKS, CHANNELS, LOW_RANK = PATTERNS = ("unstructured", "block", "channels", "low-rank")
 PRECISIONS = ("int4", "int8", "int16", "float")
 LARGEST_GROUP = 64
 LARGEST_CODEBOOK = 64
@@ -31,6 +32,8 @@ class Compression:
     epochs: int | None = None
     learning_rate: float = 0.01
     pins: Pins = ()
+    cuts: Cuts = field(default_factory=Cuts)
+    """What a search has chosen for each layer, beside the options."""
 
     def __post_init__(self) -> None:
         quantizations, patterns = ", ".join(QUANTIZATIONS), ", ".join(PATTERNS)
@@ -84,6 +87,16 @@ class Compression:
         return self.quantize not in (None, "weights")
 
     @property
+    def leaves_zeros(self) -> bool:
+        by_share = self.share > 0 and self.prune_pattern not in (CHANNELS, LOW_RANK)
+        return by_share or any(cut.zeros for cut in self.cuts.layers)
+
+    @property
+    def is_deep(self) -> bool:
+        """Whether it takes more from the weights than rounding them to 8 bits does."""
+        return bool(self.share or self.cuts or self.codebook) or "int4" in (self.quantize, *self.pinned.values())
+
+    @property
     def needs_data(self) -> bool:
         return self.quantizes_activations or self.share > 0
 
@@ -92,7 +105,7 @@ class Compression:
         return self.rounds_weights or self.share > 0
 
     def __str__(self) -> str:
-        """As on the command line."""
+        """As on the command line, as far as it can be."""
         options = {
             "quantize": self.quantize,
             "codebook": self.codebook,
@@ -101,7 +114,7 @@ class Compression:
         }
         words = [f"--{name} {value}" for name, value in options.items() if value]
         words += [f"--precision {shlex.quote('='.join(pin))}" for pin in self.pins]
-        return " ".join(words) or "fine-tuning alone"
+        return " ".join([*words, f"and {self.cuts}"] if self.cuts else words) or "fine-tuning alone"
 
 
 def parse_pins(given: Mapping[str, str] | Sequence[str]) -> Pins:

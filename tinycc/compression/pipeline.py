@@ -1,7 +1,7 @@
 """The order of the lossy steps, and the samples that each of them sees."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -13,13 +13,15 @@ from tinycc.compiler.verifier import verify
 from tinycc.compression.drift import Drift, DriftMeter
 from tinycc.compression.layers import layers_of
 from tinycc.compression.mixed_precision import layers_that_need_float, quantize_activations
-from tinycc.compression.options import CHANNELS, Compression
+from tinycc.compression.options import Compression
 from tinycc.compression.outcome import Compressed, Widened
 from tinycc.compression.pins import by_layer
+from tinycc.compression.planning import cuts_for_share
+from tinycc.compression.sensitivity import Sensitivity
 from tinycc.compression.sparing import Judge
 from tinycc.compression.tracing import FEWEST_SAMPLES, affordable_samples, independent_runs, predictions, replace_nodes
 from tinycc.compression.weights import fit_weights, rounded_layers
-from tinycc.data.dataset import Dataset, is_streaming
+from tinycc.data.dataset import Dataset, Sample, is_streaming
 from tinycc.data.heads import Labels
 from tinycc.errors import TinyccError
 from tinycc.passes import optimize
@@ -28,6 +30,8 @@ from tinycc.passes.fold_scaling import FoldScaling, as_affine
 from tinycc.passes.lookup_tables import BuildLookupTables
 from tinycc.progress import Progress, quietly, tracked
 
+FITTING_PATIENCE = 2
+"""Pruned weights are refitted to the samples, so they need more of them than ranges do."""
 DRIFT_SHARE = 4
 """Drift is measured on one sample for every so many that calibration can afford."""
 MOST_UNEVEN = 8
@@ -52,13 +56,14 @@ def compress(
     """
     data = calibration or finetune
     _check_needs(graph, compression, data, finetune)
-    original = result = optimize(graph, skip=[*skip, BuildLookupTables.name])
-    count = affordable_samples(original)
-    _check_weights(original)
+    original = result = _prepared(graph, skip)
     resolved = replace(compression, pins=by_layer(original, compression.pins))
-    tuning, widened = None, list[Widened]()
-    if data and compression.is_lossy:
-        result, widened = _calibrated(original, resolved, data.shuffled(original)[:count], progress)
+    count = affordable_samples(original)
+    most = affordable_samples(original, FITTING_PATIENCE) if compression.share or compression.cuts else count
+    runs = independent_runs(original, data.shuffled(original)[:most]) if data and compression.is_lossy else []
+    labels, tuning, widened = _fitting_labels(original, data) if data else None, None, list[Widened]()
+    if runs:
+        result, widened = _fitted(original, resolved, runs, labels, progress)
     elif compression.is_lossy:
         result = _rounded_without_data(graph, original, resolved, skip)
     if finetune:
@@ -66,9 +71,27 @@ def compress(
         from tinycc.compression import finetune as training  # which imports TensorFlow
 
         result, tuning = training.finetune(result, original, finetune, resolved, progress)
+    if compression.quantizes_activations:
+        result, tensors = quantize_activations(result, resolved, runs[:count], labels, progress)
+        widened += tensors
     verify(result)
     drift = _drift(original, result, data or stand_in, count, progress)
     return Compressed(result, compression, drift, _share_of_zeros(result), tuning, tuple(widened))
+
+
+def sensitivity_of(
+    graph: Graph, compression: Compression, data: Dataset, progress: Progress, skip: Collection[str]
+) -> Sensitivity:
+    """For choosing the `cuts` that `compress` is to make."""
+    original = _prepared(graph, skip)
+    runs = independent_runs(original, data.shuffled(original)[: affordable_samples(original)])
+    return Sensitivity(original, runs, replace(compression, pins=by_layer(original, compression.pins)), progress)
+
+
+def _prepared(graph: Graph, skip: Collection[str]) -> Graph:
+    graph = optimize(graph, skip=[*skip, BuildLookupTables.name])
+    _check_weights(graph)
+    return graph
 
 
 def _check_needs(graph: Graph, compression: Compression, data: Dataset | None, finetune: Dataset | None) -> None:
@@ -93,21 +116,18 @@ def _share_of_zeros(graph: Graph) -> float:
     return sum(int(layer.zeros.sum()) for layer in layers) / max(sum(layer.size for layer in layers), 1)
 
 
-def _calibrated(
-    original: Graph, compression: Compression, data: Dataset, progress: Progress
+def _fitted(
+    original: Graph, compression: Compression, runs: Sequence[Sample], labels: Labels | None, progress: Progress
 ) -> tuple[Graph, list[Widened]]:
-    runs, labels = independent_runs(original, data), _fitting_labels(original, data)
+    if compression.share and layers_of(original):
+        cuts = cuts_for_share(Sensitivity(original, runs[: affordable_samples(original)], compression, progress))
+        compression = replace(compression, cuts=cuts)
     graph, widened = fit_weights(original, compression, runs, progress), list[Widened]()
     judge = Judge(original, runs, labels)
     if compression.rounds_weights and (in_float := layers_that_need_float(judge, graph, compression.pinned, progress)):
         graph = fit_weights(original, compression, runs, progress, in_float)
         widened = [Widened("weights", node.name, DType.FLOAT32.value) for node in in_float]
-    if compression.prune_pattern == CHANNELS:
-        graph = RemoveDeadChannels()(graph)
-    if not compression.quantizes_activations:
-        return graph, widened
-    graph, tensors = quantize_activations(graph, compression, runs, labels, progress)
-    return graph, widened + tensors
+    return RemoveDeadChannels()(graph) if compression.cuts.narrows else graph, widened
 
 
 def _rounded_without_data(imported: Graph, graph: Graph, compression: Compression, skip: Collection[str]) -> Graph:

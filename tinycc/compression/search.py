@@ -1,75 +1,33 @@
-"""Decides how to compress a model and which samples to judge it on; with a limit on the loss, by searching."""
+"""Compresses a model as the options say or, with a limit on the loss, as far as a search finds that it can."""
 
 import math
-import os
-from collections.abc import Callable, Collection, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from tinycc.compiler.graph import Graph
+from tinycc.compiler.prices import Prices
+from tinycc.compression.datasets import Datasets
 from tinycc.compression.drift import Loss
-from tinycc.compression.options import BLOCKS, CHANNELS, Compression, Limits
+from tinycc.compression.options import BLOCKS, CHANNELS, LOW_RANK, UNSTRUCTURED, Compression, Limits
 from tinycc.compression.outcome import Compressed
-from tinycc.compression.pipeline import compress
+from tinycc.compression.pipeline import compress, sensitivity_of
+from tinycc.compression.planning import INT4, Planner
+from tinycc.compression.stand_ins import CostsOnChip
 from tinycc.data.dataset import Dataset
-from tinycc.data.heads import Labels
-from tinycc.data.reader import Data, DataReader, random_data
+from tinycc.data.reader import random_data
 from tinycc.errors import BudgetError, TinyccError
 from tinycc.passes import optimize
 from tinycc.progress import Progress
 
-SHARES = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-MOST_SPLIT_OFF = 1024
 RANDOM_SAMPLES = 16
-TUNING_SHARE = 0.75
-
-
-@dataclass(frozen=True)
-class Datasets:
-    calibration: Dataset | None
-    finetune: Dataset | None
-    scoring: Dataset | None
-
-    @classmethod
-    def read(
-        cls, reader: DataReader, calibration: Data, finetune: Data, data: Data, calibrates: bool, searches: bool
-    ) -> "Datasets":
-        """A model is never scored on samples that it learned from: one source given for both is split."""
-        sources = {"the calibration data": calibration, "the fine-tuning data": finetune, "the data": data}
-        sets = cls(*_read_once_each(reader, sources))
-        if searches and not sets.scoring:
-            sets = replace(sets, scoring=sets.calibration or sets.finetune)
-        if not sets.scoring:
-            return sets
-        Labels.of(reader.graph, sets.scoring)  # Refuses unfit labels before the slow steps.
-        if (calibrates or searches) and not (sets.calibration or sets.finetune):
-            sets = replace(sets, calibration=sets.scoring)
-        return sets._kept_apart(reader.graph)
-
-    def _kept_apart(self, graph: Graph) -> "Datasets":
-        both = self.scoring
-        if not both or both not in (self.calibration, self.finetune):
-            return self
-        if len(both) < 2:
-            raise TinyccError(f"{both.name} has one sample, which cannot serve both to compress and to score")
-        cut = int(len(both) * TUNING_SHARE) if self.finetune is both else min(len(both) // 2, MOST_SPLIT_OFF)
-        mixed = both.shuffled(graph)
-        calibration, finetune = (mixed[:cut] if each is both else each for each in (self.calibration, self.finetune))
-        return Datasets(calibration, finetune, mixed[cut:])
-
-
-def _read_once_each(reader: DataReader, sources: Mapping[str, Data]) -> list[Dataset | None]:
-    """A source that is given twice becomes one and the same data set."""
-    read = {}
-    for name, source in sources.items():
-        if source is not None and _identity(source) not in read:
-            read[_identity(source)] = reader.read(source, name)
-    return [read.get(_identity(source)) for source in sources.values()]
-
-
-def _identity(source: Data) -> object:
-    return Path(source).resolve() if isinstance(source, str | os.PathLike) else id(source)
+RUNG = 0.96
+"""Each model that the search may try costs at most this share of the one before."""
+MOST_HARM = 1.0
+"""At this harm the outputs' error is as large as they are."""
+TUNED_HARM, TUNED_RUNGS = 6, 7
+"""Fine-tuning is slow, so it bisects only so many models at a time, from one harm to that many times as much."""
 
 
 class Quality(NamedTuple):
@@ -77,6 +35,13 @@ class Quality(NamedTuple):
     """The most that a model loses against the original."""
     accuracy: float
     """NaN without class labels."""
+
+
+class Goal(NamedTuple):
+    prices: Sequence[Prices]
+    """To choose the cuts by. A later one is used only while no model fits the budgets."""
+    cost: Callable[[Graph], float]
+    """Of the code for an optimized graph. The least is best."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +53,11 @@ class Compressor:
     measure: Callable[[Graph, Graph, Dataset, Progress], Quality]
     """Compares the original with the code that is generated from an optimized graph."""
 
-    def run(self, compression: Compression, limits: Limits, size: Callable[[Graph], float]) -> Compressed | None:
+    def run(self, compression: Compression, limits: Limits, goal: Goal) -> Compressed | None:
         """None if nothing lossy was asked for."""
         if limits.max_drop is not None:
-            return self.search(compression, limits, size)
-        if compression.prune is None and compression.prune_pattern in (BLOCKS, CHANNELS):
+            return self.search(compression, limits, goal)
+        if compression.prune is None and compression.prune_pattern in (BLOCKS, CHANNELS, LOW_RANK):
             raise TinyccError(f"--prune-pattern {compression.prune_pattern} needs a share, such as --prune 0.5")
         if compression.is_lossy or self.data.finetune:
             return self.apply(compression)
@@ -112,47 +77,78 @@ class Compressor:
             skip=self.skip,
         )
 
-    def search(self, given: Compression, limits: Limits, size: Callable[[Graph], float]) -> Compressed:
-        """The smallest model within the limits. Options that the user gave stay as they are."""
+    def search(self, given: Compression, limits: Limits, goal: Goal) -> Compressed:
+        """The least costly model within the limits. Options that the user gave stay as they are."""
         if not (scoring := self.data.scoring):
             raise TinyccError("--max-drop needs samples to measure the loss on: give --data DATA")
-        search = _Search(self, scoring, limits, size)
-        if given.quantize:
-            search.prune_as_far_as_possible(given)
-        elif not search.prune_as_far_as_possible(replace(given, quantize="int8")):
-            for gentler in ("int16x8", "weights"):
-                if search.prune_as_far_as_possible(replace(given, quantize=gentler)):
-                    break
-        elif not given.codebook:
-            search.prune_as_far_as_possible(replace(given, quantize="int4"))
+        search = _Search(self, scoring, limits, goal)
+        starts = [given] if given.quantize else [replace(given, quantize=x) for x in ("int8", "int16x8", "weights")]
+        if start := next(filter(search.passes, starts), None):
+            may_be_int4 = not (given.quantize or given.codebook) and start.quantize == "int8"
+            if not start.share:
+                for prices in goal.prices:
+                    search.climb(self._ladder(start, prices, may_be_int4))
+                    if search.fits_budgets:
+                        break
+            elif may_be_int4:
+                search.passes(replace(start, quantize="int4"))
         return search.result()
 
+    def _ladder(self, start: Compression, prices: Prices, may_be_int4: bool) -> list[Compression]:
+        """Ever cheaper models, each with the cuts that are expected to harm it least."""
+        data = self.data.calibration or self.data.finetune
+        assert data
+        kinds = [start.prune_pattern, *([CHANNELS, LOW_RANK] if start.prune_pattern == UNSTRUCTURED else [])]
+        sensitivity = sensitivity_of(self.graph, start, data, self.progress, self.skip)
+        kinds = [*([] if start.prune == 0 else kinds), *([INT4] if may_be_int4 else [])]
+        ladder, last = [], 1.0
+        for cuts, left in Planner(sensitivity, CostsOnChip(sensitivity.graph, start, prices), kinds).path():
+            if cuts.harm > MOST_HARM:
+                break
+            if left <= RUNG * last:
+                ladder.append(replace(start, cuts=cuts))
+                last = left
+        return ladder
 
+
+@dataclass(eq=False)
 class _Search:
-    """Keeps the smallest of the models tried that are within the limit."""
+    """Keeps the least costly of the models tried that are within the limits."""
 
-    def __init__(
-        self, compressor: Compressor, scoring: Dataset, limits: Limits, size: Callable[[Graph], float]
-    ) -> None:
-        self._compressor, self._scoring, self._limits, self._size = compressor, scoring, limits, size
+    compressor: Compressor
+    scoring: Dataset
+    limits: Limits
+    goal: Goal
+
+    def __post_init__(self) -> None:
         self._tried: dict[Compression, Quality] = {}
         self._best: Compressed | None = None
-        self._best_size = math.inf
+        self._least_cost = math.inf
 
-    def prune_as_far_as_possible(self, start: Compression) -> bool:
-        """By bisection, unless the user set the share. Returns whether `start` itself is within the limit."""
-        if not self._passes(start):
-            return False
-        shares = [] if start.share else [share for share in SHARES if share <= start.largest_share]
-        while shares:
-            middle = len(shares) // 2
-            shares = shares[middle + 1 :] if self._passes(replace(start, prune=shares[middle])) else shares[:middle]
-        return True
+    @property
+    def fits_budgets(self) -> bool:
+        return self._least_cost < math.inf
+
+    def climb(self, ladder: Sequence[Compression]) -> None:
+        """Fine-tuning starts from the last model that is within the limits without it."""
+        data = self.compressor.data
+        if not data.finetune:
+            self._bisect(ladder)
+            return
+        untuned = replace(data, calibration=data.calibration or data.finetune, finetune=None)
+        reached = max(replace(self, compressor=replace(self.compressor, data=untuned))._bisect(ladder) - 1, 0)
+        while rest := ladder[reached:]:
+            most_harm = TUNED_HARM * rest[0].cuts.harm
+            count = max(sum(each.cuts.harm <= most_harm for each in rest), min(len(rest), TUNED_RUNGS))
+            rungs = rest[count - 1 :: -math.ceil(count / TUNED_RUNGS)][::-1]
+            if self._bisect(rungs) < len(rungs):
+                break
+            reached += count
 
     def result(self) -> Compressed:
         if self._best:
             return self._best
-        limits, tried = self._limits, self._tried
+        limits, tried = self.limits, self._tried
         if within := [each for each in tried if limits.allow_loss(tried[each].loss.amount)]:
             best = max(within, key=lambda each: tried[each].accuracy)
             raise TinyccError(
@@ -165,20 +161,26 @@ class _Search:
             f"with {least}, where {loss.text}; allow more, or give --finetune DATA"
         )
 
-    def _passes(self, compression: Compression) -> bool:
-        def progress(step: str, done: int, total: int) -> None:
-            self._compressor.progress(f"{compression}: {step}", done, total)
+    def passes(self, compression: Compression) -> bool:
+        compressor = self.compressor
 
-        result = replace(self._compressor, progress=progress).apply(compression)
-        graph = optimize(result.graph, skip=self._compressor.skip)
-        quality = self._compressor.measure(self._compressor.graph, graph, self._scoring, progress)
-        self._tried[compression] = quality
-        if not (self._limits.allow_loss(quality.loss.amount) and self._limits.allow_accuracy(quality.accuracy)):
+        def progress(step: str, done: int, total: int) -> None:
+            compressor.progress(f"{compression}: {step}", done, total)
+
+        result = replace(compressor, progress=progress).apply(compression)
+        graph = optimize(result.graph, skip=compressor.skip)
+        quality = self._tried[compression] = compressor.measure(compressor.graph, graph, self.scoring, progress)
+        if not (self.limits.allow_loss(quality.loss.amount) and self.limits.allow_accuracy(quality.accuracy)):
             return False
         try:
-            size = self._size(graph)
+            cost = self.goal.cost(graph)
         except BudgetError:
-            size = math.inf
-        if not self._best or size < self._best_size:
-            self._best, self._best_size = result, size
+            cost = math.inf
+        # While none fits, the latest is the smallest, and so the one whose sizes the error should give.
+        if cost < self._least_cost or not self.fits_budgets:
+            self._best, self._least_cost = result, cost
         return True
+
+    def _bisect(self, ladder: Sequence[Compression]) -> int:
+        """How many of the models are within the limits."""
+        return bisect_left(ladder, True, key=lambda compression: not self.passes(compression))

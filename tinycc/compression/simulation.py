@@ -1,7 +1,7 @@
 """Runs a graph in TensorFlow on real numbers, rounding them where its integers would, so that it can be trained."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
@@ -9,8 +9,8 @@ import tensorflow as tf
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import execute
-from tinycc.compiler.namespace import Tensor
-from tinycc.compiler.operators import Pad
+from tinycc.compiler.namespace import Namespace, Tensor
+from tinycc.compiler.operators import Conv, Pad, Signature
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import DType, TensorType
 from tinycc.compression.layers import layers_of
@@ -18,6 +18,22 @@ from tinycc.compression.tensorflow_namespace import TENSORFLOW
 from tinycc.compression.tracing import Compute, intercept
 from tinycc.data.dataset import real
 from tinycc.data.heads import before_probabilities
+
+
+@dataclass(frozen=True)
+class _LibraryConv(Conv):
+    """TensorFlow's own convolutions are several times as fast as sums of taps, but only the usual kinds train."""
+
+    def contract(self, xp: Namespace, x: Tensor, weights: Tensor, signature: Signature) -> Tensor:
+        (outputs, height, width, depth), channels = signature.inputs[1].shape, signature.input.shape[3]
+        (down, across), pads = self.window.strides, [(0, 0), *self.window.pads, (0, 0)]
+        filters = tf.transpose(weights, (1, 2, 3, 0))
+        if self.window.dilations == (1, 1) and depth == channels:
+            return tf.nn.conv2d(x, filters, (down, across), pads)
+        if self.window.dilations == (1, 1) and depth == 1 and down == across:
+            filters = tf.reshape(filters, (height, width, channels, outputs // channels))
+            return tf.nn.depthwise_conv2d(tf.pad(x, pads), filters, (1, down, across, 1), "VALID")
+        return super().contract(xp, x, weights, signature)
 
 
 def straight_through(x: Tensor, rounded: Tensor) -> Tensor:
@@ -36,6 +52,8 @@ def run_batch(graph: Graph, inputs: Sequence[Tensor], trained: Mapping[Node, Seq
         op, type = node.op, node.output.type
         if isinstance(op, Pad) and type.quant:
             op = replace(op, fill=(op.fill - type.zero_point) * type.scale)
+        if isinstance(op, Conv):
+            op = _LibraryConv(op.clamp, op.window)
         given = [operands[0], *parameters[node]] if node in parameters else operands
         (result,) = compute(op, list(map(tf.convert_to_tensor, given)))
         return [result if isinstance(op, Movement) else _as_stored(result, type)]

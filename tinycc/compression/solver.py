@@ -1,4 +1,4 @@
-"""WeightedLayer-wise least squares: the weights, under a constraint, whose sums stay closest to the original layer's.
+"""Layer-wise least squares: the weights, under a constraint, whose sums stay closest to the original layer's.
 
 All arrays have a first axis of independent problems. The error of a change `d` to a row is `d H d'`, where `H` is the
 covariance of the layer's inputs. Means are left out, because the bias makes up for them exactly.
@@ -24,7 +24,8 @@ SCARCITY_DAMPING = 0.2
 """Added in full when there are no more samples than unknowns, to keep the weights from fitting noise."""
 SILENT_SHARE = 1e-6
 """The damping of a problem whose inputs never vary, as a share of the largest variance in the layer."""
-PRUNING_STEPS = 40
+FEWEST_STEPS, MOST_STEPS, PRUNING_EFFORT = 40, 300, 5e9
+"""More steps choose better zeros, so a layer gets as many as fit in that number of MACs."""
 WEAKEST_PULL, STRONGEST_PULL = 0.03, 3
 BLOCK_COLUMNS = 48
 """Rounding takes the inputs in blocks, so that most of its work is a few large products."""
@@ -74,12 +75,13 @@ class LeastSquares:
         values, vectors = np.linalg.eigh(self.hessian / spread / spread.mT)
         return np.maximum(values, 0)[:, None], vectors
 
-    def prune(self, select: Select, rows: slice = slice(None), steps: int = PRUNING_STEPS) -> Array:
+    def prune(self, select: Select, rows: slice = slice(None), steps: int | None = None) -> Array:
         """Weights with zeros where `select` finally wants them; only those in `rows` are pruned.
 
         By the alternating direction method of multipliers: a free copy of the weights and a pruned one are pulled
         together ever harder, so that the choice can change while the others make up for the weights that go.
         """
+        steps = steps or int(np.clip(PRUNING_EFFORT / self.best.size / self.best.shape[2], FEWEST_STEPS, MOST_STEPS))
         (values, vectors), spread = self._spectrum, np.sqrt(self.variances)
         free = self.best[:, rows] * spread
         pull, gap = free @ vectors * values, np.zeros_like(free)
@@ -90,7 +92,7 @@ class LeastSquares:
             gap += strength * (free - pruned)
             free = (pull + (strength * pruned - gap) @ vectors) / (values + strength) @ vectors.mT
         weights = self.best.copy()
-        weights[:, rows] = self._refit(pruned / spread, kept, self.best[:, rows], steps // 2)
+        weights[:, rows] = self._refit(pruned / spread, kept, self.best[:, rows], min(steps, FEWEST_STEPS) // 2)
         return weights
 
     def _refit(self, weights: Array, kept: Array, best: Array, steps: int) -> Array:

@@ -64,11 +64,11 @@ def watch(graph: Graph, runs: Iterable[Sample], see: Callable[[Node, Sequence[Ar
         execute(watched, dict(zip(graph.sources, run, strict=True)))
 
 
-def affordable_samples(graph: Graph) -> int:
-    """As many as calibration can run in seconds and hold in memory, however many the user has."""
+def affordable_samples(graph: Graph, patience: int = 1) -> int:
+    """As many as calibration can run in seconds, times `patience`, and hold in memory, however many the user has."""
     held = max(live_bytes(graph, graph.nodes), default=0) + sum(value.type.nbytes for value in graph.sources)
     run_effort = sum(map(effort, graph.nodes))
-    affordable = min(CALIBRATION_EFFORT // max(run_effort, 1), CALIBRATION_BYTES // max(held, 1))
+    affordable = min(patience * CALIBRATION_EFFORT // max(run_effort, 1), CALIBRATION_BYTES // max(held, 1))
     return min(max(affordable, FEWEST_SAMPLES), MOST_SAMPLES)
 
 

@@ -40,6 +40,11 @@ def candidates(node: Node, isa: InstructionSet, compile_body: BodyCompiler) -> C
         return _moved(node.output.type.nbytes, isa)
     if isinstance(node.op, Scan):
         return _loop(node, node.op, isa, compile_body)
+    return own_kernels(node, isa)
+
+
+def own_kernels(node: Node, isa: InstructionSet) -> Candidates:
+    """Of a node that needs no loop around its kernel."""
     plain = [_generated_once(_in_units(kernel, _operation_cost(node, isa))) for kernel in plain_kernels(node)]
     return Candidates(node.op.banding(node.signature), plain, list(map(_generated_once, isa.kernels(node))))
 
