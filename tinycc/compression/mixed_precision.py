@@ -118,8 +118,9 @@ class _Widener:
     def _model(self, widened: Mapping[Value, DType]) -> Model:
         graph = in_integers(self._calibration.with_widened(widened), self._float_ports)
         outputs, sources = outputs_of(graph), list(zip(self._calibration.graph.sources, graph.sources, strict=True))
-        return lambda run: outputs(
+        return lambda runs: outputs(
             [quantize(x, new.type) if is_float(old) else x for x, (old, new) in zip(run, sources, strict=True)]
+            for run in runs
         )
 
     def _rounding(self, families: Collection[Value], dtype: DType) -> Model:

@@ -8,14 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import execute
 from tinycc.compiler.types import Array
 from tinycc.compression.grids import choose_grid, on_grid
 from tinycc.compression.layers import WeightedLayer, layers_of, measure_inputs
 from tinycc.compression.options import Compression
 from tinycc.compression.solver import LeastSquares, Select
 from tinycc.compression.sparsity import channel_of_input, pattern_unit, selector
-from tinycc.compression.tracing import replace_nodes
+from tinycc.compression.tracing import replace_nodes, results_of
 from tinycc.data.dataset import Sample, real
 from tinycc.data.heads import before_probabilities
 from tinycc.progress import Progress, tracked
@@ -95,5 +94,5 @@ class Sensitivity:
 
 def _results(graph: Graph, runs: Sequence[Sample]) -> list[Array]:
     """Each result of every run, as real numbers."""
-    results = [real(execute(graph, dict(zip(graph.sources, run, strict=True))), graph.results) for run in runs]
+    results = [real(each, graph.results) for each in results_of(graph, runs)]
     return [np.array(column, np.float64) for column in zip(*results, strict=True)]

@@ -1,7 +1,8 @@
 """Runs a graph in TensorFlow on real numbers, rounding them where its integers would, so that it can be trained."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import tensorflow as tf
@@ -10,14 +11,38 @@ from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.interpreter import execute
 from tinycc.compiler.namespace import Namespace, Tensor
-from tinycc.compiler.operators import Conv, Pad, Signature
+from tinycc.compiler.operators import Conv, Operator, Pad, Scan, Signature
 from tinycc.compiler.operators.movement import Movement
 from tinycc.compiler.types import DType, TensorType
 from tinycc.compression.layers import layers_of
 from tinycc.compression.tensorflow_namespace import TENSORFLOW
-from tinycc.compression.tracing import Compute, intercept
 from tinycc.data.dataset import real
 from tinycc.data.heads import before_probabilities
+
+Compute = Callable[[Operator, Sequence[Tensor]], list[Tensor]]
+Around = Callable[[Node, Sequence[Tensor], Compute], list[Tensor]]
+"""Gives a node's results from its operands, for which it may call `compute(node.op, operands)`."""
+
+
+@dataclass(frozen=True)
+class _Intercepted(Operator):
+    node: Node
+    around: Around
+
+    def evaluate_all(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> list[Tensor]:
+        return self.around(self.node, operands, lambda op, given: op.evaluate_all(xp, given, signature))
+
+
+def _intercepted(graph: Graph, around: Around, retype: Callable[[Value], Value]) -> Graph:
+    """A graph, only for running, in which `around` computes each node but the loops, and values are `retype`d."""
+
+    def copy(node: Node) -> Node:
+        op: Operator = _Intercepted(node, around)
+        if isinstance(node.op, Scan):
+            op = replace(node.op, body=_intercepted(node.op.body, around, retype))
+        return Node(op, tuple(map(retype, node.inputs)), tuple(map(retype, node.outputs)))
+
+    return Graph(list(map(retype, graph.sources)), list(map(copy, graph.nodes)), list(map(retype, graph.results)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +83,7 @@ def run_batch(graph: Graph, inputs: Sequence[Tensor], trained: Mapping[Node, Seq
         (result,) = compute(op, list(map(tf.convert_to_tensor, given)))
         return [result if isinstance(op, Movement) else _as_stored(result, type)]
 
-    twin = intercept(before_probabilities(graph), around, _as_real)
+    twin = _intercepted(before_probabilities(graph), around, cache(_as_real))
     given = [_as_stored(x, port.type) for x, port in zip(inputs, graph.inputs, strict=True)]
     starts = real([state.initial for state in graph.states], [state.value for state in graph.states])
 

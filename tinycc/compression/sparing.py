@@ -19,8 +19,8 @@ from tinycc.data.heads import Labels
 from tinycc.progress import Progress, tracked
 
 Part = TypeVar("Part", bound=Hashable)
-Model = Callable[[Sample], Sample]
-"""Gives the real outputs of one run."""
+Model = Callable[[Iterable[Sample]], Iterable[Sample]]
+"""Gives the real outputs of each run."""
 
 GOAL = 0.5
 """The severity to get under once parts must be spared. It leaves room for the other steps, and for other samples."""
@@ -52,12 +52,12 @@ class Judge:
         count = min(max(affordable_samples(self.reference) // RUN_SHARE, FEWEST_RUNS), MOST_RUNS)
         # A streaming model's runs are in order of time, so they are taken from the whole of it.
         runs = self.runs[:: math.ceil(len(self.runs) / count)]
-        return list(zip(runs, map(outputs_of(self.reference), runs), strict=True))
+        return list(zip(runs, outputs_of(self.reference)(runs), strict=True))
 
     def drifts(self, model: Model, step: int = 1) -> Sequence[OutputDrift]:
-        meter = DriftMeter(self.reference, self.labels)
-        for run, wanted in self._cases[::step]:
-            meter.add(wanted, model(run))
+        meter, cases = DriftMeter(self.reference, self.labels), self._cases[::step]
+        for (_, wanted), outputs in zip(cases, model(run for run, _ in cases), strict=True):
+            meter.add(wanted, outputs)
         return meter.outputs()
 
     def severity(self, model: Model, step: int = 1) -> float:

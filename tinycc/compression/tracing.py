@@ -1,25 +1,24 @@
 """Runs a graph on samples while watching its nodes, those inside loops too."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
-from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import Interpreter, Observer, effort, execute
-from tinycc.compiler.namespace import Namespace, Tensor
-from tinycc.compiler.operators import Operator, Scan, Signature
+import numpy as np
+
+from tinycc.compiler.graph import Graph, Node
+from tinycc.compiler.interpreter import Interpreter, Observer, effort
 from tinycc.compiler.pass_manager import map_bodies
+from tinycc.compiler.stacks import StackInterpreter, Watcher
 from tinycc.compiler.types import Array
-from tinycc.data.dataset import Dataset, Sample, as_sampled, is_streaming, real, stored
+from tinycc.data.dataset import Dataset, Sample, is_streaming, real, stored
 from tinycc.passes.order_operators import live_bytes
-
-Compute = Callable[[Operator, Sequence[Tensor]], list[Tensor]]
-Around = Callable[[Node, Sequence[Tensor], Compute], list[Tensor]]
-"""Gives a node's results from its operands, for which it may call `compute(node.op, operands)`."""
 
 CALIBRATION_EFFORT = 8_000_000_000
 CALIBRATION_BYTES = 250 << 20
 FEWEST_SAMPLES, MOST_SAMPLES = 32, 4096
+STACK_BYTES, MOST_STACKED = 64 << 20, 64
 
 
 def replace_nodes(graph: Graph, changed: dict[Node, Node]) -> Graph:
@@ -29,46 +28,31 @@ def replace_nodes(graph: Graph, changed: dict[Node, Node]) -> Graph:
     return graph if nodes == graph.nodes else replace(graph, nodes=nodes)
 
 
-@dataclass(frozen=True)
-class _Intercepted(Operator):
-    node: Node
-    around: Around
-
-    def evaluate_all(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> list[Tensor]:
-        return self.around(self.node, operands, lambda op, given: op.evaluate_all(xp, given, signature))
-
-
-def intercept(graph: Graph, around: Around, retype: Callable[[Value], Value] = lambda value: value) -> Graph:
-    """A graph, only for running, in which `around` computes each node but the loops, and values are `retype`d."""
-    retype = cache(retype)
-
-    def copy(node: Node) -> Node:
-        op: Operator = _Intercepted(node, around)
-        if isinstance(node.op, Scan):
-            op = replace(node.op, body=intercept(node.op.body, around, retype))
-        return Node(op, tuple(map(retype, node.inputs)), tuple(map(retype, node.outputs)))
-
-    return Graph(list(map(retype, graph.sources)), list(map(copy, graph.nodes)), list(map(retype, graph.results)))
+def results_of(
+    graph: Graph, runs: Iterable[Sample], observe: Observer | None = None, see: Watcher | None = None
+) -> Iterator[list[Array]]:
+    """For each run, which holds an array for each of the graph's sources. `observe` is shown stacks of runs."""
+    runs, count = iter(runs), min(max(STACK_BYTES // _held_bytes(graph), 1), MOST_STACKED)
+    while some := list(islice(runs, count)):
+        sources = [np.stack(column) for column in zip(*some, strict=True)]
+        stacks = StackInterpreter(len(some), see).execute(graph, sources, observe)
+        yield from ([np.array(stack[index]) for stack in stacks] for index in range(len(some)))
 
 
-def watch(graph: Graph, runs: Iterable[Sample], see: Callable[[Node, Sequence[Array], list[Array]], None]) -> None:
-    """Show `see` the operands and the results of each node. A run holds an array for each of the graph's sources."""
+def watch(graph: Graph, runs: Iterable[Sample], see: Watcher) -> None:
+    """Show `see` the operands and the results of each node."""
+    deque(results_of(graph, runs, see=see), maxlen=0)
 
-    def around(node: Node, operands: Sequence[Array], compute: Compute) -> list[Array]:
-        results = compute(node.op, operands)
-        see(node, operands, results)
-        return results
 
-    watched = intercept(graph, around)
-    for run in runs:
-        execute(watched, dict(zip(graph.sources, run, strict=True)))
+def _held_bytes(graph: Graph) -> int:
+    """The most that one run's tensors take at a time."""
+    return max(max(live_bytes(graph, graph.nodes), default=0) + sum(x.type.nbytes for x in graph.sources), 1)
 
 
 def affordable_samples(graph: Graph, patience: int = 1) -> int:
     """As many as calibration can run in seconds, times `patience`, and hold in memory, however many the user has."""
-    held = max(live_bytes(graph, graph.nodes), default=0) + sum(value.type.nbytes for value in graph.sources)
     run_effort = sum(map(effort, graph.nodes))
-    affordable = min(patience * CALIBRATION_EFFORT // max(run_effort, 1), CALIBRATION_BYTES // max(held, 1))
+    affordable = min(patience * CALIBRATION_EFFORT // max(run_effort, 1), CALIBRATION_BYTES // _held_bytes(graph))
     return min(max(affordable, FEWEST_SAMPLES), MOST_SAMPLES)
 
 
@@ -83,17 +67,15 @@ def independent_runs(graph: Graph, data: Dataset) -> list[Sample]:
     return runs
 
 
-def outputs_of(graph: Graph, observe: Observer | None = None) -> Callable[[Sample], list[Array]]:
-    """A function from a run, in the types of the graph's sources, to its real outputs."""
-
-    def outputs(run: Sample) -> list[Array]:
-        results = execute(graph, dict(zip(graph.sources, run, strict=True)), observe=observe)
-        return real(results[: len(graph.outputs)], graph.outputs)
-
-    return outputs
+def outputs_of(graph: Graph, observe: Observer | None = None) -> Callable[[Iterable[Sample]], Iterator[list[Array]]]:
+    """A function from runs, in the types of the graph's sources, to the real outputs of each."""
+    count = len(graph.outputs)
+    return lambda runs: (real(results[:count], graph.outputs) for results in results_of(graph, runs, observe))
 
 
 def predictions(graph: Graph, samples: Iterable[Sample]) -> Iterator[list[Array]]:
     """The real outputs for each sample in turn."""
-    interpreter = Interpreter(as_sampled(graph))
-    return (real(interpreter.run(stored(sample, graph.inputs)), graph.outputs) for sample in samples)
+    inputs = (stored(sample, graph.inputs) for sample in samples)
+    if is_streaming(graph):
+        return (real(outputs, graph.outputs) for outputs in map(Interpreter(graph).run, inputs))
+    return outputs_of(graph)([*each, *(state.initial for state in graph.states)] for each in inputs)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.interpreter import evaluate
 from tinycc.compiler.operators import Elementwise, Scan
+from tinycc.compiler.stacks import StackInterpreter
 from tinycc.compiler.types import Array
 from tinycc.compression.grids import choose_grid, on_grid
 from tinycc.compression.layers import WeightedLayer, layers_of, measure_inputs, with_float_weights
@@ -32,19 +32,19 @@ class _Frontier:
 
     def __init__(self, graph: Graph, runs: Sequence[Sample]) -> None:
         self._count = len(runs)
-        self._tensors: dict[Value, Sequence[Array]] = dict(zip(graph.sources, zip(*runs, strict=True), strict=True))
+        self._tensors = dict(zip(graph.sources, map(np.stack, zip(*runs, strict=True)), strict=True))
         self._reads = Counter(value for node in graph.nodes for value in node.inputs)
 
     def __contains__(self, value: Value) -> bool:
         return value in self._tensors
 
     def of(self, value: Value) -> Sequence[Array]:
-        return [value.array] * self._count if value.is_constant else self._tensors[value]
+        return [value.array] * self._count if value.is_constant else list(self._tensors[value])
 
     def advance(self, node: Node) -> None:
         quick = with_float_weights(node)
-        results = [evaluate(quick, operands) for operands in zip(*map(self.of, quick.inputs), strict=True)]
-        self._tensors.update(zip(node.outputs, zip(*results, strict=True), strict=True))
+        operands = [x.array if x.is_constant else self._tensors[x] for x in quick.inputs]
+        self._tensors.update(zip(node.outputs, StackInterpreter(self._count).evaluate(quick, operands), strict=True))
         self._reads.subtract(node.inputs)
         for value in (*node.inputs, *node.outputs):
             if self._reads[value] <= 0:

@@ -1,6 +1,6 @@
 """The loop that recurrent layers lower to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -48,10 +48,16 @@ class Scan(Operator):
     def evaluate_all(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> list[Tensor]:
         from tinycc.compiler.interpreter import execute  # which imports the operators
 
+        inputs = self.body.inputs
+        return self.iterate(xp, operands, lambda given: execute(self.body, dict(zip(inputs, given, strict=True)), xp))
+
+    def iterate(
+        self, xp: Namespace, operands: Sequence[Tensor], run_body: Callable[[list[Tensor]], list[Tensor]]
+    ) -> list[Tensor]:
         carried, slices = list(operands[: self.carried]), {}
         for step in range(self.length)[:: -1 if self.reverse else 1]:
             rest = [x[step] if self.is_sequence(index) else x for index, x in enumerate(operands)][self.carried :]
-            results = execute(self.body, dict(zip(self.body.inputs, [*carried, *rest], strict=True)), xp)
+            results = run_body([*carried, *rest])
             carried, slices[step] = results[: self.carried], results[self.carried :]
         return [*carried, *(xp.stack(stack) for stack in zip(*map(slices.get, range(self.length)), strict=True))]
 
