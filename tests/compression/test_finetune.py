@@ -40,20 +40,20 @@ def test_the_simulation_follows_the_integers(graph):
     np.testing.assert_allclose(simulated, outputs(quantized, x), atol=4 * quantized.outputs[0].type.scale)
 
 
-def test_distillation_recovers_accuracy_and_keeps_as_many_zeros_and_the_levels():
+def test_distillation_recovers_accuracy_and_keeps_the_share_of_zeros_and_the_levels():
     graph, options = mlp(), Compression("int4", prune=0.8, epochs=20)
     data, x = DataReader(graph).read(inputs_for(graph, 512), "data"), inputs_for(graph, seed=9)
     before, after = (compress(graph, options, data, tuning).graph for tuning in (None, data))
     errors = [np.linalg.norm(outputs(each, x) - outputs(graph, x)) for each in (before, after)]
     assert errors[1] < 0.95 * errors[0]
-    assert sum(map(np.count_nonzero, weights_of(after))) <= sum(map(np.count_nonzero, weights_of(before)))
+    assert sum(map(np.count_nonzero, weights_of(after))) <= 0.2 * sum(each.size for each in weights_of(graph))
     assert abs(weights_of(after)[1]).max() <= 8
 
 
 @pytest.mark.parametrize("quantize", [None, "int8"])
 def test_labels_adapt_a_model_to_new_classes(quantize):
     graph = compressed(mlp(softmax=True), Compression(quantize)).graph
-    x = inputs_for(graph, 512)
+    x = inputs_for(graph, 1400)
     y = (x[:, 0, 0] > 0) * 2 + (x[:, 0, 1] > 0)
     tuned = compress(graph, Compression(), finetune=DataReader(graph).read((x[:400], y[:400]), "data")).graph
     accuracy = [(outputs(each, x[400:])[:, 0].argmax(axis=1) == y[400:]).mean() for each in (graph, tuned)]

@@ -31,10 +31,12 @@ from tinycc.progress import Progress, tracked
 
 BATCH = 32
 EPOCHS, RECOVERY_EPOCHS = 8, 80
-FEWEST_STEPS, MOST_STEPS = 500, 6000
+FEWEST_STEPS, MOST_STEPS = 300, 6000
 WARM_UP_SHARE = 0.05
 ZEROS_EVERY, ZEROS_UNTIL = 10, 0.7
 """Zeros are chosen again after so many steps, for that share of the recovery."""
+LITTLE_GAIN = 0.9
+"""Moving the zeros can undo what it gains. If this share of the loss is left, a second try holds them."""
 FEW_ZEROS = 0.2
 """Rounding alone can leave this share of a layer's weights at 0."""
 CHECKS = 6
@@ -60,15 +62,18 @@ def finetune(
         per_epoch = math.ceil((len(data) - held_out) / BATCH)
         return (compression.epochs or 0) * per_epoch or min(max(epochs * per_epoch, FEWEST_STEPS), MOST_STEPS)
 
+    def better(training: Iterator[tuple[Graph, float]]) -> tuple[Graph, float]:
+        return min([best, *training], key=lambda found: found[1])
+
     best = graph, first_loss
     if compression.is_deep:
         random, loss = np.random.default_rng(0), TrainingLoss(original, None, waists(graph, original))
         variations = ((varied(graph, inputs, random), wanted) for inputs, wanted in batches)
-        training = trainer.train(loss, variations, steps(RECOVERY_EPOCHS), progress, trainer.free_zeros)
-        best = min([best, *training], key=lambda found: found[1])
+        best = better(trainer.train(loss, variations, steps(RECOVERY_EPOCHS), progress, trainer.free_zeros))
+        if trainer.free_zeros and best[1] > LITTLE_GAIN * first_loss:
+            best = better(replace(trainer).train(loss, variations, steps(RECOVERY_EPOCHS), progress))
     if labels or not compression.is_deep:
-        trainer = replace(trainer, graph=best[0])
-        best = min([best, *trainer.train(trainer.goal, batches, steps(EPOCHS), progress)], key=lambda found: found[1])
+        best = better(replace(trainer, graph=best[0]).train(trainer.goal, batches, steps(EPOCHS), progress))
     return best[0], Tuning(held_out, labels is not None, first_loss, best[1])
 
 
