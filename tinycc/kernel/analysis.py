@@ -141,7 +141,7 @@ def _summary(body: Block) -> _Summary:
         deciding.update(*(x.deciding for x in inner))
         step: Statement | _CostedCall = statement
         match statement:
-            case Let(variable, Expr() as value) if variable.name in deciding or variable.type.element:
+            case Let(variable, value) if variable.name in deciding or variable.type.element:
                 deciders = [] if variable.type.element else [value]
             case Call(callee, arguments):
                 step = call = _costed_call(callee, arguments)
@@ -201,7 +201,7 @@ class _Follower:
 
     def _statement(self, statement: Statement, inner: list[_Summary], values: dict[str, Value], times: float) -> None:
         match statement:
-            case Let(variable, Expr() as value):
+            case Let(variable, value):
                 changes = variable.name in self._function.assigned and not variable.type.element
                 values[variable.name] = None if changes else _value(value, values)
             case For():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from tinycc.kernel import operators as op
-from tinycc.kernel.expressions import Buffer, Expr, Operand, Space, Var, apply, lift, number
+from tinycc.kernel.expressions import Expr, Operand, Var, apply, lift, number
 from tinycc.kernel.statements import (
     Assembly,
     Assign,
@@ -46,11 +46,6 @@ def declared(parameters: str) -> tuple[Var, ...]:
 
 def let(variable: Var, value: Operand) -> Statement:
     return Let(variable, lift(value))
-
-
-def stack_array(name: str, element: Type, count: int) -> Buffer:
-    """`Let(array)` declares it."""
-    return Buffer(name, element.pointer(writable=True), Space.STACK, element.itemsize, count * element.itemsize)
 
 
 def assign(target: Expr, value: Operand) -> Statement:

@@ -130,12 +130,11 @@ class Space(StrEnum):
     WORKING = "working"
     """Scratch and accumulators, in the arena."""
     FLASH = "flash"
-    STACK = "stack"
 
 
 @dataclass(frozen=True, slots=True)
 class Buffer(Var):
-    """A pointer to memory that the kernel is given, or declares on its stack."""
+    """A pointer to memory that the kernel is given."""
 
     space: Space = Space.TENSOR
     alignment: int = 4

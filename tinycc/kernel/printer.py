@@ -108,7 +108,7 @@ def _lines(statement: Statement) -> Iterator[str]:
         case Comment(remark):
             yield f"# {remark}"
         case Let(variable, value):
-            yield f"let {_described(variable)}" + ("" if value is None else f" = {text(value)}")
+            yield f"let {_described(variable)} = {text(value)}"
         case Assign():
             yield assignment_text(statement)
         case Evaluate(effect):

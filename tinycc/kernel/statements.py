@@ -45,10 +45,10 @@ class Comment(Statement):
 
 @dataclass(frozen=True)
 class Let(Statement):
-    """Declares a variable until the end of its block. With no value it is a `Buffer` on the stack."""
+    """Declares a variable until the end of its block."""
 
     variable: Var
-    value: Expr | None = None
+    value: Expr
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tinycc.kernel import operators as op
 from tinycc.kernel.build import assign, loop
-from tinycc.kernel.expressions import Apply, Buffer, Const, Expr, Var
+from tinycc.kernel.expressions import Apply, Const, Expr, Var
 from tinycc.kernel.printer import assignment_text, expression_text
 from tinycc.kernel.statements import (
     Assembly,
@@ -113,9 +113,7 @@ class CWriter:
     def _simple(self, statement: Statement, assigned: frozenset[str]) -> str:
         text, rename = self._text, self.rename
         match statement:
-            case Let(Buffer(name, type, nbytes=nbytes), None):
-                return f"{rename(type.pointee.declare(''))}{name}[{nbytes // type.pointee.itemsize}]"
-            case Let(Var(name, type), Expr() as value):
+            case Let(Var(name, type), value):
                 qualifier = "" if type.element or name in assigned else "const "
                 return f"{qualifier}{rename(type.declare(''))}{name} = {text(value)}"
             case Assign():

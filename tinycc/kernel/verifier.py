@@ -70,7 +70,7 @@ class _Verifier:
 
     def _check(self, statement: Statement, multiples: Mapping[str, int]) -> None:
         match statement:
-            case Let(variable, Expr() as value):
+            case Let(variable, value):
                 _check_fits(value, variable.type)
             case Assign(Apply(op.ELEMENT, (pointer, _))) | Stage(pointer) if not pointer.type.is_writable:
                 raise KernelError(f"{expression_text(pointer)} is read-only")
@@ -90,7 +90,7 @@ class _Verifier:
     def _first_multiple(self, declaration: Let | For, multiples: Mapping[str, int]) -> int:
         if isinstance(declaration, For):
             return math.gcd(self._multiple(declaration.start, multiples), declaration.step)
-        return self._multiple(declaration.variable if declaration.value is None else declaration.value, multiples)
+        return self._multiple(declaration.value, multiples)
 
     def _multiple(self, expr: Expr, multiples: Mapping[str, int]) -> int:
         """It is 0 for the number 0, which everything divides."""
