@@ -117,3 +117,12 @@ def test_fine_tuning_lets_the_search_go_further():
     tuned = tinycc.compile(graph, finetune=x, epochs=15, **options)
     assert tuned.flash_bytes < tinycc.compile(graph, calibration=x, **options).flash_bytes
     assert tuned.evaluation.drop <= 6
+
+
+def test_the_search_keeps_an_untuned_model_that_tuning_cannot_beat():
+    graph = mlp((12, 256, 4))
+    options = {"max_drop": "6%", "optimize": "flash", "data": inputs_for(graph, seed=3), "quantize": "int8"}
+    x = inputs_for(graph, 128)
+    idle = tinycc.compile(graph, finetune=x, epochs=1, learning_rate=1e-9, **options)
+    assert idle.compressed.compression.cuts
+    assert idle.flash_bytes <= tinycc.compile(graph, calibration=x, **options).flash_bytes

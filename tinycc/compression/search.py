@@ -130,18 +130,15 @@ class _Search:
         return self._least_cost < math.inf
 
     def climb(self, ladder: Sequence[Compression]) -> None:
-        """Fine-tuning starts from the last model that is within the limits without it."""
+        """Fine-tuning starts from the first model that is past the limits without it."""
         data = self.compressor.data
-        if not data.finetune:
-            self._bisect(ladder)
-            return
         untuned = replace(data, calibration=data.calibration or data.finetune, finetune=None)
-        reached = max(replace(self, compressor=replace(self.compressor, data=untuned))._bisect(ladder) - 1, 0)
-        while rest := ladder[reached:]:
+        reached = self._bisect(ladder, untuned)
+        while data.finetune and (rest := ladder[reached:]):
             most_harm = TUNED_HARM * rest[0].cuts.harm
             count = max(sum(each.cuts.harm <= most_harm for each in rest), min(len(rest), TUNED_RUNGS))
             rungs = rest[count - 1 :: -math.ceil(count / TUNED_RUNGS)][::-1]
-            if self._bisect(rungs) < len(rungs):
+            if self._bisect(rungs, data) < len(rungs):
                 break
             reached += count
 
@@ -161,8 +158,8 @@ class _Search:
             f"with {least}, where {loss.text}; allow more, or give --finetune DATA"
         )
 
-    def passes(self, compression: Compression) -> bool:
-        compressor = self.compressor
+    def passes(self, compression: Compression, data: Datasets | None = None) -> bool:
+        compressor = replace(self.compressor, data=data or self.compressor.data)
 
         def progress(step: str, done: int, total: int) -> None:
             compressor.progress(f"{compression}: {step}", done, total)
@@ -181,6 +178,6 @@ class _Search:
             self._best, self._least_cost = result, cost
         return True
 
-    def _bisect(self, ladder: Sequence[Compression]) -> int:
+    def _bisect(self, ladder: Sequence[Compression], data: Datasets) -> int:
         """How many of the models are within the limits."""
-        return bisect_left(ladder, True, key=lambda compression: not self.passes(compression))
+        return bisect_left(ladder, True, key=lambda compression: not self.passes(compression, data))
