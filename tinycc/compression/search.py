@@ -137,7 +137,7 @@ class _Search:
         while data.finetune and (rest := ladder[reached:]):
             most_harm = TUNED_HARM * rest[0].cuts.harm
             count = max(sum(each.cuts.harm <= most_harm for each in rest), min(len(rest), TUNED_RUNGS))
-            rungs = rest[count - 1 :: -math.ceil(count / TUNED_RUNGS)][::-1]
+            rungs = [rest[i] for i in sorted({n * (count - 1) // (TUNED_RUNGS - 1) for n in range(TUNED_RUNGS)})]
             if self._bisect(rungs, data) < len(rungs):
                 break
             reached += count
