@@ -39,3 +39,12 @@ def test_bits_are_packed_lowest_first_and_each_row_starts_a_byte():
 )
 def test_only_narrower_codings_are_offered(values, expected):
     assert [(coding.bits, coding.codebook is not None) for coding in ValueCoding.choices(values)] == expected
+
+
+@pytest.mark.parametrize("with_zero", [False, True])
+def test_a_codebook_holds_each_of_a_few_float16_weights_among_signed_zeros(with_zero):
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        weights = (random.normal(0, 0.1, 5000) * (random.random(5000) > 0.99)).astype(np.float16)
+        (coding,) = ValueCoding.choices(weights, with_zero)
+        assert np.array_equal(coding.codebook[coding.codes(weights)], weights)

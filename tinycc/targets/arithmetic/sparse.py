@@ -118,8 +118,9 @@ class ValueCoding:
             width = max(int(flat.max()), ~int(flat.min()), 0).bit_length() + 1
             found += [cls(width)] if width < 8 else []
         most = min(1 << width - 1, LARGEST_CODEBOOK)
-        if len(np.unique(flat[:: max(flat.size >> 10, 1)])) <= most:  # A sample rules most weights out, quickly.
-            codebook = np.unique(np.append(flat, flat.dtype.type(0)) if with_zero else flat)
+        if len(set(flat[:: max(flat.size >> 10, 1)].tolist())) <= most:  # A sample rules most weights out, quickly.
+            # NumPy's vector code can misorder float16 numbers when most are zeros.
+            codebook = np.unique(np.append(flat, np.zeros(int(with_zero), np.float32))).astype(flat.dtype)
             if len(codebook) <= most and np.isfinite(codebook).all():
                 found.append(cls(max((len(codebook) - 1).bit_length(), 1), codebook))
         return found
