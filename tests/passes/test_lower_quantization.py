@@ -45,6 +45,13 @@ def test_a_layer_whose_rescaling_would_overflow_stays_float():
     assert operators(graph) == ["reshape", "convert", "dense", "convert"]
 
 
+@pytest.mark.parametrize(("bias", "is_integer"), [(0.0008, True), (0.001, False)])
+def test_a_bias_between_two_integers_stays_float_where_the_result_would_show_it(bias, is_integer):
+    text = "simulated" + DENSE.replace("<0.05, -100>", "<5e-5, -100>").replace("[3] = random", f"[3] = [0, {bias}, 0]")
+    graph = rewritten(text, FuseActivations(), LowerQuantization(), steps=1)
+    assert (operators(graph) == ["reshape", "dense"]) is is_integer
+
+
 def test_the_same_pattern_is_literal_in_other_models():
     assert_untouched(DENSE, LowerQuantization())
 

@@ -1,6 +1,9 @@
 """Turns simulated quantization, as ONNX's QDQ form and quantization-aware training leave it, into integer layers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
@@ -10,6 +13,7 @@ from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
 from tinycc.passes.fuse_activations import fuse_clamp
 from tinycc.passes.integer_layers import (
+    bias_unit,
     compute_in_integers,
     convert,
     dwarfs_result,
@@ -78,9 +82,20 @@ def _quantized_result(rewriter: Rewriter, layer: Node, result: TensorType) -> Va
     op = layer.op
     if isinstance(op, Softmax) and operands[0].type.dtype == DType.INT16:
         return None  # TFLM's would take two steps from the likeliest class for each of the others.
+    if is_ready and isinstance(op, Conv | Dense) and _needs_finer_bias(operands, result):
+        return None
     if isinstance(op, Conv | Dense) and operands[0].type.dtype.itemsize == 1:
         op = replace(op, rounds_once=True)
     return compute_in_integers(rewriter, op, operands, result) if is_ready else None
+
+
+def _needs_finer_bias(operands: Sequence[Value], result: TensorType) -> bool:
+    """Whether rounding a float bias to a whole unit of the sums would move the result by over half a step."""
+    x, weights, bias = operands
+    if not (x.type.quant and weights.type.quant and np.isfinite(bias.array).all()):
+        return False
+    unit = bias_unit(x, weights)
+    return bool((abs(bias.array - unit * np.round(bias.array / unit)) > result.scale / 2).any())
 
 
 @dataclass(frozen=True)
