@@ -31,7 +31,8 @@ class _Retraining:
 
     def _state(self, state):
         value = self.value(state.value)
-        initial = np.full_like(state.initial, value.type.zero_point)
+        is_zero = (state.initial == state.value.type.zero_point).all()
+        initial = np.full_like(state.initial, value.type.zero_point) if is_zero else state.initial
         return State(value, initial, self.value(state.update))
 
     def _node(self, node):
@@ -61,7 +62,9 @@ class _Retraining:
             return quant
         scales = np.array(quant.scales) * self.rng.uniform(0.5, 2)
         low, high = dtype.bounds
-        zero_point = self.rng.choice([low, 0, self.rng.integers(low, high)]) if dtype.itemsize == 1 else 0
+        zero_point = (
+            self.rng.choice([low, 0, self.rng.integers(low, high)]) if dtype.itemsize == 1 else quant.zero_points[0]
+        )
         return Quantization(tuple(scales), (zero_point,) * len(scales), quant.axis)
 
     def _weights_and_bias(self, weights, bias):

@@ -34,6 +34,10 @@ class Untraced(Firmware):
         return [Trace({}, outputs) for outputs in zip(*self.run(samples), strict=True)]
 
 
+def _float_layers(net):
+    return sum(node.macs > 0 and node.output.type.dtype.is_float for node in net.graph.all_nodes())
+
+
 class Case:
     def __init__(self, seed, target, work):
         self.seed, self.target, self.work = seed, target, work
@@ -70,6 +74,8 @@ class Case:
         imported = self.net._compilation.imported
         harsh = self.seed % 2 and not imported.simulates_quantization  # There, a huge bias keeps a layer float.
         retrained = self._compiled(twin(imported, self.seed, harsh), self.options)
+        if imported.simulates_quantization and _float_layers(retrained) != _float_layers(self.net):
+            return  # A float bias that no integer is near kept a layer float.
         assert code_of(retrained) == code_of(self.net), "a retrained model has other code"
         checks = [check for _, check in self._checks_of(retrained, self._samples(retrained.graph.inputs))]
         yield "update", Check.joined("a retrained model's blob", checks)
@@ -127,10 +133,13 @@ class Case:
         self.options = draw_options(random, self.target, shape, has_image)
         try:
             net = self._compiled(source, self.options)
-        except tinycc.TinyccError as error:  # A pass may cancel the first transpose against a later one.
-            if not (has_image and "is colour planes" in str(error)):
+        except tinycc.TinyccError as error:
+            if has_image and "is colour planes" in str(error):  # A pass may cancel that transpose against a later one.
+                self.options["stream_input"] = False
+            elif "cannot be kept out of the code" in str(error):
+                self.options["updatable"] = False
+            else:
                 raise
-            self.options["stream_input"] = False
             net = self._compiled(source, self.options)
         ram, flash = (int(size * random.uniform(0.5, 1.05)) + 1 for size in (net.ram_bytes, net.flash_bytes))
         if budgets := pick(random, *[None] * 8, {"ram": ram}, {"flash": flash}, *[{"ram": ram, "slow_ram": "1M"}] * 2):
