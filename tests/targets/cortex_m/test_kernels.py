@@ -338,6 +338,12 @@ def test_lookups(random, check):
     check([_elementwise(Lookup(), table.type, _integers(INT8, 1.0), table) for table in tables], "table")
 
 
+def test_quantizing_more_floats_than_the_fpu_holds_and_fewer_than_a_loop_is_worth(check):
+    shapes = [(1, length) for length in (14, 15, 16, 27, 28, 29)]
+    convert = partial(_elementwise, Elementwise("convert"))
+    check([convert(_integers(INT8, 0.03, 5, x), TensorType(x, FLOAT32)) for x in shapes], "quantize by VFMA")
+
+
 @pytest.mark.parametrize("encoding", ["quantize by VFMA", "quantize by edges"])
 def test_quantizing_is_exact_at_every_edge(monkeypatch, target, encoding):
     if "edges" in encoding:

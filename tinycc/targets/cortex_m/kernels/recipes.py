@@ -22,6 +22,8 @@ from tinycc.targets.cortex_m.saturation import Output, Saturation, store_in_turn
 LOADS = {DType.INT8: "ldrsb", DType.INT16: "ldrsh"}
 _SUFFIXES = {1: "b", 2: "h", 4: ""}
 _FLOAT_BIAS, _FRACTION_BITS = 127, 23
+_FPU_ELEMENTS = 14
+"""Being quantized at once. They fill the FPU's registers."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Recipe:
     table: Array | None = None
     """A function of one operand finds its table at `b`."""
     longest: int = 16
-    """The elements in one trip of its loop."""
+    """The elements in one trip of its loop. A run of less than twice that is one batch."""
     guard: Guard | None = None
 
 
@@ -194,7 +196,7 @@ def quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation
 
 
 def fpu_quantize_recipe(asm: Assembler, signature: Signature, saturation: Saturation) -> Recipe | None:
-    """Converting and QADD both saturate, so no input is too large. Fourteen elements fill the FPU's registers."""
+    """Converting and QADD both saturate, so no input is too large."""
     if not (reciprocal := split_reciprocal(signature.output.scale)):
         return None
     for name, bits in reciprocal._asdict().items():
@@ -202,21 +204,23 @@ def fpu_quantize_recipe(asm: Assembler, signature: Signature, saturation: Satura
         asm(f"vmov s_{name}, {name}")
     asm.constant("offset", 2 * (signature.output.zero_point - saturation.origin) + 1)
 
-    def outputs(count: int) -> Iterator[Output]:
-        for index in range(count):
+    def outputs(indices: range) -> Iterator[Output]:
+        for index in indices:
             asm.load("vldr", f"s_x{index}", "a", 4 * index)
             asm(f"vmul.f32 s_q{index}, s_x{index}, s_low")
         asm.fence()  # Whatever follows a VFMA waits for it, unless that is another.
-        asm(*(f"vfma.f32 s_q{index}, s_x{index}, s_high" for index in range(count)))
+        asm(*(f"vfma.f32 s_q{index}, s_x{index}, s_high" for index in indices))
         asm.fence()
-        for index in range(count):
+        for index in indices:
             asm(f"vcvt.s32.f32 s_q{index}, s_q{index}", f"vmov v{index}, s_q{index}")
             asm(f"add nudged, offset, v{index}, asr #31", f"qadd v{index}, v{index}, nudged")
             yield f"v{index}", "y", index
 
-    return Recipe(
-        "quantize by VFMA", lambda count: saturation.store(asm, outputs(count), 1), longest=14, guard=FPU_GUARD
-    )
+    def batch(count: int) -> None:
+        for first in range(0, count, _FPU_ELEMENTS):
+            saturation.store(asm, outputs(range(first, min(first + _FPU_ELEMENTS, count))), 1)
+
+    return Recipe("quantize by VFMA", batch, longest=_FPU_ELEMENTS, guard=FPU_GUARD)
 
 
 def _rounding_edges(scale: float) -> Array:
