@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from tinycc.compiler.graph import Node, State, Value
-from tinycc.compiler.operators import Conv, Dense, MatMul, Pad, Scan
+from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Pad, Scan
 from tinycc.compiler.types import DType, Quantization
 
 
@@ -17,6 +17,10 @@ def twin(graph, seed, harsh=False):
 
 def code_of(net):
     return {name: text.decode() for name, text in net.sources.files.items() if name.endswith((".c", ".h"))}
+
+
+def _is_one_float(value):
+    return value.is_constant and value.type.size == 1 and value.type.dtype.is_float
 
 
 class _Retraining:
@@ -43,6 +47,8 @@ class _Retraining:
             op = replace(op, fill=inputs[0].type.zero_point)
         elif isinstance(op, MatMul) and inputs[1].is_constant:  # Weights keep their zero points.
             inputs[1] = replace(inputs[1], type=node.inputs[1].type)
+        elif isinstance(op, Elementwise) and op.function in ("minimum", "maximum"):  # A limit is an activation.
+            inputs = [old if _is_one_float(old) else new for old, new in zip(node.inputs, inputs, strict=True)]
         elif isinstance(op, Conv | Dense):
             inputs[1:] = self._weights_and_bias(*node.inputs[1:])
         return Node(op, tuple(inputs), tuple(map(self.value, node.outputs)))

@@ -17,7 +17,13 @@ from tinycc.passes.layout import PropagateLayout
 from tinycc.passes.lookup_tables import BuildLookupTables
 from tinycc.passes.lower_quantization import LowerQuantization
 from tinycc.passes.order_operators import OrderOperators
-from tinycc.passes.updatable import CanonicalizeStructure, FoldAnyScaling, StartStatesFromConstants, UnfuseZeroPoints
+from tinycc.passes.updatable import (
+    CanonicalizeStructure,
+    FoldAnyScaling,
+    LowerQuantizedStructure,
+    StartStatesFromConstants,
+    UnfuseZeroPoints,
+)
 
 PIPELINE: tuple[Pass, ...] = (
     RemoveDeadCode(),
@@ -43,7 +49,7 @@ UPDATABLE_PIPELINE: tuple[Pass, ...] = (
     CanonicalizeStructure(),
     FuseActivations(),
     FoldAnyScaling(),
-    LowerQuantization(),
+    LowerQuantizedStructure(),
     BuildLookupTables(by_structure=True),
     PropagateLayout(),
     FusePadding(),

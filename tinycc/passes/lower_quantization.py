@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize, quantize
 from tinycc.compiler.graph import Graph, Node, Value
 from tinycc.compiler.operators import ArgReduce, Conv, Dense, Elementwise, Gather, Operator, Pad, Scan, Softmax
-from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
+from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, Rule, recompute, rule
 from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import drop_idle_arithmetic, merge_reshapes, skip_change_of_sign
 from tinycc.passes.fuse_activations import fuse_clamp
@@ -107,7 +108,7 @@ class LowerQuantization(RewritePass):
     """
 
     name = "lower-quantization"
-    rules = (
+    rules: ClassVar[tuple[Rule, ...]] = (
         dequantize_later,
         compute_quantized,
         skip_change_of_sign,

@@ -10,11 +10,12 @@ from tinycc.compiler.graph import Graph, Node, State, Value
 from tinycc.compiler.operators import Conv, Dense, Elementwise, Pad, Pool, Reshape
 from tinycc.compiler.operators.window import POINTWISE
 from tinycc.compiler.pass_manager import Pass
-from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, recompute, rule
+from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, Rule, recompute, rule
 from tinycc.compiler.types import DType, TensorType
 from tinycc.passes.canonicalize import Canonicalize, drop_idle_arithmetic
 from tinycc.passes.fold_scaling import FoldScaling, fold_into_layer_before
 from tinycc.passes.fuse_activations import FuseActivations
+from tinycc.passes.lower_quantization import LowerQuantization
 from tinycc.passes.matching import CONVERT, is_clamped
 
 
@@ -23,12 +24,23 @@ def drop_idle_conversion(rewriter: Rewriter, node: Node, op: Elementwise) -> Rep
     return drop_idle_arithmetic.rewrite(rewriter, node, op) if op == CONVERT else None
 
 
+def _whatever_the_numbers(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    return tuple(drop_idle_conversion if x is drop_idle_arithmetic else x for x in rules)
+
+
 @dataclass(frozen=True)
 class CanonicalizeStructure(RewritePass):
     """As `Canonicalize`, but an addition of zeros stays, and so does an activation that cuts nothing."""
 
     name = Canonicalize.name
-    rules = tuple(drop_idle_conversion if x is drop_idle_arithmetic else x for x in Canonicalize.rules)
+    rules = _whatever_the_numbers(Canonicalize.rules)
+
+
+@dataclass(frozen=True)
+class LowerQuantizedStructure(LowerQuantization):
+    """As `LowerQuantization`, and it keeps what `CanonicalizeStructure` does."""
+
+    rules = _whatever_the_numbers(LowerQuantization.rules)
 
 
 @rule(Elementwise)

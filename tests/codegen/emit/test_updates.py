@@ -3,6 +3,7 @@
 import struct
 import subprocess
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -120,6 +121,13 @@ def test_so_does_one_of_wider_numbers(dtype, target):
 @pytest.mark.parametrize("dtype", [DType.INT8, DType.INT16, DType.FLOAT32])
 def test_arithmetic_and_states_read_their_numbers_from_the_blob(dtype):
     assert_takes_updates(arithmetic(dtype), "host", [1, 2])
+
+
+@pytest.mark.parametrize("is_qdq", [False, True])
+def test_a_factor_that_happens_to_be_one_is_in_the_blob(is_qdq):
+    net = Network(DType.FLOAT32)
+    graph = net.finish(net.elementwise("mul", net.start(4), np.ones(4, np.float32)))
+    assert_takes_updates(replace(graph, simulates_quantization=is_qdq), "host", [])
 
 
 @pytest.mark.parametrize("options", [{"cores": 2}, {"optimize": "ram", "stream_input": True}])
