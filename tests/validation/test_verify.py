@@ -24,12 +24,18 @@ def long_dense(m):
     m.op("FULLY_CONNECTED", m.x(1, 70_000, quant=(1e-3, -128)), weights, None, quant=(20.0, 0), keep_num_dims=False)
 
 
-@pytest.mark.parametrize(("dtype", "add"), [("int16", large_mean), ("int16", large_pool), ("int8", long_dense)])
-def test_sum_that_wraps_in_tflm_is_named_as_its_fault(dtype, add, tmp_path):
+def division_by_zero(m):
+    m.op("DIV", m.x(1, 64, quant=(1.5, -128)), m.constant(np.zeros(64, np.int8), (0.0625, 0)), quant=(0.16, -128))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "add"), [("int16", large_mean), ("int16", large_pool), ("int8", long_dense), ("int8", division_by_zero)]
+)
+def test_result_that_wraps_in_tflm_is_named_as_its_fault(dtype, add, tmp_path):
     model = RandomModel(dtype)
     add(model)
     result = tinycc.verify(model.write(tmp_path / "model.tflite"), samples=1)
-    assert result.passed and "sums that overflow in TFLM" in str(result), str(result)
+    assert result.passed and "results that overflow in TFLM" in str(result), str(result)
 
 
 def test_float_input_has_the_range_that_it_is_quantized_to(tmp_path):

@@ -131,7 +131,7 @@ class _Comparison:
         if self.unchecked:
             title += f", but for {len(self.unchecked)} layers that it gets wrong"
         if self.wrapped:
-            title += f", but for sums that overflow in {self.runtime.name}, first in layer {self.wrapped[0]!r}"
+            title += f", but for results that overflow in {self.runtime.name}, first in layer {self.wrapped[0]!r}"
         return Check(title, len(self.compared), next(iter(self.mismatches), None))
 
     def observe(self, number: int, tensors: Mapping[str, Array], value: Value, ours: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Where a sum outgrows the 32 bits that TFLM and LiteRT give it. They wrap there, and tinycc does not."""
+"""Where a result outgrows the 32 bits that TFLM and LiteRT give it. They wrap there, and tinycc does not."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Node
-from tinycc.compiler.operators import MatMul, Pool, Reduce, Softmax
+from tinycc.compiler.operators import Elementwise, MatMul, Pool, Reduce, Softmax
 from tinycc.compiler.operators.contraction import Weighted
 from tinycc.compiler.types import Array, DType
 
@@ -32,6 +32,8 @@ def overflows(node: Node, operands: Sequence[Array]) -> Array:
     if isinstance(op, MatMul):
         sums = x @ (operands[1].astype(np.float64) - signature.inputs[1].zero_point)
         return _too_large(sums, op.multiplier(signature).shift, signature.output.dtype == DType.INT16)
+    if isinstance(op, Elementwise) and op.function == "div":
+        return np.asarray(operands[1] == signature.inputs[1].zero_point)
     if isinstance(op, Softmax):
         reals = op.beta * dequantize(operands[0], signature.input)
         totals = np.exp(reals - reals.max(axis=-1, keepdims=True)).sum(axis=-1, keepdims=True)
