@@ -51,6 +51,11 @@ PAST_A_LIMIT = {
     "operators": chain(limits.OPERATORS + 1),
     "nesting": nested_loops(limits.NESTING + 1),
     "steps": loop(10**12, "input %x: float32[1]"),
+    "resized side": ir(
+        "input %x: float32[1,1,1,1]",
+        '%y: float32[1,2000000,1,1] = resize(%x, kind="nearest", size=(2000000, 1))',
+        "output %y",
+    ),
     "constant loop": loop(limits.LOOP_STEPS, "const %x: float32[1] = [1]"),
     "constant pool": pooled_constant(),
     "arena": ir(*(f"input %x{i}: {HUGE}\noutput %x{i}" for i in range(9))),

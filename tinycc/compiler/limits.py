@@ -9,6 +9,7 @@ RANK = 8
 OPERATORS = 20_000
 NESTING = 16
 LOOP_STEPS = 1_000_000
+RESIZED_SIDE = 1_000_000
 RANDOM_SAMPLES = 10_000
 FOLDING_EFFORT = 20 * 10**9
 """Of computing, while compiling, all that depends on constants alone, in `interpreter.effort`'s units."""

@@ -4,7 +4,7 @@ import math
 
 from tinycc.compiler import limits
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Scan
+from tinycc.compiler.operators import Resize, Scan
 from tinycc.compiler.operators.base import require
 from tinycc.compiler.types import Array, TensorType
 from tinycc.errors import ModelError
@@ -31,6 +31,8 @@ def verify(graph: Graph, depth: int = 0) -> None:
             verify_node(node)
         except ModelError as error:
             raise ModelError(f"layer {node.name!r} ({node.op.mnemonic}): {error}") from None
+        if isinstance(node.op, Resize):
+            limits.check_limit("the side of a resized image", max(node.op.size), limits.RESIZED_SIDE)
         if isinstance(node.op, Scan):
             limits.check_limit("the number of a loop's steps", node.op.length, limits.LOOP_STEPS)
             verify(node.op.body, depth + 1)

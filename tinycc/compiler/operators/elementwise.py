@@ -55,6 +55,7 @@ class Elementwise(Operator):
         require(supported, f"{self.function} cannot take {signature}")
         require(all(not type.quant or type.quant.axis is None for type in operands), "each operand needs one scale")
 
+    @np.errstate(all="ignore")  # Infinities are results too, in the tables that kernels make with this.
     def evaluate(self, xp: Namespace, operands: Sequence[Tensor], signature: Signature) -> Tensor:
         output = signature.output
         if rule := integer_rule(self.function, signature):

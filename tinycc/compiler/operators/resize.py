@@ -83,5 +83,5 @@ class Resize(Operator):
             return super().banding(signature)
         lower, upper, _ = self.samples(0, signature.input)
         source = np.arange(self.size[0]) // (self.size[0] // height)
-        before, after = int(max(source - lower)), int(max(upper - source))
+        before, after = int((source - lower).max()), int((upper - source).max())
         return Banding(height, (RowWindow(height, extent=before + 1 + after, pad=before),))
