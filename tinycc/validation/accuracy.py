@@ -23,7 +23,7 @@ from tinycc.passes import optimize
 from tinycc.progress import Progress, tracked
 from tinycc.targets.registry import find_target
 from tinycc.validation.accuracy_metrics import Classification, Regression, Score, Scorer, channel_losses, drop
-from tinycc.validation.harness import Firmware
+from tinycc.validation.harness import Firmware, quickest_flags
 from tinycc.validation.thresholds import ThresholdCurve
 from tinycc.vision.annotations import Matches
 
@@ -138,7 +138,7 @@ def _run_code(graph: Graph, data: Dataset, sources: Sources | None) -> Iterator[
     host, plain = find_target(RUN_ON), CodegenOptions()
     if not sources or graph.states or sources.target.name != host.name or sources.options != plain:
         sources = generate(without_dead_nodes(as_sampled(graph)), "net", host, plain)
-    firmware = Firmware(sources)
+    firmware = Firmware(sources, flags=quickest_flags(sources, len(data)))
     port_bytes = sum(port.type.nbytes for port in (*graph.inputs, *graph.outputs))
     step = len(data) if is_streaming(graph) else max(CHUNK_BYTES // port_bytes, 1)
     for start in range(0, len(data), step):

@@ -25,6 +25,8 @@ SLOWEST_EMULATION = 100_000
 """Units of cost a second, far below what a busy machine manages. It sets the time limit."""
 COST_PER_INPUT_BYTE = 100
 """Allows for reading it."""
+BRIEF_COST = 4e9
+"""Takes the host about a second with no optimizer, which on a large model takes ten to run."""
 
 
 class Mode(Enum):
@@ -54,6 +56,12 @@ def timed_toolchain(target: Target) -> Toolchain:
     if not (isinstance(toolchain, ModelsFlash) and cache):
         return toolchain
     return toolchain.with_flash(round(target.flash_miss_cycles), cache.bytes)
+
+
+def quickest_flags(sources: Sources, runs: int) -> tuple[str, ...]:
+    """For getting the numbers soonest, where it is not the build that is under test."""
+    is_brief = sources.target.name == "host" and runs * sources.program.cost < BRIEF_COST
+    return ("-O0",) if is_brief else ("-O2",)
 
 
 class Firmware:

@@ -22,7 +22,7 @@ from tinycc.validation.comparison import Mismatch, compare
 from tinycc.validation.golden.file import Golden, LayerRecord, Sizes, check_sample_bytes, read_golden
 from tinycc.validation.golden.layers import Digest, digest_layers
 from tinycc.validation.golden.precision import TOLERANCE, output_allowances
-from tinycc.validation.harness import Firmware, Mode, Sample
+from tinycc.validation.harness import Firmware, Mode, Sample, quickest_flags
 
 MOST_SAMPLES = 4
 FILE_SAMPLE_BYTES, BOARD_SAMPLE_BYTES = 128 << 10, 32 << 10
@@ -142,7 +142,7 @@ def _stacked(samples: Sequence[Sample]) -> list[Array]:
 
 
 def _run(imported: Graph, sources: Sources, samples: Sequence[Sample]) -> tuple[list[Digest], list[Array]]:
-    traces = Firmware(sources, Mode.TRACE).trace(samples)
+    traces = Firmware(sources, Mode.TRACE, quickest_flags(sources, len(samples))).trace(samples)
     return digest_layers(imported, sources.program.network.graph, samples, traces)
 
 
