@@ -3,8 +3,6 @@
 A weight then finds all its inputs in one place, whichever tap it belongs to, which is what sparse weights need.
 """
 
-from collections.abc import Iterator
-
 from tinycc.codegen.plain.kernels import store
 from tinycc.codegen.plain.weighted.accumulation import Accumulation
 from tinycc.codegen.plain.weighted.drivers import (
@@ -17,17 +15,15 @@ from tinycc.codegen.plain.weighted.drivers import (
     whole_tile,
 )
 from tinycc.codegen.plain.weighted.layouts import WeightLayout
-from tinycc.codegen.plain.windows import FIRST_CHANNEL, FIRST_ROW, LEFT, TOP
+from tinycc.codegen.plain.windows import FIRST_CHANNEL, FIRST_ROW
 from tinycc.kernel import band
-from tinycc.kernel.build import Body, add_to, let, loop, scope, when
+from tinycc.kernel.build import Body, let
 from tinycc.kernel.contract import Kernel
-from tinycc.kernel.expressions import Expr, Var, explained, minimum
+from tinycc.kernel.expressions import Var, minimum
 from tinycc.kernel.types import Type
 from tinycc.targets.arithmetic.contraction import Contraction
+from tinycc.targets.drivers.interleaving import LANE, interleave
 from tinycc.targets.drivers.loops import tiled
-
-LONGEST_UNROLLED_COPY = 16
-COPY_LANES = 4
 
 
 def patch_kernel(accumulation: Accumulation, layout: WeightLayout, pixels: int) -> Kernel:
@@ -66,31 +62,6 @@ def patch_kernel(accumulation: Accumulation, layout: WeightLayout, pixels: int) 
 
 
 def _gather(layer: Contraction, patch: Var, pixels: int) -> Body:
-    """Input `k` of the tile's pixel `p` goes to `patch[k * pixels + p]`."""
-    image, x, (height, width, depth) = image_of(layer), band.operand(layer.node), layer.weights.shape[1:]
-    p, pixel, k, ky, kx = map(Var, ("p", "pixel", "k", "ky", "kx"))
-    source, to = Var("from", x.type), Var("to", patch.type)
-
-    def spread(count: int, start: Expr | None) -> Iterator[Body]:
-        """That many inputs from `start`, or else zero points."""
-
-        def some(lanes: int) -> Body:
-            zero = explained(layer.input.zero_point if image.is_padded else 0, "zero point")
-            return [store(to[(k + n) * pixels], zero if start is None else source[k + n]) for n in range(lanes)]
-
-        copies = tiled(k, count, count if count <= LONGEST_UNROLLED_COPY else COPY_LANES, some)
-        yield scope(None if start is None else let(source, start), copies)
-        yield add_to(to, count * pixels)
-
-    if image.is_pointwise:
-        inputs: Body = spread(depth, x + pixel * depth)
-    else:
-        down, across = TOP + ky * image.down.dilation, LEFT + kx * image.across.dilation
-        stored = spread(depth, x + image.offset(down - FIRST_ROW, across))
-        row = loop(kx, width, when(image.holds(down, across), stored, otherwise=spread(depth, None)))
-        if image.across.dilation == 1 and width > 1:
-            joined = spread(width * depth, x + image.offset(down - FIRST_ROW, LEFT))
-            row = when(image.holds(down, LEFT, width), joined, otherwise=row)
-        inputs = map(let, (TOP, LEFT), image.corner(pixel)), loop(ky, height, row)
-    number = minimum(pixel_number(0) + p, band_pixels(layer) - 1) if pixels > 1 else pixel_number(0)
-    return loop(p, pixels, let(pixel, number), let(to, patch + p), inputs)
+    last = band_pixels(layer) - 1
+    number = minimum(pixel_number(0) + LANE, last) if pixels > 1 else pixel_number(0)
+    return interleave(layer, patch, pixels, number, FIRST_ROW, store)

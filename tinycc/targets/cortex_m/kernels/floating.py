@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import cycle
 
 import numpy as np
 
@@ -21,10 +22,12 @@ from tinycc.targets.cortex_m.driver import LINE, LINES, Site, scratch_bytes
 from tinycc.targets.cortex_m.guards import FPU_GUARD
 from tinycc.targets.cortex_m.lanes import Lanes
 from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.drivers.sparse_floats import SparseTile, sparse_float_kernels
 from tinycc.targets.tiling import ceil_divide, channel_tiles, even_width
 
 PADDED_ROWS = (1, 2, 4, 8)
 _OFFSET_BYTES = 8
+_STEPS_AHEAD = 2
 _WIDENINGS = {DType.INT8: ("ldrsb", "vcvt.f32.s32"), DType.FLOAT16: ("ldrh", "vcvtb.f32.f16")}
 
 
@@ -70,7 +73,13 @@ def float_kernels(site: Site) -> Iterator[Kernel]:
     weight_type, is_depthwise = layer.node.inputs[1].type.dtype, 1 < layer.groups == channels == image.depth
     if weight_type not in (DType.FLOAT32, *_WIDENINGS) or layer.weight_zero_points.any():
         return
-    if not (layer.op.clamp == NO_CLAMP or low == 0 < high) or not Lanes.can_walk(image):
+    if not (layer.op.clamp == NO_CLAMP or low == 0 < high):
+        return
+    for kernel in sparse_float_kernels(
+        layer, weight_type, partial(_sparse_multiplier, site.core), site.core.prices, "VFMA"
+    ):
+        yield replace(kernel, guard=FPU_GUARD)
+    if not Lanes.can_walk(image):
         return
     groups = 1 if is_depthwise else layer.groups
     for pixels, most in _tile_sizes(height * width, is_depthwise, weight_type):
@@ -161,22 +170,26 @@ def _start(asm: Assembler, tile: _FloatTile) -> None:
 
 def _multiply(asm: Assembler, tile: _FloatTile) -> None:
     """One tap. The inputs load while narrow weights are on their way through the FPU."""
-    sums, size = tile.sums, tile.weight_type.itemsize
+    sums = tile.sums
     weights = [f"s{sums.size + channel}" for channel in range(tile.width)]
     inputs = sums.size + tile.width + (sums if tile.is_depthwise else sums[:, :1] // tile.width)
-    load, convert = _WIDENINGS.get(tile.weight_type, ("vldr", ""))
-    for channel, weight in enumerate(weights):
-        asm.load(load, f"narrow{channel}" if convert else weight, "w", size * channel)
-    asm.advance("w", size * tile.width)
-    if convert:
-        for channel, weight in enumerate(weights):
-            asm(f"vmov {weight}, narrow{channel}")
-        for weight in weights:
-            asm(f"{convert} {weight}, {weight}")
+    _load_weights(asm, weights, "w", tile.weight_type)
     for (lane, channel), register in np.ndenumerate(inputs):
         asm.load("vldr", f"s{register}", tile.lanes.pointers[lane], 4 * channel)
     for total, register, weight in np.broadcast(sums, inputs, weights):
         asm(f"vfma.f32 s{total}, s{register}, {weight}")
+
+
+def _load_weights(asm: Assembler, registers: list[str], pointer: str, dtype: DType) -> None:
+    load, convert = _WIDENINGS.get(dtype, ("vldr", ""))
+    for index, register in enumerate(registers):
+        asm.load(load, f"narrow{index}" if convert else register, pointer, dtype.itemsize * index)
+    asm.advance(pointer, dtype.itemsize * len(registers))
+    if convert:
+        for index, register in enumerate(registers):
+            asm(f"vmov {register}, narrow{index}")
+        for register in registers:
+            asm(f"{convert} {register}, {register}")
 
 
 def _scale(asm: Assembler, tile: _FloatTile) -> None:
@@ -190,24 +203,75 @@ def _scale(asm: Assembler, tile: _FloatTile) -> None:
 
 
 def _store(asm: Assembler, sums: Array, channels: int, clamp: Clamp) -> None:
-    """Floats that are not negative compare as their bits do, which spares a trip through the FPU's flags."""
     asm.restore("out")
     asm.restore("table")
     asm.load("ldr", "place", "table")
     asm("add out, out, place")
     asm.constant("step", 4 * channels)
-    asm.constant("limit", int(np.float32(clamp[1]).view(np.int32)))
+    _hold_limit(asm, clamp)
     for lane, totals in enumerate(sums):
         asm(f"mla y, pixel{lane}, step, out")
         asm.advance(f"pixel{lane}", 1)
         for channel, total in enumerate(totals):
-            if clamp == NO_CLAMP:
-                asm.store("vstr", f"s{total}", "y", 4 * channel)
-                continue
-            asm(f"vmov bits, s{total}")
-            asm("bic bits, bits, bits, asr #31")
-            if clamp[1] < math.inf:
-                asm("sub bits, bits, limit")
-                asm("and bits, bits, bits, asr #31")
-                asm("add bits, bits, limit")
-            asm.store("str", "bits", "y", 4 * channel)
+            _store_clamped(asm, f"s{total}", "y", 4 * channel, clamp)
+
+
+def _hold_limit(asm: Assembler, clamp: Clamp) -> None:
+    asm.constant("limit", int(np.float32(clamp[1]).view(np.int32)))
+
+
+def _store_clamped(asm: Assembler, register: str, pointer: str, offset: int, clamp: Clamp) -> None:
+    """Floats that are not negative compare as their bits do, which spares a trip through the FPU's flags."""
+    if clamp == NO_CLAMP:
+        asm.store("vstr", register, pointer, offset)
+        return
+    asm(f"vmov bits, {register}")
+    asm("bic bits, bits, bits, asr #31")
+    if clamp[1] < math.inf:
+        asm("sub bits, bits, limit")
+        asm("and bits, bits, bits, asr #31")
+        asm("add bits, bits, limit")
+    asm.store("str", "bits", pointer, offset)
+
+
+@lru_cache
+def _sparse_multiplier(core: Core, tile: SparseTile) -> Assembly:
+    """Steps are fetched a trip ahead. A VFMA's result comes late, so a lone pixel's sum is made in four parts."""
+    asm = Assembler(core, tile.parameters)
+    sums = [f"s{number}" for number in range(max(tile.pixels, 4))]
+    weights = [f"s{8 + entry}" for entry in range(tile.group)]
+    inputs = 16 + np.arange(tile.group * tile.pixels).reshape(tile.group, tile.pixels)
+    totals, parts = sums[: tile.pixels], sums[tile.pixels :]
+    _hold_limit(asm, tile.clamp)
+    asm("mov zero, #0")
+    ahead = min(tile.group, _STEPS_AHEAD)
+    for entry in range(ahead):
+        asm.load("ldrb", f"step{entry}", "steps", entry)
+    for _ in asm.repeat(tile.channels, spill=True):
+        asm.restore("x", "patch")
+        asm.load("ldr", "trips", "table")
+        for total in totals:
+            asm.load("vldr", total, "table", 4)
+        asm(*(f"vmov {part}, zero" for part in parts))
+        for _ in asm.count_down("trips", tile.mean_trips, may_be_zero=True):
+            for entry, registers in enumerate(inputs):
+                asm(f"add x, x, step{entry % ahead}, lsl #{(4 * tile.pixels).bit_length() - 1}")
+                asm.load("ldrb", f"step{entry % ahead}", "steps", ahead + entry)
+                if entry % 4 == 0:  # Narrow weights pass through the core's registers.
+                    _load_weights(asm, weights[entry : entry + 4], "weights", tile.weights)
+                for pixel, register in enumerate(registers):
+                    asm.load("vldr", f"s{register}", "x", 4 * pixel)
+            asm.add("steps", "steps", tile.group)
+            asm.settle("weights")  # Whatever follows a VFMA waits for it, unless that is another.
+            for total, ((entry, _), register) in zip(cycle(sums), np.ndenumerate(inputs)):
+                asm(f"vfma.f32 {total}, s{register}, {weights[entry]}")
+        asm(*(f"vadd.f32 {totals[0]}, {totals[0]}, {part}" for part in parts))
+        for word, mnemonic in enumerate(("vmul", "vadd") if tile.is_scaled else (), 2):
+            asm.load("vldr", weights[0], "table", 4 * word)
+            asm(*(f"{mnemonic}.f32 {total}, {total}, {weights[0]}" for total in totals))
+        asm.advance("table", 16 if tile.is_scaled else 8)
+        asm("mov out, y")
+        for pixel, total in enumerate(totals):
+            _store_clamped(asm, total, "out", 4 * tile.channels * pixel, tile.clamp)
+        asm.advance("y", 4)
+    return asm.finish("multiply_sparse_floats", tile.summary)

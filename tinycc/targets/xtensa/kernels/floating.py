@@ -24,6 +24,7 @@ from tinycc.kernel.types import FLOAT, Type, c_type
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.drivers.geometry import Image
 from tinycc.targets.drivers.loops import chunked
+from tinycc.targets.drivers.sparse_floats import SparseTile, sparse_float_kernels
 from tinycc.targets.machine import Builder
 from tinycc.targets.tiling import even_unroll
 from tinycc.targets.xtensa.kernels.staged import BLOCK, BLOCK_CHANNELS, channels_in_block, kind_of
@@ -33,6 +34,8 @@ from tinycc.targets.xtensa.table import WORD
 TILES = ((1, 8), (3, 3))
 """Pixels by channels: with their factors they fill the 16 registers."""
 MOST_COPIES = 3
+_SCALING = ("mul.s", "add.s")
+"""By the scale of int8 weights, and then the bias."""
 LISTING_PRICES = Prices(operation=0.6)
 """The C compiler unrolls the loops that list places, and shares most of their arithmetic."""
 
@@ -63,29 +66,64 @@ class Tile:
         for pixel in () if self.is_depthwise else range(self.pixels):
             asm(f"lsip f_x{pixel}, x{pixel}, 4")
         for channel, sums in enumerate(self.sums):
-            if self.weights == DType.FLOAT32:
-                asm("lsip f_weight, weights, 4")
-            else:
-                asm.load("l8ui", "raw", "weights")
-                asm.advance("weights", 1)
-                asm("sext raw, raw, 7", "float.s f_weight, raw, 0")
+            _load_weight(asm, self.weights)
             for pixel, total in enumerate(sums):
                 if self.is_depthwise:
                     asm(f"lsi f_x{pixel}, x{pixel}, {WORD * channel}")
                 asm(f"madd.s {total}, f_x{pixel}, f_weight")
 
     def finish(self, asm: Builder) -> None:
-        """Scales, adds the bias, clamps and stores. Comparisons that fail for NaN leave it as it is."""
-        for mnemonic, sums in product(["mul.s", "add.s"] if self.weights == DType.INT8 else ["add.s"], self.sums):
-            asm("lsip f_constant, table, 4", *(f"{mnemonic} {total}, {total}, f_constant" for total in sums))
-        for bound, comparison in zip(self.clamp, ("{}, f_bound", "f_bound, {}"), strict=True):
-            if math.isfinite(bound):
-                asm(f"wfr f_bound, ={np.float32(bound).view(np.int32)}")
-                for total in (total for sums in self.sums for total in sums):
-                    asm(f"olt.s flag_past, {comparison.format(total)}", f"movt.s {total}, f_bound, flag_past")
+        _finish_sums(asm, self.sums, _SCALING if self.weights == DType.INT8 else ("add.s",), self.clamp)
         for pixel in range(self.pixels):
             asm(f"l32i y, places, {WORD * pixel}", "addx4 y, first, y")
             asm(*(f"ssi {sums[pixel]}, y, {WORD * channel}" for channel, sums in enumerate(self.sums)))
+
+
+def _load_weight(asm: Builder, dtype: DType) -> None:
+    if dtype == DType.FLOAT32:
+        asm("lsip f_weight, weights, 4")
+    else:
+        asm.load("l8ui", "raw", "weights")
+        asm.advance("weights", 1)
+        asm("sext raw, raw, 7", "float.s f_weight, raw, 0")
+
+
+def _finish_sums(asm: Builder, by_channel: list[list[str]], mnemonics: tuple[str, ...], clamp: Clamp) -> None:
+    """Applies each mnemonic with the table's next number, and clamps. Comparisons that fail for NaN leave it so."""
+    for mnemonic, sums in product(mnemonics, by_channel):
+        asm("lsip f_constant, table, 4", *(f"{mnemonic} {total}, {total}, f_constant" for total in sums))
+    for bound, comparison in zip(clamp, ("{}, f_bound", "f_bound, {}"), strict=True):
+        if math.isfinite(bound):
+            asm(f"wfr f_bound, ={np.float32(bound).view(np.int32)}")
+            for total in (total for sums in by_channel for total in sums):
+                asm(f"olt.s flag_past, {comparison.format(total)}", f"movt.s {total}, f_bound, flag_past")
+
+
+@lru_cache(REMEMBERED_ROUTINES)
+def _sparse_routine(tile: SparseTile) -> Assembly:
+    """Loads are slow to arrive, so each step is fetched a weight ahead."""
+    asm, sums = builder(tile.parameters), [f"f_sum{pixel}" for pixel in range(tile.pixels)]
+    asm.load("l8ui", "step", "steps")
+    for _ in asm.repeat(tile.channels):
+        asm.load("l32i", "trips", "table")
+        asm("mov x, patch", *(f"lsi {total}, table, {WORD}" for total in sums), f"addi table, table, {2 * WORD}")
+        for _ in asm.count_down("trips", tile.mean_trips, may_be_zero=True):
+            for _ in range(tile.group):
+                if tile.pixels == 1:
+                    asm("addx4 x, step, x")
+                else:
+                    asm(f"slli step, step, {(WORD * tile.pixels).bit_length() - 1}", "add x, x, step")
+                asm.advance("steps", 1)
+                asm.load("l8ui", "step", "steps")
+                _load_weight(asm, tile.weights)
+                for pixel, total in enumerate(sums):
+                    asm(f"lsi f_x, x, {WORD * pixel}", f"madd.s {total}, f_x, f_weight")
+        _finish_sums(asm, [sums], _SCALING if tile.is_scaled else (), tile.clamp)
+        asm("mov out, y")
+        for pixel, total in enumerate(sums):
+            asm.store("ssi", total, "out", WORD * tile.channels * pixel)
+        asm.advance("y", WORD)
+    return asm.finish("multiply_sparse_floats", tile.summary)
 
 
 @lru_cache(REMEMBERED_ROUTINES)
@@ -114,6 +152,7 @@ def float_kernels(layer: Contraction) -> Iterator[Kernel]:
         return
     image, channels = Image.of(layer.window, layer.input_shape, layer.output_shape), len(layer.weights)
     weights = DType.INT8 if layer.weights.dtype == np.int8 else DType.FLOAT32
+    yield from sparse_float_kernels(layer, weights, _sparse_routine, LISTING_PRICES, "MADD.S")
     is_depthwise = 1 < layer.groups == channels == image.depth
     is_grouped = layer.groups > 1 and not is_depthwise
     rows_are_runs = layer.groups == 1 and not image.across.overhangs and image.across.dilation == 1
