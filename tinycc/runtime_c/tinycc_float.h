@@ -118,8 +118,12 @@ static inline float tinycc_at_least(float x, float least) {
 
 /* A running maximum, which skips an x that is NaN. */
 static inline float tinycc_larger(float best, float x) {
-#if defined(__GNUC__) && defined(__ARM_ARCH_7EM__) && defined(__ARM_FP) && (__ARM_FP & 8) /* A Cortex-M7. */
-    __asm__("vmaxnm.f32 %0, %0, %1" : "+t"(best) : "t"(x));
+#if defined(__GNUC__) && defined(__thumb2__) && defined(__ARM_FP) && (__ARM_FP & 4)
+#if (defined(__ARM_ARCH_7EM__) && (__ARM_FP & 8)) || (defined(__ARM_FEATURE_MVE) && (__ARM_FEATURE_MVE & 2))
+    __asm__("vmaxnm.f32 %0, %0, %1" : "+t"(best) : "t"(x)); /* A Cortex-M7, M55 or M85. */
+#else
+    __asm__("vcmp.f32 %1, %0\n\tvmrs APSR_nzcv, fpscr\n\tit gt\n\tvmovgt.f32 %0, %1" : "+t"(best) : "t"(x) : "cc");
+#endif
     return best;
 #else
     return tinycc_greater(x, best) ? x : best;

@@ -127,6 +127,22 @@ def test_pools_and_means(random, dtype):
     check(graphs, "maximum", "average", "sums")
 
 
+def test_float_maxima(random):
+    cases = [((1, 6, 7, 8), (2, 2), VALID), ((1, 7, 6, 21), (3, 3), None), ((1, 15, 5, 5), (7, 2), VALID)]
+    pools = partial(make.layer, random, make.add_pool, dtype=DType.FLOAT32, kind="max", strides=(2, 2))
+    check([pools(shape, size=size, pads=pads) for shape, size, pads in cases], "maximum")
+
+
+@pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
+def test_a_float_maximum_skips_nan(random, target):
+    graph = make.layer(
+        random, make.add_pool, (1, 2, 4, 4), DType.FLOAT32, kind="max", size=(2, 2), strides=(2, 2), pads=VALID
+    )
+    x = np.full((1, 2, 4, 4), np.nan, np.float32)
+    x[0, 1, 0] = [-3, 0, 2, np.inf]
+    np.testing.assert_array_equal(tinycc.compile(graph, target).run(x).ravel(), [-3, 0, 2, np.inf, *[-np.inf] * 4])
+
+
 def add_lookup(builder, random, x):
     table = Value.constant(random.integers(-128, 128, 256).astype(np.int8), quant=x.type.quant)
     return builder.apply(Lookup(), x, table)

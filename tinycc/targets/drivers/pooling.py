@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby, product
 from typing import NamedTuple
 
-from tinycc.compiler.fixed_point import stored_bounds
+from tinycc.compiler.fixed_point import NO_CLAMP, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool
 from tinycc.kernel import band
@@ -45,7 +45,8 @@ def pool_by_rows(
     output, image = node.output.type, Image.of(op.window, node.inputs[0].type.shape[1:], node.output.type.shape[1:])
     down, across, depth = image.down, image.across, image.depth
     is_small = down.size * across.size <= MOST_TAPS and not op.is_global(node.signature)
-    if not is_small or stored_bounds(op.clamp, output) != output.dtype.bounds:
+    cuts_nothing = op.clamp == NO_CLAMP or (output.quant and stored_bounds(op.clamp, output) == output.dtype.bounds)
+    if not (is_small and cuts_nothing):
         return None
     x, y, output_line = band.operand(node), band.result(node), Var("line")
     top, pitch = down.start(ROW + output_line), image.row_length if down.size > most_pointers else 0

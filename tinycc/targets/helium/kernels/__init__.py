@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Elementwise, Lookup, Pool, Reduce
+from tinycc.compiler.types import DType
 from tinycc.kernel.contract import Kernel
 from tinycc.targets.arithmetic.contraction import Contraction
 from tinycc.targets.arithmetic.requantization import Sums
@@ -34,7 +35,7 @@ def _kernels(node: Node) -> Iterator[Kernel]:
         yield from lookup_kernels(node)
     elif isinstance(node.op, Elementwise):
         yield from elementwise_kernels(node, node.op)
-    elif isinstance(node.op, Pool) and is_quantized(node.inputs[0].type):
+    elif isinstance(node.op, Pool) and (is_quantized(node.output.type) or node.output.type.dtype == DType.FLOAT32):
         yield from pool_kernels(node, node.op)
     elif isinstance(node.op, Reduce) and is_quantized(node.inputs[0].type):
         yield from mean_kernels(node, node.op)

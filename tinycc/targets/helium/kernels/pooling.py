@@ -9,6 +9,7 @@ import numpy as np
 from tinycc.compiler.fixed_point import NO_CLAMP, Multiplier, stored_bounds
 from tinycc.compiler.graph import Node
 from tinycc.compiler.operators import Pool, Reduce
+from tinycc.compiler.types import DType
 from tinycc.kernel.band import ROW, ROWS, accumulators, operand, result
 from tinycc.kernel.build import call, function, stage, when
 from tinycc.kernel.contract import Kernel
@@ -17,6 +18,7 @@ from tinycc.kernel.types import INT32
 from tinycc.targets.arithmetic.requantization import Sums
 from tinycc.targets.drivers.pooling import Windows, pool_by_rows
 from tinycc.targets.helium.assembler import PRICES, VECTOR_BYTES, Assembler, load_of, masked, store_of, widest_lanes
+from tinycc.targets.helium.guards import FLOAT_HELIUM_GUARD
 from tinycc.targets.helium.requantizer import LANES, Requantizer
 from tinycc.targets.tiling import ceil_divide, cut
 
@@ -27,12 +29,10 @@ SUMMED_TOGETHER = 16
 def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
     x, count = node.inputs[0].type, math.prod(op.window.size)
     fills_a_vector = x.shape[3] >= LANES
-    if (
-        op.kind == "max"
-        and fills_a_vector
-        and (driver := pool_by_rows(node, op, partial(_windows, None, x.dtype.itemsize)))
-    ):
-        yield Kernel.of(driver, node, PRICES, "Helium maximum")
+    if op.kind == "max" and fills_a_vector and (driver := pool_by_rows(node, op, partial(_windows, None, x.dtype))):
+        yield Kernel.of(driver, node, PRICES, "Helium maximum", guard=FLOAT_HELIUM_GUARD if x.dtype.is_float else None)
+    if x.dtype.is_float:
+        return
     # A factor that is a little too large takes halves away from zero. Its error must not reach any other quotient.
     if op.kind != "average" or op.window.is_padded or -x.dtype.bounds[0] * count**2 >= 1 << 30:
         return
@@ -44,7 +44,7 @@ def pool_kernels(node: Node, op: Pool) -> Iterator[Kernel]:
         return
     if not (fills_a_vector and (requantizer := Requantizer.of(sums, x.dtype))):
         return
-    if driver := pool_by_rows(node, op, partial(_windows, requantizer, x.dtype.itemsize)):
+    if driver := pool_by_rows(node, op, partial(_windows, requantizer, x.dtype)):
         yield Kernel.of(driver, node, PRICES, "Helium average")
 
 
@@ -103,20 +103,25 @@ def _outputs(requantizer: Requantizer, channels: int) -> Assembly:
 
 
 @lru_cache(256)
-def _windows(averaging: Requantizer | None, itemsize: int, windows: Windows) -> Assembly:
+def _windows(averaging: Requantizer | None, dtype: DType, windows: Windows) -> Assembly:
     """Averages, or with no requantizer maxima. A pixel's last vector steps back, if the channels do not fill it."""
-    (rows, columns, depth, stride, _), lines = windows, windows.pointers
+    (rows, columns, depth, stride, _), lines, itemsize = windows, windows.pointers, dtype.itemsize
     asm = Assembler(", ".join(["void *y, int pixels", *(f"const void *{line}" for line in lines)]))
     for line in lines[2:]:
         asm.restore(line)
     if averaging:
         averaging.prepare(asm)
+    if dtype.is_float:
+        asm.splat("q_lowest", int(np.float32(-np.inf).view(np.int32)))
     lanes, is_aligned = LANES if averaging else widest_lanes(depth, itemsize), depth * itemsize % 4 == 0
-    load, combine = load_of(lanes, itemsize, is_aligned), "vadd.i32" if averaging else f"vmax.s{128 // lanes}"
+    larger = "vmaxnm.f32" if dtype.is_float else f"vmax.s{128 // lanes}"
+    load, combine = load_of(lanes, itemsize, is_aligned), "vadd.i32" if averaging else larger
     first, *others = sorted(((line, at * itemsize) for line, at in windows.taps), key=lambda tap: tap[1])
 
     def vector() -> None:
         asm.load(load, "q_sum", *first)
+        if dtype.is_float:  # A NaN is skipped, even if the window holds nothing else.
+            asm(f"{combine} q_sum, q_sum, q_lowest")
         for tap in others:
             asm.load(load, "q_x", *tap)
             asm(f"{combine} q_sum, q_sum, q_x")
