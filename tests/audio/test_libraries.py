@@ -15,8 +15,7 @@ CLIP = np.round(speech_like(16000)[0] * np.geomspace(1e-5, 1, 16000) * 32768).as
 WAVE = CLIP / np.float32(32768)
 
 
-def test_the_presets_are_librosas_defaults(monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # Or it takes half a minute to import.
+def test_the_presets_are_librosas_defaults():
     librosa = pytest.importorskip("librosa")
     mel = librosa.feature.melspectrogram(y=WAVE)
     np.testing.assert_allclose(audio.spec("librosa-mel").features(CLIP), mel, rtol=1e-3, atol=1e-12)

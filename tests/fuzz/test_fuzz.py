@@ -9,7 +9,6 @@ from tests.fuzz import case
 from tests.fuzz.campaign import BATCH, Campaign
 from tests.fuzz.options import COUNTED
 from tinycc.codegen.plain import plain_kernels
-from tinycc.codegen.schedule.waits import turns
 from tinycc.kernel.build import assign, block
 from tinycc.kernel.types import UINT8
 
@@ -37,16 +36,13 @@ def test_random_networks_agree(target, turn, count):
 
 
 def test_it_sees_a_race(monkeypatch):
-    monkeypatch.setattr("tinycc.codegen.emit.functions.turns", without_waits)
+    """Counters that order nothing make one, however the threads happen to be scheduled."""
+    monkeypatch.setattr("tests.fuzz.builds.WARNINGS", ("-U__ATOMIC_SEQ_CST", "-D__ATOMIC_SEQ_CST=__ATOMIC_RELAXED"))
     monkeypatch.setattr(case, "network", lambda random, **_: strategies.network(random, 4, shape=(1, 20, 12, 8)))
     monkeypatch.setattr(case, "draw_options", lambda *_: {"cores": 2, "updatable": False})
     failures = []
     Campaign("host", lambda seed, text: failures.append(text)).run([1])
     assert "data race" in failures[-1]
-
-
-def without_waits(program):
-    return [[turn._replace(after=0) for turn in own] for own in turns(program)]
 
 
 @pytest.mark.parametrize(("damage", "symptom"), [("y", "is off by"), ("x0", "status 10")])

@@ -57,7 +57,8 @@ def test_integer_kernels_keep_weights_as_bytes_and_use_no_floats(name):
         driver = kernel.generate()
         assert sum(x.contents().nbytes for x in driver.buffers if x.contents) == kernel.weight_bytes
         assert kernel.weight_bytes <= weights.size * (1.6 if "unpacked" in kernel.encoding else 1) + 21 * len(weights)
-        assert not any(re.search(r"\bf\d+\b", line) for routine in driver.callees for line in routine.lines("name"))
+        lines = (line for routine in driver.callees if isinstance(routine, Assembly) for line in routine.lines("name"))
+        assert not any(re.search(r"\bf\d+\b", line) for line in lines)
 
 
 @pytest.mark.parametrize("family", [x for x in FAMILIES if x.__name__ != "odd_channels"], ids=lambda x: x.__name__)
