@@ -113,9 +113,9 @@ class Case:
         if self.draws_lots:
             splits = split_by_lot(self.seed)
             if chip.isa.kernels is PLAIN_C.kernels:
-                plain = kernel_by_lot(self.seed, plain_kernels)
+                plain = kernel_by_lot(self.seed, plain_kernels, options["updatable"])
             else:
-                kernels = kernel_by_lot(self.seed, chip.isa.kernels)
+                kernels = kernel_by_lot(self.seed, chip.isa.kernels, options["updatable"])
                 chip = replace(chip, isa=replace(chip.isa, kernels=kernels, plain_cost=1000))
         with (
             patch("tinycc.compilation.find_target", lambda _: chip),

@@ -16,13 +16,17 @@ def _lot(seed, node):
     return np.random.default_rng([seed, zlib.crc32(repr(structure).encode())])
 
 
-def kernel_by_lot(seed, kernels):
-    """Offers one of them, from any family alike, or from the one with the most code: the likeliest to be wrong."""
+def kernel_by_lot(seed, kernels, updatable):
+    """Offers one of them, from any family alike, or from the one with the most code: the likeliest to be wrong.
+
+    Updatable code takes no compressed weights, so a retrained model's zeros must not change its draw.
+    """
 
     def offer(node):
         random, families = _lot(seed, node), defaultdict(list)
         for kernel in kernels(node):
-            families[re.sub(r"\d+", "", kernel.encoding)].append(kernel)
+            if not (updatable and kernel.weight_format):
+                families[re.sub(r"\d+", "", kernel.encoding)].append(kernel)
         if not families:
             return []
         longest = max(families.values(), key=lambda family: family[0].code_bytes)
