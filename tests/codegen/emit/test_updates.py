@@ -118,6 +118,15 @@ def test_so_does_one_of_wider_numbers(dtype, target):
     assert_takes_updates(classifier(dtype), target, [1])
 
 
+@pytest.mark.parametrize("target", ["cortex-m7", "esp32"])
+def test_a_pruned_float_twin_has_the_same_code(target):
+    pruned = classifier(DType.FLOAT32)
+    for weights in (node.inputs[1].data for node in pruned.nodes if isinstance(node.op, Conv | Dense)):
+        weights[np.abs(weights) < np.quantile(np.abs(weights), 0.9)] = 0
+    assert "sparse" in code_of(compiled(pruned, target, updatable=False))["net.c"]
+    assert code_of(compiled(pruned, target)) == code_of(compiled(classifier(DType.FLOAT32), target))
+
+
 @pytest.mark.parametrize("dtype", [DType.INT8, DType.INT16, DType.FLOAT32])
 def test_arithmetic_and_states_read_their_numbers_from_the_blob(dtype):
     assert_takes_updates(arithmetic(dtype), "host", [1, 2])
