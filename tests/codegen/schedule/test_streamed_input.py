@@ -50,6 +50,19 @@ def test_a_channels_first_signal_is_pushed_by_time_steps():
     assert b"NET_INPUT0_ROWS 50\n" in net.files["net.h"]
 
 
+@pytest.mark.parametrize("rescales", [Reshape, Transpose])
+def test_a_scale_that_changes_on_the_way_to_the_transpose_is_kept(rescales):
+    builder, steps = Builder(), Quantization.per_tensor
+    x = builder.input("x", TensorType((1, 3, 8, 8), DType.INT8, steps(0.01)))
+    means = Value.constant(np.int8([5, 20, -30]).reshape(3, 1, 1), quant=steps(0.01))
+    x = builder.apply(Elementwise("sub"), x, means, quant=steps(0.02))
+    if rescales is Reshape:
+        x = builder.apply(Reshape(x.type.shape), x, quant=steps(0.5))
+    graph = builder.finish(builder.apply(Transpose((0, 2, 3, 1)), x, quant=steps(0.5)))
+    net = assert_matches(graph, stream_input=True, skip_pass=["layout"])
+    assert b"NET_INPUT0_ROW_BYTES 24\n" in net.files["net.h"]
+
+
 def test_an_image_of_few_lines_is_not_taken_for_planes():
     builder = Builder()
     x = builder.elementwise("abs", builder.input("x", TensorType((1, 4, 16, 8), DType.FLOAT32)))

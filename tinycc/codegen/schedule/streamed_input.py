@@ -79,15 +79,16 @@ def _way_to_channels_last(graph: Graph, value: Value) -> list[Node] | None:
 
 def _without_transpose(way: list[Node]) -> tuple[Value, list[Node]]:
     """The nodes before the transpose, made to work on its result's shape. Returns their input too."""
-    *before, transpose = way
-    result, nodes = transpose.output, list[Node]()
-    for node in reversed(before):
-        if isinstance(node.op, Reshape):
-            continue
+    result, nodes = way[-1].output, list[Node]()
+    for node in reversed(way):
         source = next(x for x in node.inputs if not x.is_constant)
+        only_moves = isinstance(node.op, Reshape | Transpose)
+        if only_moves and source.type.same_elements(node.output.type):
+            continue
+        op = Reshape(result.type.shape) if only_moves else node.op  # It gives the same integers another scale.
         source = Value(source.name, source.type.with_shape(result.type.shape))
         operands = [_moved_constant(x, node, result.type.shape) if x.is_constant else source for x in node.inputs]
-        nodes.insert(0, replace(node, inputs=tuple(operands), outputs=(result,)))
+        nodes.insert(0, replace(node, op=op, inputs=tuple(operands), outputs=(result,)))
         result = source
     return result, nodes
 
