@@ -12,8 +12,9 @@ from tests.frontends.onnx.test_control_flow import BRANCH, parse
 from tests.frontends.onnx.test_quantized import hybrid_lstm, qdq_classifier, quantized_operators
 from tinycc import frontends
 from tinycc.compiler.builder import Builder
+from tinycc.compiler.graph import Value
 from tinycc.compiler.interpreter import Interpreter
-from tinycc.compiler.operators import Conv, Elementwise, Scan, Softmax, contraction, integer_rules
+from tinycc.compiler.operators import Conv, Dense, Elementwise, Scan, Softmax, contraction, integer_rules
 from tinycc.compiler.operators.functions import FUNCTIONS
 from tinycc.compiler.types import DType, Quantization, TensorType
 from tinycc.data.samples import random_samples
@@ -134,6 +135,15 @@ def test_mean_that_cancels_raises_no_alarm():
     x = net.requantize(net.input(floats(1, 200)), 0.013, np.int8(0))
     net("ReduceMean", net("Sub", x, net("ReduceMean", x)))
     assert checked(import_model(net.model())).passed
+
+
+def test_long_dense_sum_raises_no_alarm():
+    builder, terms, steps = Builder(), 80_000, Quantization.per_tensor
+    x = builder.input("x", TensorType((1, terms), DType.INT16, steps(2**-12)))
+    weights = Value.constant(np.full((2, terms), 125, np.int8), quant=steps(1 / 127))
+    y = builder.apply(Dense(), x, weights, Value.constant(np.zeros(2, np.int64)), quant=steps(terms * 2**-12))
+    check = check_onnxruntime(builder.finish(y), [[np.full((1, terms), 32767, np.int16)]])
+    assert check.passed and check.tensors, str(check)
 
 
 def test_saturated_logistic_raises_no_alarm():

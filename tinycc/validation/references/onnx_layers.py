@@ -8,7 +8,7 @@ import numpy as np
 from tinycc.compiler.builder import Builder
 from tinycc.compiler.fixed_point import dequantize
 from tinycc.compiler.graph import Node, Value
-from tinycc.compiler.operators import Elementwise, Pool, Reduce, Reshape, Transpose
+from tinycc.compiler.operators import Conv, Dense, Elementwise, MatMul, Pool, Reduce, Reshape, Transpose
 from tinycc.compiler.operators.integer_rules import COMPARISON_HEADROOM, integer_rule
 from tinycc.compiler.types import Array, DType
 from tinycc.validation.comparison import Mismatch, compare, is_rounded, peak, steps_from_real
@@ -61,7 +61,9 @@ def _steps(value: Value, producers: Mapping[Value, Node], got: Array) -> int:
 
 
 def _terms(node: Node) -> int:
-    """How many numbers a mean or a sum adds up for each result."""
+    """How many numbers a layer adds up for each result."""
+    if isinstance(node.op, Conv | Dense | MatMul):
+        return node.macs // node.output.type.size
     if isinstance(node.op, Pool) and node.op.kind == "average":
         return math.prod(node.op.window.size)
     is_sum = isinstance(node.op, Reduce) and node.op.kind in ("mean", "sum")
