@@ -39,7 +39,7 @@ def options_in_effect(sources):
     given = sources.options
     effects = {name.replace("_", "-"): getattr(given, name) for name in COUNTED} | {
         "hop that keeps rows": sources.slide and sources.slide.slider.keeps_rows,
-        "streamed channels-first": sources.program.network.pushed_channels_last,
+        "streamed channels-first": sources.program.network.channels_last_graph,
         "two cores": sources.program.cores > 1,
         "weights-in-ram": sources.placement.nbytes,
     }

@@ -40,14 +40,18 @@ def check_generated_code(
 
     Tracing changes what the C compiler sees, so the outputs that are checked come from `shipped`, built without it.
     """
-    graph = firmware.sources.program.network.graph
+    network = firmware.sources.program.network
+    graph = network.channels_last_graph or network.graph
     inexact = {value for node in graph.nodes if rounds_floats(node) for value in _scaled_results(node)}
     title = f"code for {firmware.sources.target.name} against the interpreter"
     traces = firmware.trace(samples)
     if shipped:
         outputs = zip(*shipped.run(samples), strict=True)
         traces = (trace._replace(outputs=list(arrays)) for trace, arrays in zip(traces, outputs, strict=True))
-    return _check_layers(title, Interpreter(graph, evaluator), samples, traces, dict.fromkeys(inexact, 1))
+    checks = [_check_layers(title, Interpreter(graph, evaluator), samples, traces, dict.fromkeys(inexact, 1))]
+    if graph is not network.graph:
+        checks += _check_stage(network.graph, graph, samples, evaluator)
+    return Check.joined(title, checks)
 
 
 def check_passes(

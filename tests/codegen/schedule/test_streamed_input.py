@@ -63,6 +63,16 @@ def test_a_scale_that_changes_on_the_way_to_the_transpose_is_kept(rescales):
     assert b"NET_INPUT0_ROW_BYTES 24\n" in net.files["net.h"]
 
 
+def test_a_state_that_takes_the_image_is_read_before_it_is_overwritten():
+    builder = Builder()
+    planes = builder.elementwise("abs", builder.input("x", TensorType((1, 3, 8, 8), DType.FLOAT32)))
+    last = builder.state("last", TensorType((1, 8, 8, 3), DType.FLOAT32), np.ones((1, 8, 8, 3), np.float32))
+    doubled = builder.elementwise("add", last.value, last.value)
+    last.update = builder.apply(Transpose((0, 2, 3, 1)), planes)
+    graph = builder.finish(builder.elementwise("sub", doubled, last.update))
+    assert_matches(graph, stream_input=True, skip_pass=["layout", "order-operators"])
+
+
 def test_an_image_of_few_lines_is_not_taken_for_planes():
     builder = Builder()
     x = builder.elementwise("abs", builder.input("x", TensorType((1, 4, 16, 8), DType.FLOAT32)))

@@ -152,8 +152,8 @@ class Network:
     layers: list[Layer] = field(default_factory=list)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     outputs: list[Tensor] = field(default_factory=list)
-    pushed_channels_last: bool = False
-    """Whether the first input has its channels first, but is pushed with them last."""
+    channels_last_graph: Graph | None = None
+    """What the layers compute, if the first input has its channels first but is pushed with them last."""
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -162,7 +162,7 @@ class Network:
     def as_pushed(self, samples: Array) -> Array:
         """One or more samples of the first input, with the elements in the order in which the firmware gives them."""
         type = self.graph.inputs[0].type
-        channels = row_count(type.shape) if self.pushed_channels_last else 1
+        channels = row_count(type.shape) if self.channels_last_graph else 1
         return samples.reshape(-1, channels, type.size // channels).swapaxes(1, 2).reshape(samples.shape)
 
     @cached_property

@@ -42,15 +42,16 @@ def lower(
     tensors |= {state.value: Tensor(state.value, alignment, is_state=True) for state in graph.states}
     nodes = graph.nodes
     if stream_input:
-        pushed, nodes = stream_first_input(graph)
-        network.pushed_channels_last = pushed is not graph.inputs[0]
+        pushed, streamed, nodes = stream_first_input(graph)
+        network.channels_last_graph = None if streamed is graph else streamed
         tensors[pushed] = tensors[graph.inputs[0]] = Tensor(pushed, alignment)
+        add_layer(Node(Broadcast(pushed.type.shape), (), (pushed,)))
 
     def off_the_inputs(value: Value) -> Value:
         is_input = value in tensors and any(tensors[x].root is tensors[value].root for x in graph.inputs)
         return copy(Broadcast(value.type.shape), value) if is_input else value
 
-    in_place = _updates_in_place(graph)
+    in_place = _updates_in_place(replace(graph, nodes=nodes))
     for node in nodes:
         if faces_firmware and _extends_state(node, tensors):  # An input may not become part of the state.
             node = replace(node, inputs=tuple(map(off_the_inputs, node.inputs)))

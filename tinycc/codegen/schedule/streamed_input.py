@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tinycc.compiler.builder import Builder
 from tinycc.compiler.graph import Graph, Node, Value
-from tinycc.compiler.operators import Broadcast, Conv, Elementwise, Lookup, Pool, Reshape, Transpose
-from tinycc.compiler.operators.base import row_axis
+from tinycc.compiler.operators import Conv, Elementwise, Lookup, Pool, Reshape, Transpose
+from tinycc.compiler.operators.base import row_axis, row_count
 from tinycc.compiler.types import Shape
 from tinycc.errors import TinyccError
 
@@ -20,8 +21,10 @@ MOST_COLOURS = 4
 
 class StreamedInput(NamedTuple):
     pushed: Value
+    graph: Graph
+    """The same function, with any transpose of the input done first. It is the given graph if there is none."""
     nodes: list[Node]
-    """The graph's nodes, after one with no operands that makes `pushed`."""
+    """Those of `graph` that are left to do once `pushed` is there."""
 
 
 def stream_first_input(graph: Graph) -> StreamedInput:
@@ -31,14 +34,21 @@ def stream_first_input(graph: Graph) -> StreamedInput:
     if way := _way_to_channels_last(graph, image):
         pushed, nodes = _without_transpose(way)
         nodes += [node for node in graph.nodes if node not in way]
-    elif has_planes(image.type.shape) and not _is_read_as_image(graph, image):
+        return StreamedInput(pushed, replace(graph, nodes=_pushing(image, pushed) + nodes), nodes)
+    if has_planes(image.type.shape) and not _is_read_as_image(graph, image):
         raise TinyccError(
             f"the input, {image.type}, is colour planes that the model reads one by one, so it cannot be streamed by "
             "lines; export the model with its channels last, or leave out --stream-input"
         )
-    else:
-        pushed, nodes = image, graph.nodes
-    return StreamedInput(pushed, [Node(Broadcast(pushed.type.shape), (), (pushed,)), *nodes])
+    return StreamedInput(image, graph, graph.nodes)
+
+
+def _pushing(image: Value, pushed: Value) -> list[Node]:
+    """What the firmware does by giving each pixel's channels side by side."""
+    builder, channels = Builder(), row_count(image.type.shape)
+    planes = builder.apply(Reshape((channels, image.type.size // channels)), image)
+    builder.add(Node(Reshape(pushed.type.shape), (builder.apply(Transpose((1, 0)), planes),), (pushed,)))
+    return builder.graph.nodes
 
 
 def has_planes(shape: Shape) -> bool:
