@@ -67,6 +67,8 @@ class _Retraining:
         if np.log2(quant.scales[0]) % 1 == 0:
             return quant
         scales = np.array(quant.scales) * self.rng.uniform(0.5, 2)
+        if (scales[0] < 1) != (quant.scales[0] < 1):  # That decides how a comparison rounds.
+            scales = np.array(quant.scales)
         low, high = dtype.bounds
         zero_point = (
             self.rng.choice([low, 0, self.rng.integers(low, high)]) if dtype.itemsize == 1 else quant.zero_points[0]

@@ -12,7 +12,7 @@ from tinycc.compiler.operators.window import POINTWISE
 from tinycc.compiler.pass_manager import Pass
 from tinycc.compiler.rewrite import Replacement, RewritePass, Rewriter, Rule, recompute, rule
 from tinycc.compiler.types import DType, TensorType
-from tinycc.passes.canonicalize import Canonicalize, drop_idle_arithmetic
+from tinycc.passes.canonicalize import Canonicalize, drop_idle_arithmetic, merge_pads
 from tinycc.passes.fold_scaling import FoldScaling, fold_into_layer_before
 from tinycc.passes.fuse_activations import FuseActivations
 from tinycc.passes.lower_quantization import LowerQuantization
@@ -25,12 +25,12 @@ def drop_idle_conversion(rewriter: Rewriter, node: Node, op: Elementwise) -> Rep
 
 
 def _whatever_the_numbers(rules: tuple[Rule, ...]) -> tuple[Rule, ...]:
-    return tuple(drop_idle_conversion if x is drop_idle_arithmetic else x for x in rules)
+    return tuple(drop_idle_conversion if x is drop_idle_arithmetic else x for x in rules if x is not merge_pads)
 
 
 @dataclass(frozen=True)
 class CanonicalizeStructure(RewritePass):
-    """As `Canonicalize`, but an addition of zeros stays, and so does an activation that cuts nothing."""
+    """As `Canonicalize`, but an addition of zeros stays, as do an activation that cuts nothing and a second pad."""
 
     name = Canonicalize.name
     rules = _whatever_the_numbers(Canonicalize.rules)

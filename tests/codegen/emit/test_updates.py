@@ -20,6 +20,7 @@ from tinycc.compiler.operators import (
     Dense,
     Elementwise,
     MatMul,
+    Pad,
     Pool,
     Reduce,
     Softmax,
@@ -137,6 +138,14 @@ def test_a_factor_that_happens_to_be_one_is_in_the_blob(is_qdq):
     net = Network(DType.FLOAT32)
     graph = net.finish(net.elementwise("mul", net.start(4), np.ones(4, np.float32)))
     assert_takes_updates(replace(graph, simulates_quantization=is_qdq), "host", [])
+
+
+def test_two_pads_have_one_code_whether_or_not_their_fills_are_equal():
+    def padded_twice(fill):
+        net, border = Network(DType.INT8), ((1, 1), (1, 1))
+        return net.finish(net.apply(Pad(border, -128), net.apply(Pad(border, fill), net.start(4, 4))))
+
+    assert code_of(compiled(padded_twice(-128))) == code_of(compiled(padded_twice(5)))
 
 
 @pytest.mark.parametrize("options", [{"cores": 2}, {"optimize": "ram", "stream_input": True}])
