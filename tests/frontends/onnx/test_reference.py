@@ -146,6 +146,14 @@ def test_long_dense_sum_raises_no_alarm():
     assert check.passed and check.tensors, str(check)
 
 
+def test_products_that_dwarf_their_clamped_sum_raise_no_alarm():
+    builder, steps, random = Builder(), Quantization.per_tensor, np.random.default_rng(0)
+    x = builder.input("x", TensorType((2000, 72), DType.INT16, steps(2**-13)))
+    weights = Value.constant(random.integers(-127, 128, (20, 72), np.int8), quant=steps(1.55))
+    y = builder.apply(Dense((0.0, 6.0)), x, weights, Value.constant(np.zeros(20, np.int64)), quant=steps(1.6e-4))
+    assert checked(builder.finish(y)).passed
+
+
 def test_saturated_logistic_raises_no_alarm():
     net = Net()
     net("Flatten", net("Sigmoid", net("Sub", net.input(floats(1, 8, 8)), np.float32(17))))

@@ -57,7 +57,17 @@ def _steps(value: Value, producers: Mapping[Value, Node], got: Array) -> int:
     while source and isinstance(source.op, Elementwise | Reshape) and source.inputs[0].type.dtype.is_float:
         source = producers.get(source.inputs[0])  # A float sum's drift shows where it is quantized.
     lost = FLOAT_ROUNDING + (_terms(source) * TERM_ROUNDING if source else 0)
-    return (steps_from_real(node) if node else 1) + int(np.abs(got, dtype=np.float64).max() * lost)
+    drift = np.abs(got, dtype=np.float64).max() * lost + (_cancelled_steps(node) if node else 0)
+    return (steps_from_real(node) if node else 1) + int(drift)
+
+
+def _cancelled_steps(node: Node) -> float:
+    """The rounding of products that are far larger than their sum, as where a clamp sets the result's range."""
+    types = [value.type for value in (*node.inputs[:2], node.output)]
+    if not isinstance(node.op, Conv | Dense | MatMul) or not all(type.quant for type in types):
+        return 0
+    x, weights = (max(type.quant.scales) * type.dtype.bounds[1] for type in types[:2] if type.quant)
+    return FLOAT_ROUNDING * x * weights * math.sqrt(_terms(node)) / node.output.type.scale
 
 
 def _terms(node: Node) -> int:
