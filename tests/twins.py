@@ -23,6 +23,10 @@ def _is_one_float(value):
     return value.is_constant and value.type.size == 1 and value.type.dtype.is_float
 
 
+def _shifted(quant, offset):
+    return replace(quant, zero_points=tuple(x + offset for x in quant.zero_points))
+
+
 class _Retraining:
     def __init__(self, rng, harsh):
         self.rng, self.harsh = rng, harsh
@@ -35,7 +39,7 @@ class _Retraining:
 
     def _state(self, state):
         value = self.value(state.value)
-        is_zero = (state.initial == state.value.type.zero_point).all()
+        is_zero = value.type.quant and (state.initial == state.value.type.zero_point).all()
         initial = np.full_like(state.initial, value.type.zero_point) if is_zero else state.initial
         return State(value, initial, self.value(state.update))
 
@@ -64,6 +68,8 @@ class _Retraining:
 
     def _quantization(self, quant, dtype):
         """Tensors that shared a scale still do. A power of two is one that an operator prescribes."""
+        if dtype == DType.UINT8:  # It shares its scale with the int8 tensor that stands for it inside the model.
+            return _shifted(self.quantization(_shifted(quant, -128), DType.INT8), 128)
         if np.log2(quant.scales[0]) % 1 == 0:
             return quant
         scales = np.array(quant.scales) * self.rng.uniform(0.5, 2)

@@ -121,4 +121,4 @@ class StartStatesFromConstants(Pass):
 
 
 def _starts_from_numbers(state: State) -> bool:
-    return bool(state.value.type.quant or state.initial.any())
+    return bool(state.value.type.quant or any(state.initial.tobytes()))  # -0.0 is not all zero bits.
