@@ -42,8 +42,7 @@ def lower(
     tensors |= {state.value: Tensor(state.value, alignment, is_state=True) for state in graph.states}
     nodes = graph.nodes
     if stream_input:
-        pushed, streamed, nodes = stream_first_input(graph)
-        network.channels_last_graph = None if streamed is graph else streamed
+        pushed, nodes, network.channels_last_graph = stream_first_input(graph)
         tensors[pushed] = tensors[graph.inputs[0]] = Tensor(pushed, alignment)
         add_layer(Node(Broadcast(pushed.type.shape), (), (pushed,)))
 

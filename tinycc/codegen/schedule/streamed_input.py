@@ -21,10 +21,10 @@ MOST_COLOURS = 4
 
 class StreamedInput(NamedTuple):
     pushed: Value
-    graph: Graph
-    """The same function, with any transpose of the input done first. It is the given graph if there is none."""
     nodes: list[Node]
-    """Those of `graph` that are left to do once `pushed` is there."""
+    """Those that are left to do once `pushed` is there."""
+    channels_last_graph: Graph | None = None
+    """The same function with the input's transpose done first, if it has one."""
 
 
 def stream_first_input(graph: Graph) -> StreamedInput:
@@ -34,19 +34,19 @@ def stream_first_input(graph: Graph) -> StreamedInput:
     if way := _way_to_channels_last(graph, image):
         pushed, nodes = _without_transpose(way)
         nodes += [node for node in graph.nodes if node not in way]
-        return StreamedInput(pushed, replace(graph, nodes=_pushing(image, pushed) + nodes), nodes)
+        return StreamedInput(pushed, nodes, replace(graph, nodes=_pushing(image, pushed) + nodes))
     if has_planes(image.type.shape) and not _is_read_as_image(graph, image):
         raise TinyccError(
             f"the input, {image.type}, is colour planes that the model reads one by one, so it cannot be streamed by "
             "lines; export the model with its channels last, or leave out --stream-input"
         )
-    return StreamedInput(image, graph, graph.nodes)
+    return StreamedInput(image, graph.nodes)
 
 
 def _pushing(image: Value, pushed: Value) -> list[Node]:
     """What the firmware does by giving each pixel's channels side by side."""
     builder, channels = Builder(), row_count(image.type.shape)
-    planes = builder.apply(Reshape((channels, image.type.size // channels)), image)
+    planes = builder.reshape(image, (channels, image.type.size // channels))
     builder.add(Node(Reshape(pushed.type.shape), (builder.apply(Transpose((1, 0)), planes),), (pushed,)))
     return builder.graph.nodes
 
